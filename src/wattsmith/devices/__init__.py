@@ -1,0 +1,1 @@
+"""Hardware behind two narrow interfaces: sensors and knobs."""

@@ -1,0 +1,77 @@
+"""The two interfaces that every real or simulated device implements."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, Protocol
+
+from wattsmith.core.observation import Activity
+from wattsmith.core.setting import Offer
+
+
+@dataclass(frozen=True)
+class Identity:
+    id: str  # stable across boots and processes, such as a GPU's UUID
+    name: str
+    kind: Literal["gpu", "cpu"]
+    label: str  # what messages call it
+    refresh_s: float  # how often its energy reading moves
+    power_window_s: float | None = None  # what one power reading averages over, where known
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class Status:
+    """What is worth knowing of a GPU now and then."""
+
+    pids: frozenset[int] = frozenset()  # computing on it; inside a container these may be the host's numbers
+    mig: bool = False
+    may_be_locked: bool = False  # were it unused, its clock would suggest a lock
+    power_limit_w: float | None = None  # as requested
+    enforced_limit_w: float | None = None
+    throttled_by: tuple[str, ...] = ()
+
+
+class Sensors(Protocol):
+    """A reading that is missing is None. A device that has gone raises DeviceLost."""
+
+    @property
+    def identity(self) -> Identity: ...
+
+    def counter_j(self) -> float | None:
+        """Energy since some time in the past."""
+
+    def power_w(self) -> float | None:
+        """The best figure for the power since the last call."""
+
+
+class Gpu(Sensors, Protocol):
+    def activity(self) -> Activity: ...
+
+    def status(self) -> Status: ...
+
+    def offer(self) -> Offer: ...
+
+
+class Control(StrEnum):
+    CORE_LOCK = "core_lock"  # (highest MHz,)
+    MEMORY_LOCK = "memory_lock"  # (highest MHz,)
+    APPLICATION_CLOCKS = "application_clocks"  # (memory MHz, core MHz)
+    POWER_LIMIT = "power_limit"  # (milliwatts,)
+
+
+Value = tuple[int, ...]
+
+
+class Knobs(Protocol):
+    """Writes raise Denied, Unsupported or DeviceLost."""
+
+    def offer(self) -> Offer: ...
+
+    def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
+        """The core clocks that go with a memory clock, highest first."""
+
+    def read(self, control: Control) -> Value | None:
+        """None where it cannot be read back, as no lock can."""
+
+    def write(self, control: Control, value: Value | None) -> None:
+        """None lifts a lock."""

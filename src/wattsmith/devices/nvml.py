@@ -1,0 +1,216 @@
+"""Read NVIDIA GPUs through NVML. Nothing here writes."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import pynvml as nvml
+
+from wattsmith.core.errors import DeviceLost, Unavailable
+from wattsmith.core.observation import Activity
+from wattsmith.core.setting import Offer
+from wattsmith.devices import visible
+from wattsmith.devices.base import Identity, Status
+
+GONE = (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED)
+TRIES = 20  # a stray failure proves nothing, so a feature is absent only if it fails this often and never works
+THROTTLES = {0x4: "power limit", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+# What an instant power reading averages over, by NVML's architecture number (Yang et al., arXiv 2312.02741).
+INSTANT_WINDOW_S = {4: 0.01, 5: 0.01, 6: 0.1, 7: 0.1, 8: 0.1, 9: 0.025}
+GA100_WINDOW_S = 0.025
+REMEDIES = {
+    nvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no NVIDIA driver was found. Install one, or give the container its GPUs.",
+    nvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is not loaded. Check that nvidia-smi works.",
+    nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA library does not match the loaded driver. Reboot.",
+}
+
+
+def start() -> None:
+    try:
+        nvml.nvmlInit()
+    except nvml.NVMLError as error:
+        raise Unavailable(REMEDIES.get(error.value, f"NVML failed: {error}. Check that nvidia-smi works.")) from error
+
+
+def stop() -> None:
+    with suppress(nvml.NVMLError):
+        nvml.nvmlShutdown()
+
+
+def ask(function: Callable[..., Any], *arguments: object) -> Any:
+    """The driver's answer, or None if it has none just now."""
+    try:
+        return function(*arguments)
+    except nvml.NVMLError as error:
+        if error.value in GONE:
+            raise DeviceLost(f"it no longer answers ({error})") from error
+        return None
+
+
+def driver_version() -> str | None:
+    version: str | None = ask(nvml.nvmlSystemGetDriverVersion)
+    return version
+
+
+def visible_gpus() -> list["NvmlGpu"]:
+    """The GPUs that a CUDA program started now could use, each card once. Call `start` first."""
+    cards: list[NvmlGpu | None] = []
+    for index in range(ask(nvml.nvmlDeviceGetCount) or 0):
+        try:
+            handle = ask(nvml.nvmlDeviceGetHandleByIndex, index)
+            if handle is not None:  # a GPU outside our cgroup is counted but refused, and CUDA skips it
+                cards.append(NvmlGpu(handle, index))
+        except DeviceLost:
+            cards.append(None)
+    uuids = [card.identity.id if card else "" for card in cards]
+    alike = len({card.identity.name for card in cards if card}) <= 1
+    chosen = visible.select(os.environ, uuids, alike, _parent_uuid)
+    gpus = [card for at in chosen if (card := cards[at])]
+    if not gpus:
+        wanted = os.environ.get(visible.VARIABLE)
+        if cards and wanted is not None and not chosen:
+            raise Unavailable(f"{visible.VARIABLE}={wanted!r} selects no GPU. Correct it or unset it.")
+        raise Unavailable("the NVIDIA driver shows no working GPU. Check that nvidia-smi lists one.")
+    return gpus
+
+
+def _parent_uuid(mig_uuid: str) -> str | None:
+    with suppress(nvml.NVMLError):
+        parent = nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(nvml.nvmlDeviceGetHandleByUUID(mig_uuid))
+        return str(nvml.nvmlDeviceGetUUID(parent))
+    return None
+
+
+class _Feature:
+    """A reading that is asked for until it is clearly absent."""
+
+    def __init__(self, read: Callable[[], float | None]) -> None:
+        self._read = read
+        self._failures = 0
+        self.works = False
+
+    def __call__(self) -> float | None:
+        if not self.works and self._failures >= TRIES:
+            return None
+        if value := self._read():  # a zero is a missed sample
+            self.works = True
+            return value
+        self._failures += 1
+        return None
+
+
+class NvmlGpu:
+    def __init__(self, handle: object, index: int) -> None:
+        self.handle = handle
+        self._counter = _Feature(lambda: self._ask(nvml.nvmlDeviceGetTotalEnergyConsumption))
+        self._instant = _Feature(self._instant_mw)
+        self._buffered = _Feature(self._buffered_mw)
+        self._plain = _Feature(lambda: self._ask(nvml.nvmlDeviceGetPowerUsage))
+        self._stamp_us = 0
+        self._architecture: int | None = self._ask(nvml.nvmlDeviceGetArchitecture)
+        self.identity = Identity(
+            id=self._ask(nvml.nvmlDeviceGetUUID) or f"GPU-unknown-{index}",
+            name=self._ask(nvml.nvmlDeviceGetName) or "NVIDIA GPU",
+            kind="gpu",
+            label=f"GPU {index}",
+            refresh_s=0.1,
+            power_window_s=self._power_window_s(),
+        )
+
+    def _ask(self, function: Callable[..., Any], *arguments: object) -> Any:
+        return ask(function, self.handle, *arguments)
+
+    def _power_window_s(self) -> float | None:
+        if self._ask(nvml.nvmlDeviceGetCudaComputeCapability) == (8, 0):
+            return GA100_WINDOW_S
+        if (self._architecture or 0) >= nvml.NVML_DEVICE_ARCH_AMPERE and self._instant_mw() is None:
+            return 1.0
+        return INSTANT_WINDOW_S.get(self._architecture or 0)
+
+    def counter_j(self) -> float | None:
+        millijoules = self._counter()
+        return millijoules and millijoules / 1000
+
+    def power_w(self) -> float | None:
+        # Without a counter the energy rests on power alone, and the driver's buffer sees far more of it than we can.
+        milliwatts = None if self._counter.works else self._buffered()
+        milliwatts = milliwatts or self._instant() or self._plain()
+        return milliwatts and milliwatts / 1000
+
+    def _instant_mw(self) -> float | None:
+        fields = self._ask(nvml.nvmlDeviceGetFieldValues, [nvml.NVML_FI_DEV_POWER_INSTANT])
+        # The call succeeds even when its field does not.
+        return fields[0].value.uiVal if fields and fields[0].nvmlReturn == nvml.NVML_SUCCESS else None
+
+    def _buffered_mw(self) -> float | None:
+        answer = self._ask(nvml.nvmlDeviceGetSamples, nvml.NVML_TOTAL_POWER_SAMPLES, self._stamp_us)
+        if not answer:
+            return None
+        total = span = 0
+        began_us = self._stamp_us
+        for stamp_us, milliwatts in sorted((sample.timeStamp, sample.sampleValue.uiVal) for sample in answer[1]):
+            if milliwatts and began_us and stamp_us > self._stamp_us:
+                total += milliwatts * (stamp_us - self._stamp_us)
+                span += stamp_us - self._stamp_us
+            self._stamp_us = max(self._stamp_us, stamp_us)
+        return total / span if span else None
+
+    def activity(self) -> Activity:
+        rates = self._ask(nvml.nvmlDeviceGetUtilizationRates)
+        return Activity(
+            utilisation=None if rates is None else rates.gpu / 100,
+            mem_utilisation=None if rates is None else rates.memory / 100,
+            core_mhz=self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_GRAPHICS) or None,
+            mem_mhz=self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM) or None,
+        )
+
+    def status(self) -> Status:
+        processes = self._ask(nvml.nvmlDeviceGetComputeRunningProcesses) or ()
+        mig = self._ask(nvml.nvmlDeviceGetMigMode)
+        reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons)
+        if reasons is None:
+            reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
+        requested, enforced = (
+            self._ask(function) for function in (nvml.nvmlDeviceGetPowerManagementLimit, nvml.nvmlDeviceGetEnforcedPowerLimit)
+        )
+        return Status(
+            pids=frozenset(process.pid for process in processes),
+            mig=bool(mig and mig[0] == nvml.NVML_DEVICE_MIG_ENABLE),
+            may_be_locked=not processes and self._rests_high(),
+            power_limit_w=requested and requested / 1000,
+            enforced_limit_w=enforced and enforced / 1000,
+            throttled_by=tuple(sorted({name for bit, name in THROTTLES.items() if reasons & bit})),
+        )
+
+    def _rests_high(self) -> bool:
+        if self._architecture is not None and self._architecture < nvml.NVML_DEVICE_ARCH_VOLTA:
+            return False  # these have no locks
+        memory = self.memory_clocks()
+        clocks = self.core_clocks(memory[0]) if memory else ()
+        now_mhz = self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_GRAPHICS)
+        return bool(clocks) and (now_mhz is None or now_mhz > clocks[-1] * 1.1)
+
+    def memory_clocks(self) -> tuple[int, ...]:
+        return tuple(sorted(set(self._ask(nvml.nvmlDeviceGetSupportedMemoryClocks) or ()), reverse=True))
+
+    def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
+        return tuple(sorted(set(self._ask(nvml.nvmlDeviceGetSupportedGraphicsClocks, mem_mhz) or ()), reverse=True))
+
+    def application_clocks(self, default: bool = False) -> tuple[int, int] | None:
+        """Memory and core, in MHz."""
+        read = nvml.nvmlDeviceGetDefaultApplicationsClock if default else nvml.nvmlDeviceGetApplicationsClock
+        mem_mhz, core_mhz = (self._ask(read, clock) for clock in (nvml.NVML_CLOCK_MEM, nvml.NVML_CLOCK_GRAPHICS))
+        return (mem_mhz, core_mhz) if mem_mhz and core_mhz else None
+
+    def offer(self) -> Offer:
+        memory = self.memory_clocks()
+        core = self.core_clocks(memory[0]) if memory else ()
+        chosen = self.application_clocks()
+        if chosen and chosen != self.application_clocks(default=True):  # somebody's choice, which a lock would override
+            memory = tuple(mhz for mhz in memory if mhz <= chosen[0])
+            core = tuple(mhz for mhz in core if mhz <= chosen[1])
+        limit = self._ask(nvml.nvmlDeviceGetPowerManagementLimit)
+        bounds = self._ask(nvml.nvmlDeviceGetPowerManagementLimitConstraints)
+        limits = (limit / 1000, bounds[0] / 1000) if limit and bounds and 0 < bounds[0] < limit else None
+        return Offer(core if len(core) > 1 else (), memory if len(memory) > 1 else (), limits)

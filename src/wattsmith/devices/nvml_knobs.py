@@ -1,0 +1,74 @@
+"""Write to NVIDIA GPUs. Every write passes through `NvmlKnobs.write`, and only the keeper calls it."""
+
+import pynvml as nvml
+
+from wattsmith.core.errors import Denied, DeviceLost, Unavailable, Unsupported, WattsmithError
+from wattsmith.core.guard import require_writable
+from wattsmith.core.setting import Offer
+from wattsmith.devices.base import Control, Value
+from wattsmith.devices.nvml import GONE, NvmlGpu, ask
+
+NO_RIGHTS = "the driver refused to change settings. That needs root (--sudo), and in a container SYS_ADMIN too."
+_NOT_HERE = (
+    nvml.NVML_ERROR_NOT_SUPPORTED,
+    nvml.NVML_ERROR_INVALID_ARGUMENT,
+    nvml.NVML_ERROR_FUNCTION_NOT_FOUND,
+    26,  # deprecated; older bindings have no name for it
+)
+
+
+class NvmlKnobs:
+    def __init__(self, uuid: str) -> None:
+        self._handle = ask(nvml.nvmlDeviceGetHandleByUUID, uuid)
+        if self._handle is None:
+            raise Unavailable("it cannot be seen from here")
+        self._gpu = NvmlGpu(self._handle, 0)
+
+    def offer(self) -> Offer:
+        return self._gpu.offer()
+
+    def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
+        return self._gpu.core_clocks(mem_mhz)
+
+    def read(self, control: Control) -> Value | None:
+        if control is Control.APPLICATION_CLOCKS:
+            return self._gpu.application_clocks()
+        if control is Control.POWER_LIMIT:
+            milliwatts = ask(nvml.nvmlDeviceGetPowerManagementLimit, self._handle)
+            return (milliwatts,) if milliwatts else None
+        return None
+
+    def write(self, control: Control, value: Value | None) -> None:
+        require_writable()
+        try:
+            self._write(control, value)
+        except nvml.NVMLError as error:
+            if error.value == nvml.NVML_ERROR_NO_PERMISSION:
+                raise Denied(NO_RIGHTS) from error
+            if error.value in GONE:
+                raise DeviceLost(f"it no longer answers ({error})") from error
+            kind = Unsupported if error.value in _NOT_HERE else WattsmithError
+            raise kind(f"the driver would not set the {control.replace('_', ' ')} ({error})") from error
+
+    def _write(self, control: Control, value: Value | None) -> None:
+        # A lock's floor is the lowest clock there is, so that an idle GPU still rests.
+        handle, gpu = self._handle, self._gpu
+        match control, value:
+            case Control.CORE_LOCK, None:
+                nvml.nvmlDeviceResetGpuLockedClocks(handle)
+            case Control.CORE_LOCK, (mhz,):
+                floor = min((clock for mem in gpu.memory_clocks()[:1] for clock in gpu.core_clocks(mem)), default=mhz)
+                nvml.nvmlDeviceSetGpuLockedClocks(handle, min(floor, mhz), mhz)
+            case Control.MEMORY_LOCK, None:
+                nvml.nvmlDeviceResetMemoryLockedClocks(handle)
+            case Control.MEMORY_LOCK, (mhz,):
+                nvml.nvmlDeviceSetMemoryLockedClocks(handle, min((mhz, *gpu.memory_clocks())), mhz)
+            case Control.APPLICATION_CLOCKS, (mem_mhz, core_mhz):
+                if value == gpu.application_clocks(default=True):
+                    nvml.nvmlDeviceResetApplicationsClocks(handle)  # unlike a write, this brings auto-boost back
+                else:
+                    nvml.nvmlDeviceSetApplicationsClocks(handle, mem_mhz, core_mhz)
+            case Control.POWER_LIMIT, (milliwatts,):
+                nvml.nvmlDeviceSetPowerManagementLimit(handle, milliwatts)
+            case _:
+                raise Unsupported(f"{value} is no value for the {control.replace('_', ' ')}")

@@ -1,0 +1,1 @@
+"""The policy that decides the settings of a running job. It holds no clock, thread or device."""

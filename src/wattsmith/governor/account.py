@@ -1,0 +1,72 @@
+"""The job's running totals, and the outcome that they add up to."""
+
+import math
+from dataclasses import dataclass, replace
+
+Z90 = 1.645
+LEAST_ERROR = 0.003  # of a saving: sensors lag and round in ways that no curve models
+# A stretch without marks lost anything from no time to its whole bound, and likely the same share every time.
+BLIND_MEAN, BLIND_SD = 0.5, 0.31
+
+
+@dataclass(frozen=True)
+class Uncertain:
+    mean: float = 0.0
+    variance: float = 0.0
+
+    def __add__(self, other: "Uncertain") -> "Uncertain":
+        return Uncertain(self.mean + other.mean, self.variance + other.variance)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float  # with `low`, a 90% interval
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Against the same job at the settings as found."""
+
+    saved: Estimate
+    slowdown: Estimate
+    timed_share: float  # how much of the steered time the job's steps were timed
+
+
+@dataclass(frozen=True)
+class Account:
+    elapsed_s: float = 0.0  # since the job first used its GPUs
+    lost_s: Uncertain = Uncertain()  # over the stretches whose steps were timed
+    bound_s: float = 0.0  # the most that the other stretches can have lost, by the clock ratio
+    timed_s: float = 0.0
+    untimed_s: float = 0.0
+    avoided_j: Uncertain = Uncertain()  # by lower power, less what the timed stretches cost by lasting longer
+    bound_j: float = 0.0  # the most that the other stretches can have cost by lasting longer
+
+    def __add__(self, other: "Account") -> "Account":
+        return replace(self, **{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+    def outcome(self, energy_j: float, duration_s: float, host_w: float = 0.0) -> Outcome:
+        """Set the totals against a whole command's energy and duration."""
+        lost = self.lost_s + _blind(self.bound_s)
+        timed_sd = math.sqrt(self.lost_s.variance)
+        lost_s = (
+            lost.mean,
+            self.lost_s.mean - Z90 * timed_sd,
+            min(lost.mean + Z90 * math.sqrt(lost.variance), self.lost_s.mean + Z90 * timed_sd + self.bound_s),
+        )
+        slowdown = Estimate(*(seconds / max(duration_s - seconds, 1e-9) for seconds in lost_s))
+
+        blind = _blind(self.bound_j)
+        used_j = energy_j + host_w * duration_s
+        avoided_j = self.avoided_j.mean - blind.mean - host_w * lost.mean
+        error_j = math.sqrt(self.avoided_j.variance + blind.variance) + host_w * math.sqrt(lost.variance)
+        reach_j = Z90 * math.hypot(error_j, LEAST_ERROR * used_j) if error_j else 0.0
+        ends_j = (avoided_j, avoided_j - reach_j, avoided_j + reach_j)
+        saved = Estimate(*(joules / max(used_j + joules, 1e-9) for joules in ends_j))
+        return Outcome(saved, slowdown, self.timed_s / (self.timed_s + self.untimed_s or 1))
+
+
+def _blind(bound: float) -> Uncertain:
+    return Uncertain(BLIND_MEAN * bound, (BLIND_SD * bound) ** 2)

@@ -1,0 +1,145 @@
+"""The settings worth trying, and what each does to the clocks that the GPUs achieve."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattsmith.core.observation import Observation
+from wattsmith.core.setting import AS_FOUND, Offer, Setting
+from wattsmith.governor import grid
+from wattsmith.governor.grid import Array
+
+DEEPEST = 0.95
+DEEPEST_MEMORY = 0.8  # lower memory clocks are idle states
+MEMORY_LEVELS = 5
+LIMIT_STRIDE = 0.14  # how far below the known a power limit is tried: clocks can collapse under a low one
+PEAK_OVER_MEAN = 0.15  # a limit this far above the mean power already trims its peaks
+LEAST_RESPONSE = 0.15  # a limit that cuts power is taken to cut the clock by this much of it, whatever the clock shows
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where the GPUs are in fact."""
+
+    clock_depth: float  # of the achieved core clock, on the GPU that is slowed most
+    knob_depth: float  # of whichever knob sets the power
+    level: int  # of the memory clock
+
+
+TOP = Position(0.0, 0.0, 0)
+
+
+@dataclass(frozen=True)
+class Rungs:
+    """The settings within reach, the first of them as found, and where each is expected to put the GPUs."""
+
+    settings: list[Setting]
+    clock_depths: Array
+    mem_depths: Array
+    time_rows: Array
+    power_rows: Array
+
+
+class Ladder:
+    """Turns the core clock where that is on offer and the power limit otherwise, and the memory clock beside either."""
+
+    def __init__(self, offer: Offer, first: Observation, power_w: float) -> None:
+        self._found_mhz = [float(gpu.core_mhz or 0) for gpu in first.gpus]
+        self._sightings = 1
+        self._memory = _memory_levels(offer, max(gpu.mem_mhz or 0 for gpu in first.gpus))
+        self.mem_depths = [0.0] + [math.log(self._memory[0] / mhz) for mhz in self._memory[1:]]
+        self.by_limit = not offer.core_mhz and offer.power_limit_w is not None
+        self.headroom = 0.0
+        self._values: list[float] = []
+        if offer.core_mhz:
+            self._top = float(offer.core_mhz[0])
+            self._values = _thin(offer.core_mhz)
+        elif offer.power_limit_w:
+            self._top, lowest = offer.power_limit_w
+            self._values = _thin((*range(math.ceil(self._top) - 1, math.ceil(lowest), -1), lowest))
+            self.headroom = math.log(self._top * len(first.gpus) / power_w)
+        self._seen: dict[float, tuple[float, int]] = {}  # by knob value: the mean depth of the clock, and of how many
+
+    def position(self, setting: Setting, now: Observation) -> Position:
+        ratios = [found / gpu.core_mhz for found, gpu in zip(self._found_mhz, now.gpus, strict=True) if gpu.core_mhz]
+        depth = math.log(max([1.0, *ratios]))
+        if setting.core_mhz and not ratios:
+            depth = self._nominal(setting.core_mhz)
+        knob_depth = 0.0 if self.by_limit else depth
+        if setting.power_limit_w:
+            knob_depth = math.log(self._top / setting.power_limit_w)
+            depth = max(depth, LEAST_RESPONSE * (knob_depth - self.headroom))
+        mem_mhz = min(gpu.mem_mhz or setting.mem_mhz or self._memory[0] for gpu in now.gpus)
+        level = min(range(len(self._memory)), key=lambda at: abs(self._memory[at] - mem_mhz))
+        return Position(depth, knob_depth, level)
+
+    def note(self, setting: Setting, now: Observation, position: Position) -> None:
+        """Learn from GPUs that are busy, at a setting that has had time to take hold."""
+        if setting == AS_FOUND:
+            self._sightings = min(self._sightings + 1, 12)
+            for at, gpu in enumerate(now.gpus):
+                if gpu.core_mhz:
+                    self._found_mhz[at] += (gpu.core_mhz - self._found_mhz[at]) / self._sightings
+        elif value := setting.core_mhz or setting.power_limit_w:
+            mean, count = self._seen.get(value, (0.0, 0))
+            count = min(count + 1, 8)
+            self._seen[value] = (mean + (position.clock_depth - mean) / count, count)
+
+    def rungs(self) -> Rungs:
+        values, clock, knob = self._limits() if self.by_limit else self._clocks()
+        settings = [
+            Setting(None, mem, value) if self.by_limit else Setting(None if value is None else int(value), mem)
+            for mem in (None, *self._memory[1:])
+            for value in (None, *values)
+        ]
+        levels = len(self._memory)
+        level: NDArray[np.intp] = np.repeat(np.arange(levels), len(values) + 1)
+        clock, knob = (np.tile(np.append(0.0, depths), levels) for depths in (clock, knob))
+        time_rows = grid.rows(clock, level, levels)
+        power_rows = grid.rows(knob, level, levels) if self.by_limit else time_rows
+        return Rungs(settings, clock, np.array(self.mem_depths)[level], time_rows, power_rows)
+
+    def _nominal(self, core_mhz: float) -> float:
+        return max(0.0, math.log((max(self._found_mhz) or self._top) / core_mhz))
+
+    def _clocks(self) -> tuple[list[float], Array, Array]:
+        # A ceiling above the clock that a GPU reaches by itself could raise it, so the slowest GPU sets the top.
+        top = min(self._found_mhz) or math.inf
+        values = [mhz for mhz in self._values if mhz < 0.997 * top and self._nominal(mhz) <= DEEPEST]
+        depths = np.array([self._nominal(mhz) for mhz in values])
+        if self._seen:
+            seen = sorted(self._seen)
+            depths += np.interp(values, seen, [max(0, self._seen[mhz][0] - self._nominal(mhz)) for mhz in seen])
+        return values, depths, depths
+
+    def _limits(self) -> tuple[list[float], Array, Array]:
+        seen = sorted(self._seen, reverse=True)
+        known = np.array([0.0] + [math.log(self._top / watts) for watts in seen])
+        response = np.array([0.0] + [self._seen[watts][0] for watts in seen])
+        edge = max(known[-1], self.headroom - PEAK_OVER_MEAN)
+        reach = min(edge + LIMIT_STRIDE, grid.KNOTS[-1])
+        values = [watts for watts in self._values if math.log(self._top / watts) <= reach]
+        if not values and edge > grid.KNOTS[-1]:
+            return [], np.zeros(0), np.zeros(0)
+        knob = np.log(self._top / np.array(values))
+        slope = max(0.5, 1.5 * (response[-1] - np.interp(known[-1] - 0.06, known, response)) / 0.06)
+        return values, np.interp(knob, known, response) + slope * np.maximum(knob - edge, 0), knob
+
+
+def _thin(values: tuple[float, ...]) -> list[float]:
+    """Keep values about 1% apart at the top, and 3% apart far down."""
+    kept = [values[0]]
+    for value in values[1:]:
+        if math.log(kept[-1] / value) >= 0.008 + 0.02 * math.log(values[0] / value) or value == values[-1]:
+            kept.append(value)
+    return kept
+
+
+def _memory_levels(offer: Offer, found_mhz: int) -> list[int]:
+    levels = [found_mhz]
+    for mhz in offer.mem_mhz:
+        if found_mhz * math.exp(-DEEPEST_MEMORY) <= mhz < 0.95 * levels[-1]:
+            levels.append(mhz)
+    return levels[:MEMORY_LEVELS]

@@ -1,0 +1,130 @@
+"""What is believed of a job before it has been measured. These come from how GPUs work, and are fitted to no data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattsmith.governor.grid import KNOTS, Array
+
+SHAPES = 800
+WIGGLE = 0.002
+HINT_SD = 0.35
+BEND = 0.06
+WANDER = 0.004
+WALK = 0.0003
+WARM = 0.06
+AGE = 5000
+
+
+@dataclass(frozen=True)
+class Drift:
+    """One way in which a job changes by itself, at a fixed setting. Sizes are standard deviations of a logarithm."""
+
+    at_start: float
+    fades_s: float = math.inf
+    per_root_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class Prior:
+    shapes: Array  # equally likely curves, one a row
+    spread: Array  # the covariance of the true curve about its shape
+    drifts: tuple[Drift, ...]  # the first is the job's level
+    noise: float  # a first guess at the scatter of one unit of evidence
+    least_change: float  # a shift in level of this order is no new phase
+    ages_s: float  # the curve may move by its whole spread in this time
+    hint_gains: Array | None = None  # for each shape: memory utilisation goes as speed to this power
+
+
+def slowdown(mem_depths: Sequence[float], mem_utilisation: float | None) -> Prior:
+    """The logarithm of step time against the depth of the achieved core clock."""
+    rng = np.random.default_rng(0)
+    core = _stretch(KNOTS, _core_shares(rng), rng.uniform(0, 1.1, (2, SHAPES)), rng)
+    memory = _memory_stretch(np.array(mem_depths), mem_utilisation, rng)
+    # Waits on the core and on memory overlap, so their costs combine to between the larger and the sum.
+    overlap = rng.uniform(1, 3, (SHAPES, 1, 1))
+    extra = (core[:, None, :] ** overlap + memory[:, :, None] ** overlap) ** (1 / overlap)
+    along_core = WIGGLE**2 * _wiggles(KNOTS, 0.08) + BEND**2 * _bends(KNOTS, 0.15)
+    drifts = (
+        Drift(1.0, per_root_s=WALK),
+        Drift(WANDER, 40, WANDER * math.sqrt(2 / 40)),
+        Drift(WARM, 8),  # warm-up: caches, allocators, autotuning
+        Drift(WARM / 2, 25),
+    )
+    spread = _on_levels(along_core, mem_depths, 0.015, 0.1)
+    # Memory utilisation mostly follows speed, roughly. For a few jobs it hardly does.
+    gains = np.where(rng.random(SHAPES) < 0.05, rng.uniform(0.25, 0.6, SHAPES), rng.lognormal(0, HINT_SD, SHAPES))
+    return Prior(np.log1p(extra).reshape(SHAPES, -1), spread, drifts, 0.03, 0.01, AGE, gains)
+
+
+def power_by_clock(mem_depths: Sequence[float]) -> Prior:
+    """The logarithm of power against the depth of the core clock: steep while the voltage falls, then gentler."""
+    shape = -1.45 * KNOTS + 0.4 * KNOTS**2
+    shapes = shape[None, :] - 0.2 * np.array(mem_depths)[:, None]
+    return _power(shapes, _on_levels(0.5**2 * _bends(KNOTS, 0.3), mem_depths, 0.15, 0.05))
+
+
+def power_by_limit(mem_depths: Sequence[float], headroom: float) -> Prior:
+    """The same against the depth of the power limit, which starts to bite near a depth of `headroom`."""
+    shape = _knee(np.zeros(1) - headroom, 0.08) - _knee(KNOTS - headroom, 0.08)
+    shapes = shape[None, :] - 0.2 * np.array(mem_depths)[:, None]
+    return _power(shapes, _on_levels(0.25**2 * _bends(KNOTS, 0.2), mem_depths, 0.15, 0.05))
+
+
+def _power(shapes: Array, spread: Array) -> Prior:
+    drifts = (Drift(1.0, per_root_s=0.001), Drift(0.03, 20))  # a chip draws more as it warms
+    return Prior(shapes.reshape(1, -1), spread, drifts, 0.03, 0.025, 20_000)
+
+
+def _core_shares(rng: np.random.Generator) -> Array:
+    """The share of a step that waits on the core. Jobs bound by something else, or by it alone, are both common."""
+    return np.interp(rng.permutation(SHAPES) / (SHAPES - 1), (0, 0.2, 0.7, 0.9, 0.99, 1), (0, 0.02, 0.5, 0.95, 1, 1.15))
+
+
+def _memory_stretch(depths: Array, utilisation: float | None, rng: np.random.Generator) -> Array:
+    # Memory utilisation hints at how much a job waits on memory, and now and then it misleads.
+    busy = np.minimum(max(utilisation or 0.5, 0.02) * rng.lognormal(0, 0.5, SHAPES), 1)
+    busy = np.where(rng.random(SHAPES) < 0.06, rng.uniform(0.02, 1, SHAPES), busy)
+    knees = -np.log(busy) * rng.uniform(0.6, 1.1, (2, SHAPES))
+    return _stretch(depths, busy * rng.random(SHAPES) ** 2, knees, rng)
+
+
+def _stretch(depths: Array, share: Array, knees: Array, rng: np.random.Generator) -> Array:
+    """Extra time for each shape: one share of the step follows the clock at once, and two more from their knees on."""
+    rest = np.maximum(1 - share, 0)
+    later = rest * rng.dirichlet((1, 1, 0.7), SHAPES).T[:2]
+    softness = rng.uniform(0.02, 0.12, (SHAPES, 1))
+    extra: Array = share[:, None] * np.expm1(depths)
+    for part, knee in zip(later, knees, strict=True):
+        past = _knee(depths - knee[:, None], softness) - _knee(-knee[:, None], softness)
+        extra += part[:, None] * np.expm1(np.maximum(past, 0))
+    return extra
+
+
+def _knee(x: Array, softness: Array | float) -> Array:
+    rounded: Array = softness * np.logaddexp(0, x / softness)
+    return rounded
+
+
+def _wiggles(x: Array, length: float) -> Array:
+    """The covariance of a rough curve of unit size that starts at zero."""
+    near: Array = np.exp(-np.abs(x[:, None] - x) / length)
+    return near - np.outer(near[0], near[0])
+
+
+def _bends(x: Array, length: float) -> Array:
+    """The covariance of a curve that starts at zero, and whose slope is of unit size and changes over `length`."""
+    middles = (x[1:] + x[:-1]) / 2
+    integral = np.tril(np.ones((len(x), len(x) - 1)), -1) * np.diff(x)
+    covariance: Array = integral @ np.exp(-np.abs(middles[:, None] - middles) / length) @ integral.T
+    return covariance
+
+
+def _on_levels(along_core: Array, mem_depths: Sequence[float], per_depth: float, own_share: float) -> Array:
+    """Every memory level shares the core's curve, and departs from it the more the lower it lies."""
+    apart = np.minimum.outer(mem_depths, mem_depths)
+    departure = per_depth**2 * np.ones_like(along_core) + own_share * along_core
+    spread: Array = np.kron(np.ones_like(apart), along_core) + np.kron(apart, departure)
+    return spread

@@ -1,0 +1,1 @@
+"""Start a job and hear its steps."""

@@ -1,0 +1,1 @@
+"""The one file that is put on the path of a job."""

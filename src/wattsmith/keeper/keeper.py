@@ -1,0 +1,100 @@
+"""All the GPUs that one client holds."""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from wattsmith.core.errors import Busy, Unavailable, WattsmithError
+from wattsmith.core.setting import Offer, Setting
+from wattsmith.devices.base import Control, Knobs
+from wattsmith.keeper.journal import Journal
+from wattsmith.keeper.lease import Lease
+
+
+@dataclass(frozen=True)
+class Restoration:
+    gpu: str
+    state: Literal["restored", "failed", "in_use", "not_visible"]
+    detail: str = ""
+    unlocked: bool = False  # a clock lock of ours was lifted
+
+
+class Keeping(Protocol):
+    """A keeper, in this process or at the end of a socket."""
+
+    def recover(self) -> list[Restoration]:
+        """Replay the journals that dead keepers left."""
+
+    def lease(self, gpu_id: str) -> Offer: ...
+
+    def apply(self, setting: Setting) -> None:
+        """To every GPU that is leased."""
+
+    def release(self) -> list[Restoration]:
+        """Restore every GPU and end its lease."""
+
+
+class Keeper:
+    def __init__(
+        self,
+        open_knobs: Callable[[str], Knobs],
+        open_journal: Callable[[str], Journal],
+        journalled: Callable[[], Iterable[str]],
+    ) -> None:
+        self._open_knobs, self._open_journal, self._journalled = open_knobs, open_journal, journalled
+        self._leases: dict[str, Lease] = {}
+
+    def _open(self, gpu_id: str) -> Lease:
+        knobs = self._open_knobs(gpu_id)
+        with ExitStack() as undo:
+            journal = self._open_journal(gpu_id)
+            undo.callback(journal.close)
+            lease = Lease(knobs, journal)
+            undo.pop_all()
+        return lease
+
+    def recover(self) -> list[Restoration]:
+        return [self._recover(gpu_id) for gpu_id in self._journalled() if gpu_id not in self._leases]
+
+    def _recover(self, gpu_id: str) -> Restoration:
+        try:
+            return _end(gpu_id, self._open(gpu_id))
+        except Busy as error:
+            return Restoration(gpu_id, "in_use", str(error))
+        except Unavailable as error:
+            return Restoration(gpu_id, "not_visible", str(error))
+        except WattsmithError as error:
+            return Restoration(gpu_id, "failed", str(error))
+
+    def lease(self, gpu_id: str) -> Offer:
+        if gpu_id not in self._leases:
+            lease = self._open(gpu_id)
+            with ExitStack() as undo:
+                undo.callback(lease.close)
+                if left := lease.restore():
+                    raise WattsmithError(f"an earlier run's settings cannot be undone ({'; '.join(left)})")
+                lease.begin()
+                undo.pop_all()
+            self._leases[gpu_id] = lease
+        return self._leases[gpu_id].offer
+
+    def apply(self, setting: Setting) -> None:
+        for lease in self._leases.values():
+            lease.apply(setting)
+
+    def rest(self) -> None:
+        """Restore every GPU, but keep its lease."""
+        for lease in self._leases.values():
+            lease.restore()
+
+    def release(self) -> list[Restoration]:
+        leases, self._leases = self._leases, {}
+        return [_end(gpu_id, lease) for gpu_id, lease in leases.items()]
+
+
+def _end(gpu_id: str, lease: Lease) -> Restoration:
+    locked = Control.CORE_LOCK in lease.changed
+    left = lease.restore()
+    lease.close()
+    return Restoration(gpu_id, "failed", "; ".join(left)) if left else Restoration(gpu_id, "restored", "", locked)

@@ -1,0 +1,127 @@
+"""One GPU in the keeper's hands: journal, then write; and put everything back."""
+
+from contextlib import suppress
+
+from wattsmith.core.errors import BadInput, Busy, Denied, Unsupported, WattsmithError
+from wattsmith.core.setting import Knob, Offer, Setting
+from wattsmith.devices.base import Control, Knobs, Value
+from wattsmith.keeper.journal import Change, Journal
+
+_LOCKS = {Knob.CORE: Control.CORE_LOCK, Knob.MEMORY: Control.MEMORY_LOCK}
+
+
+class Lease:
+    def __init__(self, knobs: Knobs, journal: Journal) -> None:
+        self._knobs, self._journal = knobs, journal
+        self._changes = journal.load()  # anything here was left by a keeper that died
+        self._refused: set[Control] = set()
+        self._found: dict[Control, Value | None] = {}
+        self.offer = Offer()
+
+    @property
+    def changed(self) -> frozenset[Control]:
+        return frozenset(self._changes)
+
+    def begin(self) -> None:
+        """Take the GPU's present settings as the ones found."""
+        self.offer = self._knobs.offer()
+        self._found = {control: self._knobs.read(control) for control in Control}
+
+    def apply(self, setting: Setting) -> None:
+        self._check(setting)
+        while True:
+            wanted = self._controls_for(setting)
+            for control in self.changed - wanted.keys():
+                self._put_back(control)
+            if all(self._write(control, value) for control, value in wanted.items()):
+                return
+
+    def _check(self, setting: Setting) -> None:
+        """Nothing goes above what was found, or off the device's own scale."""
+        for mhz, offered in ((setting.core_mhz, self.offer.core_mhz), (setting.mem_mhz, self.offer.mem_mhz)):
+            if mhz is not None and mhz not in offered:
+                raise BadInput(f"{mhz} MHz is not a clock on offer")
+        highest_w, lowest_w = self.offer.power_limit_w or (0, 1)
+        if setting.power_limit_w is not None and not lowest_w <= setting.power_limit_w <= highest_w:
+            raise BadInput(f"{setting.power_limit_w} W is not a power limit on offer")
+
+    def _controls_for(self, setting: Setting) -> dict[Control, Value]:
+        """Locks where the GPU has them, and application clocks where it has not."""
+        wanted: dict[Control, Value] = {}
+        unlockable: dict[Knob, int] = {}
+        for knob, mhz in ((Knob.MEMORY, setting.mem_mhz), (Knob.CORE, setting.core_mhz)):
+            if mhz is not None and _LOCKS[knob] in self._refused:
+                unlockable[knob] = mhz
+            elif mhz is not None:
+                wanted[_LOCKS[knob]] = (mhz,)
+        if unlockable:
+            wanted[Control.APPLICATION_CLOCKS] = self._application_clocks(unlockable)
+        if setting.power_limit_w is not None:
+            if Control.POWER_LIMIT in self._refused:
+                raise Unsupported("its power limit cannot be set", Knob.POWER)
+            wanted[Control.POWER_LIMIT] = (round(setting.power_limit_w * 1000),)
+        return wanted
+
+    def _application_clocks(self, asked: dict[Knob, int]) -> Value:
+        found = self._found[Control.APPLICATION_CLOCKS]
+        if found and Control.APPLICATION_CLOCKS not in self._refused:
+            mem_mhz = min(asked.get(Knob.MEMORY, found[0]), found[0])
+            ceiling_mhz = min(asked.get(Knob.CORE, found[1]), found[1])
+            if fitting := [mhz for mhz in self._knobs.core_clocks(mem_mhz) if mhz <= ceiling_mhz]:
+                return (mem_mhz, fitting[0])
+        knob = next(iter(asked))
+        raise Unsupported(f"its {knob} clock cannot be set", knob)
+
+    def _write(self, control: Control, value: Value) -> bool:
+        """False if the GPU turns out to lack this control."""
+        before = self._changes.get(control)
+        found = self._found[control]
+        last = before.written[-1] if before else found
+        if self._knobs.read(control) not in (None, last):
+            self._record(control, None)
+            raise Busy(f"somebody else has changed its {control.replace('_', ' ')}")
+        if value == last:
+            return True
+        self._record(control, Change(found, (last, value) if last else (value,)))
+        try:
+            self._knobs.write(control, value)
+        except (Denied, Unsupported) as error:
+            self._record(control, before)  # nothing was written, and a needless reset could erase somebody's lock
+            if isinstance(error, Denied):
+                raise
+            self._refused.add(control)
+            return False
+        if found and (stored := self._knobs.read(control)) not in (None, value):  # the driver rounded it
+            self._record(control, Change(found, (value, stored or value)))
+        return True
+
+    def _put_back(self, control: Control) -> None:
+        change = self._changes[control]
+        now = self._knobs.read(control)
+        # A value that we never wrote is somebody's later choice, and stands.
+        if now is None or (now in change.written and now != change.found):
+            self._knobs.write(control, change.found)
+        self._record(control, None)
+
+    def _record(self, control: Control, change: Change | None) -> None:
+        changes = {other: kept for other, kept in self._changes.items() if other != control}
+        if change:
+            self._journal.save(changes | {control: change})
+            self._changes = changes | {control: change}
+        else:
+            self._changes = changes
+            with suppress(Denied):  # a full disk must not keep the other controls from being restored
+                self._journal.save(changes)
+
+    def restore(self) -> list[str]:
+        """Put back each control, whatever becomes of the others. Returns what is left; its journal is kept."""
+        left = []
+        for control in list(self._changes):
+            try:
+                self._put_back(control)
+            except WattsmithError as error:
+                left.append(f"{control.replace('_', ' ')}: {error}")
+        return left
+
+    def close(self) -> None:
+        self._journal.close()

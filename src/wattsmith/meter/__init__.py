@@ -1,0 +1,1 @@
+"""Sample sensors and integrate energy."""

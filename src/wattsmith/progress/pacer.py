@@ -1,0 +1,65 @@
+"""Cut a stream of step marks into laps whose length can be trusted."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from wattsmith.core.observation import Mark
+
+FIRST_PATIENCE_S = 10.0
+LONG_WAIT = 0.4  # of the longest wait in a usual lap
+
+
+@dataclass(frozen=True)
+class Lap:
+    end_s: float
+    steps: float | None  # None when the lap did not start on a mark
+
+
+class Pacer:
+    """Ends laps only on marks that the job had to wait for.
+
+    A host queues work ahead of its GPU, so marks can come in bursts. The mark after a long wait is the one that is
+    in step with the GPU, and the time between two such marks is the time that the steps between them took.
+    """
+
+    def __init__(self) -> None:
+        self._start: Mark | None = None
+        self._last_s = 0.0
+        self._longest_wait_s = 0.0
+        self._waits_s: deque[float] = deque(maxlen=5)
+
+    @property
+    def wait_s(self) -> float:
+        """How long the job usually goes without a mark."""
+        return median(self._waits_s) if self._waits_s else self._longest_wait_s
+
+    def flowing(self, now_s: float) -> bool:
+        """Whether the next mark is still to be expected soon."""
+        if self._start is None:
+            return False
+        patience_s = 3 * self.wait_s + 3 if self._waits_s else FIRST_PATIENCE_S
+        return now_s - self._last_s < patience_s
+
+    def add(self, marks: Sequence[Mark], shortest_s: float) -> Lap | None:
+        """Take new marks, and return the lap that they complete, if any."""
+        if not marks:
+            return None
+        if self._start is None:
+            self._start, self._last_s = marks[0], marks[-1][0]
+            return Lap(marks[0][0], None)
+        start_s, start_steps = self._start
+        end, usual_s = None, self.wait_s
+        for mark in marks:
+            wait_s, self._last_s = mark[0] - self._last_s, mark[0]
+            self._longest_wait_s = max(self._longest_wait_s, wait_s)
+            lap_s = mark[0] - start_s
+            waited = wait_s >= LONG_WAIT * (usual_s or self._longest_wait_s)
+            if lap_s >= shortest_s and (waited or (end is None and lap_s > 3 * (shortest_s + usual_s))):
+                end = mark
+        if end is None:
+            return None
+        self._waits_s.append(self._longest_wait_s)
+        self._start, self._longest_wait_s = end, 0.0
+        return Lap(end[0], end[1] - start_steps if end[1] > start_steps else None)

@@ -1,0 +1,1 @@
+"""A simulated GPU and job, in virtual time."""

@@ -1,0 +1,134 @@
+"""A simulated GPU that runs one job, behind the interfaces of a real one."""
+
+import math
+import random
+from dataclasses import replace
+
+from wattsmith.core.errors import Unsupported
+from wattsmith.core.observation import Activity, Mark
+from wattsmith.core.setting import AS_FOUND, Offer
+from wattsmith.devices.base import Control, Identity, Status, Value
+from wattsmith.sim.job import START_UP_S, Piece, pieces
+from wattsmith.sim.workload import Card, Workload
+
+REFRESH_S = 0.1
+POWER_NOISE = 0.01
+MARK_LAG_S = 0.002
+
+
+class SimGpu:
+    """Time passes only in `advance`. Its sensors refresh every 100 ms, and a setting takes a moment to hold."""
+
+    def __init__(self, card: Card, workload: Workload, seed: int = 0) -> None:
+        self.identity = Identity("GPU-simulated", card.name, "gpu", "GPU 0", REFRESH_S, REFRESH_S, simulated=True)
+        self.now_s = self.energy_j = 0.0
+        self.found_s = self.found_j = 0.0  # what the work done so far would have taken at the settings as found
+        self.asked = self._active = AS_FOUND
+        self.writes = 0
+        self._card, self._workload = card, workload
+        self._rng = random.Random(seed + 1)
+        self._pieces = pieces(workload, seed)
+        self._piece: Piece | None = next(self._pieces)
+        self._left = 1.0  # of the piece
+        self._found = self._responses = [curve(AS_FOUND) for curve in workload.curves]
+        self._switch_s = math.inf
+        self._refresh_s = self._rng.uniform(0, REFRESH_S)
+        self._busy_s = 0.0
+        self._refreshed = [(0.0, 0.0)] * 3  # energy and busy time at the last three refreshes
+        self._steps = 0
+        self._marks: list[Mark] = []
+
+    @property
+    def finished(self) -> bool:
+        return self._piece is None
+
+    @property
+    def true_saving(self) -> float:
+        return 1 - self.energy_j / self.found_j
+
+    @property
+    def true_slowdown(self) -> float:
+        """From the job's first step on."""
+        return (self.now_s - self.found_s) / max(self.found_s - START_UP_S, 1e-9)
+
+    def advance(self, seconds: float) -> None:
+        until_s = self.now_s + seconds
+        while self._piece is not None and self.now_s < until_s:
+            self._run(self._piece, min(until_s, self._refresh_s, self._switch_s))
+            if self.now_s >= self._switch_s:
+                self._active, self._switch_s = self.asked, math.inf
+                self._responses = [curve(self._active) for curve in self._workload.curves]
+            if self.now_s >= self._refresh_s:
+                self._refreshed = [*self._refreshed[1:], (self.energy_j, self._busy_s)]
+                self._refresh_s += REFRESH_S
+
+    def _run(self, piece: Piece, until_s: float) -> None:
+        length_s, power_w = self._cost(piece, found=False)
+        ends = self.now_s + self._left * length_s <= until_s
+        share = self._left if ends else (until_s - self.now_s) / length_s
+        found_s, found_w = self._cost(piece, found=True)
+        self.now_s = self.now_s + share * length_s if ends else until_s
+        self.energy_j += share * length_s * power_w
+        self.found_s += share * found_s
+        self.found_j += share * found_s * found_w
+        self._busy_s += 0 if piece.level is None else share * length_s
+        self._left -= share
+        if ends:
+            at_s = self.now_s + (self._rng.expovariate(1 / MARK_LAG_S) if piece.marks else 0)
+            self._marks += [(at_s, self._steps + step + 1) for step in range(piece.marks)]
+            self._steps += piece.marks
+            self._piece, self._left = next(self._pieces, None), 1.0
+
+    def _cost(self, piece: Piece, found: bool) -> tuple[float, float]:
+        """A piece's length and power. No clock shortens a wait on the host, so the busy part bears all the change."""
+        idle_w, waiting = self._card.idle_w, self._workload.host_share
+        if piece.level is None:
+            return piece.seconds, idle_w
+        response = (self._found if found else self._responses)[piece.phase]
+        busy = response.time - waiting
+        return piece.seconds * busy / (1 - waiting), idle_w + (response.power_w - idle_w) * response.time / busy * piece.level
+
+    def take_marks(self) -> list[Mark]:
+        due = [mark for mark in self._marks if mark[0] <= self.now_s or self.finished]
+        self._marks = self._marks[len(due) :]
+        return due
+
+    def counter_j(self) -> float | None:
+        return 1e6 + self._refreshed[-1][0]
+
+    def power_w(self) -> float | None:
+        mean_w = (self._refreshed[-1][0] - self._refreshed[-2][0]) / REFRESH_S
+        return max(mean_w, self._card.idle_w) * self._rng.gauss(1, POWER_NOISE)
+
+    def activity(self) -> Activity:
+        response = self._responses[self._piece.phase if self._piece else -1]
+        busy = round((self._refreshed[-1][1] - self._refreshed[0][1]) / (2 * REFRESH_S), 2)
+        memory = busy * self._workload.mem_utilisation / response.time * self._found[0].mem_mhz / response.mem_mhz
+        return Activity(busy, min(round(memory * self._rng.gauss(1, 0.05), 2), 1), response.core_mhz, response.mem_mhz)
+
+    def status(self) -> Status:
+        limit_w = self.asked.power_limit_w or (self._card.offer.power_limit_w or (None,))[0]
+        return Status(power_limit_w=limit_w, enforced_limit_w=limit_w)
+
+    def offer(self) -> Offer:
+        return self._card.offer
+
+    def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
+        return self._card.offer.core_mhz
+
+    def read(self, control: Control) -> Value | None:
+        limit_w = self.status().power_limit_w
+        return (round(limit_w * 1000),) if control is Control.POWER_LIMIT and limit_w else None
+
+    def write(self, control: Control, value: Value | None) -> None:
+        if control is Control.APPLICATION_CLOCKS:
+            raise Unsupported(f"a simulated GPU has no {control}")
+        if control is Control.POWER_LIMIT:
+            found_w = (self._card.offer.power_limit_w or (0, 0))[0]
+            self.asked = replace(self.asked, power_limit_w=value[0] / 1000 if value and value[0] < found_w * 1000 else None)
+        elif control is Control.CORE_LOCK:
+            self.asked = replace(self.asked, core_mhz=value[0] if value else None)
+        else:
+            self.asked = replace(self.asked, mem_mhz=value[0] if value else None)
+        self.writes += 1
+        self._switch_s = self.now_s + self._card.switch_s

@@ -1,0 +1,44 @@
+"""A simulated training job: its steps, and what they would have cost at the settings as found."""
+
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from wattsmith.sim.workload import Workload
+
+PARTS = 4
+WANDER_S = 30.0
+START_UP_S = 3.0
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A stretch of a step."""
+
+    seconds: float  # at the settings as found
+    level: float | None  # its power against the step's mean; None while the GPU waits
+    phase: int
+    marks: int = 0  # how many steps the host reports when it ends
+
+
+def pieces(workload: Workload, seed: int) -> Iterator[Piece]:
+    rng = random.Random(seed)
+    steps = max(1, round(workload.seconds / workload.step_s))
+    pause_every = max(1, round(workload.pause_every_s / workload.step_s))
+    host_s = workload.host_share * workload.step_s
+    kept = math.exp(-workload.step_s / WANDER_S)
+    wander = rng.gauss(0, workload.wander)
+    swings = [rng.uniform(-1, 1) * workload.power_swing for _ in range(PARTS)]
+    levels = [1 + swing - sum(swings) / PARTS for swing in swings]
+
+    yield Piece(START_UP_S, None, 0)
+    for step in range(steps):
+        phase = step * len(workload.curves) // steps
+        wander = kept * wander + math.sqrt(1 - kept**2) * rng.gauss(0, workload.wander)
+        cold = workload.warm_up * math.exp(-step * workload.step_s / workload.warm_up_s)
+        length = (1 + wander + cold) * rng.lognormvariate(-(workload.scatter**2) / 2, workload.scatter)
+        for level in levels:
+            yield Piece(length * (workload.step_s - host_s) / PARTS, level, phase)
+        marks = min(workload.burst, steps - step) if workload.burst and step % workload.burst == 0 else 0
+        yield Piece(host_s + workload.pause_s * ((step + 1) % pause_every == 0), None, phase, marks)

@@ -1,0 +1,1 @@
+"""One file a use: each wires the parts below it together."""

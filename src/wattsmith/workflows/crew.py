@@ -1,0 +1,61 @@
+"""Which of the visible GPUs may be steered for a job, and by which knobs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from wattsmith.core.observation import Activity
+from wattsmith.core.setting import Knob, Offer
+from wattsmith.devices.base import Gpu, Status
+from wattsmith.meter.gauge import Gauge
+
+Owner = Callable[[int], bool | None]
+"""Whether a process is the job's; None where that cannot be told, as inside a container."""
+
+ALL_KNOBS = frozenset(Knob)
+LOCKED_MEMORY = 0.95  # of the top clock. GeForce cards compute a little below it by themselves.
+
+
+@dataclass
+class Member:
+    """One visible GPU over one command."""
+
+    gpu: Gpu
+    gauge: Gauge
+    found: Status  # before the job began
+    activity: Activity = Activity()
+    steered: bool = False
+    throttled_by: frozenset[str] = frozenset()
+
+    @property
+    def label(self) -> str:
+        return self.gpu.identity.label
+
+
+def barred(status: Status) -> str | None:
+    """Why a GPU, as it was before the job, may only be measured."""
+    if status.mig:
+        return "is split by MIG, and its energy and settings are the whole card's"
+    if status.pids:
+        return "already computes for someone else, whose energy is counted too"
+    return None
+
+
+def has_stranger(status: Status, owner: Owner) -> bool:
+    return any(owner(pid) is False for pid in status.pids)
+
+
+def safe_knobs(member: Member, offer: Offer, slurm_locks: bool, ours_was_lifted: bool) -> tuple[frozenset[Knob], str | None]:
+    """A lock cannot be read back, so restoring ours would erase anybody else's. Returns the knobs, and any doubt."""
+    if offer.core_mhz and slurm_locks:
+        return frozenset({Knob.POWER}), "has its clocks set by Slurm (--gpu-freq)"
+    if member.found.may_be_locked and not ours_was_lifted:
+        return frozenset({Knob.POWER}), "rests above its lowest clock, so somebody may have locked it"
+    if offer.mem_mhz and (member.activity.mem_mhz or 0) < LOCKED_MEMORY * offer.mem_mhz[0]:
+        return ALL_KNOBS - {Knob.MEMORY}, None
+    return ALL_KNOBS, None
+
+
+def total_power_w(members: Sequence[Member]) -> float | None:
+    powers = [member.gauge.recent_w for member in members]
+    known = [power for power in powers if power is not None and power > 0]
+    return sum(known) if known and len(known) == len(powers) else None

@@ -1,0 +1,133 @@
+"""Watch the devices over one command. The caller owns the clock, so this runs in real and in virtual time alike."""
+
+import random
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from wattsmith.core.errors import DeviceLost
+from wattsmith.core.measurement import Measurement
+from wattsmith.core.observation import Activity, Mark
+from wattsmith.core.setting import AS_FOUND
+from wattsmith.devices.base import Gpu, Identity, Sensors, Status
+from wattsmith.meter.gauge import Gauge
+from wattsmith.meter.timeline import Point, Timeline
+from wattsmith.workflows import crew
+from wattsmith.workflows.crew import Member
+
+if TYPE_CHECKING:  # it loads NumPy, which must not delay the job's start
+    from wattsmith.workflows.steering import Steering
+
+# Whole sensor refreshes, so that energy steps evenly; and uneven, so that a periodic job cannot alias.
+PAUSES_S = (0.3, 0.4, 0.5)
+AFTER_SWITCH_S = 0.1
+STATUS_EVERY_S = 10.0
+MOST_NOTES = 50
+
+
+class Session:
+    def __init__(
+        self,
+        gpus: Sequence[Gpu],
+        cpus: Sequence[Sensors],
+        now_s: float,
+        on_note: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.notes: list[str] = []
+        self.timeline = Timeline()
+        self.steps: float | None = None
+        self.steering: Steering | None = None
+        self.owner: crew.Owner = lambda _: None
+        self.members = [Member(gpu, Gauge(gpu), _status(gpu)) for gpu in gpus]
+        self._gauges = [member.gauge for member in self.members] + [Gauge(cpu) for cpu in cpus]
+        self._on_note = on_note
+        self._began_s = self._status_s = self._now_s = now_s
+        self._since_point: tuple[float, float] = (0.0, 0.0)  # joules, over the seconds in which all were known
+        self._jitter = random.Random(0)
+        for gauge in self._gauges:
+            gauge.sample(now_s)
+        self._starts = [gauge.totals() for gauge in self._gauges]
+        for member in self.members:
+            self._note_as_found(member)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes and len(self.notes) < MOST_NOTES:
+            self.notes.append(text)
+            self._on_note(text)
+
+    def _note_as_found(self, member: Member) -> None:
+        if reason := crew.barred(member.found):
+            self.note(f"{member.label} {reason}. It is only measured.")
+        asked_w, enforced_w = member.found.power_limit_w, member.found.enforced_limit_w
+        if asked_w and enforced_w and abs(asked_w - enforced_w) >= 1:
+            self.note(f"{member.label} is held to {enforced_w:g} W from outside, though its limit is {asked_w:g} W.")
+
+    @property
+    def duration_s(self) -> float:
+        return self._now_s - self._began_s
+
+    def tick(self, now_s: float, marks: Sequence[Mark] = ()) -> float:
+        """Sample, and steer if there is steering. Returns the seconds until the next tick."""
+        self._sample(now_s, marks)
+        for member in self.members:
+            member.activity = Activity()
+            with suppress(DeviceLost):  # its gauge reports that
+                member.activity = member.gpu.activity()
+        if now_s - self._status_s >= STATUS_EVERY_S:
+            self._status_s = now_s
+            self._check_status()
+        if self.timeline.due(self.duration_s):
+            self._add_point()
+        switched = self.steering is not None and self.steering.tick(now_s, marks)
+        return AFTER_SWITCH_S if switched else self._jitter.choice(PAUSES_S)
+
+    def finish(self, now_s: float, marks: Sequence[Mark] = ()) -> None:
+        self._sample(now_s, marks)
+        if self._since_point[1]:
+            self._add_point()
+        if self.steering:
+            self.steering.stop()
+
+    def measurements(self) -> list[tuple[Identity, Measurement]]:
+        """GPUs first, in the order of `members`."""
+        pairs = zip(self._gauges, self._starts, strict=True)
+        return [(gauge.sensors.identity, gauge.since(start)) for gauge, start in pairs]
+
+    def _sample(self, now_s: float, marks: Sequence[Mark]) -> None:
+        seconds, self._now_s = now_s - self._now_s, now_s
+        for gauge in self._gauges:
+            gauge.sample(now_s)
+        if (power_w := crew.total_power_w(self.members)) is not None:
+            self._since_point = (self._since_point[0] + power_w * seconds, self._since_point[1] + seconds)
+        if marks:
+            self.steps = marks[-1][1]
+
+    def _check_status(self) -> None:
+        for member in self.members:
+            status = _status(member.gpu)
+            member.throttled_by |= set(status.throttled_by)
+            if self.steering:
+                self.steering.check_company(member, crew.has_stranger(status, self.owner))
+
+    def _add_point(self) -> None:
+        (energy_j, seconds), self._since_point = self._since_point, (0.0, 0.0)
+        shown = [member.activity for member in self.members if member.steered or not member.activity.idle]
+        steering = self.steering
+        self.timeline.add(
+            Point(
+                time_s=self.duration_s,
+                power_w=energy_j / seconds if seconds else None,
+                achieved_core_mhz=min((gpu.core_mhz for gpu in shown if gpu.core_mhz), default=None),
+                achieved_mem_mhz=min((gpu.mem_mhz for gpu in shown if gpu.mem_mhz), default=None),
+                steps=self.steps,
+                setting=steering.setting if steering else AS_FOUND,
+                slack_s=steering.slack_s() if steering and steering.switches else None,
+            )
+        )
+
+
+def _status(gpu: Gpu) -> Status:
+    try:
+        return gpu.status()
+    except DeviceLost:
+        return Status()

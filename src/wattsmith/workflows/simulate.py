@@ -1,0 +1,34 @@
+"""The real governor, keeper and meter on a simulated GPU, in virtual time."""
+
+from wattsmith.keeper.journal import Changes
+from wattsmith.keeper.keeper import Keeper
+from wattsmith.sim.gpu import SimGpu
+from wattsmith.workflows.session import Session
+from wattsmith.workflows.steering import Rules, Steering
+
+
+class _NoJournal:
+    """A simulated GPU ends with its process, so there is never anything to replay."""
+
+    def load(self) -> Changes:
+        return {}
+
+    def save(self, changes: Changes) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+def simulate(gpu: SimGpu, rules: Rules) -> Session:
+    """Govern the GPU's job to its end."""
+    session = Session([gpu], [], gpu.now_s)
+    keeper = Keeper(lambda _: gpu, lambda _: _NoJournal(), list)
+    session.steering = Steering(session.members, keeper, rules, session.owner, session.note)
+    pause_s = 0.1
+    while True:
+        gpu.advance(pause_s)
+        if gpu.finished:
+            session.finish(gpu.now_s, gpu.take_marks())
+            return session
+        pause_s = session.tick(gpu.now_s, gpu.take_marks())

@@ -1,0 +1,179 @@
+"""Carry the governor's decisions to the keeper, and stand down when anything is amiss."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from wattsmith.core.errors import Busy, DeviceLost, Unsupported, WattsmithError
+from wattsmith.core.objective import Objective
+from wattsmith.core.observation import Mark, Observation
+from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.governor.account import Account
+from wattsmith.governor.policy import Governor
+from wattsmith.keeper.keeper import Keeping
+from wattsmith.workflows import crew
+from wattsmith.workflows.crew import Member
+
+REMINDER_S = 5.0  # the keeper restores a GPU whose client has gone quiet
+HOLDS_AFTER_S = 0.7
+HOLDS_WITHIN = 1.03
+MISSES = 6  # busy samples in a row above the ceiling, before a knob counts as having no effect
+
+
+@dataclass(frozen=True)
+class Rules:
+    objective: Objective = Objective()
+    knobs: frozenset[Knob] | None = None  # None for those that are safe
+    slurm_locks: bool = False
+
+
+class Steering:
+    def __init__(
+        self, members: Sequence[Member], keeper: Keeping, rules: Rules, owner: crew.Owner, note: Callable[[str], None]
+    ) -> None:
+        self.setting = AS_FOUND
+        self.seconds_at: Counter[Setting] = Counter()
+        self.switches = 0
+        self.unrestored: list[str] = []
+        self.stopped = False
+        self._members, self._keeper, self._rules, self._owner, self._note = members, keeper, rules, owner, note
+        self._waiting = [member for member in members if not crew.barred(member.found)]
+        self._crew: list[Member] = []
+        self._offer: Offer | None = None
+        self._governor = Governor(Offer(), rules.objective)
+        self._unlocked: set[str] | None = None
+        self._last_s = self._switched_s = self._told_s = 0.0
+        self._misses: Counter[Knob] = Counter()
+
+    def account(self) -> Account:
+        return self._governor.account()
+
+    def slack_s(self) -> float:
+        account = self.account()
+        return self._rules.objective.allowance * account.elapsed_s - account.lost_s.mean - account.bound_s
+
+    @property
+    def phases(self) -> int:
+        return self._governor.phases
+
+    def count_afresh(self) -> None:
+        self._governor.count_afresh()
+
+    def tick(self, now_s: float, marks: Sequence[Mark]) -> bool:
+        """Returns whether the setting has changed."""
+        if self.stopped:
+            return False
+        before = self.setting
+        try:
+            self._recover()
+            for member in [member for member in self._waiting if _at_work(member, marks)]:
+                self._waiting.remove(member)
+                self._enlist(member)
+            if self._crew:
+                self._steer(now_s, marks)
+        except WattsmithError as error:
+            self.stop(str(error))
+        self._last_s = now_s
+        return self.setting != before
+
+    def _recover(self) -> None:
+        if self._unlocked is None:
+            restored = [gpu for gpu in self._keeper.recover() if gpu.state == "restored"]
+            self._unlocked = {gpu.gpu for gpu in restored if gpu.unlocked}
+            for gpu in restored:
+                self._note(f"{gpu.gpu} had been left changed by a run that was killed, and is now restored.")
+
+    def _enlist(self, member: Member) -> None:
+        """A GPU joins once it is at work, because a job need not use all that it can see."""
+        gpu_id = member.gpu.identity.id
+        try:
+            if crew.has_stranger(member.gpu.status(), self._owner):
+                raise Busy("it computes for a process that the job did not start")
+            offer = self._keeper.lease(gpu_id)
+        except Busy as error:
+            self._note(f"{member.label} is only measured: {error}.")
+            return
+        knobs = self._rules.knobs
+        if knobs is None:
+            knobs, doubt = crew.safe_knobs(member, offer, self._rules.slurm_locks, gpu_id in (self._unlocked or ()))
+            if doubt:
+                self._note(f"{member.label} {doubt}. Only its power limit is used; --knobs core overrides that.")
+        offer = offer.only(knobs)
+        self._crew.append(member)
+        self._use(offer if self._offer is None else self._offer.shared_with(offer))
+
+    def _use(self, offer: Offer) -> None:
+        if not offer.knobs:
+            raise Unsupported("no clock or power limit can be set. `wattsmith doctor` shows what each GPU offers.")
+        self._offer = offer
+        self._governor.start_over(offer)
+
+    def _steer(self, now_s: float, marks: Sequence[Mark]) -> None:
+        for member in self._crew:
+            if member.gauge.lost:
+                raise DeviceLost(f"{member.label} is lost.")
+        if self._governor.phases:
+            self.seconds_at[self.setting] += now_s - self._last_s
+        seen = Observation(now_s, crew.total_power_w(self._crew), [member.activity for member in self._crew], marks)
+        setting = self._governor.observe(seen)
+        try:
+            self._check_holding(seen)
+            self._apply(setting, now_s)
+        except Unsupported as error:
+            if error.knob is None or self._offer is None:
+                raise
+            self._note(f"The {error.knob} knob is not used: {error}.")
+            self._apply(AS_FOUND, now_s, even_so=True)
+            self._use(self._offer.only(crew.ALL_KNOBS - {error.knob}))
+
+    def _apply(self, setting: Setting, now_s: float, even_so: bool = False) -> None:
+        if even_so or setting != self.setting or (setting != AS_FOUND and now_s - self._told_s >= REMINDER_S):
+            self._keeper.apply(setting)
+            self._told_s = now_s
+        if setting != self.setting:
+            self.setting, self._switched_s = setting, now_s
+            self.switches += 1
+            for member in self._crew:
+                member.steered = True
+
+    def _check_holding(self, seen: Observation) -> None:
+        """A driver can accept a clock and then ignore it."""
+        if seen.idle or seen.time_s - self._switched_s < HOLDS_AFTER_S:
+            return
+        for knob, asked, achieved in (
+            (Knob.CORE, self.setting.core_mhz, max(gpu.core_mhz or 0 for gpu in seen.gpus)),
+            (Knob.MEMORY, self.setting.mem_mhz, max(gpu.mem_mhz or 0 for gpu in seen.gpus)),
+        ):
+            if asked:
+                self._misses[knob] = self._misses[knob] + 1 if achieved > HOLDS_WITHIN * asked else 0
+                if self._misses[knob] >= MISSES:
+                    raise Unsupported(f"the clock stayed at {achieved} MHz when {asked} MHz was asked for", knob)
+
+    def check_company(self, member: Member, has_stranger: bool) -> None:
+        if has_stranger and any(member is steered for steered in self._crew):
+            self.stop(f"{member.label} now computes for someone else too.")
+
+    def stop(self, reason: str | None = None) -> None:
+        """Give the GPUs back. The job goes on."""
+        if self.stopped:
+            return
+        self.stopped, self.setting = True, AS_FOUND
+        if reason:
+            self._note(f"{'Steering has stopped' if self.switches else 'Only measuring'}: {reason}")
+        labels = {member.gpu.identity.id: member.label for member in self._members}
+        try:
+            left = {gpu.gpu: gpu.detail for gpu in self._keeper.release() if gpu.state == "failed"}
+        except WattsmithError as error:
+            left = {member.gpu.identity.id: str(error) for member in self._crew if member.steered}
+        for gpu_id, why in left.items():
+            self.unrestored.append(gpu_id)
+            self._note(f"{labels.get(gpu_id, gpu_id)} is NOT restored: {why}. Its journal is kept; run `sudo wattsmith restore`.")
+        self._governor.start_over()
+
+
+def _at_work(member: Member, marks: Sequence[Mark]) -> bool:
+    if member.gauge.lost:
+        return False
+    if member.activity.utilisation is None:
+        return bool(marks) or bool(member.gpu.status().pids)
+    return not member.activity.idle
