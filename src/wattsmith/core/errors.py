@@ -37,3 +37,11 @@ class Busy(WattsmithError):
 
 class KeeperGone(WattsmithError):
     """The keeper ended or stopped answering."""
+
+
+class CannotStart(WattsmithError):
+    """The job's command could not be run."""
+
+    def __init__(self, message: str, exit_status: int) -> None:
+        super().__init__(message)
+        self.exit_status = exit_status

@@ -33,11 +33,6 @@ def start() -> None:
         raise Unavailable(REMEDIES.get(error.value, f"NVML failed: {error}. Check that nvidia-smi works.")) from error
 
 
-def stop() -> None:
-    with suppress(nvml.NVMLError):
-        nvml.nvmlShutdown()
-
-
 def ask(function: Callable[..., Any], *arguments: object) -> Any:
     """The driver's answer, or None if it has none just now."""
     try:
@@ -172,7 +167,8 @@ class NvmlGpu:
         if reasons is None:
             reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
         requested, enforced = (
-            self._ask(function) for function in (nvml.nvmlDeviceGetPowerManagementLimit, nvml.nvmlDeviceGetEnforcedPowerLimit)
+            self._ask(function)
+            for function in (nvml.nvmlDeviceGetPowerManagementLimit, nvml.nvmlDeviceGetEnforcedPowerLimit)
         )
         return Status(
             pids=frozenset(process.pid for process in processes),

@@ -42,7 +42,9 @@ def zones() -> list[RaplZone]:
         chosen = packages + dram if packages else [(folder, name) for folder, name in named if name == "psys"]
         found = [RaplZone(folder, name) for folder, name in chosen]
     except PermissionError as error:
-        raise Denied(f"only root may read RAPL here. To allow it: sudo chmod a+r {root}/intel-rapl:*/energy_uj") from error
+        raise Denied(
+            f"only root may read RAPL here. To allow it: sudo chmod a+r {root}/intel-rapl:*/energy_uj"
+        ) from error
     except (OSError, ValueError) as error:
         raise Unavailable(f"RAPL under {root} is unreadable ({error}).") from error
     if not found:

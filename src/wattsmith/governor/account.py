@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 Z90 = 1.645
-LEAST_ERROR = 0.003  # of a saving: sensors lag and round in ways that no curve models
+LEAST_ERROR = 0.005  # of a saving: sensors lag and round in ways that no curve models
 # A stretch without marks lost anything from no time to its whole bound, and likely the same share every time.
 BLIND_MEAN, BLIND_SD = 0.5, 0.31
 

@@ -15,7 +15,8 @@ from wattsmith.governor.phase import Phase
 
 RISK = 0.03  # the accepted chance of being over budget, were the job to end at a given moment
 CAUTION = 1.9  # the same in standard deviations
-BOUND_MARGIN = 0.52  # a few jobs slow slightly more than their clock
+BOUND_MARGIN = 1.02  # a few jobs slow slightly more than their clock
+BLIND_REACH = 1.5
 WORTHWHILE = 0.008  # a smaller gain does not justify touching the GPU
 STICKY = 0.002  # nor this one a switch
 OPTIMISM = 0.3
@@ -25,10 +26,13 @@ QUICK_S = 8.0
 AHEAD_S = 5.0
 MARGIN = 0.5
 HOPE = 1.0
-DEEP = 1.0
-PATIENCE = 0.005
+SURVEY_SNR = 7
+SURVEY_DEPTH = 0.7
+SURVEY_FROM = 0.25
+SURVEY_DOUBT = 0.2
+SURVEY_GIVE = 0.7
 FUTURE, FUTURE_S = 0.5, 30.0
-KAPPA = 0.5
+KAPPA = 0.35
 REPORT = 0.1
 RESERVE = 0.5
 PRICES = np.geomspace(LEAST_PRICE, 30, 64)
@@ -106,13 +110,19 @@ def by_marks(now: Situation) -> int:
     noise = now.phase.time.noise / (now.phase.steps_per_s * now.hold_s)
     worth = KAPPA * price * CAUTION * _doubt_removed(belief, stake, rows, noise) / now.hold_s
 
-    # Shallow laps teach nothing about a noisy job. It can pay to rest until a deep one is affordable.
-    total = cost + price * charge - DEEP * worth
-    best_safe = total[safe].min(initial=total[0])
-    wait_s = (now.hold_s * -np.expm1(-now.rungs.clock_depths) - spare_s) / now.objective.allowance
-    gain = (best_safe - total) * now.hold_s - np.maximum(wait_s, 0) * (total[0] - best_safe + PATIENCE)
-    if (gain[~safe] > 0).any():
-        return 0
+    # Shallow laps teach nothing about a noisy job, so it rests until a deep one is affordable.
+    depths = now.rungs.clock_depths
+    wanted = min(SURVEY_SNR * math.sqrt(noise), SURVEY_DEPTH)
+    deep = int(np.abs(depths + 10 * now.rungs.mem_depths - wanted).argmin())
+    doubt = math.sqrt(weights @ (slowdowns[:, deep] - weights @ slowdowns[:, deep]) ** 2)
+    if (
+        wanted > SURVEY_FROM
+        and depths[deep] > 0.8 * wanted
+        and doubt > SURVEY_DOUBT * wanted
+        and cost.min() < 1 - WORTHWHILE
+    ):
+        if weights @ slowdowns[:, deep] < SURVEY_GIVE * wanted:
+            return deep if safe[deep] else 0
     return _best(now, cost, worth, charge, safe, spare_s)
 
 
@@ -124,7 +134,9 @@ def by_clock_ratio(now: Situation) -> int:
     spare_s -= BOUND_MARGIN * now.phase.open.bound_s
     charge = -BOUND_MARGIN * np.expm1(-rungs.clock_depths)
     # A memory clock has been seen to cost more than its ratio, so it is turned only under the eye of marks.
-    usable = rungs.mem_depths == 0
+    usable = (rungs.mem_depths == 0) & (
+        charge <= BLIND_REACH * max(now.objective.allowance, spare_s / now.horizon_s) + 0.015
+    )
     safe = usable & (now.hold_s * (charge - now.objective.allowance) <= spare_s)
     cost = np.where(usable, _cost(now, BLIND_MEAN * rungs.clock_depths), np.inf)
     return _best(now, cost, np.zeros(len(cost)), charge, safe, spare_s)

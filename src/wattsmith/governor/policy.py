@@ -121,7 +121,7 @@ class Governor:
 
     def _decide(self, phase: Phase, now_s: float, marked: bool) -> None:
         rungs = phase.ladder.rungs()
-        marked = marked and phase.time.informed
+        marked = marked and phase.time.informed and phase.time.knows_noise
         hold_s = max(self._lap_s, LEAST_HOLD_S + 0.3, phase.lap_s if marked else 0)
         current = rungs.settings.index(self.setting) if self.setting in rungs.settings else None
         situation = choice.Situation(phase, rungs, self._past + phase.booked, self._objective, current, hold_s)

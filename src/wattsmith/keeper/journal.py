@@ -64,7 +64,9 @@ class FileJournal:
             folder().mkdir(mode=0o755, parents=True, exist_ok=True)
             self._lock = self._take_lock()
         except OSError as error:
-            raise Denied(f"{folder()} cannot hold the journal ({error.strerror}). Make it writable for root.") from error
+            raise Denied(
+                f"{folder()} cannot hold the journal ({error.strerror}). Make it writable for root."
+            ) from error
 
     def _take_lock(self) -> int:
         while True:
@@ -94,7 +96,9 @@ class FileJournal:
         except BadInput:
             raise
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise BadInput(f"its journal {self._path} is damaged. Check its settings by hand, then delete that.") from error
+            raise BadInput(
+                f"its journal {self._path} is damaged. Check its settings by hand, then delete that."
+            ) from error
 
     def save(self, changes: Changes) -> None:
         # No fsync: a crash of the machine clears the settings too.

@@ -42,9 +42,8 @@ class SimGpu:
     def finished(self) -> bool:
         return self._piece is None
 
-    @property
-    def true_saving(self) -> float:
-        return 1 - self.energy_j / self.found_j
+    def true_saving(self, host_w: float = 0.0) -> float:
+        return 1 - (self.energy_j + host_w * self.now_s) / (self.found_j + host_w * self.found_s)
 
     @property
     def true_slowdown(self) -> float:
@@ -86,7 +85,9 @@ class SimGpu:
             return piece.seconds, idle_w
         response = (self._found if found else self._responses)[piece.phase]
         busy = response.time - waiting
-        return piece.seconds * busy / (1 - waiting), idle_w + (response.power_w - idle_w) * response.time / busy * piece.level
+        return piece.seconds * busy / (1 - waiting), idle_w + (
+            response.power_w - idle_w
+        ) * response.time / busy * piece.level
 
     def take_marks(self) -> list[Mark]:
         due = [mark for mark in self._marks if mark[0] <= self.now_s or self.finished]
@@ -125,7 +126,9 @@ class SimGpu:
             raise Unsupported(f"a simulated GPU has no {control}")
         if control is Control.POWER_LIMIT:
             found_w = (self._card.offer.power_limit_w or (0, 0))[0]
-            self.asked = replace(self.asked, power_limit_w=value[0] / 1000 if value and value[0] < found_w * 1000 else None)
+            self.asked = replace(
+                self.asked, power_limit_w=value[0] / 1000 if value and value[0] < found_w * 1000 else None
+            )
         elif control is Control.CORE_LOCK:
             self.asked = replace(self.asked, core_mhz=value[0] if value else None)
         else:

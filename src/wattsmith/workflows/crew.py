@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Activity
 from wattsmith.core.setting import Knob, Offer
 from wattsmith.devices.base import Gpu, Status
@@ -12,7 +13,15 @@ Owner = Callable[[int], bool | None]
 """Whether a process is the job's; None where that cannot be told, as inside a container."""
 
 ALL_KNOBS = frozenset(Knob)
+RESTS_HIGH = "rests above its lowest clock, so somebody may have locked it"
 LOCKED_MEMORY = 0.95  # of the top clock. GeForce cards compute a little below it by themselves.
+
+
+@dataclass(frozen=True)
+class Rules:
+    objective: Objective = Objective()
+    knobs: frozenset[Knob] | None = None  # None for those that are safe
+    slurm_locks: bool = False
 
 
 @dataclass
@@ -24,6 +33,7 @@ class Member:
     found: Status  # before the job began
     activity: Activity = Activity()
     steered: bool = False
+    shared: bool = False  # its energy is not the job's alone
     throttled_by: frozenset[str] = frozenset()
 
     @property
@@ -40,16 +50,25 @@ def barred(status: Status) -> str | None:
     return None
 
 
+def held_from_outside(status: Status) -> str | None:
+    asked_w, enforced_w = status.power_limit_w, status.enforced_limit_w
+    if asked_w and enforced_w and abs(asked_w - enforced_w) >= 1:
+        return f"is held to {enforced_w:g} W from outside, though its own limit is {asked_w:g} W"
+    return None
+
+
 def has_stranger(status: Status, owner: Owner) -> bool:
     return any(owner(pid) is False for pid in status.pids)
 
 
-def safe_knobs(member: Member, offer: Offer, slurm_locks: bool, ours_was_lifted: bool) -> tuple[frozenset[Knob], str | None]:
+def safe_knobs(
+    member: Member, offer: Offer, slurm_locks: bool, ours_was_lifted: bool
+) -> tuple[frozenset[Knob], str | None]:
     """A lock cannot be read back, so restoring ours would erase anybody else's. Returns the knobs, and any doubt."""
     if offer.core_mhz and slurm_locks:
         return frozenset({Knob.POWER}), "has its clocks set by Slurm (--gpu-freq)"
     if member.found.may_be_locked and not ours_was_lifted:
-        return frozenset({Knob.POWER}), "rests above its lowest clock, so somebody may have locked it"
+        return frozenset({Knob.POWER}), RESTS_HIGH
     if offer.mem_mhz and (member.activity.mem_mhz or 0) < LOCKED_MEMORY * offer.mem_mhz[0]:
         return ALL_KNOBS - {Knob.MEMORY}, None
     return ALL_KNOBS, None

@@ -10,7 +10,7 @@ from wattsmith.core.measurement import Measurement
 from wattsmith.core.observation import Activity, Mark
 from wattsmith.core.setting import AS_FOUND
 from wattsmith.devices.base import Gpu, Identity, Sensors, Status
-from wattsmith.meter.gauge import Gauge
+from wattsmith.meter.gauge import PAUSES_S, Gauge
 from wattsmith.meter.timeline import Point, Timeline
 from wattsmith.workflows import crew
 from wattsmith.workflows.crew import Member
@@ -18,8 +18,6 @@ from wattsmith.workflows.crew import Member
 if TYPE_CHECKING:  # it loads NumPy, which must not delay the job's start
     from wattsmith.workflows.steering import Steering
 
-# Whole sensor refreshes, so that energy steps evenly; and uneven, so that a periodic job cannot alias.
-PAUSES_S = (0.3, 0.4, 0.5)
 AFTER_SWITCH_S = 0.1
 STATUS_EVERY_S = 10.0
 MOST_NOTES = 50
@@ -57,10 +55,10 @@ class Session:
 
     def _note_as_found(self, member: Member) -> None:
         if reason := crew.barred(member.found):
+            member.shared = True
             self.note(f"{member.label} {reason}. It is only measured.")
-        asked_w, enforced_w = member.found.power_limit_w, member.found.enforced_limit_w
-        if asked_w and enforced_w and abs(asked_w - enforced_w) >= 1:
-            self.note(f"{member.label} is held to {enforced_w:g} W from outside, though its limit is {asked_w:g} W.")
+        if outside := crew.held_from_outside(member.found):
+            self.note(f"{member.label} {outside}.")
 
     @property
     def duration_s(self) -> float:
@@ -68,7 +66,8 @@ class Session:
 
     def tick(self, now_s: float, marks: Sequence[Mark] = ()) -> float:
         """Sample, and steer if there is steering. Returns the seconds until the next tick."""
-        self._sample(now_s, marks)
+        self._sample(now_s)
+        self.count(marks)
         for member in self.members:
             member.activity = Activity()
             with suppress(DeviceLost):  # its gauge reports that
@@ -81,8 +80,8 @@ class Session:
         switched = self.steering is not None and self.steering.tick(now_s, marks)
         return AFTER_SWITCH_S if switched else self._jitter.choice(PAUSES_S)
 
-    def finish(self, now_s: float, marks: Sequence[Mark] = ()) -> None:
-        self._sample(now_s, marks)
+    def finish(self, now_s: float) -> None:
+        self._sample(now_s)
         if self._since_point[1]:
             self._add_point()
         if self.steering:
@@ -93,21 +92,25 @@ class Session:
         pairs = zip(self._gauges, self._starts, strict=True)
         return [(gauge.sensors.identity, gauge.since(start)) for gauge, start in pairs]
 
-    def _sample(self, now_s: float, marks: Sequence[Mark]) -> None:
+    def count(self, marks: Sequence[Mark]) -> None:
+        if marks:
+            self.steps = marks[-1][1]
+
+    def _sample(self, now_s: float) -> None:
         seconds, self._now_s = now_s - self._now_s, now_s
         for gauge in self._gauges:
             gauge.sample(now_s)
         if (power_w := crew.total_power_w(self.members)) is not None:
             self._since_point = (self._since_point[0] + power_w * seconds, self._since_point[1] + seconds)
-        if marks:
-            self.steps = marks[-1][1]
 
     def _check_status(self) -> None:
         for member in self.members:
             status = _status(member.gpu)
             member.throttled_by |= set(status.throttled_by)
-            if self.steering:
-                self.steering.check_company(member, crew.has_stranger(status, self.owner))
+            if crew.has_stranger(status, self.owner):
+                member.shared = True
+                if self.steering:
+                    self.steering.shun(member)
 
     def _add_point(self) -> None:
         (energy_j, seconds), self._since_point = self._since_point, (0.0, 0.0)

@@ -3,8 +3,9 @@
 from wattsmith.keeper.journal import Changes
 from wattsmith.keeper.keeper import Keeper
 from wattsmith.sim.gpu import SimGpu
+from wattsmith.workflows.crew import Rules
 from wattsmith.workflows.session import Session
-from wattsmith.workflows.steering import Rules, Steering
+from wattsmith.workflows.steering import Steering
 
 
 class _NoJournal:
@@ -29,6 +30,7 @@ def simulate(gpu: SimGpu, rules: Rules) -> Session:
     while True:
         gpu.advance(pause_s)
         if gpu.finished:
-            session.finish(gpu.now_s, gpu.take_marks())
+            session.count(gpu.take_marks())
+            session.finish(gpu.now_s)
             return session
         pause_s = session.tick(gpu.now_s, gpu.take_marks())

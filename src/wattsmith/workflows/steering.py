@@ -2,29 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from wattsmith.core.errors import Busy, DeviceLost, Unsupported, WattsmithError
-from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Mark, Observation
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
 from wattsmith.governor.account import Account
 from wattsmith.governor.policy import Governor
 from wattsmith.keeper.keeper import Keeping
 from wattsmith.workflows import crew
-from wattsmith.workflows.crew import Member
+from wattsmith.workflows.crew import Member, Rules
 
 REMINDER_S = 5.0  # the keeper restores a GPU whose client has gone quiet
 HOLDS_AFTER_S = 0.7
 HOLDS_WITHIN = 1.03
 MISSES = 6  # busy samples in a row above the ceiling, before a knob counts as having no effect
-
-
-@dataclass(frozen=True)
-class Rules:
-    objective: Objective = Objective()
-    knobs: frozenset[Knob] | None = None  # None for those that are safe
-    slurm_locks: bool = False
 
 
 class Steering:
@@ -149,8 +140,9 @@ class Steering:
                 if self._misses[knob] >= MISSES:
                     raise Unsupported(f"the clock stayed at {achieved} MHz when {asked} MHz was asked for", knob)
 
-    def check_company(self, member: Member, has_stranger: bool) -> None:
-        if has_stranger and any(member is steered for steered in self._crew):
+    def shun(self, member: Member) -> None:
+        """Somebody else has begun to compute on a GPU, and never agreed to a slowdown."""
+        if any(member is steered for steered in self._crew):
             self.stop(f"{member.label} now computes for someone else too.")
 
     def stop(self, reason: str | None = None) -> None:
@@ -167,7 +159,9 @@ class Steering:
             left = {member.gpu.identity.id: str(error) for member in self._crew if member.steered}
         for gpu_id, why in left.items():
             self.unrestored.append(gpu_id)
-            self._note(f"{labels.get(gpu_id, gpu_id)} is NOT restored: {why}. Its journal is kept; run `sudo wattsmith restore`.")
+            self._note(
+                f"{labels.get(gpu_id, gpu_id)} is NOT restored: {why}. Its journal is kept; run `sudo wattsmith restore`."
+            )
         self._governor.start_over()
 
 

@@ -1,0 +1,3 @@
+from wattsmith.cli.main import main
+
+main()

@@ -1,0 +1,120 @@
+"""The `wattsmith` command. Each workflow is imported on use, so that a job starts without waiting for the others."""
+
+import os
+import signal
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+from typing import NoReturn
+
+from wattsmith.cli import parser, show
+from wattsmith.core.errors import BadInput, CannotStart, WattsmithError
+from wattsmith.core.objective import Metric, Objective
+from wattsmith.job.process import end_like
+from wattsmith.job.user import User
+from wattsmith.meter.bill import Tariff
+from wattsmith.store.files import to_text
+from wattsmith.store.result import Result, check_destination, write_result
+from wattsmith.workflows.crew import Rules
+
+SCROLLED_AWAY_S = 120  # an older note is said again with the summary
+
+
+def main() -> NoReturn:
+    arguments = sys.argv[1:]
+    try:
+        status = _dispatch(arguments)
+    except WattsmithError as error:
+        _say(str(error))
+        wraps = arguments[:1] and arguments[0] in parser.WRAPPERS  # a 2 could be taken for the job's own
+        status = error.exit_status if isinstance(error, CannotStart) else 125 if wraps else 2
+    except KeyboardInterrupt:
+        status = -signal.SIGINT
+    except BrokenPipeError:
+        status = -signal.SIGPIPE
+    sys.exit(end_like(status))
+
+
+def _say(line: str) -> None:
+    # Unbuffered, and silent on failure: a closed or full standard error must not change the job's exit status.
+    if sys.stderr:
+        with suppress(OSError):
+            os.write(2, f"wattsmith: {line}\n".encode(errors="backslashreplace"))
+
+
+def _dispatch(arguments: list[str]) -> int:
+    options = parser.build().parse_args(arguments or ["--help"])
+    if options.name is None:
+        raise BadInput("no command was given. See `wattsmith --help`.")
+    if options.json not in (None, "-"):
+        check_destination(Path(options.json))
+    if options.name in parser.WRAPPERS:
+        return _wrap(options)
+
+    status = 0
+    if options.name == "demo":
+        from wattsmith.workflows.demo import demo
+
+        result = demo(_rules(options), _tariff(options), options.seed)
+        lines = show.demo(result)
+    elif options.name == "doctor":
+        from wattsmith.workflows.doctor import doctor
+
+        result = doctor()
+        lines = show.doctor(result)
+    else:
+        from wattsmith.workflows.restore import restore
+
+        result = restore(options.sudo)
+        lines = show.restore(result)
+        status = int(any(gpu["state"] == "failed" for gpu in result["gpus"]))
+    print(to_text(result) if options.json == "-" else "\n".join([*lines, ""]), end="", flush=True)
+    if options.json not in (None, "-"):
+        _save(options.json, result)
+    return status
+
+
+def _wrap(options: Namespace) -> int:
+    from wattsmith.workflows.run import Request, wrap
+
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command or not command[0]:
+        raise BadInput(f"no job was given. Put it after two dashes: wattsmith {options.name} -- python train.py")
+    if options.json == "-":
+        raise BadInput("standard output belongs to the job, so --json cannot be -. Give it a file.")
+    steers = options.name == "run"
+    request = Request(
+        command, _rules(options) if steers else None, steers and options.sudo, options.progress_regex, _tariff(options)
+    )
+    said_s: dict[str, float] = {}
+
+    def on_note(note: str) -> None:
+        said_s[note] = monotonic()
+        _say(note)
+
+    status, result = wrap(request, on_note)
+    old_notes = [note for note, at_s in said_s.items() if monotonic() - at_s > SCROLLED_AWAY_S]
+    if options.json:
+        try:
+            _save(options.json, result)
+        except BadInput as error:  # the job's status still matters more
+            _say(str(error))
+    for line in (*old_notes, *show.summary(result)):
+        _say(line)
+    return status
+
+
+def _save(destination: str, result: Result) -> None:
+    if path := write_result(Path(destination), result):
+        User.calling().give(path)
+
+
+def _rules(options: Namespace) -> Rules:
+    objective = Objective(Metric(options.objective), options.max_slowdown / 100, options.host_watts)
+    return Rules(objective, options.knobs, slurm_locks=bool(os.environ.get("SLURM_GPU_FREQ")))
+
+
+def _tariff(options: Namespace) -> Tariff:
+    return Tariff(options.price_per_kwh, options.co2_g_per_kwh)

@@ -1,0 +1,93 @@
+"""The command line. It is argparse because the job waits while it loads."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import NoReturn
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.objective import Metric
+from wattsmith.core.setting import Knob
+from wattsmith.core.version import VERSION
+
+WRAPPERS = ("run", "measure")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}. See `{self.prog} --help`.")
+
+
+def _number(unit: str, highest: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            value = float(text.strip().removesuffix(unit))
+        except ValueError:
+            value = math.nan
+        if not 0 <= value <= highest:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to {highest:,.0f}, written like 2.5")
+        return value
+
+    return parse
+
+
+def _knobs(text: str) -> frozenset[Knob]:
+    try:
+        return frozenset(Knob(name.strip().lower()) for name in text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of {', '.join(Knob)}") from None
+
+
+def build() -> argparse.ArgumentParser:
+    parser = _Parser(prog="wattsmith", description="Cut the energy of GPU jobs, within a slowdown that you choose.")
+    parser.add_argument("--version", action="version", version=f"wattsmith {VERSION}")
+    commands = parser.add_subparsers(dest="name", title="commands", metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        usage = "%(prog)s [options] -- CMD [ARG...]" if name in WRAPPERS else None
+        # No abbreviations: a later option would break the scripts that used one.
+        sub = commands.add_parser(name, help=purpose, description=purpose, usage=usage, allow_abbrev=False)
+        dash = "" if name in WRAPPERS else "; - prints it instead of the text"
+        sub.add_argument("--json", metavar="FILE", help=f"write the result to this file{dash}")
+        return sub
+
+    run = command("run", "run a job with less energy, within a slowdown")
+    measure = command("measure", "measure a job's energy, as `time` does its time")
+    demo = command("demo", "watch the governor on a simulated job")
+    command("doctor", "show what this machine can measure and set")
+    restore = command("restore", "put back the settings that a killed run left changed")
+
+    for sub in (run, demo):
+        add = sub.add_argument
+        add("--max-slowdown", type=_number("%", 1000), default=5.0, metavar="PCT", help="the budget (default: 5)")
+        add(
+            "--objective",
+            type=str.lower,
+            choices=[m.value for m in Metric],
+            default="energy",
+            help="what to minimise (default: energy)",
+        )
+        add(
+            "--host-watts",
+            type=_number("W", 1e6),
+            default=0.0,
+            metavar="W",
+            help="the power of the rest of the machine",
+        )
+        add(
+            "--knobs",
+            type=_knobs,
+            metavar="LIST",
+            help="use these of core, memory and power (default: all that are safe)",
+        )
+    for sub in (run, restore):
+        sub.add_argument("--sudo", action="store_true", help="start the keeper, and nothing else, through sudo")
+    for sub in (run, measure):
+        hint = r"count steps in the job's output, as in 'step (\d+)'; 'tqdm' reads tqdm's bars"
+        sub.add_argument("--progress-regex", metavar="RE", help=hint)
+        sub.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    for sub in (run, measure, demo):
+        sub.add_argument("--price-per-kwh", type=_number("", 1e9), metavar="PRICE", help="in any currency")
+        sub.add_argument("--co2-g-per-kwh", type=_number("", 1e9), metavar="GRAMS", help="your grid's carbon intensity")
+    demo.add_argument("--seed", type=int, default=0, help="draws the simulated job's noise")
+    return parser

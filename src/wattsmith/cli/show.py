@@ -1,0 +1,113 @@
+"""Results as a few lines of text."""
+
+from collections import Counter
+
+from wattsmith.core import words
+from wattsmith.store.result import Result
+
+SIGNALS = {
+    "torch": "PyTorch optimizer steps",
+    "step": "wattsmith.step()",
+    "regex": "--progress-regex",
+}
+SOURCES = {"counter": "energy counter", "sampled": "sampled power", "simulated": "simulated", None: "no reading"}
+BLOCKS = "_.:-=+*#"
+CHART_WIDTH = 64
+
+
+def summary(result: Result) -> list[str]:
+    """For `run`, `measure` and `demo`."""
+    rows = [("energy", words.energy_line(result))]
+    if result.get("steered"):
+        rows += _steering(result)
+    elif "steered" in result and result["energy_j"] is not None:
+        rows.append(("saved", "nothing: no setting was changed"))
+    if result["steps"]:
+        rows.append(("signal", f"{SIGNALS[result['signal']]}, {result['steps']:,} steps"))
+    elif result.get("steered"):
+        rows.append(("signal", "none. To save more, call wattsmith.step() or pass --progress-regex"))
+    gpus = Counter((gpu["name"], gpu["source"]) for gpu in result["devices"] if gpu["kind"] == "gpu")
+    if gpus:
+        rows.append(
+            ("GPUs", "; ".join(f"{count} x {name} ({SOURCES[source]})" for (name, source), count in gpus.items()))
+        )
+    if result["cpu_energy_j"] is not None:
+        zones = ", ".join(device["name"] for device in result["devices"] if device["kind"] == "cpu")
+        rows.append(("CPU", f"{words.joules(result['cpu_energy_j'])}, for the whole machine ({zones})"))
+    if total := words.total_line(result):
+        rows.append(("total", total + ("; `wattsmith doctor` says why" if result.get("cpu_note") else "")))
+    return _table(rows)
+
+
+def _steering(result: Result) -> list[tuple[str, str]]:
+    saved = "unknown"
+    if result["saved_pct"] is not None:
+        low, high = result["saved_interval_pct"]
+        host = f", counting {result['host_w']:g} W of host" if result["host_w"] else ""
+        saved = f"{result['saved_pct']:.1f}% (estimated; 90% interval {low:.1f} to {high:.1f}){host}"
+    slowdown = f"{result['slowdown_pct']:.1f}% (estimated)"
+    if result["slowdown_basis"] == "clock_ratio":
+        slowdown = f"at most {result['slowdown_pct']:.1f}% (by the clock ratio)"
+    settings = ", ".join(f"{_setting(used['setting'])} {used['time_pct']:.0f}%" for used in result["settings"][:3])
+    return [
+        ("saved", saved),
+        ("slowdown", f"{slowdown}, of {result['max_slowdown_pct']:g}% allowed"),
+        ("settings", f"{settings} of the time; {'restored' if result['restored'] else 'NOT RESTORED'}"),
+    ]
+
+
+def _setting(setting: Result) -> str:
+    forms = {"core_mhz": "{:g} MHz", "power_limit_w": "{:g} W", "mem_mhz": "memory {:g} MHz"}
+    return " + ".join(form.format(setting[key]) for key, form in forms.items() if setting[key]) or "as found"
+
+
+def demo(result: Result) -> list[str]:
+    points = result["timeline"]
+    charts = [
+        ("clock", _chart([point["achieved_core_mhz"] for point in points], "MHz")),
+        ("power", _chart([point["power_w"] for point in points], "W")),
+    ]
+    truth = f"saved {result['true_saved_pct']:.1f}%, {result['true_slowdown_pct']:.1f}% slower, as only a simulation can know"
+    return [
+        "SIMULATED: the real governor on a made-up training job with two phases. No GPU was touched.",
+        "",
+        *_table(charts),
+        "",
+        *summary(result),
+        *_table([("truth", truth)]),
+        *result["notes"],
+    ]
+
+
+def _chart(values: list[float | None], unit: str) -> str:
+    known = [value for value in values if value is not None]
+    width = min(CHART_WIDTH, len(known))
+    parts = (known[len(known) * at // width : len(known) * (at + 1) // width] for at in range(width))
+    means = [sum(part) / len(part) for part in parts]
+    low, high = min(means), max(means)
+    marks = "".join(BLOCKS[round((mean - low) / (high - low or 1) * (len(BLOCKS) - 1))] for mean in means)
+    return f"{marks}  {low:.0f}-{high:.0f} {unit}"
+
+
+def doctor(result: Result) -> list[str]:
+    width = max(len(check["subject"]) for check in result["checks"])
+    lines = []
+    for check in result["checks"]:
+        lines.append(f"{check['state']:8} {check['subject']:{width}}  {check['finding']}")
+        if check["remedy"]:
+            lines.append(f"{'':8} {'':{width}}  {check['remedy']}")
+    return lines
+
+
+def restore(result: Result) -> list[str]:
+    forms = {
+        "restored": "{id}: restored",
+        "in_use": "{id}: left alone, because {note}",
+        "not_visible": "{id}: not restored, and its journal is kept: {note}",
+        "failed": "{id}: NOT restored, and its journal is kept: {note}",
+    }
+    return [forms[gpu["state"]].format(**gpu) for gpu in result["gpus"]] or ["Nothing to restore."]
+
+
+def _table(rows: list[tuple[str, str]]) -> list[str]:
+    return [f"{label:9} {text}" for label, text in rows]

@@ -1,0 +1,49 @@
+"""Figures as people read them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from wattsmith.core.measurement import Measurement
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and never an exponent."""
+    decimals = max(0, 2 - int(f"{value:.2e}".partition("e")[2]))
+    return f"{value:,.{decimals}f}" if value else "0"
+
+
+def joules(energy_j: float) -> str:
+    scale, unit = next(((s, u) for s, u in ((1e9, "GJ"), (1e6, "MJ"), (1e3, "kJ")) if energy_j >= s), (1, "J"))
+    return f"{figure(energy_j / scale)} {unit}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 2:
+        return f"{figure(seconds)} s"
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def doubt(label: str, measurement: Measurement) -> str:
+    verdict = "is not measured" if measurement.energy_j is None else "is in doubt"
+    return f"The energy of {label} {verdict}: {measurement.note}."
+
+
+def energy_line(result: Mapping[str, Any]) -> str:
+    if result["energy_j"] is None:
+        return f"GPU energy not measured, over {duration(result['duration_s'])}"
+    line = f"{joules(result['energy_j'])} in {duration(result['duration_s'])}, {figure(result['mean_power_w'])} W"
+    return line + (f", {joules(result['energy_per_step_j'])} a step" if result["steps"] else "")
+
+
+def total_line(result: Mapping[str, Any]) -> str | None:
+    if result["total_kwh"] is None:
+        return None
+    covers = result["total_covers"]
+    what = "GPU and CPU" if len(covers) > 1 else f"{covers[0].upper()} only"
+    parts = [f"{figure(result['total_kwh'])} kWh ({what})"]
+    if result["cost"] is not None:
+        parts.append(f"costing {figure(result['cost'])}")
+    if result["co2_g"] is not None:
+        parts.append(f"{figure(result['co2_g'])} g CO2")
+    return ", ".join(parts)

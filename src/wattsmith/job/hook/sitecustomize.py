@@ -1,0 +1,172 @@
+"""Count a Python job's steps for Wattsmith.
+
+A copy of this file is put first on the job's path, in the folder that receives its marks. It stands alone, runs on
+Python 3.8 and later, imports no framework, and leaves the job running whatever goes wrong.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from time import monotonic
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+FOLDER_VARIABLE = "WATTSMITH_STEPS"
+MANY_MACHINES = "many-machines"
+SLOTS = 2048
+SIZE = 16 * (SLOTS + 1)
+_OPTIMIZERS = "torch.optim.optimizer"
+
+
+class Stream:
+    """One process's marks of one kind, in a mapped file: a count of marks, then a ring of (time, steps) doubles.
+
+    Marking is three stores to memory, so it cannot block, and does not care whether anybody is still reading.
+    """
+
+    def __init__(self, folder: str | None, kind: str) -> None:
+        self._folder, self._kind = folder, kind
+        self._restart()
+        if folder:
+            os.register_at_fork(after_in_child=self._restart)
+
+    def _restart(self) -> None:
+        self.steps = self._marks = 0
+        self._ring: Any = None
+        self._wanted = bool(self._folder)
+
+    def mark(self, steps: int = 1) -> None:
+        self.steps += steps
+        if self._wanted:
+            self._open()
+        ring = self._ring
+        if ring is not None:
+            at = 2 + 2 * (self._marks % SLOTS)
+            ring[at] = monotonic()
+            ring[at + 1] = self.steps
+            ring[0] = self._marks = self._marks + 1
+
+    def _open(self) -> None:
+        self._wanted = False
+        try:
+            import mmap
+
+            with open(f"{self._folder}/{self._kind}-{os.getpid()}-{os.urandom(4).hex()}", "x+b") as file:
+                file.write(bytes(SIZE))  # on a full disk this fails now, where a sparse file would crash the job later
+                file.flush()
+                self._ring = memoryview(mmap.mmap(file.fileno(), SIZE)).cast("d")
+        except Exception:
+            pass
+
+
+class OptimizerWatch:
+    """Turns PyTorch's global optimizer hooks into one mark a training step.
+
+    It follows one optimizer, because a job may have several, or one for each parameter. Another takes over when it
+    steps twice while the first does not.
+    """
+
+    def __init__(self, optimizers: Any, mark: Callable[[int], None]) -> None:
+        self._mark = mark
+        self._leader = 0
+        self._rivals: set[int] = set()
+        self._entered = False
+        self._handles = [
+            optimizers.register_optimizer_step_pre_hook(self._before),
+            optimizers.register_optimizer_step_post_hook(self._after),
+        ]
+
+    def remove(self) -> None:
+        for handle in self._handles:
+            handle.remove()
+
+    def _before(self, optimizer: object, *_: object) -> None:
+        if not _compiling():
+            self._entered = True
+
+    def _after(self, optimizer: object, *_: object) -> None:
+        # A subclass that calls super().step() fires each hook twice, the two `before`s first.
+        if _compiling() or not self._entered:
+            return
+        self._entered = False
+        key = id(optimizer)
+        if not self._leader or key == self._leader or key in self._rivals:
+            self._mark(2 if key in self._rivals else 1)
+            self._leader = key
+            self._rivals.clear()
+        elif len(self._rivals) < 10_000:
+            self._rivals.add(key)
+
+
+def _compiling() -> bool:
+    """While torch.compile traces a step, any side effect of ours would break or recompile its graph."""
+    compiler = sys.modules.get("torch.compiler")
+    return compiler is not None and hasattr(compiler, "is_compiling") and compiler.is_compiling()
+
+
+class _TorchFinder:
+    """Waits for the job to import PyTorch's optimizers."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        if name != _OPTIMIZERS:
+            return None
+        from importlib.util import find_spec
+
+        sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+        spec: Any = find_spec(name)
+        try:
+            execute = spec.loader.exec_module
+
+            def execute_and_watch(module: Any) -> None:
+                execute(module)
+                if module.__name__ == name and hasattr(module, "register_optimizer_step_post_hook"):  # PyTorch 2
+                    OptimizerWatch(module, self._stream.mark)
+
+            spec.loader.exec_module = execute_and_watch
+        except AttributeError:
+            pass
+        return spec
+
+
+def spans_machines(environment: Mapping[str, str]) -> bool:
+    """Whether a launcher has placed ranks of this job on other machines too."""
+    for everywhere, here in (
+        ("WORLD_SIZE", "LOCAL_WORLD_SIZE"),
+        ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+        ("PMI_SIZE", "MPI_LOCALNRANKS"),
+    ):
+        if everywhere in environment and environment.get(here, environment[everywhere]) != environment[everywhere]:
+            return True
+    return environment.get("SLURM_STEP_NUM_NODES", "1") != "1"
+
+
+def _install() -> None:
+    folder = os.path.dirname(os.path.abspath(__file__))
+    try:
+        sys.meta_path.insert(0, _TorchFinder(Stream(folder, "torch")))
+        if spans_machines(os.environ):
+            open(os.path.join(folder, MANY_MACHINES), "w").close()
+    except Exception:
+        pass
+
+    # Step off the path, and let the import find the sitecustomize that this one shadows.
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
+    ours = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+if __name__ == "sitecustomize":
+    _install()

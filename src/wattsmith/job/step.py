@@ -1,0 +1,15 @@
+"""The mark that a job can give itself."""
+
+import os
+
+from wattsmith.job.hook.sitecustomize import FOLDER_VARIABLE, Stream
+
+STREAM = Stream(os.environ.get(FOLDER_VARIABLE), "step")
+
+
+def step() -> None:
+    """Mark the end of one unit of work, such as a training step. Units should be alike in size.
+
+    Outside `wattsmith run` and `measure` it has no effect. It never blocks and never raises.
+    """
+    STREAM.mark()

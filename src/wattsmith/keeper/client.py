@@ -1,0 +1,113 @@
+"""Start a keeper for one command, and talk to it."""
+
+import os
+import socket
+import struct
+import subprocess
+from dataclasses import asdict
+from typing import Any
+
+from wattsmith.core.errors import Denied, KeeperGone
+from wattsmith.core.guard import require_writable
+from wattsmith.core.setting import Offer, Setting
+from wattsmith.core.spawn import helper_command
+from wattsmith.keeper import journal
+from wattsmith.keeper.keeper import Restoration
+from wattsmith.keeper.wire import Wire, revive
+
+PATIENCE_S = 30.0
+
+
+def has_rights() -> bool:
+    """Whether a keeper started as ourselves could do its work."""
+    return os.geteuid() == 0 or journal.writable()
+
+
+class KeeperClient:
+    """With sudo the keeper starts at once, since that may ask for a password. Otherwise it starts on first use."""
+
+    def __init__(self, sudo: bool) -> None:
+        require_writable()  # sudo would not pass the variable on
+        self._sudo = sudo and os.geteuid() != 0
+        if not self._sudo and not has_rights():
+            raise Denied("changing GPU settings needs root. Add --sudo, which runs only the keeper as root.")
+        self._wire = _launch(["sudo", "--"]) if self._sudo else None
+        self._leased: list[str] = []
+
+    def recover(self) -> list[Restoration]:
+        return [Restoration(**gpu) for gpu in self._ask({"do": "recover"})["gpus"]]
+
+    def lease(self, gpu_id: str) -> Offer:
+        offer = self._ask({"do": "lease", "gpu": gpu_id})
+        self._leased.append(gpu_id)
+        return Offer(**{knob: tuple(values) for knob, values in offer.items() if values})
+
+    def apply(self, setting: Setting) -> None:
+        self._ask({"do": "apply", **asdict(setting)})
+
+    def release(self) -> list[Restoration]:
+        leased, self._leased = self._leased, []
+        try:
+            return [Restoration(**gpu) for gpu in self._ask({"do": "release"})["gpus"]] if leased else []
+        except KeeperGone:
+            return self._replace_keeper(leased)
+        finally:
+            if self._wire:
+                self._wire.connection.close()
+
+    def _replace_keeper(self, leased: list[str]) -> list[Restoration]:
+        if not set(leased) & set(journal.journalled()):
+            return [Restoration(gpu_id, "restored") for gpu_id in leased]
+        self._wire = _launch(["sudo", "-n", "--"] if self._sudo else [])  # the terminal is the job's now
+        return [
+            gpu if gpu.state == "restored" else Restoration(gpu.gpu, "failed", gpu.detail)
+            for gpu in self.recover()
+            if gpu.gpu in leased
+        ]
+
+    def _ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        self._wire = self._wire or _launch([])
+        try:
+            self._wire.send(request)
+            reply = self._wire.receive()
+        except OSError as error:
+            self._wire.connection.close()
+            raise KeeperGone("the keeper has ended, or no longer answers.") from error
+        if "error" in reply:
+            raise revive(reply)
+        return reply
+
+
+def _launch(prefix: list[str]) -> Wire:
+    name = f"wattsmith-{os.urandom(12).hex()}"
+    command = [*prefix, *helper_command("wattsmith.keeper.server", name)]
+    try:
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind("\0" + name)
+            listener.listen(16)
+            # Only sudo needs the terminal. Without it, a session of its own keeps Ctrl-C from the starting keeper.
+            started = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                start_new_session=not prefix,
+            )
+            if started.returncode:
+                said = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+                raise Denied(f"the keeper could not be started ({said or f'exit status {started.returncode}'}).")
+            listener.settimeout(PATIENCE_S)
+            return _accept(listener)
+    except OSError as error:
+        raise Denied(f"the keeper could not be started ({error}).") from error
+
+
+def _accept(listener: socket.socket) -> Wire:
+    """Anybody may connect to an abstract socket, so only root and we ourselves are believed."""
+    while True:
+        connection, _ = listener.accept()
+        _, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        if uid in (0, os.geteuid()):
+            connection.settimeout(PATIENCE_S)
+            return Wire(connection)
+        connection.close()

@@ -1,0 +1,96 @@
+"""The keeper's process: serve one client, and restore its GPUs however that client ends."""
+
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from wattsmith.core.errors import BadInput, WattsmithError
+from wattsmith.core.guard import require_writable
+from wattsmith.core.setting import Setting
+from wattsmith.devices import nvml
+from wattsmith.devices.nvml_knobs import NvmlKnobs
+from wattsmith.keeper import journal
+from wattsmith.keeper.keeper import Keeper
+from wattsmith.keeper.wire import Wire, describe
+
+SILENCE_S = 15.0  # a client that is stopped or stuck no longer watches the budget
+
+
+def main(arguments: list[str]) -> int:
+    """Connect to the client's abstract socket, and go on in the background.
+
+    Returning at once lets sudo finish before the job starts, so that it never shares the job's terminal.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        require_writable()
+        connection.connect("\0" + arguments[0])
+    except (OSError, WattsmithError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    if os.fork():
+        return 0
+    os.setsid()
+    os.umask(0o022)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(nowhere, stream)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    serve(Wire(connection), Keeper(_open_knobs, journal.FileJournal, journal.journalled))
+    return 0
+
+
+def _open_knobs(gpu_id: str) -> NvmlKnobs:
+    nvml.start()  # counted by the driver, and never undone: without persistence mode, its last client resets the GPU
+    return NvmlKnobs(gpu_id)
+
+
+def serve(wire: Wire, keeper: Keeper) -> None:
+    wire.connection.settimeout(SILENCE_S)
+    try:
+        with suppress(OSError):
+            while True:
+                try:
+                    request = _next_request(wire)
+                except TimeoutError:
+                    keeper.rest()
+                else:
+                    wire.send(_answer(keeper, request))
+    finally:
+        keeper.release()
+
+
+def _next_request(wire: Wire) -> dict[str, Any]:
+    """SIGTERM is let in only here, never between a journal entry and its write."""
+    try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+        return wire.receive()
+    finally:
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+
+
+def _answer(keeper: Keeper, request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        match request:
+            case {"do": "recover"}:
+                return {"gpus": [asdict(gpu) for gpu in keeper.recover()]}
+            case {"do": "lease", "gpu": str(gpu_id)}:
+                return asdict(keeper.lease(gpu_id))
+            case {
+                "do": "apply",
+                "core_mhz": int() | None as core_mhz,
+                "mem_mhz": int() | None as mem_mhz,
+                "power_limit_w": int() | float() | None as power_limit_w,
+            }:
+                keeper.apply(Setting(core_mhz, mem_mhz, power_limit_w))
+                return {}
+            case {"do": "release"}:
+                return {"gpus": [asdict(gpu) for gpu in keeper.release()]}
+        raise BadInput("the keeper does not know this request")
+    except WattsmithError as error:
+        return describe(error)

@@ -1,0 +1,58 @@
+"""Keep gauges current in the background while anybody in this process is measuring."""
+
+import os
+import random
+import threading
+from collections.abc import Callable, Sequence
+from time import monotonic
+
+from wattsmith.devices.base import Sensors
+from wattsmith.meter.bill import Reading
+from wattsmith.meter.gauge import PAUSES_S, Gauge, Totals
+
+Start = tuple[float, list[tuple[Gauge, Totals]]]
+
+
+class Sampler:
+    """Windows may nest and overlap. They share one thread, which runs only while one is open."""
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._gauges: list[Gauge] = []
+        self._open = 0
+        self._done = threading.Event()
+
+    def open(self, find_sensors: Callable[[], Sequence[Sensors]]) -> Start:
+        with self._lock:
+            if not self._open:
+                self._gauges, self._done = [Gauge(sensors) for sensors in find_sensors()], threading.Event()
+                threading.Thread(target=self._keep_up, args=(self._done,), name="wattsmith", daemon=True).start()
+            self._open += 1
+            return self._sample(self._gauges), [(gauge, gauge.totals()) for gauge in self._gauges]
+
+    def close(self, start: Start) -> tuple[float, list[Reading]]:
+        """The window's duration, and each device's measurement."""
+        began_s, starts = start
+        with self._lock:
+            duration_s = self._sample([gauge for gauge, _ in starts]) - began_s
+            self._open = max(self._open - 1, 0)
+            if not self._open:
+                self._done.set()
+            return duration_s, [(gauge.sensors.identity, gauge.since(totals)) for gauge, totals in starts]
+
+    @staticmethod
+    def _sample(gauges: Sequence[Gauge]) -> float:
+        now_s = monotonic()
+        for gauge in gauges:
+            gauge.sample(now_s)
+        return now_s
+
+    def _keep_up(self, done: threading.Event) -> None:
+        jitter = random.Random(0)  # never the job's own generator
+        while not done.wait(jitter.choice(PAUSES_S)):
+            with self._lock:
+                self._sample(self._gauges)

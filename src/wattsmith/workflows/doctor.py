@@ -1,0 +1,107 @@
+"""`doctor`: what this machine can measure and set. It only reads."""
+
+import os
+import shutil
+import time
+from typing import Any
+
+from wattsmith.core import guard
+from wattsmith.core.errors import DeviceLost
+from wattsmith.devices import nvml
+from wattsmith.devices.base import Gpu
+from wattsmith.devices.discover import discover
+from wattsmith.keeper import journal
+from wattsmith.keeper.client import has_rights
+from wattsmith.store.result import Result, new_result
+from wattsmith.workflows import crew
+
+SAMPLES, PAUSE_S = 4, 0.1
+CAP_SYS_ADMIN = 21
+
+Check = dict[str, Any]
+
+
+def doctor() -> Result:
+    machine = discover()
+    checks = [_check("GPUs", "missing", machine.no_gpu)] if machine.no_gpu else []
+    if machine.gpus:
+        checks.append(_check("driver", "ok", f"NVIDIA {nvml.driver_version() or 'of unknown version'}"))
+    for gpu in machine.gpus:
+        try:
+            checks += _gpu_checks(gpu)
+        except DeviceLost as error:
+            checks.append(_check(gpu.identity.label, "missing", str(error), "See `dmesg`; it may need a reboot."))
+    zones = ", ".join(cpu.identity.name for cpu in machine.cpus)
+    checks.append(_check("CPU energy", "missing" if machine.no_cpu else "ok", machine.no_cpu or f"RAPL: {zones}"))
+    checks.append(_rights())
+    if left := journal.journalled():
+        remedy = "If no `wattsmith run` is steering them, run `sudo wattsmith restore`."
+        checks.append(_check("journals", "limited", f"changed by Wattsmith now: {', '.join(left)}", remedy))
+    return new_result("doctor", checks=checks)
+
+
+def _check(subject: str, state: str, finding: str, remedy: str | None = None) -> Check:
+    return {"subject": subject, "state": state, "finding": finding, "remedy": remedy}
+
+
+def _gpu_checks(gpu: Gpu) -> list[Check]:
+    identity, status = gpu.identity, gpu.status()
+    checks = [_check(identity.label, "ok", f"{identity.name}, {identity.id}"), _energy(gpu), _knobs(gpu)]
+    if reason := crew.barred(status):
+        checks.append(_check(identity.label, "limited", f"it {reason}", "`run` only measures it while that lasts."))
+    elif status.may_be_locked:
+        remedy = "`run` uses only its power limit. If nobody has locked it, pass --knobs core."
+        checks.append(_check(identity.label, "limited", f"it {crew.RESTS_HIGH}", remedy))
+    if outside := crew.held_from_outside(status):
+        checks.append(_check(identity.label, "limited", f"it {outside}", "Ask whoever manages this node's power."))
+    return checks
+
+
+def _energy(gpu: Gpu) -> Check:
+    counter_j = power_w = None
+    for _ in range(SAMPLES):  # one failure proves nothing
+        counter_j, power_w = gpu.counter_j() or counter_j, gpu.power_w() or power_w
+        if counter_j and power_w:
+            break
+        time.sleep(PAUSE_S)
+    subject, window_s = f"{gpu.identity.label} energy", gpu.identity.power_window_s
+    power = f"{power_w:.0f} W now" + (f", a mean over {window_s:g} s" if window_s else "") if power_w else "no power"
+    if counter_j:
+        return _check(subject, "ok", f"counter; {power}")
+    if power_w:
+        return _check(
+            subject, "limited", f"no counter, so power is integrated; {power}", "Measure ten seconds or more."
+        )
+    return _check(subject, "missing", "it reports neither energy nor power", "Virtual GPUs hide both: use the host.")
+
+
+def _knobs(gpu: Gpu) -> Check:
+    offer, subject = gpu.offer(), f"{gpu.identity.label} knobs"
+    ranges = (
+        ("core", offer.core_mhz, "MHz"),
+        ("memory", offer.mem_mhz, "MHz"),
+        ("power limit", offer.power_limit_w, "W"),
+    )
+    found = [f"{name} {values[-1]:g}-{values[0]:g} {unit}" for name, values, unit in ranges if values]
+    if not found:
+        return _check(subject, "missing", "no clocks or power limit on offer", "`measure` works all the same.")
+    return _check(subject, "ok", f"{', '.join(found)} (as listed; only a write proves one)")
+
+
+def _rights() -> Check:
+    if guard.read_only():
+        return _check("rights", "missing", f"{guard.VARIABLE} is set", "Unset it to let `run` change settings.")
+    if os.geteuid() == 0 and not _has_capability(CAP_SYS_ADMIN):
+        return _check(
+            "rights", "missing", "root, but without SYS_ADMIN", "Start the container with --cap-add SYS_ADMIN."
+        )
+    if has_rights():
+        return _check("rights", "ok", f"a keeper can start, and journal in {journal.folder()}")
+    if shutil.which("sudo"):
+        return _check("rights", "limited", "changing settings needs root", "Use `wattsmith run --sudo`.")
+    return _check("rights", "missing", "changing settings needs root", "Ask an administrator. `measure` needs none.")
+
+
+def _has_capability(number: int) -> bool:
+    with open("/proc/self/status", "rb") as status:
+        return bool(int(status.read().partition(b"CapEff:")[2].split()[0], 16) >> number & 1)

@@ -1,0 +1,71 @@
+"""The result of a finished session."""
+
+from dataclasses import asdict
+from typing import Any
+
+from wattsmith.core import words
+from wattsmith.core.objective import Objective
+from wattsmith.meter.bill import Tariff, bill, total_j
+from wattsmith.workflows.session import Session
+
+MOST_SETTINGS = 20
+
+
+def measured(session: Session, tariff: Tariff) -> dict[str, Any]:
+    readings = session.measurements()
+    for identity, measurement in readings:
+        if measurement.note:
+            session.note(words.doubt(identity.label, measurement))
+    content = bill(readings, session.duration_s, session.steps, tariff)
+    for device, member in zip(content["devices"], session.members, strict=False):
+        device |= {
+            "shared": member.shared,
+            "steered": member.steered,
+            "power_limit_w": member.found.power_limit_w,
+            "enforced_limit_w": member.found.enforced_limit_w,
+            "throttled_by": sorted(member.throttled_by),
+        }
+    return content | {"notes": session.notes, "timeline": [asdict(point) for point in session.timeline.points]}
+
+
+def governed(session: Session, objective: Objective) -> dict[str, Any]:
+    """What steering did. A job that was never steered saved exactly nothing."""
+    steering = session.steering
+    content: dict[str, Any] = {
+        "objective": objective.metric.value,
+        "max_slowdown_pct": round(100 * objective.max_slowdown, 9),
+        "host_w": objective.host_w,
+        "steered": bool(steering and steering.switches),
+        "restored": not (steering and steering.unrestored),
+        "saved_pct": None,
+        "saved_interval_pct": None,
+        "slowdown_pct": 0.0,
+        "slowdown_interval_pct": [0.0, 0.0],
+        "slowdown_basis": "untouched",
+        "switches": 0,
+        "phases": steering.phases if steering else 0,
+        "settings": [],
+    }
+    pairs = list(zip(session.members, session.measurements(), strict=False))
+    if not (steering and steering.switches):
+        if total_j([measurement for _, (_, measurement) in pairs]) is not None:
+            content |= {"saved_pct": 0.0, "saved_interval_pct": [0.0, 0.0]}
+        return content
+
+    energy_j = total_j([measurement for member, (_, measurement) in pairs if member.steered])
+    outcome = steering.account().outcome(energy_j or 0.0, session.duration_s, objective.host_w)
+    saved, slowdown = outcome.saved, outcome.slowdown
+    if energy_j is not None and not steering.unrestored:
+        content |= {"saved_pct": 100 * saved.value, "saved_interval_pct": [100 * saved.low, 100 * saved.high]}
+    timed = outcome.timed_share >= 0.5
+    total_s = steering.seconds_at.total() or 1
+    return content | {
+        "slowdown_pct": 100 * (slowdown.value if timed else slowdown.high),
+        "slowdown_interval_pct": [100 * slowdown.low, 100 * slowdown.high],
+        "slowdown_basis": "steps" if timed else "clock_ratio",
+        "switches": steering.switches,
+        "settings": [
+            {"setting": asdict(setting), "time_pct": 100 * seconds / total_s}
+            for setting, seconds in steering.seconds_at.most_common(MOST_SETTINGS)
+        ],
+    }

@@ -1,0 +1,148 @@
+"""`wattsmith.measure`: the energy of a part of this program."""
+
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+
+from wattsmith.core import words
+from wattsmith.core.errors import BadInput
+from wattsmith.job.frameworks import synchronise
+from wattsmith.job.hook.sitecustomize import OptimizerWatch, Stream
+from wattsmith.job.step import STREAM
+from wattsmith.meter.bill import Tariff, bill
+from wattsmith.meter.sampler import Sampler, Start
+from wattsmith.store.result import Result, new_result
+
+if TYPE_CHECKING:
+    from wattsmith.devices.discover import Machine
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SAMPLER = Sampler()
+
+
+@functools.cache
+def _machine(*what_it_depends_on: object) -> "Machine":
+    from wattsmith.devices.discover import discover
+
+    return discover()
+
+
+class measure:
+    """Measure a block with `with`, or each call of a function as its decorator. It needs no rights.
+
+    The figures are None until the window has closed, and stay None where they could not be measured; `notes` says why.
+    With `echo`, one line goes to standard error as the window closes. That is the default for a decorator only.
+    """
+
+    duration_s: float | None = None
+    energy_j: float | None = None
+    mean_power_w: float | None = None
+    cpu_energy_j: float | None = None
+    steps: int | None = None
+    energy_per_step_j: float | None = None
+    total_kwh: float | None = None
+    cost: float | None = None
+    co2_g: float | None = None
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        price_per_kwh: float | None = None,
+        co2_g_per_kwh: float | None = None,
+        echo: bool | None = None,
+    ) -> None:
+        if not isinstance(name, str | None):
+            raise BadInput("measure takes a name. As a decorator it needs its brackets: @wattsmith.measure().")
+        self.name = name
+        self.devices: list[dict[str, Any]] = []
+        self.notes: list[str] = []
+        self._tariff, self._echo = Tariff(price_per_kwh, co2_g_per_kwh), echo
+        self._result: Result | None = None
+        self._start: Start | None = None
+
+    def __enter__(self) -> Self:
+        if self._start:
+            raise BadInput("this window is open already. Call wattsmith.measure() again for one inside it.")
+        machine = _machine(os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"))
+        self._cpu_note = machine.no_cpu
+        self.notes = [f"No GPU is measured: {machine.no_gpu}"] if machine.no_gpu else []
+        self._marked, self._optimized = STREAM.steps, Stream(None, "torch")
+        optimizers = sys.modules.get("torch.optim.optimizer")
+        watchable = hasattr(optimizers, "register_optimizer_step_post_hook")
+        self._watch = OptimizerWatch(optimizers, self._optimized.mark) if watchable else None
+        self.notes += synchronise()
+        self._start = _SAMPLER.open(lambda: [*machine.gpus, *machine.cpus])
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        start, self._start = self._start, None
+        if start is None:
+            return
+        try:
+            self.notes += [note for note in synchronise() if note not in self.notes]
+        finally:
+            duration_s, readings = _SAMPLER.close(start)
+            if self._watch:
+                self._watch.remove()
+        self.notes += [words.doubt(identity.label, part) for identity, part in readings if part.note]
+        content = bill(readings, duration_s, STREAM.steps - self._marked or self._optimized.steps, self._tariff)
+        self._publish(
+            new_result("window", name=self.name, simulated=False, cpu_note=self._cpu_note, notes=self.notes, **content)
+        )
+        if self._echo:
+            print(f"wattsmith: {self}", file=sys.stderr)
+
+    def _publish(self, result: Result) -> None:
+        self._result = result
+        for key in (*measure.__annotations__, "devices", "notes"):
+            setattr(self, key, result[key])
+
+    def __call__(self, function: Function) -> Function:
+        """Each call gets a window of its own, so calls may recurse or overlap. This object shows the last to end."""
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise BadInput("a generator does its work after the call returns. Put `with measure()` around its loop.")
+
+        def window() -> measure:
+            name = self.name or getattr(function, "__qualname__", None)
+            return measure(name, **vars(self._tariff), echo=self._echo is not False)
+
+        @functools.wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            opened = window()
+            try:
+                with opened:
+                    return function(*arguments, **keywords)
+            finally:
+                self._adopt(opened)
+
+        @functools.wraps(function)
+        async def wait(*arguments: Any, **keywords: Any) -> Any:
+            opened = window()
+            try:
+                with opened:
+                    return await function(*arguments, **keywords)
+            finally:
+                self._adopt(opened)
+
+        return cast(Function, wait if inspect.iscoroutinefunction(function) else call)
+
+    def _adopt(self, other: "measure") -> None:
+        if other._result:
+            self._publish(other._result)
+
+    def to_dict(self) -> Result:
+        """The figures with the keys of `wattsmith measure --json`, ready for `json.dump`."""
+        if self._result is None:
+            raise BadInput("this window has not closed yet. Read it after the `with` block.")
+        return dict(self._result)
+
+    def __repr__(self) -> str:
+        if self._result is None:
+            return f"{self.name or 'window'}: not closed yet"
+        parts = [words.energy_line(self._result), *filter(None, [words.total_line(self._result)]), *self.notes]
+        return f"{self.name or 'window'}: " + "; ".join(parts)
