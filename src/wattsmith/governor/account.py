@@ -39,6 +39,7 @@ class Account:
     elapsed_s: float = 0.0  # since the job first used its GPUs
     lost_s: Uncertain = Uncertain()  # over the stretches whose steps were timed
     bound_s: float = 0.0  # the most that the other stretches can have lost, by the clock ratio
+    timed_bound_s: float = 0.0  # the same for the timed ones
     timed_s: float = 0.0
     untimed_s: float = 0.0
     avoided_j: Uncertain = Uncertain()  # by lower power, less what the timed stretches cost by lasting longer

@@ -11,7 +11,7 @@ EXTRAS = 3
 HINT, TIME, ENERGY = -3, -2, -1  # where the hint's level and the two totals lie in the state
 LOW_GAIN = 0.7
 HINT_WALK = 0.002  # each root of a second
-NEGLIGIBLE = 1e-6
+NEGLIGIBLE = 2e-5
 
 
 class Belief:
@@ -56,7 +56,7 @@ class Belief:
     def allow_bend(self, row: Array, size: float) -> None:
         """The curve may have moved by about this much at `row`."""
         spread = self._prior.spread
-        self.covariance[: self.knots, : self.knots] += spread * min(size**2 / (row @ spread @ row + 1e-12), 1)
+        self.covariance[: self.knots, : self.knots] += spread * min(size**2 / (float(row @ spread @ row) + 1e-12), 1)
 
     def moments(self, weights: Array) -> tuple[float, float]:
         """The mean and variance of a weighted sum of the state."""
@@ -76,7 +76,20 @@ class Belief:
     def likely(self) -> tuple[Array, Array]:
         """The weights and means of the shapes that still matter."""
         kept = self.weights > NEGLIGIBLE
-        return self.weights[kept], self.means[kept]
+        return self.weights[kept] / self.weights[kept].sum(), self.means[kept]
+
+    def doubt_removed(self, stake: Array, rows: Array, noise: float) -> Array:
+        """By how much one reading at each row would lower the standard deviation of `stake @ state`."""
+        weights, means = self.likely()
+        centred = means - weights @ means
+        covariance = self.covariance + (centred.T * weights) @ centred
+        readings = np.zeros((len(rows), len(stake)))
+        readings[:, : self.knots], readings[:, self._drifts] = rows, 1
+        shared = covariance @ stake
+        variance = max(float(stake @ shared), 0.0)
+        explained = (readings @ shared) ** 2 / (((readings @ covariance) * readings).sum(axis=1) + noise)
+        removed: Array = math.sqrt(variance) - np.sqrt(np.maximum(variance - explained, 0))
+        return removed
 
     def update(self, reading: Array, value: float, noise: float) -> None:
         errors, variance = self._correct(reading, value, noise)

@@ -27,6 +27,9 @@ class Position:
     knob_depth: float  # of whichever knob sets the power
     level: int  # of the memory clock
 
+    def apart_from(self, other: "Position") -> bool:
+        return self.level != other.level or abs(self.clock_depth - other.clock_depth) > 0.003
+
 
 TOP = Position(0.0, 0.0, 0)
 

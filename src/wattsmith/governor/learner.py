@@ -11,7 +11,6 @@ from wattsmith.governor.priors import Prior
 
 REPLAYED = 80  # evidence is kept, and weighed afresh as the noise becomes known, until there is this much
 NOISE_MEMORY = 0.99
-KNOWS = 0.0
 SETTLED = 4.0  # degrees of freedom before anything counts as a surprise
 OUTLIER, TAMED = 4.0, 2.8  # in standard deviations
 CUSUM_SLACK, CUSUM_ALARM = 0.9, 6.0
@@ -48,10 +47,6 @@ class Learner:
     @property
     def informed(self) -> bool:
         return self._level is not None
-
-    @property
-    def knows_noise(self) -> bool:
-        return self._freedom >= KNOWS
 
     @property
     def suspicious(self) -> bool:

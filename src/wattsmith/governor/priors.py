@@ -1,4 +1,4 @@
-"""What is believed of a job before it has been measured. These come from how GPUs work, and are fitted to no data."""
+"""What is believed of a job before it has been measured. The shapes come from how GPUs work, and are not fitted."""
 
 import math
 from collections.abc import Sequence
@@ -9,13 +9,6 @@ import numpy as np
 from wattsmith.governor.grid import KNOTS, Array
 
 SHAPES = 800
-WIGGLE = 0.002
-HINT_SD = 0.35
-BEND = 0.06
-WANDER = 0.004
-WALK = 0.0003
-WARM = 0.06
-AGE = 5000
 
 
 @dataclass(frozen=True)
@@ -46,17 +39,25 @@ def slowdown(mem_depths: Sequence[float], mem_utilisation: float | None) -> Prio
     # Waits on the core and on memory overlap, so their costs combine to between the larger and the sum.
     overlap = rng.uniform(1, 3, (SHAPES, 1, 1))
     extra = (core[:, None, :] ** overlap + memory[:, :, None] ** overlap) ** (1 / overlap)
-    along_core = WIGGLE**2 * _wiggles(KNOTS, 0.08) + BEND**2 * _bends(KNOTS, 0.15)
+    along_core = 0.0013**2 * _wiggles(KNOTS, 0.08) + 0.07**2 * _bends(KNOTS, 0.15)
     drifts = (
-        Drift(1.0, per_root_s=WALK),
-        Drift(WANDER, 40, WANDER * math.sqrt(2 / 40)),
-        Drift(WARM, 8),  # warm-up: caches, allocators, autotuning
-        Drift(WARM / 2, 25),
+        Drift(1.0, per_root_s=0.0002),
+        Drift(0.0035, 40, 0.0035 * math.sqrt(2 / 40)),  # speed wanders a little, and comes back
+        Drift(0.04, 8),  # warm-up: caches, allocators, autotuning
+        Drift(0.02, 25),
     )
     spread = _on_levels(along_core, mem_depths, 0.015, 0.1)
     # Memory utilisation mostly follows speed, roughly. For a few jobs it hardly does.
-    gains = np.where(rng.random(SHAPES) < 0.05, rng.uniform(0.25, 0.6, SHAPES), rng.lognormal(0, HINT_SD, SHAPES))
-    return Prior(np.log1p(extra).reshape(SHAPES, -1), spread, drifts, 0.03, 0.01, AGE, gains)
+    gains = np.where(rng.random(SHAPES) < 0.05, rng.uniform(0.25, 0.6, SHAPES), rng.lognormal(0, 0.4, SHAPES))
+    return Prior(
+        np.log1p(extra).reshape(SHAPES, -1),
+        spread,
+        drifts,
+        noise=0.03,
+        least_change=0.01,
+        ages_s=5000,
+        hint_gains=gains,
+    )
 
 
 def power_by_clock(mem_depths: Sequence[float]) -> Prior:
@@ -75,7 +76,7 @@ def power_by_limit(mem_depths: Sequence[float], headroom: float) -> Prior:
 
 def _power(shapes: Array, spread: Array) -> Prior:
     drifts = (Drift(1.0, per_root_s=0.001), Drift(0.03, 20))  # a chip draws more as it warms
-    return Prior(shapes.reshape(1, -1), spread, drifts, 0.03, 0.025, 20_000)
+    return Prior(shapes.reshape(1, -1), spread, drifts, noise=0.03, least_change=0.025, ages_s=20_000)
 
 
 def _core_shares(rng: np.random.Generator) -> Array:
@@ -111,7 +112,8 @@ def _knee(x: Array, softness: Array | float) -> Array:
 def _wiggles(x: Array, length: float) -> Array:
     """The covariance of a rough curve of unit size that starts at zero."""
     near: Array = np.exp(-np.abs(x[:, None] - x) / length)
-    return near - np.outer(near[0], near[0])
+    near -= np.outer(near[0], near[0])
+    return near
 
 
 def _bends(x: Array, length: float) -> Array:

@@ -31,6 +31,9 @@ class Lease:
         self._check(setting)
         while True:
             wanted = self._controls_for(setting)
+            for control in self.changed | wanted.keys():
+                if self._knobs.read(control) not in (None, self._in_force(control)):
+                    raise Busy(f"somebody else has changed its {control.replace('_', ' ')}")
             for control in self.changed - wanted.keys():
                 self._put_back(control)
             if all(self._write(control, value) for control, value in wanted.items()):
@@ -72,14 +75,14 @@ class Lease:
         knob = next(iter(asked))
         raise Unsupported(f"its {knob} clock cannot be set", knob)
 
+    def _in_force(self, control: Control) -> Value | None:
+        return self._changes[control].written[-1] if control in self._changes else self._found[control]
+
     def _write(self, control: Control, value: Value) -> bool:
         """False if the GPU turns out to lack this control."""
         before = self._changes.get(control)
         found = self._found[control]
-        last = before.written[-1] if before else found
-        if self._knobs.read(control) not in (None, last):
-            self._record(control, None)
-            raise Busy(f"somebody else has changed its {control.replace('_', ' ')}")
+        last = self._in_force(control)
         if value == last:
             return True
         self._record(control, Change(found, (last, value) if last else (value,)))

@@ -104,7 +104,8 @@ class SimGpu:
     def activity(self) -> Activity:
         response = self._responses[self._piece.phase if self._piece else -1]
         busy = round((self._refreshed[-1][1] - self._refreshed[0][1]) / (2 * REFRESH_S), 2)
-        memory = busy * self._workload.mem_utilisation / response.time * self._found[0].mem_mhz / response.mem_mhz
+        traffic = self._workload.mem_utilisation / response.time**self._workload.mem_follows
+        memory = busy * traffic * self._found[0].mem_mhz / response.mem_mhz
         return Activity(busy, min(round(memory * self._rng.gauss(1, 0.05), 2), 1), response.core_mhz, response.mem_mhz)
 
     def status(self) -> Status:

@@ -41,6 +41,7 @@ class Workload:
     pause_every_s: float = 60.0
     pause_s: float = 2.0
     mem_utilisation: float = 0.4
+    mem_follows: float = 1.0  # memory utilisation goes as speed to this power
     burst: int = 1  # the host marks this many steps at once; 0 for a job that marks none
 
 

@@ -13,7 +13,7 @@ from wattsmith.job.ranks import beyond_reach
 from wattsmith.keeper.client import KeeperClient
 from wattsmith.meter.bill import Tariff
 from wattsmith.store.result import Result, new_result
-from wattsmith.workflows import crew, summary
+from wattsmith.workflows import summary
 from wattsmith.workflows.crew import Rules
 from wattsmith.workflows.session import Session
 from wattsmith.workflows.watcher import Watcher
@@ -47,7 +47,7 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Result]
     session.owner = job.owns
 
     def prepare() -> None:
-        if keeper and request.rules and not all(crew.barred(member.found) for member in session.members):
+        if keeper and request.rules:
             # Small matrices gain nothing from threads, whose spinning costs CPU. The job has its environment already.
             os.environ["OPENBLAS_NUM_THREADS"] = "1"
             from wattsmith.workflows.steering import Steering

@@ -18,7 +18,7 @@ from wattsmith.workflows.crew import Member
 if TYPE_CHECKING:  # it loads NumPy, which must not delay the job's start
     from wattsmith.workflows.steering import Steering
 
-AFTER_SWITCH_S = 0.1
+SETTLING_S = 0.1
 STATUS_EVERY_S = 10.0
 MOST_NOTES = 50
 
@@ -39,7 +39,8 @@ class Session:
         self.members = [Member(gpu, Gauge(gpu), _status(gpu)) for gpu in gpus]
         self._gauges = [member.gauge for member in self.members] + [Gauge(cpu) for cpu in cpus]
         self._on_note = on_note
-        self._began_s = self._status_s = self._now_s = now_s
+        self._began_s = self._now_s = now_s
+        self._status_s = now_s + 0.5
         self._since_point: tuple[float, float] = (0.0, 0.0)  # joules, over the seconds in which all were known
         self._jitter = random.Random(0)
         for gauge in self._gauges:
@@ -72,13 +73,14 @@ class Session:
             member.activity = Activity()
             with suppress(DeviceLost):  # its gauge reports that
                 member.activity = member.gpu.activity()
-        if now_s - self._status_s >= STATUS_EVERY_S:
-            self._status_s = now_s
+        if now_s >= self._status_s:
+            self._status_s = now_s + STATUS_EVERY_S
             self._check_status()
         if self.timeline.due(self.duration_s):
             self._add_point()
-        switched = self.steering is not None and self.steering.tick(now_s, marks)
-        return AFTER_SWITCH_S if switched else self._jitter.choice(PAUSES_S)
+        if self.steering:
+            self.steering.tick(now_s, marks)
+        return SETTLING_S if self.steering and self.steering.settling else self._jitter.choice(PAUSES_S)
 
     def finish(self, now_s: float) -> None:
         self._sample(now_s)

@@ -1,6 +1,6 @@
 """Carry the governor's decisions to the keeper, and stand down when anything is amiss."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from wattsmith.core.errors import Busy, DeviceLost, Unsupported, WattsmithError
@@ -23,7 +23,7 @@ class Steering:
         self, members: Sequence[Member], keeper: Keeping, rules: Rules, owner: crew.Owner, note: Callable[[str], None]
     ) -> None:
         self.setting = AS_FOUND
-        self.seconds_at: Counter[Setting] = Counter()
+        self.seconds_at: defaultdict[Setting, float] = defaultdict(float)
         self.switches = 0
         self.unrestored: list[str] = []
         self.stopped = False
@@ -47,14 +47,16 @@ class Steering:
     def phases(self) -> int:
         return self._governor.phases
 
+    @property
+    def settling(self) -> bool:
+        return self._governor.settling
+
     def count_afresh(self) -> None:
         self._governor.count_afresh()
 
-    def tick(self, now_s: float, marks: Sequence[Mark]) -> bool:
-        """Returns whether the setting has changed."""
+    def tick(self, now_s: float, marks: Sequence[Mark]) -> None:
         if self.stopped:
-            return False
-        before = self.setting
+            return
         try:
             self._recover()
             for member in [member for member in self._waiting if _at_work(member, marks)]:
@@ -65,7 +67,6 @@ class Steering:
         except WattsmithError as error:
             self.stop(str(error))
         self._last_s = now_s
-        return self.setting != before
 
     def _recover(self) -> None:
         if self._unlocked is None:

@@ -58,7 +58,7 @@ def governed(session: Session, objective: Objective) -> dict[str, Any]:
     if energy_j is not None and not steering.unrestored:
         content |= {"saved_pct": 100 * saved.value, "saved_interval_pct": [100 * saved.low, 100 * saved.high]}
     timed = outcome.timed_share >= 0.5
-    total_s = steering.seconds_at.total() or 1
+    total_s = sum(steering.seconds_at.values()) or 1
     return content | {
         "slowdown_pct": 100 * (slowdown.value if timed else slowdown.high),
         "slowdown_interval_pct": [100 * slowdown.low, 100 * slowdown.high],
@@ -66,6 +66,6 @@ def governed(session: Session, objective: Objective) -> dict[str, Any]:
         "switches": steering.switches,
         "settings": [
             {"setting": asdict(setting), "time_pct": 100 * seconds / total_s}
-            for setting, seconds in steering.seconds_at.most_common(MOST_SETTINGS)
+            for setting, seconds in sorted(steering.seconds_at.items(), key=lambda used: -used[1])[:MOST_SETTINGS]
         ],
     }

@@ -76,21 +76,20 @@ class OptimizerWatch:
         self._rivals: set[int] = set()
         self._entered = False
         self._handles = [
-            optimizers.register_optimizer_step_pre_hook(self._before),
-            optimizers.register_optimizer_step_post_hook(self._after),
+            optimizers.register_optimizer_step_pre_hook(_outside_graphs(self._before)),
+            optimizers.register_optimizer_step_post_hook(_outside_graphs(self._after)),
         ]
 
     def remove(self) -> None:
         for handle in self._handles:
             handle.remove()
 
-    def _before(self, optimizer: object, *_: object) -> None:
-        if not _compiling():
-            self._entered = True
+    def _before(self, optimizer: object) -> None:
+        self._entered = True
 
-    def _after(self, optimizer: object, *_: object) -> None:
+    def _after(self, optimizer: object) -> None:
         # A subclass that calls super().step() fires each hook twice, the two `before`s first.
-        if _compiling() or not self._entered:
+        if not self._entered:
             return
         self._entered = False
         key = id(optimizer)
@@ -102,10 +101,33 @@ class OptimizerWatch:
             self._rivals.add(key)
 
 
-def _compiling() -> bool:
-    """While torch.compile traces a step, any side effect of ours would break or recompile its graph."""
-    compiler = sys.modules.get("torch.compiler")
-    return compiler is not None and hasattr(compiler, "is_compiling") and compiler.is_compiling()
+def _outside_graphs(action: Callable[[object], None]) -> Callable[..., None]:
+    """A hook that torch.compile calls but does not trace: a traced counter would recompile the job at every step."""
+    torch: Any = sys.modules["torch"]
+    untraced = torch._disable_dynamo(action) if hasattr(torch, "_disable_dynamo") else action
+
+    def hook(optimizer: object, *_: object) -> None:
+        if not _compiling(torch) or _may_leave_graph():
+            untraced(optimizer)
+
+    return hook
+
+
+def _compiling(torch: Any) -> bool:
+    return hasattr(torch, "compiler") and hasattr(torch.compiler, "is_compiling") and torch.compiler.is_compiling()
+
+
+def _may_leave_graph() -> bool:
+    """Under fullgraph=True that would be an error in the job, so such steps go uncounted."""
+    try:
+        tracer = sys.modules["torch._dynamo.symbolic_convert"].InstructionTranslator.current_tx()
+        return not (tracer.one_graph or getattr(tracer, "error_on_graph_break", False))
+    except Exception:
+        return False
+
+
+# This is all that torch.compiler.assume_constant_result does, but calling it would import the compiler.
+_may_leave_graph.__dict__["_dynamo_marked_constant"] = True
 
 
 class _TorchFinder:

@@ -1,0 +1,99 @@
+"""Score the installed `wattsmith` on the replay rig, in real time. Every case with three seeds takes about an hour."""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, median
+
+MARKS = "--hook wattsmith:step"
+THREE = "--only v100-resnet50,a40-limit-bert,v100-lstm"
+STAGGER_S = 15  # twenty jobs starting at once keep two cores busy for a while
+
+
+@dataclass(frozen=True)
+class Case:
+    job: str = MARKS
+    command: str = "run"
+    rig: str = ""
+
+
+CASES = {
+    "marks": Case(),
+    "bursts": Case(job=f"{MARKS} --bursts"),
+    "log": Case(job="--log", command=r"run --progress-regex 'step (\d+)'"),
+    "torch": Case(job="--torch", rig=THREE),
+    "torch-marked": Case(rig=THREE),
+    "60s": Case(rig="--seconds 60"),
+    "budget-2": Case(command="run --max-slowdown 2", rig="--budget 2"),
+    "budget-10": Case(command="run --max-slowdown 10", rig="--budget 10"),
+    "no-signal": Case(job=""),
+    "measure": Case(job="", command="measure"),
+    "measure-no-counter": Case(job="", command="measure", rig="--fault no-counter"),
+}
+_starting = threading.Lock()
+
+
+def play(rig, case, seed):
+    """The rig's figures for each scenario, with Wattsmith's own result under `ours`."""
+    with _starting:
+        time.sleep(STAGGER_S)
+    with tempfile.TemporaryDirectory() as folder:
+        python = shlex.quote(sys.executable)
+        ours = f"--json {shlex.quote(folder)}/$(basename {{dir}})"
+        script = f"exec {python} -m wattsmith {case.command} {ours} -- {python} {{job}} {case.job}"
+        command = [sys.executable, rig, "--json", "--seed", str(seed), *case.rig.split(), "--", "sh", "-c", script]
+        report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
+        for result in report["results"]:
+            path = Path(folder, result["scenario"])
+            result["ours"] = json.loads(path.read_text()) if path.exists() else None
+    return report
+
+
+def describe(name, reports):
+    results = [result for report in reports for result in report["results"]]
+    summaries = [report["summary"] for report in reports]
+    faults = sum(summary[key] for summary in summaries for key in ("failed", "not_restored", "foreign_writes", "stragglers"))
+    line = f"{name:19} runs {len(results)}  faults {faults}  cpu {fmean(result['cpu_share'] for result in results):.2%}"
+    if CASES[name].command == "measure":
+        errors = [abs(result["ours"]["energy_j"] / result["command_joules"] - 1) for result in results]
+        return f"{line}  error: mean {fmean(errors):.2%}, worst {max(errors):.2%}"
+    intervals = [(result["ours"]["saved_interval_pct"], 100 * result["saved"]) for result in results]
+    return (
+        f"{line}  score {fmean(summary['score'] for summary in summaries):.3f} "
+        f"({' '.join(format(summary['score'], '.3f') for summary in summaries)})"
+        f"  saved {fmean(result['saved'] for result in results):.1%}"
+        f"  over {sum(summary['over_budget'] for summary in summaries)}"
+        f"  worst {max(result['slowdown'] for result in results):.2%}"
+        f"  covered {fmean(low <= truth <= high for (low, high), truth in intervals):.0%}"
+        f"  width {median(high - low for (low, high), _ in intervals):.1f}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rig", help="the path of the rig's `replay` program")
+    parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--at-once", type=int, default=3)
+    parser.add_argument("--keep", type=Path, help="a folder for every figure, as JSON")
+    options = parser.parse_args()
+    with ThreadPoolExecutor(options.at_once) as pool:
+        plays = {name: [pool.submit(play, options.rig, CASES[name], seed) for seed in options.seeds] for name in options.cases}
+        for name, futures in plays.items():
+            reports = [future.result() for future in futures]
+            if options.keep:
+                options.keep.mkdir(parents=True, exist_ok=True)
+                (options.keep / f"{name}.json").write_text(json.dumps(reports))
+            print(describe(name, reports), flush=True)
+
+
+if __name__ == "__main__":
+    main()

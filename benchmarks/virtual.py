@@ -1,0 +1,127 @@
+"""Score the policy in virtual time on every recorded curve, each under a job whose behaviour is drawn at random."""
+
+import argparse
+import math
+import os
+import random
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import partial
+from multiprocessing import Pool
+from pathlib import Path
+from statistics import fmean, median
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import recorded
+
+from wattsmith.core.objective import Objective
+from wattsmith.core.setting import AS_FOUND
+from wattsmith.sim.gpu import SimGpu
+from wattsmith.sim.workload import Workload
+from wattsmith.workflows.crew import Rules
+from wattsmith.workflows.simulate import simulate
+
+TOLERANCE = 0.0025  # as on the replay rig
+
+
+@dataclass
+class Run:
+    recording: recorded.Recording
+    saved: float
+    slowdown: float
+    best: float
+    covered: bool
+    width: float
+
+
+def draw(recording, rng, options):
+    """Wider ranges than the replay rig's, so that the policy cannot lean on those."""
+    step_s = math.exp(rng.uniform(math.log(0.02), math.log(2)))
+    memory = recording.memory_sensitivity()
+    workload = Workload(
+        curves=(recording,),
+        seconds=options.seconds,
+        step_s=step_s,
+        scatter=rng.uniform(0.1, 0.35) if rng.random() < 0.15 else rng.uniform(0.005, 0.03),
+        warm_up=rng.uniform(0, 0.12),
+        warm_up_s=rng.uniform(4, 25),
+        wander=rng.uniform(0.001, 0.005),
+        host_share=0,  # a recorded time already holds the job's waits
+        power_swing=rng.uniform(0, 0.3),
+        pause_every_s=rng.uniform(30, 150),
+        pause_s=rng.uniform(0.5, 4),
+        mem_utilisation=rng.uniform(0.02, 0.9) if memory is None else min(1, (0.1 + memory) * rng.uniform(0.5, 1.5)),
+        mem_follows=rng.uniform(0.6, 1.7),
+        burst=0 if options.no_signal else math.ceil(1.5 / step_s) if rng.random() < 0.2 else 1,
+    )
+    card = replace(recording.card(), switch_s=math.exp(rng.uniform(math.log(0.02), math.log(0.4))))
+    return card, workload
+
+
+def best_fixed(recording, card, workload, budget):
+    """The saving of the best single setting within the budget, chosen with hindsight."""
+    paused = workload.pause_s / workload.pause_every_s
+
+    def energy(response):
+        return response.time * response.power_w + paused * card.idle_w
+
+    responses = [recording(setting) for setting in recording.settings()]
+    allowed = [response for response in responses if response.time - 1 <= budget * (1 + paused)]
+    return 1 - min(map(energy, allowed)) / energy(recording(AS_FOUND))
+
+
+def run(task, options):
+    recording, seed = task
+    rng, budget = random.Random(f"{recording.source}/{recording.workload}/{seed}"), options.budget / 100
+    recording = replace(recording, core_share=rng.uniform(0.3, 1))
+    card, workload = draw(recording, rng, options)
+    gpu = SimGpu(card, workload, rng.getrandbits(32))
+    session = simulate(gpu, Rules(Objective(max_slowdown=budget)))
+    saved = session.steering.account().outcome(gpu.energy_j, gpu.now_s).saved
+    covered = saved.low - 1e-9 <= gpu.true_saving() <= saved.high + 1e-9
+    best = best_fixed(recording, card, workload, budget)
+    return Run(recording, gpu.true_saving(), gpu.true_slowdown, best, covered, saved.high - saved.low)
+
+
+def row(name, runs, budget):
+    kept = [run for run in runs if run.slowdown <= budget + TOLERANCE]
+    score = sum(run.saved for run in kept) / (sum(run.best for run in runs) or math.nan)
+    return (
+        f"{name:24} {len(runs):5} {score:6.2f} {fmean(run.saved for run in runs):7.1%} "
+        f"{fmean(run.best for run in runs):6.1%} {sum(run.slowdown > budget for run in runs):5} {len(runs) - len(kept):6} "
+        f"{max(run.slowdown for run in runs):6.1%} {fmean(run.covered for run in runs):8.0%} "
+        f"{100 * median(run.width for run in runs):6.1f}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds jobs/ and sweeps/")
+    parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--budget", type=float, default=5)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--no-signal", action="store_true")
+    options = parser.parse_args()
+    groups = {
+        "all jobs": sorted((options.data / "jobs").glob("*.csv")),
+        "all sweeps": [options.data / "sweeps" / f"{name}.csv" for name in recorded.APPLICATION_SWEEPS],
+    }
+    budget = options.budget / 100
+    print("Simulated. `over` counts runs past the budget, and `>0.25` those past it by over a quarter of a point.")
+    print(f"{'curves':24}  runs  score   saved   best  over  >0.25  worst  covered  width")
+    with Pool() as pool:
+        for group, paths in groups.items():
+            tasks = [(recording, seed) for path in paths for recording in recorded.read(path) for seed in options.seeds]
+            runs, by_source = pool.map(partial(run, options=options), tasks, 1), defaultdict(list)
+            for one in runs:
+                by_source[one.recording.source].append(one)
+            for name, some in (*by_source.items(), (group, runs)):
+                print(row(name, some, budget))
+            for one in runs:
+                if one.slowdown > budget + TOLERANCE:
+                    print(f"  over: {one.recording.source} {one.recording.workload} {one.slowdown:.2%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""A stand-in NVIDIA driver, for use under the real binding."""

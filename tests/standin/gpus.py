@@ -1,0 +1,50 @@
+"""Build the stand-in library, and hold the state that it works on."""
+
+import ctypes
+import mmap
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+MOST = 8
+SETTINGS = {"lock_min": 0, "lock_max": 0, "memory_lock": 0, "app_core": 1500, "app_memory": 5000, "limit_w": 300}
+TRAITS = (
+    *("present", "hidden", "model", "mig", "laptop", "two_memories", "buffered", "reasons", "outside_limit_w"),
+    *("no_counter", "no_power", "no_instant", "no_utilisation", "no_clocks", "no_lock", "deprecated"),
+    *("denied", "flaky", "lost", "reset_fails", "core_stuck", "memory_stuck"),
+    *("counter_base_j", "counter_gain", "average_w", "other_pid", "host_pid"),
+)
+RECORDS = ("pid", "busy_until", "settled_at", "energy_j", "attempts", "writes", "resets", "highest_limit_w")
+FIELDS = (*SETTINGS, *TRAITS, *RECORDS)
+
+
+class Gpu(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_double) for name in FIELDS]
+
+    def settings(self):
+        return {name: getattr(self, name) for name in SETTINGS}
+
+
+def uuid(index):
+    return f"GPU-{index}abcdef0-1111-2222-3333-444444444444"
+
+
+def build(folder):
+    compiler = ["cc"] if shutil.which("cc") else [sys.executable, "-m", "ziglang", "cc"]
+    source, library = Path(__file__).with_name("nvml.c"), folder / "libnvidia-ml.so.1"
+    flags = ["-shared", "-fPIC", "-pthread", "-O1", f"-DFIELDS={','.join(FIELDS)}"]
+    subprocess.run([*compiler, *flags, "-o", library, source], check=True)
+
+
+def create(path, count, traits):
+    path.write_bytes(bytes(MOST * ctypes.sizeof(Gpu)))
+    with path.open("r+b") as file:
+        gpus = list((Gpu * MOST).from_buffer(mmap.mmap(file.fileno(), 0)))[:count]
+    usual = SETTINGS | {"present": 1, "counter_gain": 1, "counter_base_j": 1e6, "settled_at": time.monotonic()}
+    for gpu in gpus:
+        for name, value in (usual | traits).items():
+            assert name in FIELDS, name
+            setattr(gpu, name, value)
+    return gpus

@@ -1,0 +1,37 @@
+"""A job on the stand-in GPUs. It runs for --seconds, or until a file called `stop` appears."""
+
+import argparse
+import ctypes
+import os
+import signal
+import sys
+import time
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--seconds", type=float, default=90)
+parser.add_argument("--gpus", type=int, default=1, help="a bit mask")
+parser.add_argument("--signal", choices=["step", "log", "none"], default="step")
+parser.add_argument("--status", type=int, default=0)
+options = parser.parse_args()
+
+heard = []
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP):
+    signal.signal(number, lambda number, _: heard.append(signal.Signals(number).name))
+if options.signal == "step":
+    import wattsmith
+
+library = ctypes.CDLL("libnvidia-ml.so.1")
+began, steps = time.monotonic(), 0
+while time.monotonic() - began < options.seconds and not os.path.exists("stop") and not heard:
+    library.standin_step(options.gpus, ctypes.c_double(0.05))
+    steps += 1
+    if options.signal == "step":
+        wattsmith.step()
+    elif options.signal == "log":
+        print(f"step {steps}")
+if heard:
+    time.sleep(1)  # a checkpoint, which a second signal could have spoilt
+with open("finishing", "w") as file:
+    file.write(" ".join([str(steps), *heard]))
+os.rename("finishing", "finished")
+sys.exit(options.status)

@@ -1,0 +1,205 @@
+/* A small libnvidia-ml.so.1 for the tests. Every process maps one state file, whose fields gpus.py names and changes. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef struct { double FIELDS; } Gpu;
+enum { SUCCESS, BAD_ARGUMENT = 2, NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND = 6, TOO_SMALL, NO_DRIVER = 9, LOST = 15, DEPRECATED = 26 };
+enum { TOP = 1500, BOTTOM = 300, SPACING = 15, MEMORY = 5000, LOW_MEMORY = 4000, MOST = 8, IDLE_W = 50 };
+
+static Gpu *gpus;
+static int file;
+static pthread_mutex_t threads = PTHREAD_MUTEX_INITIALIZER;
+
+static double now(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return t.tv_sec + t.tv_nsec / 1e9;
+}
+
+static double memory_clock(Gpu *g) { return g->memory_stuck ? MEMORY : g->memory_lock ? g->memory_lock : g->app_memory; }
+static double draw(Gpu *g, double mhz) { return IDLE_W + 200 * mhz * mhz / TOP / TOP + 30 * memory_clock(g) / MEMORY; }
+static int busy(Gpu *g) { return now() < g->busy_until; }
+
+static double working_clock(Gpu *g) {
+    double mhz = g->core_stuck ? TOP : g->lock_max ? g->lock_max : g->app_core;
+    while (mhz > BOTTOM && draw(g, mhz) > g->limit_w) mhz -= SPACING;
+    return mhz;
+}
+
+static double watts(Gpu *g) { return busy(g) ? draw(g, working_clock(g)) : IDLE_W; }
+
+/* Brings the energy up to date. Whatever changes the power calls this first. */
+static int settle(Gpu *g) {
+    pthread_mutex_lock(&threads);
+    flock(file, LOCK_EX);
+    double t = now(), worked = (g->busy_until < t ? g->busy_until : t) - g->settled_at;
+    g->energy_j += IDLE_W * (t - g->settled_at) + (worked > 0 ? worked * (draw(g, working_clock(g)) - IDLE_W) : 0);
+    g->settled_at = t;
+    flock(file, LOCK_UN);
+    pthread_mutex_unlock(&threads);
+    return g->lost;
+}
+
+#define READ if (settle(g)) return LOST
+#define WRITE READ; g->attempts++; if (g->denied) return NO_PERMISSION
+#define GIVE(value) { READ; *out = (value); return SUCCESS; }
+static int stray(Gpu *g) { return g->flaky && rand() % 5 == 0; }
+
+int nvmlInitWithFlags(unsigned flags) {
+    if (!gpus) {
+        file = open(getenv("STANDIN_STATE"), O_RDWR | O_CLOEXEC);
+        gpus = mmap(NULL, MOST * sizeof(Gpu), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    }
+    return gpus->present ? SUCCESS : NO_DRIVER;
+}
+
+/* The job's side: one step on the GPUs of a bit mask. A third of it follows the core clock. */
+void standin_step(unsigned mask, double seconds) {
+    nvmlInitWithFlags(0);
+    double length = 0;
+    for (Gpu *g = gpus; g < gpus + MOST; g++)
+        if (mask >> (g - gpus) & 1) {
+            settle(g);
+            double own = seconds * (2 + TOP / working_clock(g)) / 3;
+            length = own > length ? own : length;
+            g->pid = getpid();
+            g->busy_until = now() + own + 0.1;
+        }
+    usleep(length * 1e6);
+}
+
+const char *nvmlErrorString(int code) { return "Stand-in error"; }
+int nvmlSystemGetDriverVersion(char *out, unsigned size) { strcpy(out, "stand-in"); return SUCCESS; }
+int nvmlDeviceGetCount_v2(unsigned *out) { for (*out = 0; *out < MOST && gpus[*out].present; ++*out); return SUCCESS; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **out) { *out = gpus + index; return gpus[index].hidden ? NO_PERMISSION : SUCCESS; }
+int nvmlDeviceGetUUID(Gpu *g, char *out, unsigned size) { READ; sprintf(out, "GPU-%dabcdef0-1111-2222-3333-444444444444", (int)(g - gpus)); return SUCCESS; }
+int nvmlDeviceGetName(Gpu *g, char *out, unsigned size) { READ; sprintf(out, "Stand-in %d", (int)g->model); return SUCCESS; }
+int nvmlDeviceGetHandleByUUID(const char *uuid, Gpu **out) {
+    unsigned index = uuid[4] - '0';
+    if (index >= MOST || !gpus[index].present || (uuid[0] == 'M' && !gpus[index].mig)) return NOT_FOUND;
+    *out = gpus + index;
+    return SUCCESS;
+}
+int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(Gpu *g, Gpu **out) GIVE(g)
+int nvmlDeviceGetArchitecture(Gpu *g, unsigned *out) GIVE(8)
+int nvmlDeviceGetMigMode(Gpu *g, unsigned *out, unsigned *pending) GIVE(g->mig)
+int nvmlDeviceGetCurrentClocksEventReasons(Gpu *g, unsigned long long *out) GIVE(g->reasons)
+
+int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, unsigned *out) {
+    READ;
+    unsigned pids[2], n = 0, room = *count;
+    if (g->pid && !kill(g->pid, 0)) pids[n++] = g->host_pid ? g->host_pid : g->pid;
+    if (g->other_pid) pids[n++] = g->other_pid;
+    if ((*count = n) > room) return TOO_SMALL;
+    while (n--) out[6 * n] = pids[n];
+    return SUCCESS;
+}
+
+int nvmlDeviceGetTotalEnergyConsumption(Gpu *g, unsigned long long *out) {
+    READ;
+    *out = 1000 * (g->counter_base_j + g->energy_j * g->counter_gain);
+    return g->no_counter || stray(g) ? NOT_SUPPORTED : SUCCESS;
+}
+int nvmlDeviceGetPowerUsage(Gpu *g, unsigned *out) {
+    READ;
+    *out = stray(g) ? 0 : 1000 * (g->average_w ? g->average_w : watts(g));
+    return g->no_power || stray(g) ? NOT_SUPPORTED : SUCCESS;
+}
+typedef struct { unsigned id, scope; long long stamp, latency; unsigned type, status; unsigned long long value; } Field;
+int nvmlDeviceGetFieldValues(Gpu *g, int count, Field *field) {
+    READ;
+    field->type = 1;
+    field->status = field->id != 186 || g->no_power || g->no_instant || stray(g) ? NOT_SUPPORTED : SUCCESS;
+    field->value = field->status ? 987654321 : stray(g) ? 0 : 1000 * watts(g);
+    return SUCCESS;
+}
+/* Three samples, unevenly spaced and out of order: 400 W for one part of the time, and 100 W for three. */
+int nvmlDeviceGetSamples(Gpu *g, unsigned kind, unsigned long long since, unsigned *type, unsigned *count, unsigned long long *out) {
+    READ;
+    if (!g->buffered) return NOT_SUPPORTED;
+    unsigned long long samples[] = {since + 40000, 100000, since + 10000, 400000, since + 20000, 0};
+    *type = 1, *count = 3;
+    if (out) memcpy(out, samples, sizeof samples);
+    return SUCCESS;
+}
+int nvmlDeviceGetUtilizationRates(Gpu *g, unsigned *out) {
+    READ;
+    out[0] = busy(g) || g->other_pid ? 99 : 0, out[1] = busy(g) ? 4 : 0;
+    return g->mig || g->no_utilisation ? NOT_SUPPORTED : SUCCESS;
+}
+int nvmlDeviceGetClockInfo(Gpu *g, unsigned type, unsigned *out)
+    GIVE(type == 2 ? memory_clock(g) : busy(g) ? working_clock(g) : g->lock_min ? g->lock_min : BOTTOM)
+
+int nvmlDeviceGetSupportedMemoryClocks(Gpu *g, unsigned *count, unsigned *out) {
+    READ;
+    unsigned room = *count;
+    if (g->no_clocks) return NOT_SUPPORTED;
+    if ((*count = g->two_memories ? 2 : 1) > room) return TOO_SMALL;
+    out[*count - 1] = LOW_MEMORY, out[0] = MEMORY;
+    return SUCCESS;
+}
+int nvmlDeviceGetSupportedGraphicsClocks(Gpu *g, unsigned memory, unsigned *count, unsigned *out) {
+    READ;
+    unsigned room = *count;
+    if ((*count = (TOP - BOTTOM) / SPACING + 1) > room) return TOO_SMALL;
+    for (unsigned i = 0; i < *count; i++) out[i] = TOP - i * SPACING;
+    return SUCCESS;
+}
+
+static int lock(Gpu *g, double *field, double value) {
+    WRITE;
+    if (g->no_lock) return NOT_SUPPORTED;
+    if (!value) g->resets++;
+    *field = value, g->writes++;
+    return SUCCESS;
+}
+int nvmlDeviceSetGpuLockedClocks(Gpu *g, unsigned min, unsigned max) {
+    int code = lock(g, &g->lock_max, max);
+    if (!code) g->lock_min = min;
+    return code;
+}
+int nvmlDeviceResetGpuLockedClocks(Gpu *g) { return g->reset_fails ? 999 : nvmlDeviceSetGpuLockedClocks(g, 0, 0); }
+int nvmlDeviceSetMemoryLockedClocks(Gpu *g, unsigned min, unsigned max) { return lock(g, &g->memory_lock, max); }
+int nvmlDeviceResetMemoryLockedClocks(Gpu *g) { return lock(g, &g->memory_lock, 0); }
+
+int nvmlDeviceGetApplicationsClock(Gpu *g, unsigned type, unsigned *out) {
+    READ;
+    *out = type == 2 ? g->app_memory : g->app_core;
+    return g->deprecated ? DEPRECATED : SUCCESS;
+}
+int nvmlDeviceGetDefaultApplicationsClock(Gpu *g, unsigned type, unsigned *out) {
+    READ;
+    *out = type == 2 ? MEMORY : TOP;
+    return g->deprecated ? DEPRECATED : SUCCESS;
+}
+int nvmlDeviceSetApplicationsClocks(Gpu *g, unsigned memory, unsigned core) {
+    WRITE;
+    if (g->deprecated) return DEPRECATED;
+    if (core % SPACING || (memory != MEMORY && memory != LOW_MEMORY)) return BAD_ARGUMENT;
+    g->app_memory = memory, g->app_core = core, g->writes++;
+    return SUCCESS;
+}
+int nvmlDeviceResetApplicationsClocks(Gpu *g) { return nvmlDeviceSetApplicationsClocks(g, MEMORY, TOP); }
+
+int nvmlDeviceGetPowerManagementLimit(Gpu *g, unsigned *out) {
+    READ;
+    *out = 1000 * g->limit_w;
+    return g->laptop ? NOT_SUPPORTED : SUCCESS;
+}
+int nvmlDeviceGetEnforcedPowerLimit(Gpu *g, unsigned *out) GIVE(1000 * (g->outside_limit_w ? g->outside_limit_w : g->limit_w))
+int nvmlDeviceGetPowerManagementLimitConstraints(Gpu *g, unsigned *out, unsigned *max) { *max = 300000; GIVE(100000) }
+int nvmlDeviceSetPowerManagementLimit(Gpu *g, unsigned milliwatts) {
+    WRITE;
+    if (milliwatts < 100000 || milliwatts > 300000) return BAD_ARGUMENT;
+    g->limit_w = milliwatts / 1000.0, g->writes++;
+    if (g->limit_w > g->highest_limit_w) g->highest_limit_w = g->limit_w;
+    return SUCCESS;
+}
