@@ -60,7 +60,9 @@ def play(rig, case, seed):
 def describe(name, reports):
     results = [result for report in reports for result in report["results"]]
     summaries = [report["summary"] for report in reports]
-    faults = sum(summary[key] for summary in summaries for key in ("failed", "not_restored", "foreign_writes", "stragglers"))
+    faults = sum(
+        summary[key] for summary in summaries for key in ("failed", "not_restored", "foreign_writes", "stragglers")
+    )
     line = f"{name:19} runs {len(results)}  faults {faults}  cpu {fmean(result['cpu_share'] for result in results):.2%}"
     if CASES[name].command == "measure":
         errors = [abs(result["ours"]["energy_j"] / result["command_joules"] - 1) for result in results]
@@ -86,7 +88,10 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for every figure, as JSON")
     options = parser.parse_args()
     with ThreadPoolExecutor(options.at_once) as pool:
-        plays = {name: [pool.submit(play, options.rig, CASES[name], seed) for seed in options.seeds] for name in options.cases}
+        plays = {
+            name: [pool.submit(play, options.rig, CASES[name], seed) for seed in options.seeds]
+            for name in options.cases
+        }
         for name, futures in plays.items():
             reports = [future.result() for future in futures]
             if options.keep:

@@ -78,7 +78,7 @@ def run(task, options):
     card, workload = draw(recording, rng, options)
     gpu = SimGpu(card, workload, rng.getrandbits(32))
     session = simulate(gpu, Rules(Objective(max_slowdown=budget)))
-    saved = session.steering.account().outcome(gpu.energy_j, gpu.now_s).saved
+    saved = session.steering.governor.account().outcome(gpu.energy_j, gpu.now_s).saved
     covered = saved.low - 1e-9 <= gpu.true_saving() <= saved.high + 1e-9
     best = best_fixed(recording, card, workload, budget)
     return Run(recording, gpu.true_saving(), gpu.true_slowdown, best, covered, saved.high - saved.low)

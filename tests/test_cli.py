@@ -57,7 +57,11 @@ def test_an_earlier_result_survives_a_job_that_cannot_start(machine):
 def test_a_result_that_cannot_be_written_leaves_the_jobs_status(machine):
     (machine.folder / "out").mkdir()
     done = machine.wattsmith("run", "--json", "out/r.json", "--", "sh", "-c", "rmdir out; exit 3")
-    assert (done.returncode, "could not be written" in done.stderr, "wattsmith: energy" in done.stderr) == (3, True, True)
+    assert (done.returncode, "could not be written" in done.stderr, "wattsmith: energy" in done.stderr) == (
+        3,
+        True,
+        True,
+    )
 
 
 def test_a_result_goes_through_a_link_or_to_a_stream(machine):

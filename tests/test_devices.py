@@ -53,7 +53,9 @@ def test_indices_are_not_guessed_among_unlike_cards():
     assert select("GPU-bb", alike=False) == [2]
 
 
-@given(st.lists(st.sampled_from(["0", "1", "9", "GPU-", "bb", "MIG-", "x", ",", " ", "/", "²"]) | st.text()).map("".join))
+@given(
+    st.lists(st.sampled_from(["0", "1", "9", "GPU-", "bb", "MIG-", "x", ",", " ", "/", "²"]) | st.text()).map("".join)
+)
 def test_any_value_selects_each_card_at_most_once(value):
     chosen = select(value)
     assert len(set(chosen)) == len(chosen) and set(chosen) <= {0, 1, 2, 3}
@@ -85,7 +87,10 @@ def powercap(tmp_path, monkeypatch):
         ({"intel-rapl:0": ("package-0", 5), "intel-rapl:1": ("package-1", 5)}, ["package-0", "package-1"]),
         ({"intel-rapl:0": "psys"}, ["psys"]),
         ({"intel-rapl:0": ("package-0-die-0", 5), "intel-rapl:1": ("package-0-die-1", 5)}, ["package-0-die-0"]),
-        ({"intel-rapl:0": "package-0-die-0", "intel-rapl:1": "package-0-die-1"}, ["package-0-die-0", "package-0-die-1"]),
+        (
+            {"intel-rapl:0": "package-0-die-0", "intel-rapl:1": "package-0-die-1"},
+            ["package-0-die-0", "package-0-die-1"],
+        ),
     ],
 )
 def test_overlapping_zones_are_not_added(powercap, zones, summed):

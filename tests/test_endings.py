@@ -60,7 +60,9 @@ def kill_run_and_keeper(machine, *options):
     machine.gpu.pid = 0  # nobody may reap the orphan, and a real driver lists no zombies
 
 
-@pytest.mark.parametrize(("traits", "options"), [({}, []), ({"no_lock": 1}, []), ({"limit_w": 270}, ["--knobs", "power"])])
+@pytest.mark.parametrize(
+    ("traits", "options"), [({}, []), ({"no_lock": 1}, []), ({"limit_w": 270}, ["--knobs", "power"])]
+)
 def test_kill_9_of_the_keeper_too_then_restore(machine, traits, options):
     machine.fit(**traits)
     kill_run_and_keeper(machine, *options)

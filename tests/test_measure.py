@@ -175,7 +175,9 @@ def test_windows_nest(machine):
         print(json.dumps([outer.to_dict(), inner.to_dict(), threading.active_count()]))""",
     )
     assert inner["mean_power_w"] == pytest.approx(BUSY_W, rel=0.1)
-    assert outer["energy_j"] - inner["energy_j"] == pytest.approx(IDLE_W * (outer["duration_s"] - inner["duration_s"]), rel=0.2)
+    assert outer["energy_j"] - inner["energy_j"] == pytest.approx(
+        IDLE_W * (outer["duration_s"] - inner["duration_s"]), rel=0.2
+    )
     assert (outer["name"], outer["steps"], inner["steps"], threads) == ("epoch", 5, 4, 1)
     assert inner["energy_per_step_j"] == pytest.approx(inner["energy_j"] / 4)
     assert outer["cost"] == pytest.approx(outer["energy_j"] / 3.6e6 * 2)
@@ -222,7 +224,9 @@ def test_without_a_gpu_a_window_says_why(machine):
     assert "not measured" in text and "driver is not loaded" in text
 
 
-@pytest.mark.parametrize("misuse", ["wattsmith.measure(print)", "wattsmith.measure(price_per_kwh=-1)", "wattsmith.measure().to_dict()"])
+@pytest.mark.parametrize(
+    "misuse", ["wattsmith.measure(print)", "wattsmith.measure(price_per_kwh=-1)", "wattsmith.measure().to_dict()"]
+)
 def test_misuse_is_a_value_error(machine, misuse):
     assert window(machine, f"try: {misuse}\nexcept ValueError: print(1)") == 1
 

@@ -148,7 +148,9 @@ print(json.dumps([sorted(loaded), threading.active_count()]))"""
 @pytest.mark.parametrize("pattern", ["tqdm", r"(\d+)/30"])
 def test_tqdms_bars_are_read(machine, pattern):
     code = "import tqdm\nfor epoch in range(2):\n for _ in tqdm.trange(30, mininterval=0, colour='red'): pass"
-    done = machine.wattsmith("measure", "--progress-regex", pattern, "--json", "result.json", sys.executable, "-c", code)
+    done = machine.wattsmith(
+        "measure", "--progress-regex", pattern, "--json", "result.json", sys.executable, "-c", code
+    )
     assert "30/30" in done.stderr
     assert (machine.result()["signal"], machine.result()["steps"]) == ("regex", 60)
 

@@ -59,7 +59,11 @@ def test_the_jobs_gpus_are_steered_together_and_no_other_is_touched(machine):
     result = machine.finish()
     assert machine.as_found
     assert (machine.gpus[0].attempts, machine.gpus[3].attempts) == (0, 0)
-    assert [(gpu["id"], gpu["steered"]) for gpu in result["devices"]] == [(uuid(1), True), (uuid(2), True), (uuid(3), False)]
+    assert [(gpu["id"], gpu["steered"]) for gpu in result["devices"]] == [
+        (uuid(1), True),
+        (uuid(2), True),
+        (uuid(3), False),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from wattsmith.governor import forecast
 from wattsmith.governor.belief import ENERGY
-from wattsmith.governor.forecast import CAUTION, Forecast, Situation
+from wattsmith.governor.forecast import CAUTION, Forecast, Situation, debt_weights
 from wattsmith.governor.grid import Array
 
 WORTHWHILE = 0.008  # of the objective: a smaller gain does not justify touching the GPU
@@ -17,6 +16,7 @@ TIME_CURIOSITY = 0.35  # one lap's evidence is valued below its face, since late
 POWER_CURIOSITY = 0.12  # the saving that is reported rests on the curve of power
 RESERVE = 0.4  # of the budget that one stay earns
 REPAY_S = 8.0
+LINGER, LONGEST_LINGER_S = 0.03, 120.0  # the longer a phase has lasted, the longer a working rung is kept
 
 # A survey looks this many times deeper than one lap's scatter, within these depths...
 SURVEY_CONTRAST, SURVEY_DEPTHS = 7.0, (0.25, 0.62)
@@ -24,9 +24,17 @@ SURVEY_CONTRAST, SURVEY_DEPTHS = 7.0, (0.25, 0.62)
 SURVEY_DOUBT, SURVEY_HOPE, SURVEY_FLAT = 0.05, 0.05, 0.12
 
 
-def choose(now: Situation, marked: bool) -> int:
-    """Rung 0 is the setting as found."""
-    ahead = forecast.by_marks(now) if marked else forecast.by_clock_ratio(now)
+def choose(now: Situation, ahead: Forecast, marked: bool) -> tuple[int, float]:
+    """The rung, where 0 is the setting as found, and for how long beyond one stay it need not be reconsidered."""
+    rung = _rung(now, ahead, marked)
+    excess = float(ahead.charge[rung]) - now.objective.allowance
+    if rung != now.current and abs(excess) > now.objective.allowance / 2:  # a probe
+        return rung, 0.0
+    affordable_s = ahead.spare_s / excess if excess > 0 else math.inf
+    return rung, max(min(affordable_s, now.phase.age_s * LINGER, LONGEST_LINGER_S) - now.hold_s, 0.0)
+
+
+def _rung(now: Situation, ahead: Forecast, marked: bool) -> int:
     cost = _cost(now, ahead.slowdown)
     if cost.min() > 1 - WORTHWHILE:
         return 0
@@ -91,7 +99,7 @@ def _worth_for_time(now: Situation, ahead: Forecast, cost: Array, noise: float) 
     rate = now.objective.allowance + max(ahead.spare_s, 0) / now.horizon_s
     kept = np.exp(-ahead.slowdown)
     hoped = np.where(1 - kept <= rate, cost, np.inf).argmin()
-    stake = forecast.debt_weights(now)
+    stake = debt_weights(now)
     stake[: belief.knots] += now.future_s * kept[hoped] * rows[hoped]
     price = float(PRICES[_price(cost, ahead.charge, rate)[0]])
     return TIME_CURIOSITY * price * CAUTION * belief.doubt_removed(stake, rows, noise)

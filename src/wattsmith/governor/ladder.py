@@ -10,6 +10,7 @@ from wattsmith.core.observation import Observation
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.governor import grid
 from wattsmith.governor.grid import Array
+from wattsmith.governor.priors import limit_bite
 
 DEEPEST = 0.95
 DEEPEST_MEMORY = 0.8  # lower memory clocks are idle states
@@ -38,11 +39,24 @@ TOP = Position(0.0, 0.0, 0)
 class Rungs:
     """The settings within reach, the first of them as found, and where each is expected to put the GPUs."""
 
-    settings: list[Setting]
+    by_limit: bool
+    values: list[float | None]
+    memory: list[int | None]
     clock_depths: Array
     mem_depths: Array
     time_rows: Array
     power_rows: Array
+
+    def setting(self, rung: int) -> Setting:
+        level, at = divmod(rung, len(self.values))
+        value, mem_mhz = self.values[at], self.memory[level]
+        return Setting(None, mem_mhz, value) if self.by_limit else Setting(round(value) if value else None, mem_mhz)
+
+    def find(self, setting: Setting) -> int | None:
+        value = setting.core_mhz or setting.power_limit_w
+        if value not in self.values:
+            return None
+        return self.memory.index(setting.mem_mhz) * len(self.values) + self.values.index(value)
 
 
 class Ladder:
@@ -55,7 +69,7 @@ class Ladder:
         self.mem_depths = [0.0] + [math.log(self._memory[0] / mhz) for mhz in self._memory[1:]]
         self.by_limit = not offer.core_mhz and offer.power_limit_w is not None
         self.headroom = 0.0
-        self._values: list[float] = []
+        self._top, self._values = 1.0, np.zeros(0)
         if offer.core_mhz:
             self._top = float(offer.core_mhz[0])
             self._values = _thin(offer.core_mhz)
@@ -69,7 +83,7 @@ class Ladder:
         ratios = [found / gpu.core_mhz for found, gpu in zip(self._found_mhz, now.gpus, strict=True) if gpu.core_mhz]
         depth = math.log(max([1.0, *ratios]))
         if setting.core_mhz and not ratios:
-            depth = self._nominal(setting.core_mhz)
+            depth = max(0.0, math.log(self._reference_mhz / setting.core_mhz))
         knob_depth = 0.0 if self.by_limit else depth
         if setting.power_limit_w:
             knob_depth = math.log(self._top / setting.power_limit_w)
@@ -92,52 +106,56 @@ class Ladder:
 
     def rungs(self) -> Rungs:
         values, clock, knob = self._limits() if self.by_limit else self._clocks()
-        settings = [
-            Setting(None, mem, value) if self.by_limit else Setting(None if value is None else int(value), mem)
-            for mem in (None, *self._memory[1:])
-            for value in (None, *values)
-        ]
         levels = len(self._memory)
         level: NDArray[np.intp] = np.repeat(np.arange(levels), len(values) + 1)
         clock, knob = (np.tile(np.append(0.0, depths), levels) for depths in (clock, knob))
         time_rows = grid.rows(clock, level, levels)
         power_rows = grid.rows(knob, level, levels) if self.by_limit else time_rows
-        return Rungs(settings, clock, np.array(self.mem_depths)[level], time_rows, power_rows)
+        return Rungs(
+            self.by_limit,
+            [None, *values],
+            [None, *self._memory[1:]],
+            clock,
+            np.array(self.mem_depths)[level],
+            time_rows,
+            power_rows,
+        )
 
-    def _nominal(self, core_mhz: float) -> float:
-        return max(0.0, math.log((max(self._found_mhz) or self._top) / core_mhz))
+    @property
+    def _reference_mhz(self) -> float:
+        return max(self._found_mhz) or self._top
 
     def _clocks(self) -> tuple[list[float], Array, Array]:
         # A ceiling above the clock that a GPU reaches by itself could raise it, so the slowest GPU sets the top.
-        top = min(self._found_mhz) or math.inf
-        values = [mhz for mhz in self._values if mhz < 0.997 * top and self._nominal(mhz) <= DEEPEST]
-        depths = np.array([self._nominal(mhz) for mhz in values])
-        if self._seen:
-            seen = sorted(self._seen)
-            depths += np.interp(values, seen, [max(0, self._seen[mhz][0] - self._nominal(mhz)) for mhz in seen])
-        return values, depths, depths
+        nominal = np.maximum(np.log(self._reference_mhz / self._values), 0)
+        within = (self._values < 0.997 * (min(self._found_mhz) or math.inf)) & (nominal <= DEEPEST)
+        values, depths = self._values[within], nominal[within]
+        if seen := sorted(self._seen):  # under its own power limit, a GPU can sink below a ceiling
+            sunk = np.array([self._seen[mhz][0] for mhz in seen]) - np.log(self._reference_mhz / np.array(seen))
+            depths += np.interp(values, seen, np.maximum(sunk, 0))
+        return values.tolist(), depths, depths
 
     def _limits(self) -> tuple[list[float], Array, Array]:
         seen = sorted(self._seen, reverse=True)
-        known = np.array([0.0] + [math.log(self._top / watts) for watts in seen])
+        known = np.log(self._top / np.array([self._top, *seen]))
         response = np.array([0.0] + [self._seen[watts][0] for watts in seen])
-        edge = max(known[-1], self.headroom - PEAK_OVER_MEAN)
-        reach = min(edge + LIMIT_STRIDE, grid.KNOTS[-1])
-        values = [watts for watts in self._values if math.log(self._top / watts) <= reach]
-        if not values and edge > grid.KNOTS[-1]:
-            return [], np.zeros(0), np.zeros(0)
-        knob = np.log(self._top / np.array(values))
+        knob = np.log(self._top / self._values)
+        within = knob <= min(max(known[-1], self.headroom - PEAK_OVER_MEAN) + LIMIT_STRIDE, grid.KNOTS[-1])
+        knob = knob[within]
+        # Below the lowest limit tried, the clock is expected to fall with the power, a little faster than it has so far.
         slope = max(0.5, 1.5 * (response[-1] - np.interp(known[-1] - 0.06, known, response)) / 0.06)
-        return values, np.interp(knob, known, response) + slope * np.maximum(knob - edge, 0), knob
+        bite = limit_bite(np.append(knob, known[-1]), self.headroom)
+        clock = np.interp(knob, known, response) + slope * np.maximum(bite[:-1] - bite[-1], 0)
+        return self._values[within].tolist(), clock, knob
 
 
-def _thin(values: tuple[float, ...]) -> list[float]:
+def _thin(values: tuple[float, ...]) -> Array:
     """Keep values about 1% apart at the top, and 3% apart far down."""
     kept = [values[0]]
     for value in values[1:]:
         if math.log(kept[-1] / value) >= 0.008 + 0.02 * math.log(values[0] / value) or value == values[-1]:
             kept.append(value)
-    return kept
+    return np.array(kept, dtype=float)
 
 
 def _memory_levels(offer: Offer, found_mhz: int) -> list[int]:

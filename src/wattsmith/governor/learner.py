@@ -49,13 +49,9 @@ class Learner:
         return self._level is not None
 
     @property
-    def suspicious(self) -> bool:
-        return max(self._rises, self._falls) > 0
-
-    @property
-    def changed(self) -> bool:
-        """Whether the evidence has lain to one side for too long to be chance."""
-        return max(self._rises, self._falls) > CUSUM_ALARM
+    def suspicion(self) -> float:
+        """Above 1, the evidence has lain to one side for too long to be chance."""
+        return max(self._rises, self._falls) / CUSUM_ALARM
 
     def forgive(self) -> None:
         self._rises = self._falls = 0.0
@@ -64,7 +60,7 @@ class Learner:
         return self.belief.moments(self.belief.reading(row))[0]
 
     def believes(self, evidence: Evidence) -> bool:
-        """Whether evidence fits what is known. Either way it counts towards `changed`."""
+        """Whether evidence fits what is known. Either way it counts towards `suspicion`."""
         if evidence.value is None:
             return False
         if self._freedom < SETTLED or evidence.jump:

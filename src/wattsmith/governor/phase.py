@@ -44,7 +44,12 @@ class Phase:
 
     @property
     def changed(self) -> bool:
-        return self.time.changed or self.power.changed
+        return max(self.time.suspicion, self.power.suspicion) > 1
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the job may be changing."""
+        return max(self.time.suspicion, self.power.suspicion) > 0.5
 
     def close(self, steps: float | None, learn: bool = True) -> None:
         """End the open stretch, in which the job made `steps`: learn from it, and book what it cost and saved."""
@@ -68,7 +73,7 @@ class Phase:
             timed_s=timed * stretch.busy_s,
             untimed_s=(1 - timed) * stretch.busy_s,
         )
-        suspect = self.time.suspicious or self.power.suspicious
+        suspect = self.time.suspicion or self.power.suspicion
         self._suspect_s = self._suspect_s + timed * stretch.bound_s if suspect else 0.0
 
     def _learn_power(self, stretch: Stretch, sound: bool, timed: bool) -> float:
@@ -93,7 +98,7 @@ class Phase:
         else:
             evidence.value = None
         self.power.add(evidence)
-        if self.time.informed and not timed and self.power.changed:
+        if self.time.informed and not timed and self.power.suspicion > 1:
             self._expect_other_power()
         if not metered.seconds:
             return 0.0

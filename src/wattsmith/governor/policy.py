@@ -7,7 +7,7 @@ from wattsmith.core.observation import Observation
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.governor.account import Account
 from wattsmith.governor.choice import choose
-from wattsmith.governor.forecast import Situation
+from wattsmith.governor.forecast import Situation, by_clock_ratio, by_marks
 from wattsmith.governor.ladder import TOP, Ladder
 from wattsmith.governor.phase import Phase
 from wattsmith.governor.stretch import Tick
@@ -26,6 +26,7 @@ class Governor:
         self.setting = AS_FOUND
         self.settling = False  # a switch is under way, and the next observation is wanted soon, to time it
         self.phases = 0
+        self.spare_s = 0.0  # the budget in hand at the last decision, on a pessimistic view
         self._offer, self._objective = offer, objective
         self._pacer = Pacer()
         self._past = Account()
@@ -34,7 +35,8 @@ class Governor:
         self._last_s: float | None = None
         self._position = self._switched_from = TOP
         self._on_mark = False  # whether the open stretch began on a mark
-        self._switched_s = self._review_s = -math.inf
+        self._marked = False  # whether the last decision rested on marks
+        self._switched_s = self._linger_s = self._review_s = -math.inf
         self._expected_depth = 0.0
 
     def observe(self, now: Observation) -> Setting:
@@ -74,7 +76,7 @@ class Governor:
     @property
     def _lap_s(self) -> float:
         """Laps are short while there is much to learn, and lengthen so that a long job is seldom disturbed."""
-        age_s = self._phase.age_s if self._phase else 0.0
+        age_s = self._phase.age_s if self._phase and not self._phase.in_doubt else 0.0
         return min(0.7 + age_s / 30, 1.6) + min(age_s / 400, 5)
 
     def _first_look(self, now: Observation, seconds: float) -> None:
@@ -86,7 +88,7 @@ class Governor:
         if self._looked_s >= FIRST_LOOK_S:
             self._phase = Phase(Ladder(self._offer, now, self._looked_j / self._looked_s), _traffic(now))
             self.phases += 1
-            self._review_s = math.inf
+            self._linger_s, self._review_s = -math.inf, math.inf
 
     def _follow(self, phase: Phase, now: Observation, seconds: float, lap: Lap | None) -> None:
         tick = self._locate(phase, now)
@@ -101,11 +103,13 @@ class Governor:
 
         since_switch_s = now.time_s - self._switched_s
         overshot = since_switch_s >= TAKES_HOLD_S and tick.after.clock_depth > self._expected_depth + UNEXPECTED_DEPTH
-        due = (ended and since_switch_s >= LEAST_HOLD_S) or overshot or now.time_s >= self._review_s
+        marked = flowing and self._on_mark and phase.time.informed
+        lingering = now.time_s < self._linger_s and marked == self._marked and not phase.in_doubt
+        due = (ended and since_switch_s >= LEAST_HOLD_S and not lingering) or overshot or now.time_s >= self._review_s
         if phase.changed:
             self.start_over()
         elif due and phase.power.informed and not now.idle:
-            self._decide(phase, now.time_s, marked=flowing and self._on_mark and phase.time.informed)
+            self._decide(phase, now.time_s, marked)
 
     def _locate(self, phase: Phase, now: Observation) -> Tick:
         """Where the GPUs have been since the last observation, by the clocks that they achieved."""
@@ -127,12 +131,15 @@ class Governor:
     def _decide(self, phase: Phase, now_s: float, marked: bool) -> None:
         rungs = phase.ladder.rungs()
         hold_s = max(self._lap_s, 1.2 * LEAST_HOLD_S, phase.lap_s if marked else 0)
-        current = rungs.settings.index(self.setting) if self.setting in rungs.settings else None
+        current = rungs.find(self.setting)
         situation = Situation(phase, rungs, self._past + phase.booked, self._objective, current, hold_s)
-        chosen = choose(situation, marked)
+        ahead = by_marks(situation) if marked else by_clock_ratio(situation)
+        self.spare_s = ahead.spare_s
+        chosen, linger_s = choose(situation, ahead, marked)
         self._expected_depth = float(rungs.clock_depths[chosen])
-        self._review_s = now_s + 1.5 * hold_s + 0.5
-        self._switch(rungs.settings[chosen])
+        self._linger_s, self._marked = now_s + linger_s, marked
+        self._review_s = self._linger_s + 1.5 * hold_s + 0.5
+        self._switch(rungs.setting(chosen))
 
     def _switch(self, setting: Setting) -> None:
         if setting != self.setting:

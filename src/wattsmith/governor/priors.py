@@ -68,10 +68,15 @@ def power_by_clock(mem_depths: Sequence[float]) -> Prior:
 
 
 def power_by_limit(mem_depths: Sequence[float], headroom: float) -> Prior:
-    """The same against the depth of the power limit, which starts to bite near a depth of `headroom`."""
-    shape = _knee(np.zeros(1) - headroom, 0.08) - _knee(KNOTS - headroom, 0.08)
+    """The same against the depth of the power limit, which meets the mean power at a depth of `headroom`."""
+    shape = -limit_bite(KNOTS, headroom)
     shapes = shape[None, :] - 0.2 * np.array(mem_depths)[:, None]
     return _power(shapes, _on_levels(0.25**2 * _bends(KNOTS, 0.2), mem_depths, 0.15, 0.05))
+
+
+def limit_bite(depths: Array, headroom: float) -> Array:
+    """How much a limit is expected to lower the logarithm of power. It trims the peaks before it reaches the mean."""
+    return _knee(depths - headroom, 0.08) - _knee(np.array(-headroom), 0.08)
 
 
 def _power(shapes: Array, spread: Array) -> Prior:

@@ -15,7 +15,7 @@ class Point:
     achieved_mem_mhz: int | None
     steps: float | None
     setting: Setting
-    slack_s: float | None  # budget earned, less the time thought to be lost
+    slack_s: float | None  # the budget in hand, on a pessimistic view
 
 
 class Timeline:

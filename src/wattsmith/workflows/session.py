@@ -80,7 +80,7 @@ class Session:
             self._add_point()
         if self.steering:
             self.steering.tick(now_s, marks)
-        return SETTLING_S if self.steering and self.steering.settling else self._jitter.choice(PAUSES_S)
+        return SETTLING_S if self.steering and self.steering.governor.settling else self._jitter.choice(PAUSES_S)
 
     def finish(self, now_s: float) -> None:
         self._sample(now_s)
@@ -126,7 +126,7 @@ class Session:
                 achieved_mem_mhz=min((gpu.mem_mhz for gpu in shown if gpu.mem_mhz), default=None),
                 steps=self.steps,
                 setting=steering.setting if steering else AS_FOUND,
-                slack_s=steering.slack_s() if steering and steering.switches else None,
+                slack_s=steering.governor.spare_s if steering and steering.switches else None,
             )
         )
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from wattsmith.core.errors import Busy, DeviceLost, Unsupported, WattsmithError
 from wattsmith.core.observation import Mark, Observation
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
-from wattsmith.governor.account import Account
 from wattsmith.governor.policy import Governor
 from wattsmith.keeper.keeper import Keeping
 from wattsmith.workflows import crew
@@ -31,28 +30,10 @@ class Steering:
         self._waiting = [member for member in members if not crew.barred(member.found)]
         self._crew: list[Member] = []
         self._offer: Offer | None = None
-        self._governor = Governor(Offer(), rules.objective)
+        self.governor = Governor(Offer(), rules.objective)
         self._unlocked: set[str] | None = None
         self._last_s = self._switched_s = self._told_s = 0.0
         self._misses: Counter[Knob] = Counter()
-
-    def account(self) -> Account:
-        return self._governor.account()
-
-    def slack_s(self) -> float:
-        account = self.account()
-        return self._rules.objective.allowance * account.elapsed_s - account.lost_s.mean - account.bound_s
-
-    @property
-    def phases(self) -> int:
-        return self._governor.phases
-
-    @property
-    def settling(self) -> bool:
-        return self._governor.settling
-
-    def count_afresh(self) -> None:
-        self._governor.count_afresh()
 
     def tick(self, now_s: float, marks: Sequence[Mark]) -> None:
         if self.stopped:
@@ -98,16 +79,16 @@ class Steering:
         if not offer.knobs:
             raise Unsupported("no clock or power limit can be set. `wattsmith doctor` shows what each GPU offers.")
         self._offer = offer
-        self._governor.start_over(offer)
+        self.governor.start_over(offer)
 
     def _steer(self, now_s: float, marks: Sequence[Mark]) -> None:
         for member in self._crew:
             if member.gauge.lost:
                 raise DeviceLost(f"{member.label} is lost.")
-        if self._governor.phases:
+        if self.governor.phases:
             self.seconds_at[self.setting] += now_s - self._last_s
         seen = Observation(now_s, crew.total_power_w(self._crew), [member.activity for member in self._crew], marks)
-        setting = self._governor.observe(seen)
+        setting = self.governor.observe(seen)
         try:
             self._check_holding(seen)
             self._apply(setting, now_s)
@@ -163,7 +144,7 @@ class Steering:
             self._note(
                 f"{labels.get(gpu_id, gpu_id)} is NOT restored: {why}. Its journal is kept; run `sudo wattsmith restore`."
             )
-        self._governor.start_over()
+        self.governor.start_over()
 
 
 def _at_work(member: Member, marks: Sequence[Mark]) -> bool:

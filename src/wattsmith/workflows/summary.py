@@ -43,7 +43,7 @@ def governed(session: Session, objective: Objective) -> dict[str, Any]:
         "slowdown_interval_pct": [0.0, 0.0],
         "slowdown_basis": "untouched",
         "switches": 0,
-        "phases": steering.phases if steering else 0,
+        "phases": steering.governor.phases if steering else 0,
         "settings": [],
     }
     pairs = list(zip(session.members, session.measurements(), strict=False))
@@ -53,7 +53,7 @@ def governed(session: Session, objective: Objective) -> dict[str, Any]:
         return content
 
     energy_j = total_j([measurement for member, (_, measurement) in pairs if member.steered])
-    outcome = steering.account().outcome(energy_j or 0.0, session.duration_s, objective.host_w)
+    outcome = steering.governor.account().outcome(energy_j or 0.0, session.duration_s, objective.host_w)
     saved, slowdown = outcome.saved, outcome.slowdown
     if energy_j is not None and not steering.unrestored:
         content |= {"saved_pct": 100 * saved.value, "saved_interval_pct": [100 * saved.low, 100 * saved.high]}

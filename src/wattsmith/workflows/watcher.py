@@ -54,7 +54,7 @@ class Watcher:
             if self._listener.spans_machines:
                 steering.stop(MANY_MACHINES)
             if new_source:
-                steering.count_afresh()
+                steering.governor.count_afresh()
         return marks
 
     def _guarded(self, action: Callable[[], None]) -> None:

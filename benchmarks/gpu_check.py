@@ -1,0 +1,114 @@
+"""Check Wattsmith's readings on a real GPU. It only reads, and needs no network: just nvidia-ml-py and PyTorch."""
+
+import os
+
+os.environ["WATTSMITH_READ_ONLY"] = "1"
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from wattsmith.devices.discover import discover
+from wattsmith.meter.gauge import Gauge
+
+WATTSMITH = [sys.executable, "-m", "wattsmith"]
+TRAIN = """
+import sys, time, torch
+device, seconds = sys.argv[1], float(sys.argv[2])
+width = 4096 if device == "cuda" else 64
+model = torch.nn.Sequential(*(torch.nn.Linear(width, width) for _ in range(4))).to(device)
+optimizer = torch.optim.AdamW(model.parameters())
+batch = torch.randn(width, width, device=device)
+began, steps = time.monotonic(), 0
+while time.monotonic() - began < seconds:
+    optimizer.zero_grad()
+    loss = model(batch).square().mean()
+    loss.backward()
+    optimizer.step()
+    steps += 1
+    if steps % 10 == 0:
+        loss.item()
+    if steps == 1:
+        print("started", flush=True)
+print(steps)
+"""
+
+
+def verdict(good, text):
+    print(f"{'ok  ' if good else 'FAIL'} {text}", flush=True)
+    return good
+
+
+def compare_sources(gpu, seconds, state):
+    gauge = Gauge(gpu)
+    gauge.sample(time.monotonic())
+    start, until_s = gauge.totals(), time.monotonic() + seconds
+    while time.monotonic() < until_s:
+        time.sleep(0.13)
+        gauge.sample(time.monotonic())
+    measured, ratio = gauge.since(start), (gauge.totals() - start).ratio
+    if measured.energy_j is None:
+        return verdict(False, f"{state}: no energy ({measured.note})")
+    against = "one source only" if ratio is None else f"counter / integrated power = {ratio:.3f}"
+    return verdict(
+        not measured.note, f"{state}: {measured.mean_power_w:.1f} W by {measured.source}; {against}; {gpu.activity()}"
+    )
+
+
+def sampling_cost(gpu):
+    walls_s, cpu_s = [], time.process_time()
+    for _ in range(30):
+        time.sleep(0.06)
+        began = time.perf_counter()
+        gpu.counter_j(), gpu.power_w(), gpu.activity()
+        walls_s.append(time.perf_counter() - began)
+    share = (time.process_time() - cpu_s) / len(walls_s) / 0.4
+    return verdict(
+        share < 0.005, f"one sample takes {median(walls_s) * 1e3:.2f} ms; sampling costs {share:.2%} of a core a GPU"
+    )
+
+
+def training(gpu, device, seconds):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "result.json")
+        job = [sys.executable, "-c", TRAIN, device, str(seconds + 3)]
+        with subprocess.Popen(
+            [*WATTSMITH, "run", "--json", path, "--", *job], stdout=subprocess.PIPE, text=True
+        ) as run:
+            started = run.stdout.readline()
+            checks = [compare_sources(gpu, seconds, "training")] if started else []
+            steps = int(run.stdout.read() or 0)
+        result = json.loads(path.read_text())
+    heard = f"heard {result['steps']} of {steps} PyTorch steps on {device}"
+    return [
+        *checks,
+        verdict(steps and result["steps"] == steps, heard),
+        verdict(not result["steered"], "nothing was changed"),
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=15, help="for each comparison")
+    parser.add_argument("--device", default="cuda", help="where PyTorch trains")
+    options = parser.parse_args()
+    subprocess.run([*WATTSMITH, "doctor"], check=True)
+    machine = discover()
+    if not verdict(machine.gpus, machine.no_gpu or f"checking {machine.gpus[0].identity.name}"):
+        return 1
+    gpu = machine.gpus[0]
+    checks = [
+        compare_sources(gpu, options.seconds, "idle"),
+        sampling_cost(gpu),
+        *training(gpu, options.device, options.seconds),
+    ]
+    return 0 if all(checks) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,22 @@
+"""`make gpu-check` itself, on the stand-in."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECK = [sys.executable, Path(__file__).parents[1] / "benchmarks" / "gpu_check.py"]
+
+
+def test_it_compares_sources_hears_steps_and_writes_nothing(machine):
+    pytest.importorskip("torch")
+    lines = machine.run(*CHECK, "--seconds", "3", "--device", "cpu").stdout.splitlines()
+    for part in ("idle: 50.0 W by counter", "training: 50.0 W", "PyTorch steps", "nothing was changed"):
+        assert any(line.startswith("ok") and part in line for line in lines), lines
+    assert machine.gpu.attempts == 0
+
+
+def test_it_fails_without_a_gpu(machine):
+    machine.fit(0)
+    done = machine.run(*CHECK)
+    assert (done.returncode, "FAIL" in done.stdout) == (1, True)
