@@ -89,7 +89,8 @@ def row(name, runs, budget):
     score = sum(run.saved for run in kept) / (sum(run.best for run in runs) or math.nan)
     return (
         f"{name:24} {len(runs):5} {score:6.2f} {fmean(run.saved for run in runs):7.1%} "
-        f"{fmean(run.best for run in runs):6.1%} {sum(run.slowdown > budget for run in runs):5} {len(runs) - len(kept):6} "
+        f"{fmean(run.best for run in runs):6.1%} "
+        f"{sum(run.slowdown > budget for run in runs):5} {len(runs) - len(kept):6} "
         f"{max(run.slowdown for run in runs):6.1%} {fmean(run.covered for run in runs):8.0%} "
         f"{100 * median(run.width for run in runs):6.1f}"
     )

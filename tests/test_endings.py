@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from conftest import eventually
+from conftest import JOB, eventually
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
@@ -78,6 +78,24 @@ def test_the_next_run_replays_the_journal(machine):
     done = machine.wattsmith("run", "--", "sleep", "3")
     assert "is now restored" in done.stderr
     assert machine.as_found
+
+
+def test_the_next_run_spares_a_lock_set_since_the_crash(machine):
+    kill_run_and_keeper(machine)
+    machine.gpu.lock_min = machine.gpu.lock_max = 1110
+    (machine.folder / "stop").unlink()
+    done = machine.wattsmith("run", "--", *JOB, "--seconds", "3")
+    assert "sudo wattsmith restore" in done.stderr
+    assert machine.gpu.lock_max == 1110
+
+
+def test_pkill_by_the_scripts_name_reaches_the_job_once(machine):
+    process = machine.start()
+    machine.until_steered()
+    for pid in machine.pids(b"job.py"):
+        os.kill(pid, signal.SIGTERM)
+    assert process.wait(60) == 0
+    assert machine.end_job() == ["SIGTERM"]
 
 
 def test_restore_under_the_guard_changes_nothing(machine):

@@ -114,7 +114,7 @@ def test_a_job_with_nothing_to_gain_is_left_alone():
     "curves", [(FREE, COMPUTE), (COMPUTE, FREE), (FREE, COMPUTE) * 3], ids=["to-slow", "to-free", "six"]
 )
 def test_it_follows_phases(curves):
-    gpu, steering = govern(*curves, seconds=400)
+    gpu, _ = govern(*curves, seconds=400)
     assert gpu.true_slowdown <= 0.05
     assert gpu.true_saving() > 0.15
 

@@ -52,7 +52,7 @@ def test_signal_dispositions_are_inherited(machine, options):
 
 
 def test_the_environment_gains_only_the_hook(machine):
-    machine.env |= {"PYTHONPATH": "/somewhere", "LANG": "C.UTF-8"}
+    machine.env |= {"PYTHONPATH": "/somewhere", "LANG": "C"}
     seen = dict(line.split("=", 1) for line in machine.wattsmith("run", "--", "env").stdout.splitlines())
     folder = seen.pop("WATTSMITH_STEPS")
     assert seen == machine.env | {"PYTHONPATH": f"{folder}:/somewhere"}
@@ -71,6 +71,11 @@ def test_commands_that_cannot_start_end_as_under_env(machine):
     assert [machine.wattsmith("run", "--", name).returncode for name in ("no-such", "./script", ".")] == [127, 126, 126]
     script.chmod(0o755)
     assert machine.wattsmith("run", "--", "./script").returncode == 5
+
+
+def test_the_status_survives_an_ignored_sigchld(machine):
+    ignore = lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # noqa: E731
+    assert machine.wattsmith("run", "--", "sh", "-c", "exit 7", preexec_fn=ignore).returncode == 7
 
 
 def test_a_closed_standard_error_leaves_the_status_alone(machine):
@@ -158,6 +163,10 @@ def test_under_sudo_the_job_and_its_result_are_the_callers(machine):
     done = machine.wattsmith("run", "--json", "result.json", "--", "sh", "-c", job)
     assert (done.returncode, done.stdout.split()) == (0, ["65534", "65534", "nobody"])
     assert (machine.folder / "result.json").stat().st_uid == 65534
+    relayed = machine.wattsmith("run", *REGEX, "--", "sh", "-c", "echo step 1 > /dev/stdout")
+    assert (relayed.returncode, relayed.stdout) == (0, "step 1\n")
+    machine.env["SUDO_COMMAND"] = "/bin/bash"
+    assert machine.wattsmith("run", "--", "id", "-u").stdout == "0\n"
 
 
 @pytest.mark.parametrize(

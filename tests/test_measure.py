@@ -95,7 +95,7 @@ def test_the_power_readings_window_is_recorded(machine, traits, window_s):
 
 def test_a_counter_that_restarts_is_bridged(machine):
     machine.start(job=["--gpus", "0", "--seconds", "3"], name="measure")
-    eventually(lambda: machine.gpu.energy_j > 1.5 * IDLE_W and machine.pids(b"job.py")[1:])
+    eventually(lambda: machine.gpu.energy_j > 1.5 * IDLE_W and machine.pids(b"job.py")[2:])
     machine.gpu.counter_base_j = 1
     machine.process.wait(60)
     assert machine.result()["mean_power_w"] == pytest.approx(IDLE_W, rel=0.02)

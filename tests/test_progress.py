@@ -1,6 +1,7 @@
 """Steps heard from real jobs: PyTorch, torchrun, tqdm and wattsmith.step()."""
 
 import importlib.util
+import itertools
 import os
 import shutil
 import subprocess
@@ -170,7 +171,8 @@ def test_a_pattern_that_matches_nothing_is_pointed_out(machine):
         (r"step (\d+)", "step \x1b[1m1\x1b[0m\nstep \x1b[1m2\x1b[0m\n", 2),
         (r"loss", "loss 3\nloss 2 loss\nother\n", 2),
         (r"(train|fit) done", "train done\nfit done\n", 2),
-        ("tqdm", "\r| 0/99 [\r| 40/99 [\n\r| 0/3 [\r| 50/99 [ ", 50),
+        ("tqdm", "\r| 0/99 [00:00<?\r| 40/99 [00:01<\n\r| 0/3 [00:01<\r| 50/99 [00:02<", 50),
+        ("tqdm", "\rloss 3: 0it [00:00, ?it/s]\rloss 2: 31it [00:01, 30.2it/s]", 31),
     ],
 )
 @given(data=st.data())
@@ -197,10 +199,22 @@ def test_the_ring_wraps_without_losing_count(listener):
     assert heard[-1][1] == 3000 + 3 * SLOTS
 
 
-def test_one_process_after_another_is_one_count(machine):
-    part = "import time, wattsmith\nfor _ in range(10): wattsmith.step(); time.sleep(0.1)"
-    result, _ = machine.measure("sh", "-c", '"$0" -c "$1"; sleep 4; "$0" -c "$1"', sys.executable, part)
-    assert result["steps"] == 20
+@pytest.mark.parametrize("pause_s", [0, 0.02])
+def test_one_process_after_another_is_one_count(machine, pause_s):
+    part = f"import time, wattsmith\nfor _ in range(100): wattsmith.step(); time.sleep({pause_s})"
+    result, _ = machine.measure("sh", "-c", 'for i in 1 2 3 4; do "$0" -c "$1"; done', sys.executable, part)
+    assert result["steps"] == 400
+
+
+@pytest.mark.parametrize(("other_rate", "independent"), [(50, False), (35, True)])
+def test_ranks_are_told_from_workers_that_go_at_their_own_speeds(listener, other_rate, independent):
+    streams = [Stream(str(listener.folder), "step") for _ in range(2)]
+    for scan in range(4):
+        for stream, rate in zip(streams, (50 + 3 * (-1) ** scan, other_rate), strict=True):
+            for _ in range(rate):
+                stream.mark()
+        listener.poll(1e9 + 10 * scan)
+    assert listener.independent is independent
 
 
 @given(junk=st.binary(max_size=200))
@@ -223,5 +237,5 @@ def test_laps_measure_the_true_step_time_through_bursts(burst, step_s, poll_s):
     for batch in polls.values():
         laps += filter(None, [pacer.add(batch, 1.0)])
     assert len(laps) > 3
-    for before, lap in zip(laps, laps[1:], strict=False):
+    for before, lap in itertools.pairwise(laps):
         assert (lap.end_s - before.end_s) / lap.steps == pytest.approx(step_s)

@@ -105,7 +105,7 @@ def test_an_administrators_power_limit_is_never_exceeded(machine):
     assert (gpu.limit_w, gpu.highest_limit_w) == (270, 270)
 
 
-@pytest.mark.parametrize("sign", ["rests high", "slurm"])
+@pytest.mark.parametrize("sign", ["rests high", "works low", "slurm"])
 def test_somebody_elses_lock_survives(machine, sign):
     gpu = machine.fit(lock_min=1350 if sign == "rests high" else 300, lock_max=1350)
     if sign == "slurm":
@@ -184,7 +184,7 @@ def test_steering_stops_when_a_stranger_arrives(machine):
     machine.start()
     machine.until_steered()
     machine.gpu.other_pid = os.getpid()
-    eventually(lambda: "someone else" in machine.said() and not machine.journals)
+    eventually(lambda: "Steering has stopped" in machine.said() and not machine.journals)
     assert machine.as_found
     assert machine.finish()["devices"][0]["shared"]
 
@@ -257,3 +257,25 @@ cli.main()"""
     assert "ZeroDivisionError" in done.stderr
     assert machine.gpu.writes == 2
     assert machine.as_found
+
+
+def test_workers_at_their_own_speeds_are_steered_by_the_clock_ratio(machine):
+    slow = "import time, wattsmith\nfor _ in range(40): wattsmith.step(); time.sleep(0.5)"
+    both = ["sh", "-c", '"$1" -c "$0" & "$@"; wait', slow, *JOB, "--seconds", "20"]
+    done = machine.wattsmith("run", "--json", "result.json", "--", *both)
+    assert "at their own speeds" in done.stderr
+    assert machine.result()["slowdown_basis"] == "clock_ratio"
+
+
+def test_a_gpu_that_only_drives_a_display_is_not_touched(machine):
+    machine.fit(2)
+    machine.gpus[0].draws = 1
+    machine.start(job=["--gpus", "2"])
+    machine.until_steered()
+    machine.finish()
+    assert machine.gpus[0].attempts == 0
+
+
+def test_a_garbled_name_does_not_stop_the_job(machine):
+    machine.fit(model=-1)
+    assert machine.measure("sleep", "0.5")[0]["energy_j"] > 0

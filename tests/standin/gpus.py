@@ -14,7 +14,7 @@ TRAITS = (
     *("present", "hidden", "model", "mig", "laptop", "two_memories", "buffered", "reasons", "outside_limit_w"),
     *("no_counter", "no_power", "no_instant", "no_utilisation", "no_clocks", "no_lock", "deprecated"),
     *("denied", "flaky", "lost", "reset_fails", "core_stuck", "memory_stuck"),
-    *("counter_base_j", "counter_gain", "average_w", "other_pid", "host_pid"),
+    *("counter_base_j", "counter_gain", "average_w", "other_pid", "draws", "host_pid"),
 )
 RECORDS = ("pid", "busy_until", "settled_at", "energy_j", "attempts", "writes", "resets", "highest_limit_w")
 FIELDS = (*SETTINGS, *TRAITS, *RECORDS)

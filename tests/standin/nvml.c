@@ -81,7 +81,7 @@ int nvmlSystemGetDriverVersion(char *out, unsigned size) { strcpy(out, "stand-in
 int nvmlDeviceGetCount_v2(unsigned *out) { for (*out = 0; *out < MOST && gpus[*out].present; ++*out); return SUCCESS; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **out) { *out = gpus + index; return gpus[index].hidden ? NO_PERMISSION : SUCCESS; }
 int nvmlDeviceGetUUID(Gpu *g, char *out, unsigned size) { READ; sprintf(out, "GPU-%dabcdef0-1111-2222-3333-444444444444", (int)(g - gpus)); return SUCCESS; }
-int nvmlDeviceGetName(Gpu *g, char *out, unsigned size) { READ; sprintf(out, "Stand-in %d", (int)g->model); return SUCCESS; }
+int nvmlDeviceGetName(Gpu *g, char *out, unsigned size) { READ; sprintf(out, g->model < 0 ? "\xf8%d" : "Stand-in %d", (int)g->model); return SUCCESS; }
 int nvmlDeviceGetHandleByUUID(const char *uuid, Gpu **out) {
     unsigned index = uuid[4] - '0';
     if (index >= MOST || !gpus[index].present || (uuid[0] == 'M' && !gpus[index].mig)) return NOT_FOUND;
@@ -91,7 +91,8 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, Gpu **out) {
 int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(Gpu *g, Gpu **out) GIVE(g)
 int nvmlDeviceGetArchitecture(Gpu *g, unsigned *out) GIVE(8)
 int nvmlDeviceGetMigMode(Gpu *g, unsigned *out, unsigned *pending) GIVE(g->mig)
-int nvmlDeviceGetCurrentClocksEventReasons(Gpu *g, unsigned long long *out) GIVE(g->reasons)
+int nvmlDeviceGetCurrentClocksEventReasons(Gpu *g, unsigned long long *out) 
+    GIVE((int)g->reasons | (busy(g) && draw(g, working_clock(g) + SPACING) > g->limit_w ? 4 : 0))
 
 int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, unsigned *out) {
     READ;
@@ -101,6 +102,12 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, unsigned *o
     if ((*count = n) > room) return TOO_SMALL;
     while (n--) out[6 * n] = pids[n];
     return SUCCESS;
+}
+
+int nvmlDeviceGetGraphicsRunningProcesses_v3(Gpu *g, unsigned *count, unsigned *out) {
+    READ;
+    unsigned room = *count;
+    return (*count = g->draws) > room ? TOO_SMALL : SUCCESS;
 }
 
 int nvmlDeviceGetTotalEnergyConsumption(Gpu *g, unsigned long long *out) {
@@ -132,7 +139,7 @@ int nvmlDeviceGetSamples(Gpu *g, unsigned kind, unsigned long long since, unsign
 }
 int nvmlDeviceGetUtilizationRates(Gpu *g, unsigned *out) {
     READ;
-    out[0] = busy(g) || g->other_pid ? 99 : 0, out[1] = busy(g) ? 4 : 0;
+    out[0] = busy(g) || g->other_pid ? 99 : g->draws ? 7 : 0, out[1] = busy(g) ? 4 : 0;
     return g->mig || g->no_utilisation ? NOT_SUPPORTED : SUCCESS;
 }
 int nvmlDeviceGetClockInfo(Gpu *g, unsigned type, unsigned *out)

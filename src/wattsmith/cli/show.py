@@ -67,7 +67,9 @@ def demo(result: Result) -> list[str]:
         ("clock", _chart([point["achieved_core_mhz"] for point in points], "MHz")),
         ("power", _chart([point["power_w"] for point in points], "W")),
     ]
-    truth = f"saved {result['true_saved_pct']:.1f}%, {result['true_slowdown_pct']:.1f}% slower, as only a simulation can know"
+    truth = (
+        f"saved {result['true_saved_pct']:.1f}%, {result['true_slowdown_pct']:.1f}% slower (known only in simulation)"
+    )
     return [
         "SIMULATED: the real governor on a made-up training job with two phases. No GPU was touched.",
         "",

@@ -25,7 +25,7 @@ class Status:
 
     pids: frozenset[int] = frozenset()  # computing on it; inside a container these may be the host's numbers
     mig: bool = False
-    may_be_locked: bool = False  # were it unused, its clock would suggest a lock
+    draws: bool = False  # a display or a renderer uses it
     power_limit_w: float | None = None  # as requested
     enforced_limit_w: float | None = None
     throttled_by: tuple[str, ...] = ()
@@ -48,6 +48,9 @@ class Gpu(Sensors, Protocol):
     def activity(self) -> Activity: ...
 
     def status(self) -> Status: ...
+
+    def lock_sign(self) -> str | None:
+        """What, if anything, suggests just now that somebody has locked its core clock."""
 
     def offer(self) -> Offer: ...
 

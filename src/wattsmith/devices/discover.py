@@ -22,6 +22,8 @@ def discover() -> Machine:
         machine.gpus = list(nvml.visible_gpus())
     except WattsmithError as error:
         machine.no_gpu = str(error)
+    except Exception as error:  # a job must start whatever the driver or its binding does
+        machine.no_gpu = f"NVML failed in an unforeseen way ({error!r}). Please report this."
     try:
         machine.cpus = list(rapl.zones())
     except WattsmithError as error:

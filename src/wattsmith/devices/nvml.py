@@ -19,6 +19,7 @@ THROTTLES = {0x4: "power limit", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "
 # What an instant power reading averages over, by NVML's architecture number (Yang et al., arXiv 2312.02741).
 INSTANT_WINDOW_S = {4: 0.01, 5: 0.01, 6: 0.1, 7: 0.1, 8: 0.1, 9: 0.025}
 GA100_WINDOW_S = 0.025
+HARD_AT_WORK = 0.8
 REMEDIES = {
     nvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no NVIDIA driver was found. Install one, or give the container its GPUs.",
     nvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is not loaded. Check that nvidia-smi works.",
@@ -40,6 +41,8 @@ def ask(function: Callable[..., Any], *arguments: object) -> Any:
     except nvml.NVMLError as error:
         if error.value in GONE:
             raise DeviceLost(f"it no longer answers ({error})") from error
+        return None
+    except UnicodeDecodeError:  # some drivers garble a GPU's name
         return None
 
 
@@ -170,22 +173,32 @@ class NvmlGpu:
             self._ask(function)
             for function in (nvml.nvmlDeviceGetPowerManagementLimit, nvml.nvmlDeviceGetEnforcedPowerLimit)
         )
+        throttled_by = tuple(sorted({name for bit, name in THROTTLES.items() if reasons & bit}))
         return Status(
             pids=frozenset(process.pid for process in processes),
             mig=bool(mig and mig[0] == nvml.NVML_DEVICE_MIG_ENABLE),
-            may_be_locked=not processes and self._rests_high(),
+            draws=bool(self._ask(nvml.nvmlDeviceGetGraphicsRunningProcesses)),
             power_limit_w=requested and requested / 1000,
             enforced_limit_w=enforced and enforced / 1000,
-            throttled_by=tuple(sorted({name for bit, name in THROTTLES.items() if reasons & bit})),
+            throttled_by=throttled_by,
         )
 
-    def _rests_high(self) -> bool:
+    def lock_sign(self) -> str | None:
         if self._architecture is not None and self._architecture < nvml.NVML_DEVICE_ARCH_VOLTA:
-            return False  # these have no locks
-        memory = self.memory_clocks()
+            return None  # these have no locks
+        memory, status, now = self.memory_clocks(), self.status(), self.activity()
         clocks = self.core_clocks(memory[0]) if memory else ()
-        now_mhz = self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_GRAPHICS)
-        return bool(clocks) and (now_mhz is None or now_mhz > clocks[-1] * 1.1)
+        if not clocks:
+            return None
+        if not status.pids and not (now.utilisation or 0) >= HARD_AT_WORK:
+            return "rests above its lowest clock" if (now.core_mhz or clocks[0]) > 1.1 * clocks[-1] else None
+        # Cards without application clocks list a top clock that they never reach.
+        application = self.application_clocks()
+        usual_mhz = 0.97 * application[1] if application else 0.8 * clocks[0]
+        held = (
+            (now.utilisation or 0) >= HARD_AT_WORK and not status.throttled_by and 0 < (now.core_mhz or 0) < usual_mhz
+        )
+        return "works below its usual clock" if held else None
 
     def memory_clocks(self) -> tuple[int, ...]:
         return tuple(sorted(set(self._ask(nvml.nvmlDeviceGetSupportedMemoryClocks) or ()), reverse=True))

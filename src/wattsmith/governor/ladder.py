@@ -142,7 +142,7 @@ class Ladder:
         knob = np.log(self._top / self._values)
         within = knob <= min(max(known[-1], self.headroom - PEAK_OVER_MEAN) + LIMIT_STRIDE, grid.KNOTS[-1])
         knob = knob[within]
-        # Below the lowest limit tried, the clock is expected to fall with the power, a little faster than it has so far.
+        # Below the lowest limit tried, the clock is expected to fall with the power, a little faster than so far.
         slope = max(0.5, 1.5 * (response[-1] - np.interp(known[-1] - 0.06, known, response)) / 0.06)
         bite = limit_bite(np.append(knob, known[-1]), self.headroom)
         clock = np.interp(knob, known, response) + slope * np.maximum(bite[:-1] - bite[-1], 0)

@@ -4,7 +4,7 @@ import re
 
 from wattsmith.core.errors import BadInput
 
-TQDM = r"\|\s*(\d+)/\d+ \["
+TQDM = r"(?<![\d./])(\d+)(?:/\d+|[A-Za-z]+) \[\d+:\d\d"  # with a total, or without
 LONGEST_LINE = 2000  # only the start of a longer one is read
 _BREAKS = re.compile(r"[\r\n]")
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")

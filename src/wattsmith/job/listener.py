@@ -4,48 +4,35 @@ import os
 import re
 import shutil
 import tempfile
-from array import array
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from wattsmith.core.observation import Mark
 from wattsmith.job.hook import sitecustomize as hook
+from wattsmith.job.ring import Ring
 
 KINDS = ("regex", "step", "torch")  # what the user asked for outranks what was detected
-SCAN_EVERY_S = 3.0
+SCAN_EVERY_S = 2.0
+MOST_STREAMS = 256
 OVERTAKEN = 3  # scans in which another stream moves and the followed one does not
-MOST_MARKS = hook.SLOTS // 4  # taken at once; the rest of the ring may be being overwritten
+IN_STEP, IN_STEP_SHARE = 8, 0.01  # ranks wait for each other, so their counts stay this close
 _NAME = re.compile(rf"({'|'.join(KINDS)})-([0-9]{{1,9}})-[0-9a-f]+")
 
 
 @dataclass
-class _Source:
-    path: Path
-    kind: str
-    pid: int
-    scanned: int = 0  # its count of marks at the last scan
+class _Stream:
+    ring: Ring
+    count: int = 0  # at the last scan
+    moved: bool = False
     ahead: int = 0
-
-    def read(self, start: int, count: int) -> "array[float]":
-        """Doubles from the file. The job may have done anything to it, so it is not mapped and links are refused."""
-        try:
-            file = os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-            try:
-                data = os.pread(file, 8 * count, 8 * start)
-            finally:
-                os.close(file)
-        except OSError:
-            data = b""
-        return array("d", data.ljust(8 * count, b"\0"))
-
-    def marks(self) -> int:
-        count = self.read(0, 1)[0]
-        return int(count) if 0 <= count < 2**53 else 0
+    paired_at: tuple[int, int] | None = None  # its count and the followed stream's, when both were first seen moving
+    astray: bool = False
 
     @property
-    def alive(self) -> bool:
-        return Path(f"/proc/{self.pid}").exists()
+    def rank(self) -> int:
+        return KINDS.index(self.ring.kind)
 
 
 class Listener:
@@ -54,10 +41,9 @@ class Listener:
         self.folder = Path(tempfile.mkdtemp(prefix="wattsmith-", dir=in_memory))
         self.signal: str | None = None
         self.spans_machines = False
-        self._sources: dict[str, _Source] = {}
-        self._followed: _Source | None = None
-        self._taken = 0
-        self._last: Mark = (0.0, 0.0)
+        self.independent = False  # the job's processes go at their own speeds, so no one of them speaks for it
+        self._streams: dict[str, _Stream] = {}
+        self._followed: _Stream | None = None
         self._earlier_steps = 0.0
         self._scanned_s = 0.0
         try:
@@ -71,66 +57,94 @@ class Listener:
         return {**base, "PYTHONPATH": path, hook.FOLDER_VARIABLE: str(self.folder)}
 
     def poll(self, now_s: float, final: bool = False) -> tuple[list[Mark], bool]:
-        """The new marks, and whether they come from another stream than before."""
-        marks, before = self._take(now_s), self._followed
-        if final or before is None or now_s - self._scanned_s >= SCAN_EVERY_S:
+        """The new marks, and whether they do not go on from the earlier ones."""
+        marks, before, independent = self._take(now_s), self._followed, self.independent
+        if final or now_s - self._scanned_s >= (SCAN_EVERY_S if before else 0):
             self._scanned_s = now_s
             self._scan()
-        if self._followed is before:
-            return marks, False
-        return self._take(now_s), before is not None
+            while True:
+                marks += self._take(now_s)
+                if not (successor := self._successor()):
+                    break
+                self._follow(successor)
+                marks = []
+            self._compare()
+            self._forget()
+        return marks, (before is not None and self._followed is not before) or independent != self.independent
 
     def close(self) -> None:
+        for stream in self._streams.values():
+            stream.ring.close()
+        self._streams, self._followed = {}, None
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _take(self, now_s: float) -> list[Mark]:
-        source = self._followed
-        if source is None or (count := source.marks()) <= self._taken:
-            return []
-        first, self._taken = max(self._taken, count - MOST_MARKS), count
-        start = first % hook.SLOTS
-        straight = min(count - first, hook.SLOTS - start)
-        values = source.read(2 + 2 * start, 2 * straight)
-        if straight < count - first:
-            values += source.read(2, 2 * (count - first - straight))
-        marks = []
-        for time_s, steps in zip(values[::2], values[1::2], strict=True):
-            if self._last[0] <= time_s <= now_s + 1 and self._last[1] < steps + self._earlier_steps < 2**53:
-                self._last = (time_s, steps + self._earlier_steps)
-                marks.append(self._last)
-        return marks
+        marks = self._followed.ring.take(now_s) if self._followed else []
+        return [(time_s, steps + self._earlier_steps) for time_s, steps in marks] if self._earlier_steps else marks
 
     def _scan(self) -> None:
-        try:
-            names = os.listdir(self.folder)
-        except OSError:  # the job, or a cleaner, has removed it
-            return
-        self.spans_machines |= hook.MANY_MACHINES in names
-        for name in names:
-            if name not in self._sources and (match := _NAME.fullmatch(name)):
-                self._sources[name] = _Source(self.folder / name, match[1], int(match[2]))
-        moved = []
-        for name, source in list(self._sources.items()):
-            count = source.marks()
-            if count > source.scanned:
-                source.scanned = count
-                moved.append(source)
-            elif source is not self._followed and not source.alive:
-                del self._sources[name]
-                source.path.unlink(missing_ok=True)
-        still = not any(source is self._followed for source in moved)
-        for source in moved:
-            source.ahead = source.ahead + 1 if still else 0
-        best = min(moved, key=lambda source: (KINDS.index(source.kind), source is not self._followed), default=None)
-        if best and best is not self._followed and self._gives_way_to(best):
-            self._earlier_steps = self._last[1] if best.kind == self.signal else 0.0
-            self._followed, self.signal = best, best.kind
-            self._taken, self._last = 0, (0.0, self._earlier_steps)
+        with suppress(OSError):  # the job, or a cleaner, may have removed the folder
+            for name in os.listdir(self.folder):
+                self.spans_machines |= name == hook.MANY_MACHINES
+                if name not in self._streams and len(self._streams) < MOST_STREAMS and (match := _NAME.fullmatch(name)):
+                    self._open(name, match[1], int(match[2]))
+        for stream in self._streams.values():
+            count = stream.ring.count()
+            stream.moved, stream.count = count > stream.count, count
+        still = self._followed is not None and not self._followed.moved
+        for stream in self._streams.values():
+            stream.ahead = stream.ahead + stream.moved if still else 0
 
-    def _gives_way_to(self, other: _Source) -> bool:
+    def _open(self, name: str, kind: str, pid: int) -> None:
+        with suppress(OSError):
+            ring = Ring(self.folder / name, kind, pid)
+            if ring.began_s > 0:
+                self._streams[name] = _Stream(ring)
+            else:  # it is still being made
+                ring.close()
+
+    def _successor(self) -> _Stream | None:
         followed = self._followed
-        if followed is None or KINDS.index(other.kind) < KINDS.index(followed.kind):
-            return True
-        # Ranks of one job end together, so only a stream that outlasts the followed one by a scan succeeds it.
-        successor = not followed.alive and other.ahead > 0
-        return successor or (other.kind == followed.kind and other.ahead >= OVERTAKEN)
+        others = (stream for stream in self._streams.values() if stream is not followed and stream.moved)
+        for other in sorted(others, key=lambda stream: (stream.rank, stream.ring.began_s)):
+            if followed is None or other.rank < followed.rank:
+                return other
+            # Ranks end together, so a stream that ran beside the followed one must outlast it to succeed it.
+            after = other.ring.began_s > followed.ring.last[0]
+            if (not followed.ring.alive and (after or other.ahead > 1)) or (
+                other.rank == followed.rank and other.ahead >= OVERTAKEN
+            ):
+                return other
+        return None
+
+    def _follow(self, stream: _Stream) -> None:
+        before = self._followed
+        if before:
+            before.moved = False
+        self._earlier_steps = (
+            self._earlier_steps + before.ring.last[1] if before and before.rank == stream.rank else 0.0
+        )
+        self._earlier_steps -= stream.ring.last[1]  # counted when it was followed before
+        self._followed, self.signal = stream, stream.ring.kind
+        for other in self._streams.values():
+            other.ahead, other.paired_at, other.astray = 0, None, False
+
+    def _compare(self) -> None:
+        followed = self._followed
+        if followed is None:
+            return
+        peers = [other for other in self._streams.values() if other is not followed and other.rank == followed.rank]
+        for other in peers:
+            if other.moved:
+                other.paired_at = other.paired_at or (other.count, followed.count)
+                theirs, ours = other.count - other.paired_at[0], followed.count - other.paired_at[1]
+                other.astray |= abs(theirs - ours) > IN_STEP + IN_STEP_SHARE * ours
+        self.independent = any(other.astray and other.ring.alive for other in peers)
+
+    def _forget(self) -> None:
+        for name, stream in list(self._streams.items()):
+            if stream is not self._followed and not stream.moved and not stream.ring.alive:
+                del self._streams[name]
+                stream.ring.close()
+                with suppress(OSError):
+                    stream.ring.path.unlink()

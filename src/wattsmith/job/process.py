@@ -26,7 +26,7 @@ class Job:
         environment = user.environment()
         self.listener: Listener | None = None
         self._tap: Tap | None = None
-        self._forwarder = Forwarder()
+        self._forwarder = Forwarder(command)
         try:
             self.listener = Listener()
             user.give(self.listener.folder / "sitecustomize.py")

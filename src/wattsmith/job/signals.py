@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import FrameType
@@ -27,12 +28,14 @@ class _Witness:
     could cut short the checkpoint that the first began.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, command: Sequence[str]) -> None:
+        # It never gets past its first argument. The second is there for `pkill -f train.py`, which also matches us.
+        arguments = ["cat", "-", f"/dev/null/{' '.join(command)[:4096]}"]
         source, self._lifeline = os.pipe()
         moves = [(os.POSIX_SPAWN_DUP2, source, 0), (os.POSIX_SPAWN_DUP2, source, 1), (os.POSIX_SPAWN_DUP2, source, 2)]
         self._pid: int | None = None
         with suppress(OSError):
-            self._pid = os.posix_spawnp("cat", ["cat"], {}, file_actions=moves, setsigmask=FORWARDED)
+            self._pid = os.posix_spawnp("cat", arguments, os.environ, file_actions=moves, setsigmask=FORWARDED)
         os.close(source)
 
     def pending(self) -> set[int]:
@@ -52,7 +55,8 @@ class _Witness:
 class Forwarder:
     """Make one just before starting the job, so that no signal falls in between."""
 
-    def __init__(self) -> None:
+    def __init__(self, command: Sequence[str]) -> None:
+        self._command = command
         self._pid: int | None = None
         self._early: list[int] = []
         self._shared: set[int] = set()
@@ -62,7 +66,7 @@ class Forwarder:
                 signal.signal(number, self._handle)
 
     def aim(self, pid: int) -> None:
-        self._witness = _Witness()
+        self._witness = _Witness(self._command)
         self._pid = pid
         for number in self._early:
             os.kill(pid, number)
@@ -83,7 +87,7 @@ class Forwarder:
         witness = self._witness
         if witness and (pending := witness.pending()):
             self._shared |= pending
-            self._witness = _Witness()  # a signal stays pending for good, so the next needs a new witness
+            self._witness = _Witness(self._command)  # a signal stays pending for good
             witness.dismiss()
         with suppress(OSError):
             if number not in self._shared or os.getpgid(pid) != os.getpgrp():

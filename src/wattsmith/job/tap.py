@@ -20,12 +20,14 @@ class Tap:
         together = os.path.sameopenfile(1, 2)
         channels = {target: _channel(target) for target in ((1,) if together else (1, 2))}
         self.stdout, self.stderr = channels[1][1], channels[1 if together else 2][1]
+        for end in (self.stdout, self.stderr):
+            user.give(end)  # or the job could not open /dev/stdout
         sources = [source for source, _ in channels.values()]
         pairs = (f"{source}:{target}" for target, (source, _) in channels.items())
         command = helper_command("wattsmith.job.relay", str(folder), pattern, *pairs)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
-            self._relay = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=sources, **user.popen_options())
+            self._relay = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=sources)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             for source in sources:

@@ -4,6 +4,7 @@ import os
 import socket
 import struct
 import subprocess
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -34,8 +35,8 @@ class KeeperClient:
         self._wire = _launch(["sudo", "--"]) if self._sudo else None
         self._leased: list[str] = []
 
-    def recover(self) -> list[Restoration]:
-        return [Restoration(**gpu) for gpu in self._ask({"do": "recover"})["gpus"]]
+    def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
+        return [Restoration(**gpu) for gpu in self._ask({"do": "recover", "gpus": list(gpu_ids)})["gpus"]]
 
     def lease(self, gpu_id: str) -> Offer:
         offer = self._ask({"do": "lease", "gpu": gpu_id})
@@ -61,8 +62,7 @@ class KeeperClient:
         self._wire = _launch(["sudo", "-n", "--"] if self._sudo else [])  # the terminal is the job's now
         return [
             gpu if gpu.state == "restored" else Restoration(gpu.gpu, "failed", gpu.detail)
-            for gpu in self.recover()
-            if gpu.gpu in leased
+            for gpu in self.recover(leased)
         ]
 
     def _ask(self, request: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """All the GPUs that one client holds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from wattsmith.core.errors import Busy, Unavailable, WattsmithError
 from wattsmith.core.setting import Offer, Setting
-from wattsmith.devices.base import Control, Knobs
+from wattsmith.devices.base import Knobs
 from wattsmith.keeper.journal import Journal
 from wattsmith.keeper.lease import Lease
 
@@ -17,14 +17,13 @@ class Restoration:
     gpu: str
     state: Literal["restored", "failed", "in_use", "not_visible"]
     detail: str = ""
-    unlocked: bool = False  # a clock lock of ours was lifted
 
 
 class Keeping(Protocol):
     """A keeper, in this process or at the end of a socket."""
 
-    def recover(self) -> list[Restoration]:
-        """Replay the journals that dead keepers left."""
+    def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
+        """Replay the journals that dead keepers left for these GPUs."""
 
     def lease(self, gpu_id: str) -> Offer: ...
 
@@ -54,8 +53,8 @@ class Keeper:
             undo.pop_all()
         return lease
 
-    def recover(self) -> list[Restoration]:
-        return [self._recover(gpu_id) for gpu_id in self._journalled() if gpu_id not in self._leases]
+    def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
+        return [self._recover(gpu_id) for gpu_id in self._journalled() if gpu_id in gpu_ids]
 
     def _recover(self, gpu_id: str) -> Restoration:
         try:
@@ -72,8 +71,8 @@ class Keeper:
             lease = self._open(gpu_id)
             with ExitStack() as undo:
                 undo.callback(lease.close)
-                if left := lease.restore():
-                    raise WattsmithError(f"an earlier run's settings cannot be undone ({'; '.join(left)})")
+                if lease.changed:
+                    raise Busy("a killed run left it changed; unless it was set since, run `sudo wattsmith restore`")
                 lease.begin()
                 undo.pop_all()
             self._leases[gpu_id] = lease
@@ -94,7 +93,6 @@ class Keeper:
 
 
 def _end(gpu_id: str, lease: Lease) -> Restoration:
-    locked = Control.CORE_LOCK in lease.changed
     left = lease.restore()
     lease.close()
-    return Restoration(gpu_id, "failed", "; ".join(left)) if left else Restoration(gpu_id, "restored", "", locked)
+    return Restoration(gpu_id, "failed", "; ".join(left)) if left else Restoration(gpu_id, "restored")

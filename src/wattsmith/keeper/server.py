@@ -77,8 +77,8 @@ def _next_request(wire: Wire) -> dict[str, Any]:
 def _answer(keeper: Keeper, request: dict[str, Any]) -> dict[str, Any]:
     try:
         match request:
-            case {"do": "recover"}:
-                return {"gpus": [asdict(gpu) for gpu in keeper.recover()]}
+            case {"do": "recover", "gpus": list(gpu_ids)}:
+                return {"gpus": [asdict(gpu) for gpu in keeper.recover(gpu_ids)]}
             case {"do": "lease", "gpu": str(gpu_id)}:
                 return asdict(keeper.lease(gpu_id))
             case {

@@ -8,7 +8,7 @@ from wattsmith.core.measurement import Measurement, Source
 from wattsmith.devices.base import Sensors
 
 # Between samples: whole sensor refreshes, so that energy steps evenly, and uneven, so that no job can alias.
-PAUSES_S = (0.3, 0.4, 0.5)
+PAUSES_S = (0.4, 0.5, 0.6)
 LONGEST_GAP_S = 5.0  # that one power reading may stand for
 LEAST_COVERAGE = 0.95
 COMPARED_S = 2.0  # before the two sources are held against each other

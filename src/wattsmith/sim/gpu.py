@@ -112,6 +112,9 @@ class SimGpu:
         limit_w = self.asked.power_limit_w or (self._card.offer.power_limit_w or (None,))[0]
         return Status(power_limit_w=limit_w, enforced_limit_w=limit_w)
 
+    def lock_sign(self) -> str | None:
+        return None
+
     def offer(self) -> Offer:
         return self._card.offer
 

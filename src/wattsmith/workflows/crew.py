@@ -13,7 +13,6 @@ Owner = Callable[[int], bool | None]
 """Whether a process is the job's; None where that cannot be told, as inside a container."""
 
 ALL_KNOBS = frozenset(Knob)
-RESTS_HIGH = "rests above its lowest clock, so somebody may have locked it"
 LOCKED_MEMORY = 0.95  # of the top clock. GeForce cards compute a little below it by themselves.
 
 
@@ -31,6 +30,7 @@ class Member:
     gpu: Gpu
     gauge: Gauge
     found: Status  # before the job began
+    lock_sign: str | None  # likewise
     activity: Activity = Activity()
     steered: bool = False
     shared: bool = False  # its energy is not the job's alone
@@ -61,14 +61,24 @@ def has_stranger(status: Status, owner: Owner) -> bool:
     return any(owner(pid) is False for pid in status.pids)
 
 
-def safe_knobs(
-    member: Member, offer: Offer, slurm_locks: bool, ours_was_lifted: bool
-) -> tuple[frozenset[Knob], str | None]:
+def is_the_jobs(member: Member, others: Sequence[Member], has_marks: bool) -> bool:
+    """Whether the job has begun to work on a GPU. It need not use all that it can see."""
+    if member.gauge.lost or member.activity.idle:
+        return False
+    status = member.gpu.status()
+    if status.pids:
+        return True
+    # Some containers hide the list of processes, and then being busy must do.
+    listed = status.draws or any(other.gpu.status().pids for other in others if not other.gauge.lost)
+    return not listed and (member.activity.utilisation is not None or has_marks)
+
+
+def safe_knobs(member: Member, offer: Offer, slurm_locks: bool) -> tuple[frozenset[Knob], str | None]:
     """A lock cannot be read back, so restoring ours would erase anybody else's. Returns the knobs, and any doubt."""
     if offer.core_mhz and slurm_locks:
         return frozenset({Knob.POWER}), "has its clocks set by Slurm (--gpu-freq)"
-    if member.found.may_be_locked and not ours_was_lifted:
-        return frozenset({Knob.POWER}), RESTS_HIGH
+    if member.lock_sign:
+        return frozenset({Knob.POWER}), f"{member.lock_sign}, so somebody may have locked it"
     if offer.mem_mhz and (member.activity.mem_mhz or 0) < LOCKED_MEMORY * offer.mem_mhz[0]:
         return ALL_KNOBS - {Knob.MEMORY}, None
     return ALL_KNOBS, None

@@ -49,9 +49,9 @@ def _gpu_checks(gpu: Gpu) -> list[Check]:
     checks = [_check(identity.label, "ok", f"{identity.name}, {identity.id}"), _energy(gpu), _knobs(gpu)]
     if reason := crew.barred(status):
         checks.append(_check(identity.label, "limited", f"it {reason}", "`run` only measures it while that lasts."))
-    elif status.may_be_locked:
+    elif sign := gpu.lock_sign():
         remedy = "`run` uses only its power limit. If nobody has locked it, pass --knobs core."
-        checks.append(_check(identity.label, "limited", f"it {crew.RESTS_HIGH}", remedy))
+        checks.append(_check(identity.label, "limited", f"it {sign}, so somebody may have locked it", remedy))
     if outside := crew.held_from_outside(status):
         checks.append(_check(identity.label, "limited", f"it {outside}", "Ask whoever manages this node's power."))
     return checks

@@ -7,5 +7,6 @@ from wattsmith.store.result import Result, new_result
 
 def restore(sudo: bool) -> Result:
     """With no journal there is nothing to do, and no rights are needed."""
-    gpus = KeeperClient(sudo).recover() if journal.journalled() else []
+    changed = journal.journalled()
+    gpus = KeeperClient(sudo).recover(changed) if changed else []
     return new_result("restore", gpus=[{"id": gpu.gpu, "state": gpu.state, "note": gpu.detail or None} for gpu in gpus])

@@ -1,6 +1,7 @@
 """`run` and `measure`: wrap a job."""
 
 import os
+import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import gmtime, monotonic, strftime
@@ -32,6 +33,7 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Result]
     """Run the job to its end. Returns its exit status, or minus the signal that ended it, and the result."""
     if request.progress_regex is not None:
         compile_pattern(request.progress_regex)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it inherited as ignored, every exit status would be lost
     machine = discover()
     keeper = hindrance = None
     if machine.gpus and request.rules:
@@ -59,8 +61,8 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Result]
     watcher.finish(job.drain)
     job.close()
 
-    signal = job.listener.signal if job.listener else None
-    if request.progress_regex is not None and signal != "regex":
+    heard = job.listener.signal if job.listener else None
+    if request.progress_regex is not None and heard != "regex":
         session.note("--progress-regex matched nothing in the job's output.")
     return status, new_result(
         "run" if request.rules else "measure",
@@ -69,7 +71,7 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Result]
         host=os.uname().nodename,
         started=started,
         exit_status=status if status >= 0 else 128 - status,
-        signal=signal or "none",
+        signal=heard or "none",
         cpu_note=machine.no_cpu,
         **(summary.governed(session, request.rules.objective) if request.rules else {}),
         **summary.measured(session, request.tariff),

@@ -36,7 +36,7 @@ class Session:
         self.steps: float | None = None
         self.steering: Steering | None = None
         self.owner: crew.Owner = lambda _: None
-        self.members = [Member(gpu, Gauge(gpu), _status(gpu)) for gpu in gpus]
+        self.members = [_member(gpu) for gpu in gpus]
         self._gauges = [member.gauge for member in self.members] + [Gauge(cpu) for cpu in cpus]
         self._on_note = on_note
         self._began_s = self._now_s = now_s
@@ -110,6 +110,8 @@ class Session:
             status = _status(member.gpu)
             member.throttled_by |= set(status.throttled_by)
             if crew.has_stranger(status, self.owner):
+                if not member.shared:
+                    self.note(f"{member.label} now computes for someone else too, whose energy is counted.")
                 member.shared = True
                 if self.steering:
                     self.steering.shun(member)
@@ -129,6 +131,13 @@ class Session:
                 slack_s=steering.governor.spare_s if steering and steering.switches else None,
             )
         )
+
+
+def _member(gpu: Gpu) -> Member:
+    try:
+        return Member(gpu, Gauge(gpu), gpu.status(), gpu.lock_sign())
+    except DeviceLost:
+        return Member(gpu, Gauge(gpu), Status(), None)
 
 
 def _status(gpu: Gpu) -> Status:

@@ -31,7 +31,7 @@ class Steering:
         self._crew: list[Member] = []
         self._offer: Offer | None = None
         self.governor = Governor(Offer(), rules.objective)
-        self._unlocked: set[str] | None = None
+        self._recovered = self._vetted = False
         self._last_s = self._switched_s = self._told_s = 0.0
         self._misses: Counter[Knob] = Counter()
 
@@ -40,9 +40,10 @@ class Steering:
             return
         try:
             self._recover()
-            for member in [member for member in self._waiting if _at_work(member, marks)]:
-                self._waiting.remove(member)
-                self._enlist(member)
+            for member in list(self._waiting):
+                if crew.is_the_jobs(member, self._members, bool(marks)):
+                    self._waiting.remove(member)
+                    self._enlist(member)
             if self._crew:
                 self._steer(now_s, marks)
         except WattsmithError as error:
@@ -50,14 +51,15 @@ class Steering:
         self._last_s = now_s
 
     def _recover(self) -> None:
-        if self._unlocked is None:
-            restored = [gpu for gpu in self._keeper.recover() if gpu.state == "restored"]
-            self._unlocked = {gpu.gpu for gpu in restored if gpu.unlocked}
-            for gpu in restored:
-                self._note(f"{gpu.gpu} had been left changed by a run that was killed, and is now restored.")
+        if not self._recovered:
+            self._recovered = True
+            # No lock of ours makes an unused GPU rest high, so such a lock has been set since, and is not ours to lift.
+            ours = [member.gpu.identity.id for member in self._members if member.found.pids or not member.lock_sign]
+            for gpu in self._keeper.recover(ours):
+                if gpu.state == "restored":
+                    self._note(f"{gpu.gpu} had been left changed by a run that was killed, and is now restored.")
 
     def _enlist(self, member: Member) -> None:
-        """A GPU joins once it is at work, because a job need not use all that it can see."""
         gpu_id = member.gpu.identity.id
         try:
             if crew.has_stranger(member.gpu.status(), self._owner):
@@ -68,11 +70,12 @@ class Steering:
             return
         knobs = self._rules.knobs
         if knobs is None:
-            knobs, doubt = crew.safe_knobs(member, offer, self._rules.slurm_locks, gpu_id in (self._unlocked or ()))
+            knobs, doubt = crew.safe_knobs(member, offer, self._rules.slurm_locks)
             if doubt:
                 self._note(f"{member.label} {doubt}. Only its power limit is used; --knobs core overrides that.")
         offer = offer.only(knobs)
         self._crew.append(member)
+        self._vetted = False
         self._use(offer if self._offer is None else self._offer.shared_with(offer))
 
     def _use(self, offer: Offer) -> None:
@@ -91,6 +94,8 @@ class Steering:
         setting = self.governor.observe(seen)
         try:
             self._check_holding(seen)
+            if setting.core_mhz and not self._vetted:
+                self._check_unlocked()
             self._apply(setting, now_s)
         except Unsupported as error:
             if error.knob is None or self._offer is None:
@@ -109,6 +114,14 @@ class Steering:
             for member in self._crew:
                 member.steered = True
 
+    def _check_unlocked(self) -> None:
+        """A lock that is only a ceiling shows once the GPU is at work, so look again before the first write."""
+        for member in self._crew if self._rules.knobs is None else ():
+            if member.gpu.status().pids and (sign := member.gpu.lock_sign()):
+                doubt = f"{member.label} {sign}, so somebody may have locked it (--knobs core overrides that)"
+                raise Unsupported(doubt, Knob.CORE)
+        self._vetted = True
+
     def _check_holding(self, seen: Observation) -> None:
         """A driver can accept a clock and then ignore it."""
         if seen.idle or seen.time_s - self._switched_s < HOLDS_AFTER_S:
@@ -125,7 +138,7 @@ class Steering:
     def shun(self, member: Member) -> None:
         """Somebody else has begun to compute on a GPU, and never agreed to a slowdown."""
         if any(member is steered for steered in self._crew):
-            self.stop(f"{member.label} now computes for someone else too.")
+            self.stop(f"{member.label} is not the job's alone.")
 
     def stop(self, reason: str | None = None) -> None:
         """Give the GPUs back. The job goes on."""
@@ -142,14 +155,7 @@ class Steering:
         for gpu_id, why in left.items():
             self.unrestored.append(gpu_id)
             self._note(
-                f"{labels.get(gpu_id, gpu_id)} is NOT restored: {why}. Its journal is kept; run `sudo wattsmith restore`."
+                f"{labels.get(gpu_id, gpu_id)} is NOT restored: {why}. "
+                "Its journal is kept; run `sudo wattsmith restore`."
             )
         self.governor.start_over()
-
-
-def _at_work(member: Member, marks: Sequence[Mark]) -> bool:
-    if member.gauge.lost:
-        return False
-    if member.activity.utilisation is None:
-        return bool(marks) or bool(member.gpu.status().pids)
-    return not member.activity.idle

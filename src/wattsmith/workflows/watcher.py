@@ -10,21 +10,27 @@ from wattsmith.job.ranks import MANY_MACHINES
 from wattsmith.workflows.session import Session
 
 LEAST_PAUSE_S = 0.055  # faster polling has been seen to give stray failures, and a new setting needs the time
+FIRST_PAUSE_S = 0.1
 FINISH_S = 70.0
 
 
 class Watcher:
     def __init__(self, session: Session, listener: Listener | None, prepare: Callable[[], None]) -> None:
-        self._session, self._listener, self._prepare = session, listener, prepare
+        """`prepare` may be slow, so it has a thread to itself, which first lets the job get started."""
+        self._session, self._listener = session, listener
         self._ended = threading.Event()
         self._next_s = 0.0
+        self._preparing = threading.Timer(FIRST_PAUSE_S, self._guarded, [prepare])
         self._thread = threading.Thread(target=self._watch, name="wattsmith", daemon=True)
+        self._preparing.start()
         self._thread.start()
 
     def finish(self, drain: Callable[[], None]) -> None:
-        """The job has ended: take the last sample, restore the GPUs, and count the steps that were still on their way."""
+        """The job has ended: take the last sample, restore the GPUs, and count the last steps."""
         self._ended.set()
+        self._preparing.cancel()
         self._thread.join(FINISH_S)
+        self._preparing.join()
         drain()
         if self._thread.is_alive():
             self._session.note("The driver does not answer. Once it does, run `sudo wattsmith restore`.")
@@ -32,11 +38,8 @@ class Watcher:
             self._guarded(lambda: self._session.count(self._marks(monotonic(), final=True)))
 
     def _watch(self) -> None:
-        pause_s, prepared = 0.1, False
+        pause_s = FIRST_PAUSE_S
         while not self._ended.wait(pause_s):
-            if not prepared:  # after a pause, so that it does not compete with the job's start
-                self._guarded(self._prepare)
-                prepared = True
             self._next_s = monotonic() + 0.5
             self._guarded(self._tick)
             pause_s = max(self._next_s - monotonic(), LEAST_PAUSE_S)
@@ -55,6 +58,10 @@ class Watcher:
                 steering.stop(MANY_MACHINES)
             if new_source:
                 steering.governor.count_afresh()
+        if self._listener.independent:
+            self._session.note("The job's processes step at their own speeds: one is counted, and none is steered by.")
+            self._session.count(marks)
+            return []
         return marks
 
     def _guarded(self, action: Callable[[], None]) -> None:

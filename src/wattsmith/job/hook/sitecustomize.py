@@ -104,11 +104,19 @@ class OptimizerWatch:
 def _outside_graphs(action: Callable[[object], None]) -> Callable[..., None]:
     """A hook that torch.compile calls but does not trace: a traced counter would recompile the job at every step."""
     torch: Any = sys.modules["torch"]
-    untraced = torch._disable_dynamo(action) if hasattr(torch, "_disable_dynamo") else action
+
+    def untraced(optimizer: object) -> None:
+        action(optimizer)
+
+    if hasattr(torch, "_disable_dynamo"):
+        untraced = torch._disable_dynamo(untraced)
 
     def hook(optimizer: object, *_: object) -> None:
-        if not _compiling(torch) or _may_leave_graph():
-            untraced(optimizer)
+        try:
+            if not _compiling(torch) or _may_leave_graph():
+                untraced(optimizer)
+        except Exception:  # these corners of PyTorch are private, and may change
+            pass
 
     return hook
 
@@ -148,8 +156,11 @@ class _TorchFinder:
 
             def execute_and_watch(module: Any) -> None:
                 execute(module)
-                if module.__name__ == name and hasattr(module, "register_optimizer_step_post_hook"):  # PyTorch 2
-                    OptimizerWatch(module, self._stream.mark)
+                try:
+                    if module.__name__ == name:
+                        OptimizerWatch(module, self._stream.mark)
+                except Exception:  # PyTorch 1 has no global hooks
+                    pass
 
             spec.loader.exec_module = execute_and_watch
         except AttributeError:

@@ -1,0 +1,57 @@
+"""Read the ring of marks that one process writes."""
+
+import os
+from array import array
+from pathlib import Path
+
+from wattsmith.core.observation import Mark
+from wattsmith.job.hook.sitecustomize import SLOTS
+
+MOST_MARKS = SLOTS // 4  # taken at once; the rest of the ring may be being overwritten
+
+
+class Ring:
+    """The job may have done anything to the file, so it is not mapped, links are refused, and values are checked."""
+
+    def __init__(self, path: Path, kind: str, pid: int) -> None:
+        self.path, self.kind, self._pid = path, kind, pid
+        self._file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        self._taken = 0
+        self.began_s = self._read(2, 1)[0]
+        self.last: Mark = (0.0, 0.0)
+
+    def _read(self, start: int, count: int) -> "array[float]":
+        try:
+            data = os.pread(self._file, 8 * count, 8 * start)
+        except OSError:
+            data = b""
+        return array("d", data.ljust(8 * count, b"\0"))
+
+    def count(self) -> int:
+        count = self._read(0, 1)[0]
+        return int(count) if 0 <= count < 2**53 else 0
+
+    def take(self, now_s: float) -> list[Mark]:
+        """The marks since the last call."""
+        count = self.count()
+        if count <= self._taken:
+            return []
+        first, self._taken = max(self._taken, count - MOST_MARKS), count
+        start = first % SLOTS
+        straight = min(count - first, SLOTS - start)
+        values = self._read(2 + 2 * start, 2 * straight)
+        if straight < count - first:
+            values += self._read(2, 2 * (count - first - straight))
+        marks = []
+        for time_s, steps in zip(values[::2], values[1::2], strict=True):
+            if self.last[0] <= time_s <= now_s + 1 and self.last[1] < steps < 2**53:
+                self.last = (time_s, steps)
+                marks.append(self.last)
+        return marks
+
+    @property
+    def alive(self) -> bool:
+        return os.path.exists(f"/proc/{self._pid}")
+
+    def close(self) -> None:
+        os.close(self._file)
