@@ -12,7 +12,7 @@ WORTHWHILE = 0.008  # of the objective: a smaller gain does not justify touching
 STICKY = 0.004  # nor this one a switch
 OPTIMISM = 0.5  # standard deviations by which a power that is in doubt is taken to be lower
 PRICES = np.geomspace(0.3, 30, 64)  # of a second lost, in seconds' worth of the objective
-TIME_CURIOSITY = 0.35  # one lap's evidence is valued below its face, since later laps would give much of it anyway
+TIME_CURIOSITY = 0.28  # one lap's evidence is valued below its face, since later laps would give much of it anyway
 POWER_CURIOSITY = 0.12  # the saving that is reported rests on the curve of power
 RESERVE = 0.4  # of the budget that one stay earns
 REPAY_S = 8.0
@@ -21,7 +21,7 @@ LINGER, LONGEST_LINGER_S = 0.03, 120.0  # the longer a phase has lasted, the lon
 # A survey looks this many times deeper than one lap's scatter, within these depths...
 SURVEY_CONTRAST, SURVEY_DEPTHS = 7.0, (0.25, 0.62)
 # ...until the slope there is known this well, or is this unlikely to be this small.
-SURVEY_DOUBT, SURVEY_HOPE, SURVEY_FLAT = 0.05, 0.05, 0.12
+SURVEY_DOUBT, SURVEY_HOPE, SURVEY_FLAT = 0.05, 0.03, 0.12
 
 
 def choose(now: Situation, ahead: Forecast, marked: bool) -> tuple[int, float]:

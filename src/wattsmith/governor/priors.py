@@ -8,7 +8,7 @@ import numpy as np
 
 from wattsmith.governor.grid import KNOTS, Array
 
-SHAPES = 800
+SHAPES = 600
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,10 @@ class Prior:
 def slowdown(mem_depths: Sequence[float], mem_utilisation: float | None) -> Prior:
     """The logarithm of step time against the depth of the achieved core clock."""
     rng = np.random.default_rng(0)
-    core = _stretch(KNOTS, _core_shares(rng), rng.uniform(0, 1.1, (2, SHAPES)), rng)
+    # A job that waits on its host has one knee, where the GPU becomes the slower of the two. Others have several.
+    knees = rng.uniform(0, 1.1, (2, SHAPES))
+    knees[1] = np.where(rng.random(SHAPES) < 0.6, knees[0], knees[1])
+    core = _stretch(KNOTS, _core_shares(rng), knees, rng)
     memory = _memory_stretch(np.array(mem_depths), mem_utilisation, rng)
     # Waits on the core and on memory overlap, so their costs combine to between the larger and the sum.
     overlap = rng.uniform(1, 3, (SHAPES, 1, 1))
@@ -86,7 +89,7 @@ def _power(shapes: Array, spread: Array) -> Prior:
 
 def _core_shares(rng: np.random.Generator) -> Array:
     """The share of a step that waits on the core. Jobs bound by something else, or by it alone, are both common."""
-    return np.interp(rng.permutation(SHAPES) / (SHAPES - 1), (0, 0.2, 0.7, 0.9, 0.99, 1), (0, 0.02, 0.5, 0.95, 1, 1.15))
+    return np.interp(rng.permutation(SHAPES) / (SHAPES - 1), (0, 0.22, 0.7, 0.9, 0.99, 1), (0, 0.02, 0.5, 0.95, 1, 1.15))
 
 
 def _memory_stretch(depths: Array, utilisation: float | None, rng: np.random.Generator) -> Array:
