@@ -94,15 +94,18 @@ def _wrap(options: Namespace) -> int:
         said_s[note] = monotonic()
         _say(note)
 
-    status, result = wrap(request, on_note)
-    old_notes = [note for note, at_s in said_s.items() if monotonic() - at_s > SCROLLED_AWAY_S]
-    if options.json:
-        try:
+    status, sum_up = wrap(request, on_note)
+    try:
+        result = sum_up()
+        old_notes = [note for note, at_s in said_s.items() if monotonic() - at_s > SCROLLED_AWAY_S]
+        for line in (*old_notes, *show.summary(result)):
+            _say(line)
+        if options.json:
             _save(options.json, result)
-        except BadInput as error:  # the job's status still matters more
-            _say(str(error))
-    for line in (*old_notes, *show.summary(result)):
-        _say(line)
+    except Exception as error:  # the job's status still matters more
+        _say(
+            str(error) if isinstance(error, WattsmithError) else f"The summary failed ({error!r}). Please report this."
+        )
     return status
 
 

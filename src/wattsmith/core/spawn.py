@@ -10,7 +10,7 @@ _START = "import sys; sys.path += {folders!r}; from {module} import main; sys.ex
 def helper_command(module: str, *arguments: str) -> list[str]:
     """Run `module.main` from this very installation, whatever the folder, user and environment.
 
-    The keeper runs as root, so it must import nothing from the working folder or PYTHONPATH, and leave no bytecode.
+    The keeper runs as root, so it looks in no other folder, and leaves no bytecode.
     """
     folders = [str(Path(__file__).parents[2])]
     if (binding := find_spec("pynvml")) and binding.origin:

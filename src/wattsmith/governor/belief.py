@@ -9,9 +9,9 @@ from wattsmith.governor.priors import Prior
 
 EXTRAS = 3
 HINT, TIME, ENERGY = -3, -2, -1  # where the hint's level and the two totals lie in the state
-LOW_GAIN = 0.7
-HINT_WALK = 0.002  # each root of a second
-NEGLIGIBLE = 2e-5
+LOW_GAIN = 0.7  # of the hint
+HINT_WALK = 0.002  # how far its level strays, each root of a second
+NEGLIGIBLE = 2e-5  # a shape with less weight is left out of decisions
 
 
 class Belief:

@@ -89,7 +89,9 @@ def _power(shapes: Array, spread: Array) -> Prior:
 
 def _core_shares(rng: np.random.Generator) -> Array:
     """The share of a step that waits on the core. Jobs bound by something else, or by it alone, are both common."""
-    return np.interp(rng.permutation(SHAPES) / (SHAPES - 1), (0, 0.22, 0.7, 0.9, 0.99, 1), (0, 0.02, 0.5, 0.95, 1, 1.15))
+    return np.interp(
+        rng.permutation(SHAPES) / (SHAPES - 1), (0, 0.22, 0.7, 0.9, 0.99, 1), (0, 0.02, 0.5, 0.95, 1, 1.15)
+    )
 
 
 def _memory_stretch(depths: Array, utilisation: float | None, rng: np.random.Generator) -> Array:

@@ -34,7 +34,8 @@ def doctor() -> Result:
     zones = ", ".join(cpu.identity.name for cpu in machine.cpus)
     checks.append(_check("CPU energy", "missing" if machine.no_cpu else "ok", machine.no_cpu or f"RAPL: {zones}"))
     checks.append(_rights())
-    if left := journal.journalled():
+    changed = journal.journalled()
+    if left := [gpu.identity.label for gpu in machine.gpus if gpu.identity.id in changed]:
         remedy = "If no `wattsmith run` is steering them, run `sudo wattsmith restore`."
         checks.append(_check("journals", "limited", f"changed by Wattsmith now: {', '.join(left)}", remedy))
     return new_result("doctor", checks=checks)

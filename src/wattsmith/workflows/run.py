@@ -29,8 +29,11 @@ class Request:
     tariff: Tariff = Tariff()
 
 
-def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Result]:
-    """Run the job to its end. Returns its exit status, or minus the signal that ended it, and the result."""
+def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callable[[], Result]]:
+    """Run the job to its end. Returns its exit status, or minus the signal that ended it.
+
+    The result comes apart, from a function, so that no fault in summing up can cost the job its status.
+    """
     if request.progress_regex is not None:
         compile_pattern(request.progress_regex)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it inherited as ignored, every exit status would be lost
@@ -64,7 +67,7 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Result]
     heard = job.listener.signal if job.listener else None
     if request.progress_regex is not None and heard != "regex":
         session.note("--progress-regex matched nothing in the job's output.")
-    return status, new_result(
+    return status, lambda: new_result(
         "run" if request.rules else "measure",
         simulated=False,
         command=list(request.command),
