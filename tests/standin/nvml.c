@@ -78,7 +78,10 @@ void standin_step(unsigned mask, double seconds) {
 
 const char *nvmlErrorString(int code) { return "Stand-in error"; }
 int nvmlSystemGetDriverVersion(char *out, unsigned size) { strcpy(out, "stand-in"); return SUCCESS; }
-int nvmlDeviceGetCount_v2(unsigned *out) { for (*out = 0; *out < MOST && gpus[*out].present; ++*out); return SUCCESS; }
+int nvmlDeviceGetCount_v2(unsigned *out) {
+    for (*out = 0; *out < MOST && gpus[*out].present;) ++*out;
+    return SUCCESS;
+}
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **out) { *out = gpus + index; return gpus[index].hidden ? NO_PERMISSION : SUCCESS; }
 int nvmlDeviceGetUUID(Gpu *g, char *out, unsigned size) { READ; sprintf(out, "GPU-%dabcdef0-1111-2222-3333-444444444444", (int)(g - gpus)); return SUCCESS; }
 int nvmlDeviceGetName(Gpu *g, char *out, unsigned size) { READ; sprintf(out, g->model < 0 ? "\xf8%d" : "Stand-in %d", (int)g->model); return SUCCESS; }
