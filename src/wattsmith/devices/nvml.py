@@ -186,18 +186,18 @@ class NvmlGpu:
     def lock_sign(self) -> str | None:
         if self._architecture is not None and self._architecture < nvml.NVML_DEVICE_ARCH_VOLTA:
             return None  # these have no locks
-        memory, status, now = self.memory_clocks(), self.status(), self.activity()
+        memory = self.memory_clocks()
         clocks = self.core_clocks(memory[0]) if memory else ()
         if not clocks:
             return None
-        if not status.pids and not (now.utilisation or 0) >= HARD_AT_WORK:
+        status, now = self.status(), self.activity()
+        at_work = (now.utilisation or 0) >= HARD_AT_WORK
+        if not status.pids and not at_work:
             return "rests above its lowest clock" if (now.core_mhz or clocks[0]) > 1.1 * clocks[-1] else None
         # Cards without application clocks list a top clock that they never reach.
         application = self.application_clocks()
         usual_mhz = 0.97 * application[1] if application else 0.8 * clocks[0]
-        held = (
-            (now.utilisation or 0) >= HARD_AT_WORK and not status.throttled_by and 0 < (now.core_mhz or 0) < usual_mhz
-        )
+        held = at_work and not status.throttled_by and 0 < (now.core_mhz or 0) < usual_mhz
         return "works below its usual clock" if held else None
 
     def memory_clocks(self) -> tuple[int, ...]:
