@@ -36,7 +36,7 @@ def summary(result: Result) -> list[str]:
         rows.append(("CPU", f"{words.joules(result['cpu_energy_j'])}, for the whole machine ({zones})"))
     if total := words.total_line(result):
         rows.append(("total", total + ("; `wattsmith doctor` says why" if result.get("cpu_note") else "")))
-    return _table(rows)
+    return table(rows)
 
 
 def _steering(result: Result) -> list[tuple[str, str]]:
@@ -73,10 +73,10 @@ def demo(result: Result) -> list[str]:
     return [
         "SIMULATED: the real governor on a made-up training job with two phases. No GPU was touched.",
         "",
-        *_table(charts),
+        *table(charts),
         "",
         *summary(result),
-        *_table([("truth", truth)]),
+        *table([("truth", truth)]),
         *result["notes"],
     ]
 
@@ -111,5 +111,5 @@ def restore(result: Result) -> list[str]:
     return [forms[gpu["state"]].format(**gpu) for gpu in result["gpus"]] or ["Nothing to restore."]
 
 
-def _table(rows: list[tuple[str, str]]) -> list[str]:
+def table(rows: list[tuple[str, str]]) -> list[str]:
     return [f"{label:9} {text}" for label, text in rows]
