@@ -5,12 +5,6 @@ from collections import Counter
 from wattsmith.core import words
 from wattsmith.store.result import Result
 
-SIGNALS = {
-    "torch": "PyTorch optimizer steps",
-    "step": "wattsmith.step()",
-    "regex": "--progress-regex",
-}
-SOURCES = {"counter": "energy counter", "sampled": "sampled power", "simulated": "simulated", None: "no reading"}
 BLOCKS = "_.:-=+*#"
 CHART_WIDTH = 64
 
@@ -23,13 +17,13 @@ def summary(result: Result) -> list[str]:
     elif "steered" in result and result["energy_j"] is not None:
         rows.append(("saved", "nothing: no setting was changed"))
     if result["steps"]:
-        rows.append(("signal", f"{SIGNALS[result['signal']]}, {result['steps']:,} steps"))
+        rows.append(("signal", f"{words.SIGNALS[result['signal']]}, {result['steps']:,} steps"))
     elif result.get("steered"):
         rows.append(("signal", "none. To save more, call wattsmith.step() or pass --progress-regex"))
     gpus = Counter((gpu["name"], gpu["source"]) for gpu in result["devices"] if gpu["kind"] == "gpu")
     if gpus:
         rows.append(
-            ("GPUs", "; ".join(f"{count} x {name} ({SOURCES[source]})" for (name, source), count in gpus.items()))
+            ("GPUs", "; ".join(f"{count} x {name} ({words.SOURCES[source]})" for (name, source), count in gpus.items()))
         )
     if result["cpu_energy_j"] is not None:
         zones = ", ".join(device["name"] for device in result["devices"] if device["kind"] == "cpu")
@@ -48,17 +42,12 @@ def _steering(result: Result) -> list[tuple[str, str]]:
     slowdown = f"{result['slowdown_pct']:.1f}% (estimated)"
     if result["slowdown_basis"] == "clock_ratio":
         slowdown = f"at most {result['slowdown_pct']:.1f}% (by the clock ratio)"
-    settings = ", ".join(f"{_setting(used['setting'])} {used['time_pct']:.0f}%" for used in result["settings"][:3])
+    settings = ", ".join(f"{words.setting(used['setting'])} {used['time_pct']:.0f}%" for used in result["settings"][:3])
     return [
         ("saved", saved),
         ("slowdown", f"{slowdown}, of {result['max_slowdown_pct']:g}% allowed"),
         ("settings", f"{settings} of the time; {'restored' if result['restored'] else 'NOT RESTORED'}"),
     ]
-
-
-def _setting(setting: Result) -> str:
-    forms = {"core_mhz": "{:g} MHz", "power_limit_w": "{:g} W", "mem_mhz": "memory {:g} MHz"}
-    return " + ".join(form.format(setting[key]) for key, form in forms.items() if setting[key]) or "as found"
 
 
 def demo(result: Result) -> list[str]:

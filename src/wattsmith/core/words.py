@@ -5,6 +5,16 @@ from typing import Any
 
 from wattsmith.core.measurement import Measurement
 
+SIGNALS = {
+    "torch": "PyTorch optimizer steps",
+    "step": "wattsmith.step()",
+    "regex": "--progress-regex",
+    "period": "the period of its power",
+    "counters": "the GPU's activity counters",
+    "utilisation": "its utilisation",
+}
+SOURCES = {"counter": "energy counter", "sampled": "sampled power", "simulated": "simulated", None: "no reading"}
+
 
 def figure(value: float) -> str:
     """Three significant digits, and never an exponent."""
@@ -22,6 +32,11 @@ def duration(seconds: float) -> str:
     if minutes < 2:
         return f"{figure(seconds)} s"
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def setting(knobs: Mapping[str, float | None]) -> str:
+    forms = {"core_mhz": "{:g} MHz", "power_limit_w": "{:g} W", "mem_mhz": "memory {:g} MHz"}
+    return " + ".join(form.format(knobs[key]) for key, form in forms.items() if knobs[key]) or "as found"
 
 
 def doubt(label: str, measurement: Measurement) -> str:
