@@ -1,4 +1,4 @@
-"""Write JSON so that a reader sees the old file or the new one, and never half of either."""
+"""Write a file so that a reader sees the old file or the new one, and never half of either."""
 
 import json
 import os
@@ -10,7 +10,10 @@ def to_text(document: object) -> str:
 
 
 def replace_json(path: Path, document: object) -> None:
-    text = to_text(document)
+    replace_text(path, to_text(document))
+
+
+def replace_text(path: Path, text: str) -> None:
     draft = path.with_name(f".wattsmith-{os.urandom(6).hex()}")
     try:
         with draft.open("x", encoding="utf-8") as file:

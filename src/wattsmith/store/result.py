@@ -1,20 +1,73 @@
 """Result files."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.version import VERSION
-from wattsmith.store.files import replace_json, to_text
+from wattsmith.store.files import replace_text, to_text
 
 FORMAT = 1
+MOST_BYTES = 32 * 2**20
+STANDARD_INPUT = "-"
+REMEDY = "Give a file that a wattsmith command wrote with --json."
 
 Result = dict[str, Any]
 
 
 def new_result(kind: str, **content: Any) -> Result:
     return {"format": FORMAT, "kind": kind, "wattsmith": VERSION, **content}
+
+
+def source_name(source: str) -> str:
+    """For a message, which must stay on one line."""
+    if source == STANDARD_INPUT:
+        return "standard input"
+    return source if source and source.isprintable() else repr(source)
+
+
+def read_result(source: str) -> Result:
+    """From a file or standard input. Only `format` and `kind` are checked: the rest depends on the kind."""
+    name = source_name(source)
+    result = _parse(_read(source, name), name)
+    version, kind = (result.get("format"), result.get("kind")) if isinstance(result, dict) else (None, None)
+    if type(version) is int and version > FORMAT:
+        raise BadInput(f"{name} has format {version}, and this release reads format {FORMAT}. Upgrade Wattsmith.")
+    if not (isinstance(result, dict) and type(version) is int and version > 0 and isinstance(kind, str) and kind):
+        raise BadInput(f"{name} is not a result, which is one object with a format number and a kind. {REMEDY}")
+    return result
+
+
+def _read(source: str, name: str) -> bytes:
+    piped = source == STANDARD_INPUT
+    try:
+        with open(0 if piped else source, "rb", closefd=not piped) as file:
+            data = file.read(MOST_BYTES + 1)
+    except IsADirectoryError as error:
+        raise BadInput(f"{name} is a folder. Name the result files in it.") from error
+    except OSError as error:
+        raise BadInput(f"{name} cannot be read ({error.strerror}). Check its path and its permissions.") from error
+    if len(data) > MOST_BYTES:
+        raise BadInput(f"{name} is over {MOST_BYTES >> 20} MiB, which is too large for a result. {REMEDY}")
+    if not data:
+        raise BadInput(f"{name} is empty. {REMEDY}")
+    return data
+
+
+def _parse(data: bytes, name: str) -> object:
+    try:
+        return json.loads(data)
+    except json.JSONDecodeError as error:
+        cause = f"is not JSON ({error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno})"
+        raise BadInput(f"{name} {cause}. {REMEDY} A power log goes through `wattsmith analyze` first.") from error
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{name} is not text in UTF-8 or UTF-16. {REMEDY}") from error
+    except ValueError as error:
+        raise BadInput(f"{name} holds a number with too many digits. {REMEDY}") from error
+    except RecursionError as error:
+        raise BadInput(f"{name} is nested too deeply for a result. {REMEDY}") from error
 
 
 def _is_stream(path: Path) -> bool:
@@ -26,28 +79,32 @@ def _is_stream(path: Path) -> bool:
     )
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, option: str = "--json") -> None:
     """Fail now rather than after a week's run."""
     try:
         folder = path.resolve().parent
         if path.is_dir():
-            raise BadInput(f"{path} is a folder. Give --json the name of a file.")
+            raise BadInput(f"{path} is a folder. Give {option} the name of a file.")
         if not _is_stream(path) and not folder.is_dir():
-            raise BadInput(f"the folder {folder} does not exist. Make it, or give --json another path.")
+            raise BadInput(f"the folder {folder} does not exist. Make it, or give {option} another path.")
         if (path.exists() and not os.access(path, os.W_OK)) or not (_is_stream(path) or os.access(folder, os.W_OK)):
-            raise BadInput(f"{path} cannot be written. Give --json another path.")
+            raise BadInput(f"{path} cannot be written. Give {option} another path.")
     except (OSError, RuntimeError) as error:
-        raise BadInput(f"{path} cannot be written ({error}). Give --json another path.") from error
+        raise BadInput(f"{path} cannot be written ({error}). Give {option} another path.") from error
 
 
 def write_result(path: Path, result: Result) -> Path | None:
+    return write_output(path, to_text(result), "the result")
+
+
+def write_output(path: Path, text: str, what: str) -> Path | None:
     """Returns the file that was made, if it is one."""
     try:
         if _is_stream(path):
             with path.open("a", encoding="utf-8") as stream:
-                stream.write(to_text(result))
+                stream.write(text)
             return None
-        replace_json(path.resolve(), result)
+        replace_text(path.resolve(), text)
     except OSError as error:
-        raise BadInput(f"the result could not be written to {path} ({error.strerror}).") from error
+        raise BadInput(f"{what} could not be written to {path} ({error.strerror}).") from error
     return path.resolve()
