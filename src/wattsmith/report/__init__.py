@@ -1,0 +1,1 @@
+"""Draw results on one page."""

@@ -1,0 +1,22 @@
+"""One module for each kind of result. To add one, write its `section` from `report.parts`, and list it here."""
+
+from collections.abc import Callable
+
+from wattsmith.report.fields import Fields
+from wattsmith.report.kinds import analyze, doctor, measure, report, restore, run, unknown
+from wattsmith.report.parts import Section
+
+SECTIONS: dict[str, Callable[[Fields], Section]] = {
+    "run": run.section,
+    "demo": run.section,
+    "measure": measure.section,
+    "window": measure.section,
+    "analyze": analyze.section,
+    "doctor": doctor.section,
+    "restore": restore.section,
+    "report": report.section,
+}
+
+
+def section(kind: str, result: Fields) -> Section:
+    return SECTIONS.get(kind, unknown.section)(result)

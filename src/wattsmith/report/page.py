@@ -1,0 +1,73 @@
+"""Put the sections of results on one page that needs no other file."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from wattsmith.core.version import VERSION
+from wattsmith.report import kinds, plot
+from wattsmith.report.fields import Fields
+from wattsmith.report.parts import Headline, Mark, Section
+from wattsmith.store.result import Result
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A result's section, and what is shown of every result whatever its kind."""
+
+    label: str
+    kind: str
+    version: str | None
+    simulated: bool
+    notes: Sequence[str]
+    section: Section
+
+    def headline(self, label: str) -> Headline | None:
+        return next((headline for headline in self.section.headlines if headline.label == label), None)
+
+
+def entry(result: Result, source: str, label: str) -> Entry:
+    """`source` names the result in an error, and `label` on a page that has several."""
+    fields, kind = Fields(result, source), result["kind"]
+    section = kinds.section(kind, fields)
+    return Entry(label, kind, fields.text("wattsmith"), bool(fields.flag("simulated")), fields.texts("notes"), section)
+
+
+def render(entries: Sequence[Entry]) -> str:
+    sections = [entry.section for entry in entries]
+    charted = any(block.charts for section in sections for block in section.blocks)
+    scripts = [get_plotlyjs(), _asset("page.js")] if charted else []
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    page = environment.get_template("page.html").render(
+        entries=entries,
+        compared=list({shown.label: 0 for section in sections for shown in section.headlines if shown.compared}),
+        style=_asset("page.css"),
+        scripts=scripts,
+        hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts],
+        version=VERSION,
+        figure=plot.figure,
+        legend=_legend,
+    )
+    return page.encode(errors="backslashreplace").decode()  # a job's name may hold bytes that are not UTF-8
+
+
+def _asset(name: str) -> str:
+    return (files("wattsmith.report") / "templates" / name).read_text(encoding="utf-8")
+
+
+def _legend(marks: Sequence[Mark]) -> list[tuple[str, str, str]]:
+    """Each name once, with its colour and its swatch's class."""
+    keys = {mark.name: (mark.colour, getattr(mark, "style", type(mark).__name__.lower())) for mark in marks}
+    return [(name, *look) for name, look in keys.items()]

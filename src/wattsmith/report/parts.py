@@ -1,0 +1,136 @@
+"""What a section is made of. Every string is plain text: the template and `plot` escape it, so no kind has to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+Values = Sequence[float | None]  # None leaves a gap
+Basis = Literal["measured", "estimated", "upper bound", "simulated"]
+Tone = Literal["good", "warn", "bad"]
+
+
+class Colour(StrEnum):
+    """One for each quantity, on every page. From Okabe and Ito's set, which colour-blind readers can tell apart."""
+
+    POWER = "#0072b2"
+    SETTING = "#d55e00"
+    SAVING = "#009e73"
+    SLOWDOWN = "#b8598e"
+    OTHER = "#c98a00"
+    INK = "#3d4752"
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A large figure. In the overview of several results, those with the same label share a column."""
+
+    label: str
+    value: str | None  # None is unknown
+    basis: Basis | None = None
+    detail: str = ""
+    interval: str | None = None  # at 90%
+    compared: bool = True
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str | None
+    tone: Tone | None = None
+    bar_pct: float | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell | str | None]]  # None is unknown
+    figures: Sequence[str] = ()  # the columns that line up on the right
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    unit: str
+    from_zero: bool = False
+    view: tuple[float, float] | None = None  # where the chart opens, if not on everything
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    x: Values
+    y: Values
+    colour: Colour
+    style: Literal["solid", "dashed", "dotted"] = "solid"
+
+
+@dataclass(frozen=True)
+class Band:
+    name: str
+    x: Values
+    low: Values
+    high: Values
+    colour: Colour
+
+
+@dataclass(frozen=True)
+class Dots:
+    name: str
+    x: Values
+    y: Values
+    colour: Colour
+    weights: Sequence[float]  # 0 to 1, shown as area
+    remarks: Sequence[str]
+    style: Literal["circle", "diamond"] = "circle"
+
+
+@dataclass(frozen=True)
+class Level:
+    """A horizontal rule."""
+
+    name: str
+    y: float
+    colour: Colour = Colour.INK
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Shaded stretches of the x axis."""
+
+    name: str
+    ranges: Sequence[tuple[float, float]]
+    colour: Colour = Colour.OTHER
+
+
+Mark = Line | Band | Dots | Level | Spans
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x: Axis
+    y: Axis
+    marks: Sequence[Mark]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Block:
+    """A heading, and what stands under it. Stacked charts share their x axis and zoom together; a row's do not."""
+
+    title: str
+    text: str = ""
+    table: Table | None = None
+    charts: Sequence[Chart] = ()
+    layout: Literal["stack", "row"] = "stack"
+
+
+@dataclass(frozen=True)
+class Section:
+    """One result."""
+
+    title: str
+    facts: Sequence[tuple[str, str | None]] = ()  # one that is None does not apply, and is left out
+    alerts: Sequence[tuple[Tone, str]] = ()
+    headlines: Sequence[Headline] = ()
+    blocks: Sequence[Block] = ()
