@@ -60,8 +60,10 @@ class Fields:
     def _number(self, place: str, value: Any) -> float | None:
         if value is None:
             return None
-        if type(value) not in (int, float) or not abs(value) < LARGEST:
-            self.refuse(place, "a number" if type(value) not in (int, float) else f"under {LARGEST:g}", value)
+        if type(value) not in (int, float):
+            self.refuse(place, "a number", value)
+        if not abs(value) < LARGEST:
+            self.refuse(place, f"null or a number within ±{LARGEST:g}", value)
         return float(value) if abs(value) > 1 / LARGEST else 0.0
 
     def _record(self, place: str, value: object) -> "Fields":

@@ -32,11 +32,15 @@ def read_result(source: str) -> Result:
     """From a file or standard input. Only `format` and `kind` are checked: the rest depends on the kind."""
     name = source_name(source)
     result = _parse(_read(source, name), name)
-    version, kind = (result.get("format"), result.get("kind")) if isinstance(result, dict) else (None, None)
-    if type(version) is int and version > FORMAT:
+    if not isinstance(result, dict):
+        raise BadInput(f"{name} is not a result, which is one JSON object. {REMEDY}")
+    version, kind = result.get("format"), result.get("kind")
+    if not (isinstance(version, int | float) and version >= 1):
+        raise BadInput(f'{name} is not a result: it has no "format" that is a number from 1. {REMEDY}')
+    if version > FORMAT:
         raise BadInput(f"{name} has format {version}, and this release reads format {FORMAT}. Upgrade Wattsmith.")
-    if not (isinstance(result, dict) and type(version) is int and version > 0 and isinstance(kind, str) and kind):
-        raise BadInput(f"{name} is not a result, which is one object with a format number and a kind. {REMEDY}")
+    if not (isinstance(kind, str) and kind):
+        raise BadInput(f'{name} is not a result: it has no "kind". {REMEDY}')
     return result
 
 
