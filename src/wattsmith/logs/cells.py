@@ -1,0 +1,87 @@
+"""Lines as cells."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from wattsmith.logs import numbers, stamps
+from wattsmith.logs.text import lines_of
+
+SPACE = " "
+# In an aligned table, these hold a space and are still one cell.
+SPACED_UNIT = r"\s(?:[mku]?W|°?C|%|[MG][Hh]z|[KMG]i?B(?:/s)?|[Mm]b/s|m?V|m?J)"
+ALIGNED_CELL = (
+    rf'"[^"]*"|\[[^\]]*\]|GPU(?:-C?I)? \d+\b|[\d.]+/\s*[\d.]+{SPACED_UNIT}|[\d.]+{SPACED_UNIT}(?:\s|$)'
+    r"|[^\s#]+(?: [(\[][a-zA-Zµ°%]{1,5}[)\]])?"
+)
+
+
+@dataclass(frozen=True)
+class Splitter:
+    separator: str
+    date_apart: bool = True  # false where a date and a time stand under one heading
+
+    @classmethod
+    def of(cls, lines: list[str]) -> "Splitter":
+        rows = [line for line in lines[:300] if re.search(r"\d", line) and not re.match(stamps.ALONE, line)]
+        for separator in "\t;|,":
+            if sum(separator in row.strip() for row in rows) > 0.4 * len(rows):
+                return cls(separator)
+        if sum(map(numbers.is_number, rows)) > len(rows) / 2 and not any(re.search(r"\d\s+\d", row) for row in rows):
+            return cls(",")  # one column, whose heading may hold spaces
+        return cls(SPACE, date_apart=not any(re.search(r"(?i)^(?!.*\bdate\b).*time", line) for line in lines[:20]))
+
+    def _lists(self, lines: pl.Series) -> pl.Series:
+        if self.separator == SPACE:
+            stamp = rf"{stamps.IN_WORDS}|" + ("" if self.date_apart else rf"{stamps.DATE} {stamps.TIME}\S*|")
+            return lines.str.extract_all(stamp + ALIGNED_CELL)
+        mark = re.escape(self.separator)
+        lines = lines.str.replace(r'^"([^"]*)"$', "${1}")  # a spreadsheet that took each line for one cell
+        return (lines + self.separator).str.extract_all(rf'(?:"[^"]*"|[^{mark}])*?{mark}')
+
+    def _trim(self, cell: pl.Expr) -> pl.Expr:
+        return cell.str.strip_suffix(self.separator).str.strip_chars(' \t"\u00a0')
+
+    def rows(self, lines: list[str]) -> list[list[str]]:
+        """Without the empty cells at the end."""
+        rows: list[list[str]] = (
+            self._lists(pl.Series(lines, dtype=pl.String)).list.eval(self._trim(pl.element())).to_list()
+        )
+        for row in rows:
+            while row and not row[-1]:
+                row.pop()
+        return rows
+
+    def columns(self, block: str, places: list[int]) -> pl.DataFrame:
+        """One row for each line, with the columns named by their places. Cells may keep spaces around them."""
+        if self.separator == SPACE or '"' in block:
+            cells = pl.col("line").list
+            picked = (self._trim(cells.get(at, null_on_oob=True)).alias(str(at)) for at in places)
+            return self._lists(lines_of(block)).to_frame("line").select(picked)
+        header = self.separator.join(map(str, range(places[-1] + 2)))
+        return pl.read_csv(
+            f"{header}\n{block}".encode(),
+            separator=self.separator,
+            columns=[str(at) for at in places],
+            infer_schema=False,
+            quote_char=None,
+            truncate_ragged_lines=True,
+        )
+
+    def without_torn_cell(self, block: str) -> str | None:
+        """A logger killed in mid-line leaves 31 of 312.47 W. None if the last line shows no sign of that."""
+        *earlier, last = block.rsplit("\n", 21)[-21:]
+        *rows, cells = self.rows([*earlier, last])
+        if not cells or not last.endswith(cells[-1]):
+            return None
+        at, cell = len(cells) - 1, cells[-1]
+        above = [row[at] for row in rows if at < len(row) and re.match(r"\d", row[at])]
+        lengths = {len(whole) for whole in above}
+        widths = {len(line) for line in earlier if re.match(r"\s*\d", line)}
+        torn = len(above) > 1 and (
+            (cell.isdecimal() and not any(whole.isdecimal() for whole in above))
+            or (len(lengths) == 1 and len(cell) < max(lengths) > 7)
+            or (self.separator == SPACE and "  " in last and len(widths) == 1 and len(last) < len(earlier[-1].rstrip()))
+        )
+        return block.removesuffix(cell) if torn else None

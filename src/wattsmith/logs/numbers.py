@@ -1,0 +1,58 @@
+"""Cells as numbers, however a tool or a spreadsheet spelled them."""
+
+import re
+
+import polars as pl
+
+WATTS = {"w": 1.0, "mw": 1e-3, "uw": 1e-6, "kw": 1e3}
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
+MISSING = r"(?i)^\s*(?:-+|\[.*\]|#?n/?a\b.*|nan|none|null|err!|not supported|unsupported|unknown)\s*$"
+NUMBER = r"^\s*([-+]?[.,]?\d[\d.,'\u00a0\u202f ]*?(?:[eE][-+]?\d+)?)\s*([a-zA-Zµμ°%/]*)\s*$"
+MOST_WATTS = 1e6  # beyond it lie the values that drivers give for "no reading"
+AMD_NO_READING = 65535
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.match(NUMBER, cell))
+
+
+def unit_of(cell: str) -> str:
+    match = re.match(NUMBER, cell)
+    return re.sub("[µμ]", "u", match[2].lower()) if match else ""
+
+
+def plain(cell: pl.Expr, unit: str = "") -> pl.Expr:
+    """The quick way, for cells as tools write them. The others come out null."""
+    return cell.str.strip_chars(" " + unit).cast(pl.Float64, strict=False)
+
+
+def spelled(cells: pl.Series, scale: float = 1.0, units: dict[str, float] | None = None) -> pl.Series:
+    """Any cell: with a decimal comma, grouped digits or a unit of its own, which overrules `scale`."""
+    parts = cells.str.extract_groups(NUMBER).struct.rename_fields(["digits", "unit"]).struct.unnest()
+    digits = pl.col("digits").str.replace_all("['\u00a0\u202f ]", "")
+    unit = pl.col("unit").str.to_lowercase().str.replace("[µμ]", "u")
+    factors = {name: float(factor) for name, factor in {"": scale, **(units or {})}.items()}
+    factor = unit.replace_strict(factors, default=None, return_dtype=pl.Float64)
+    # 28,873 is a whole number of milliwatts or milliseconds, and a fraction of anything larger.
+    whole = (factor < 0.01) & digits.str.contains(r"^[1-9]\d{0,2},\d{3}$")
+    number = (
+        pl.when(whole | digits.str.contains(r",.*[.,]"))
+        .then(digits.str.replace_all(",", ""))
+        .when(digits.str.contains(r"\..*[.,]"))
+        .then(digits.str.replace_all(r"\.", "").str.replace(",", "."))
+        .otherwise(digits.str.replace(",", "."))
+    )
+    return parts.select(number.cast(pl.Float64, strict=False) * factor).to_series()
+
+
+def mended(quick: pl.Series, cells: pl.Series, scale: float = 1.0, units: dict[str, float] | None = None) -> pl.Series:
+    """`quick`, scaled, with a second look at the cells that it missed."""
+    values = quick * scale if scale != 1 else quick
+    if not quick.has_nulls():
+        return values
+    missed = quick.is_null().arg_true()
+    return values.clone().scatter(missed, spelled(cells.gather(missed), scale, units))
+
+
+def possible(watts: pl.Expr) -> pl.Expr:
+    return pl.when(watts.is_between(0, MOST_WATTS) & (watts != AMD_NO_READING)).then(watts)

@@ -1,0 +1,172 @@
+"""A log as one trace a GPU."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from wattsmith.core.errors import BadInput
+from wattsmith.logs import clock, numbers, turns
+from wattsmith.logs.screens import find_screen, read_screens
+from wattsmith.logs.table import Table
+from wattsmith.logs.text import open_text, printable
+from wattsmith.logs.trace import UNKNOWN, Trace
+
+MOST_GPUS = 1024
+KEPT = {"time_s": np.float64, "power_w": np.float32, "util": np.uint8, "mem_util": np.uint8}
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user knows and the file may not tell."""
+
+    columns: list[str] = field(default_factory=list)
+    interval_s: float | None = None
+    gpus: int | None = None
+
+
+@dataclass(frozen=True)
+class Log:
+    name: str
+    format: str
+    traces: list[Trace]  # in GPU order, sorted by time, which counts from the log's first sample
+    notes: list[str]
+
+
+def read_log(path: str, hints: Hints) -> Log:
+    notes: list[str] = []
+    with open_text(path, notes) as text:
+        if screen := find_screen(text, hints.columns, notes):
+            form, frames = screen.format, read_screens(text, screen, notes)
+        else:
+            table = Table(text, hints.columns, notes)
+            form, frames = table.format, table.frames()
+        heap = _Heap(text.name, hints)
+        heap.gather(frames)
+    traces = _timed(text.name, heap.traces(notes), heap.timed, hints.interval_s, notes)
+    rows = sum(map(len, traces))
+    traces = [trace.read_only() for trace in traces]
+    if not any(map(len, traces)):
+        raise BadInput(
+            f"{text.name} has no power readings: each is missing or is not a number. The GPU may not report power; "
+            "if another column holds it, name that with --columns."
+        )
+    if silent := [trace.id for trace in traces if not len(trace)]:
+        notes.append(f"GPU {printable(', '.join(silent))} gave no power reading, and is left out.")
+    traces = [clock.in_order(trace, notes) for trace in traces if len(trace)]
+    if (failed := rows - sum(map(len, traces))) and not silent:
+        notes.append(f"{failed:,} of {rows:,} rows have no power reading. The energy is integrated across them.")
+    start_s = min(trace.time_s[0] for trace in traces)
+    for trace in traces:
+        np.subtract(trace.time_s, start_s, out=trace.time_s)
+    return Log(text.name, form, traces, notes)
+
+
+def _timed(name: str, traces: list[Trace], stamped: bool, interval_s: float | None, notes: list[str]) -> list[Trace]:
+    if stamped and not any(map(clock.is_coarse, traces)):
+        if interval_s:
+            notes.append("--interval was not used, because the log has times of its own.")
+        return traces
+    if interval_s:
+        return [clock.evenly(trace, interval_s) for trace in traces]
+    if not any(trace.usual_step_s() for trace in traces):
+        raise BadInput(f"the times in {name} never change. Give the seconds between samples with --interval.")
+    notes.append(
+        "Many rows share each stamp, as when a spreadsheet drops the seconds, so the figures are rough. "
+        "Give the seconds between samples with --interval."
+    )
+    return traces
+
+
+class _Heap:
+    """The samples so far, by GPU. A bytearray grows in place, where joining arrays would hold them twice."""
+
+    def __init__(self, name: str, hints: Hints) -> None:
+        self._name, self._hints = name, hints
+        self._bytes: dict[str | None, dict[str, bytearray]] = defaultdict(lambda: {key: bytearray() for key in KEPT})
+        self._names: dict[str | None, list[str]] = {}
+        self._untimed = 0
+        self.timed = False
+
+    def gather(self, frames: Iterable[pl.DataFrame]) -> None:
+        for frame in frames:
+            self.timed = "time_s" in frame.columns
+            if self.timed and frame["time_s"].has_nulls():
+                self._untimed += frame.filter(pl.col("time_s").is_null())["power_w"].count()
+                frame = frame.drop_nulls("time_s")
+            elif not self.timed and not self._hints.interval_s and frame["power_w"].count():
+                raise BadInput(
+                    f"{self._name} has no times. Give the seconds between samples with --interval or, if a column "
+                    "holds the time, name it with --columns."
+                )
+            shares = pl.col([name for name in ("util", "mem_util") if name in frame.columns])
+            frame = frame.with_columns(
+                numbers.possible(pl.col("power_w")).cast(pl.Float32),
+                pl.when(shares.is_between(0, 100)).then(shares + 0.5).otherwise(UNKNOWN).cast(pl.UInt8).name.keep(),
+            )
+            if "gpu" not in frame.columns:
+                self._add(None, frame)
+                continue
+            if frame["gpu"].n_unique() > MOST_GPUS or len(self._bytes) > MOST_GPUS:
+                raise BadInput(
+                    f"{self._name} names over {MOST_GPUS:,} GPUs. Split it or, if that column is something else, "
+                    "name the columns with --columns."
+                )
+            for (cell,), part in frame.partition_by("gpu", as_dict=True, include_key=False).items():
+                if gpu := _id(str(cell or "")):
+                    self._add(gpu, part)
+
+    def _add(self, gpu: str | None, frame: pl.DataFrame) -> None:
+        kept = self._bytes[gpu]
+        before = len(kept["power_w"]) // 4
+        for name, buffer in kept.items():
+            if name in frame.columns:
+                if KEPT[name] is np.uint8:  # an earlier run may have lacked the column
+                    buffer += bytes([UNKNOWN]) * (before - len(buffer))
+                buffer += frame[name].to_numpy().tobytes()
+        if "name" in frame.columns and not self._names.get(gpu):
+            self._names[gpu] = [printable(name.strip()) for name in frame["name"].head(turns.MOST_GPUS).drop_nulls()]
+
+    def traces(self, notes: list[str]) -> list[Trace]:
+        traces = [self._trace(gpu) for gpu in sorted(self._bytes, key=_place)]
+        if self._untimed > sum(map(len, traces)) and not self._hints.interval_s:
+            raise BadInput(
+                f"most times in {self._name} cannot be read. Write them like 2026-01-15 09:30:00.125, or name that "
+                "column _ in --columns and give --interval."
+            )
+        if self._untimed:
+            notes.append(f"{self._untimed:,} rows have no time that can be read, and were left out.")
+        if None in self._bytes:
+            return turns.split(traces[0], self.timed, self._hints.gpus, self._names.get(None, []), notes)
+        if self._hints.gpus not in (None, len(traces)):
+            notes.append(f"--gpus was not used, because the log names its GPUs: {len(traces)} of them.")
+        return traces
+
+    def _trace(self, gpu: str | None) -> Trace:
+        kept = self._bytes[gpu]
+        count = len(kept["power_w"]) // 4
+        shares = []
+        for buffer in (kept["util"], kept["mem_util"]):
+            buffer += bytes([UNKNOWN]) * (count - len(buffer) if buffer else 0)
+            shares.append(np.frombuffer(buffer, np.uint8) if buffer else None)
+        time_s = np.frombuffer(kept["time_s"], np.float64) if self.timed else np.zeros(count)
+        name = next(iter(self._names.get(gpu, [])), None)
+        return Trace(gpu or "0", name, time_s, np.frombuffer(kept["power_w"], np.float32), *shares)
+
+
+def _id(cell: str) -> str:
+    """Empty for what is no GPU, such as a MIG instance, whose row repeats its parent's power."""
+    if re.match(numbers.MISSING, cell) or re.match(r"\s*GPU-C?I ", cell):
+        return ""
+    parts = (re.sub(r"(?i)^(?:gpu|card)?[ _:]?(\d+)(?:\.0)?$", r"\1", part.strip()) for part in cell.split("/"))
+    return printable("/".join(parts))
+
+
+def _place(gpu: str | None) -> list[str]:
+    """Numbers by their value. UUIDs and bus ids stay as the tool listed them."""
+    if gpu is None or re.match(r"GPU-|\w+:\w\w:", gpu):
+        return []
+    return [part.zfill(20) for part in re.split(r"(\d+)", gpu)]

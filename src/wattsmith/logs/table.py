@@ -1,0 +1,211 @@
+"""The reader of tables: nvidia-smi's CSV and dmon, dcgmi, amd-smi, rocm-smi's CSV, xpu-smi, PMT and anybody's own."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import polars as pl
+
+from wattsmith.core.errors import BadInput
+from wattsmith.logs import numbers, stamps
+from wattsmith.logs.cells import SPACE, Splitter
+from wattsmith.logs.headings import Heading, Role, heading
+from wattsmith.logs.layout import NoPower, Rows, find_layout
+from wattsmith.logs.section import Section
+from wattsmith.logs.stamps import StampLines
+from wattsmith.logs.text import Text, lines_of, printable
+
+MOST_COLUMNS = 10_000
+MOST_HEADINGS = 100
+# A format is known by its headings' words, joined with commas.
+FORMATS = {
+    "nvidia-smi CSV": r"(?:^|,)(?:power draw|utilization gpu|clocks current|temperature gpu)",
+    "nvidia-smi dmon": r"gpu,pwr(?:,|$)|gtemp|pclk",
+    "dcgmi dmon": r"(?:^|,)entity,",
+    "rocm-smi CSV": r"graphics package power",
+    "amd-smi": r"socket power|gpu,(?:xcp,)?power usage|gpu,(?:xcp,)?power,(?:pwr cap,)?gpu t",
+    "xpu-smi": r"^timestamp,device id,",
+    "PMT": r"^timestamp,(?:gpu instant|gpu average|device$)",
+}
+TITLE_WORDS = r"(?i)power|pwr|watt|time|gpu|index|device"
+
+
+def _is_value(cell: str) -> bool:
+    return bool(numbers.is_number(cell) or re.match(numbers.MISSING, cell) or re.match(r"\d+[:/-]\d", cell))
+
+
+def _is_titles(row: list[str]) -> bool:
+    words = [cell for cell in row if cell and not stamps.is_stamp(cell) and not re.fullmatch(stamps.DATE, cell)]
+    return bool(words) and not any(map(_is_value, words))
+
+
+class Table:
+    """Yields frames of samples. A log of appended runs may change its columns at each heading."""
+
+    def __init__(self, text: Text, asked: list[str], notes: list[str]) -> None:
+        self._text, self._asked, self._notes = text, asked, notes
+        self._splitter = Splitter.of(text.head)
+        self.format = "table"
+        self._sections: dict[tuple[str, ...], Section | None] = {}
+        rows = self._splitter.rows(text.head)
+        if max(map(len, rows)) > MOST_COLUMNS:
+            raise BadInput(f"{text.name} has over {MOST_COLUMNS:,} columns. Give a log of one row a line.")
+        first = _first_data(rows)
+        if first is None:
+            raise BadInput(f"{text.name} has no rows of readings. Give a power log with at least two.")
+        above = [at for at in range(first) if _is_titles(rows[at]) and _fits(rows[at], rows[first])]
+        later = [at for at in range(first, len(rows)) if _is_titles(rows[at]) and _fits(rows[at], rows[first])]
+        later = [at for at in later if any(heading(cell).role is Role.POWER for cell in rows[at])]
+        best = max(above, key=lambda at: _worth(rows[at]), default=None)
+        # A log cut from a longer one has its first heading further down.
+        at = later[0] if later and best is None and not asked else best
+        try:
+            self._begin(rows, at)
+        except NoPower:
+            if not later or best is None:
+                raise
+            self._begin(rows, best := later[0])
+            notes.append("The rows under the first heading have no power, and were left out.")
+        self._skipped = first if best is None else best + 1
+        self._stamp_lines = StampLines(text.head, notes) if not self._model.layout.time_at else None
+        if self._stamp_lines:
+            self._skipped = 0
+
+    def _begin(self, rows: Rows, at: int | None) -> None:
+        self._titles = [] if at is None else rows[at]
+        self._model = self._new_section(self._titles, rows[0 if at is None else at + 1 :])
+        self._section: Section | None = self._model
+        self._sections[_key(self._titles)] = self._model
+
+    def _new_section(self, titles: list[str], below: Rows) -> Section:
+        headings = [heading(title.lstrip("# ")) for title in titles]
+        if below and _is_titles(below[0]) and len(below[0]) <= len(titles) and self._splitter.separator != SPACE:
+            for at, cell in enumerate(below[0]):  # a row of units
+                headings[at] = replace(headings[at], unit=headings[at].unit or heading(cell).unit)
+        words = ",".join(own.key for own in headings)
+        self.format = next((name for name, sign in FORMATS.items() if re.search(sign, words)), self.format)
+        marked = any(row[:1] == ["M"] for row in below)
+        if self._splitter.separator == SPACE and words.startswith("timestamp,") and marked:
+            self.format = "PMT"
+        if self.format == "PMT":  # it names its sensors, and all are in watts
+            headings[1:] = [_in_watts(own) for own in headings[1:]]
+        first = _first_data(below) or 0
+        ends = (at for at in range(first, len(below)) if _is_titles(below[at]) and self._is_other(below[at], titles))
+        rows = [row for row in below[first : next(ends, None)] if not _is_titles(row) and row[:1] not in ([], ["M"])]
+        width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+        rows = [row for row in rows if 2 * len(row) > width and (len(row) > 1 or not stamps.is_stamp(row[0]))]
+        if not rows:
+            raise NoPower(f"{self._text.name} has no rows of readings. Give a power log with at least two.")
+        layout = find_layout(self._text.name, headings, rows, self._asked, self._notes)
+        return Section(layout, rows, self._notes)
+
+    def _is_other(self, row: list[str], titles: list[str]) -> bool:
+        """Whether a line of words is a heading other than `titles`, and not a message or a row of units."""
+        new, old = _key(row), _key(titles)
+        if new == old or len(new) < 2 or not old:
+            return False
+        has_power = any(heading(cell).role is Role.POWER for cell in row)
+        if self._splitter.separator == SPACE:
+            return len(set(new) & set(old)) > 1
+        return bool(set(new) & set(old) - {""}) or (has_power and any(heading(cell).role is Role.TIME for cell in row))
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        for block in self._text.blocks():
+            if self._skipped:
+                block, self._skipped = block.split("\n", self._skipped)[-1], 0
+            if not block.endswith("\n"):
+                if (mended := self._splitter.without_torn_cell(block)) is not None:
+                    self._notes.append("The last line is cut short, and its last cell was left out.")
+                block = (block if mended is None else mended) + "\n"
+            frames, cells = self._untimed(block)
+            # A heading is a line without a reading, so most blocks need no search for one.
+            changes = [] if frames and not frames[0]["power_w"].has_nulls() else self._changes(block)
+            if not changes:
+                yield from self._timed(block, frames, cells)
+                continue
+            lines = block.split("\n")[:-1]
+            for start, end in pairwise([0, *changes, len(lines)]):
+                if end > start:
+                    part = "\n".join(lines[start:end]) + "\n"
+                    yield from self._timed(part, *self._untimed(part))
+                if end < len(lines):
+                    self._switch(lines[end : end + 200])
+
+    def _untimed(self, block: str) -> tuple[list[pl.DataFrame], pl.DataFrame]:
+        if self._section is None:
+            return [], pl.DataFrame()
+        cells = self._splitter.columns(block, self._section.layout.used)
+        return self._section.readings(cells), cells
+
+    def _timed(self, block: str, frames: list[pl.DataFrame], cells: pl.DataFrame) -> list[pl.DataFrame]:
+        between = self._stamp_lines.seconds(lines_of(block)) if self._stamp_lines else None
+        return self._section.samples(frames, cells, between) if self._section else []
+
+    def _changes(self, block: str) -> list[int]:
+        """The lines at which the heading becomes another."""
+        lines = lines_of(block).to_frame().with_row_index()
+        lines = lines.filter(
+            pl.col("line").str.contains(TITLE_WORDS) & ~pl.col("line").str.contains(r"[\s,;]\d+\b[^:/-]")
+        )
+        distinct = lines["line"].unique().to_list()
+        rows = dict(zip(distinct, self._splitter.rows(distinct), strict=True))
+        keys = {
+            line: _key(row)
+            for line, row in rows.items()
+            if _is_titles(row) and (_key(row) in self._sections or self._is_other(row, self._titles))
+        }
+        current = next(key for key, section in self._sections.items() if section is self._section)
+        if set(keys.values()) <= {current}:
+            return []
+        changes = []
+        for at, line in lines.iter_rows():
+            if keys.get(line, current) != current:
+                current = keys[line]
+                changes.append(at)
+        return changes
+
+    def _switch(self, lines: list[str]) -> None:
+        (titles,) = self._splitter.rows(lines[:1])
+        if (key := _key(titles)) not in self._sections:
+            split_it = f"{self._text.name} changes its columns at {printable(lines[0])!r}"
+            if len(self._sections) == MOST_HEADINGS:
+                raise BadInput(f"{split_it}, after {MOST_HEADINGS} other headings. Split the file.")
+            try:
+                new = self._sections[key] = self._new_section(titles, self._splitter.rows(lines[1:]))
+            except NoPower:
+                self._sections[key] = None
+                self._notes.append(f"The rows under {printable(lines[0])!r} have no power, and were left out.")
+            else:
+                if new.shape != self._model.shape:
+                    raise BadInput(f"{split_it}, and only one part has times or GPU ids. Split the file there.")
+        self._section = self._sections[key]
+
+
+def _in_watts(sensor: Heading) -> Heading:
+    return replace(heading(f"{sensor.text} [W]"), text=sensor.text)
+
+
+def _key(titles: list[str]) -> tuple[str, ...]:
+    return tuple(heading(title.lstrip("# ")).text.lower() for title in titles)
+
+
+def _first_data(rows: Rows) -> int | None:
+    """The first row with as many values as most have, which passes over titles and export details."""
+    counts = [
+        0 if len(row) == 1 and re.match(stamps.ALONE, row[0]) else sum(map(_is_value, row[:50])) for row in rows[:200]
+    ]
+    counts = [0 if _is_titles(row) else count for row, count in zip(rows, counts, strict=False)]
+    usual = max(Counter(counts).items(), key=lambda item: item[0] * item[1], default=(0, 0))[0]
+    return next(at for at, count in enumerate(counts) if count >= max(usual * 0.7, min(usual, 2))) if usual else None
+
+
+def _fits(titles: list[str], row: list[str]) -> bool:
+    filled = sum(map(bool, titles))
+    return 2 * filled >= len(row) and filled >= min(len(row) - (not titles[0]), 2)
+
+
+def _worth(titles: list[str]) -> tuple[bool, int, int]:
+    roles = {heading(title).role for title in titles} - {None}
+    return Role.POWER in roles, len(roles), sum(map(len, titles))

@@ -1,0 +1,53 @@
+"""One GPU's samples. They take 12 to 14 bytes each, and are worked on in pieces, so that a long log fits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+UNKNOWN = 255  # a utilisation that was not read
+PIECE = 250_000
+
+
+@dataclass(frozen=True)
+class Trace:
+    id: str
+    name: str | None
+    time_s: NDArray[np.float64]
+    power_w: NDArray[np.float32]  # NaN where a reading failed, until those are dropped
+    util_pct: NDArray[np.uint8] | None = None
+    mem_util_pct: NDArray[np.uint8] | None = None
+
+    def __len__(self) -> int:
+        return len(self.power_w)
+
+    def __getitem__(self, which: Any) -> "Trace":
+        return replace(self, **{name: values[which] for name, values in self.arrays().items()})  # type: ignore[arg-type]
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+
+    def pieces(self) -> Iterator["Trace"]:
+        """Views, each of which begins with the last sample of the one before."""
+        return (self[start : start + PIECE + 1] for start in range(0, max(len(self) - 1, 1), PIECE))
+
+    def usual_step_s(self) -> float:
+        """The median between samples whose stamps differ; 0 if none do."""
+        stride = max(1, len(self) // 20_000) | 1
+        steps = np.abs(self.time_s[1::stride] - self.time_s[:-1:stride])
+        return float(np.median(steps[steps > 0])) if steps.any() else 0.0
+
+    def read_only(self) -> "Trace":
+        """Without the failed readings. It moves the others up, in place."""
+        if not np.isnan(self.power_w.sum()):
+            return self
+        kept = 0
+        for start in range(0, len(self), PIECE):
+            piece = self[start : start + PIECE]
+            piece = piece[~np.isnan(piece.power_w)]
+            for name, values in piece.arrays().items():
+                getattr(self, name)[kept : kept + len(piece)] = values
+            kept += len(piece)
+        return self[:kept]

@@ -1,0 +1,135 @@
+"""`analyze`: the figures of each GPU in a telemetry log."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattsmith.core import words
+from wattsmith.core.errors import BadInput
+from wattsmith.logs import figures
+from wattsmith.logs.read import Hints, read_log
+from wattsmith.logs.trace import UNKNOWN, Trace
+from wattsmith.progress.period import Folded, Series, detect, fold
+from wattsmith.store.result import Result, new_result
+
+TRACE_POINTS = 2000
+LISTED_GAPS = 100
+PERIOD_SAMPLES = 1_000_000
+
+
+def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf) -> Result:
+    if from_s >= to_s:
+        raise BadInput("--from is not before --to. Both count seconds from the log's first sample.")
+    log = read_log(path, hints)
+    notes = log.notes
+    length_s = max(trace.time_s[-1] for trace in log.traces)
+    if not length_s:
+        raise BadInput(f"{log.name} has only one sample, and energy takes two. Log for longer.")
+    if from_s >= length_s:
+        raise BadInput(f"--from is past the end of {log.name}, which lasts {length_s:,.6g} s. Give a smaller one.")
+    devices, ends_s = [], []
+    for whole in log.traces:
+        usual_step_s = whole.usual_step_s()
+        trace, samples = figures.cut(whole, from_s, to_s)
+        if len(trace) > 1 and trace.time_s[-1] > trace.time_s[0]:
+            devices.append(_device(trace, samples, usual_step_s, notes))
+            ends_s += [trace.time_s[0], trace.time_s[-1]]
+        else:
+            notes.append(f"GPU {whole.id} has too few samples in this time, and is left out.")
+    if not devices:
+        raise BadInput(f"no GPU in {log.name} has two samples in this time. Log for longer, or widen --from and --to.")
+    notes += _doubts(devices)
+    return new_result(
+        "analyze",
+        log=log.name,
+        log_format=log.format,
+        energy_j=_tidy(sum(device["energy_j"] for device in devices)),
+        duration_s=_seconds(max(ends_s) - min(ends_s)),
+        notes=list(dict.fromkeys(notes)),
+        devices=devices,
+    )
+
+
+def _device(trace: Trace, samples: int, usual_step_s: float, notes: list[str]) -> Result:
+    duration_s, energy_j = trace.time_s[-1] - trace.time_s[0], figures.energy_j(trace)
+    idle, idle_basis = figures.idle(trace)
+    gaps = figures.gaps(trace, usual_step_s)
+    lengths_s = gaps[:, 1] - gaps[:, 0]
+    longest = gaps[np.sort(np.argsort(-lengths_s, kind="stable")[:LISTED_GAPS])]
+    if stuck := figures.stuck(trace):
+        stuck_w = trace.power_w[np.searchsorted(trace.time_s, sum(stuck) / 2)]
+        notes.append(
+            f"GPU {trace.id} reads {stuck_w:g} W without change from {stuck[0]:,.1f} to {stuck[1]:,.1f} s. "
+            "Its sensor may be stuck, and its energy wrong."
+        )
+    return {
+        "id": trace.id,
+        "name": trace.name,
+        "samples": samples,
+        "duration_s": _seconds(duration_s),
+        "energy_j": _tidy(energy_j),
+        "mean_power_w": _tidy(energy_j / duration_s),
+        "peak_power_w": _tidy(trace.power_w.max()),
+        "idle_pct": None if idle is None else round(100 * idle, 3),
+        "idle_basis": idle_basis,
+        "gap_count": len(gaps),
+        "gap_s": _seconds(lengths_s.sum()),
+        "gaps": [{"from_s": _seconds(start_s), "to_s": _seconds(end_s)} for start_s, end_s in longest],
+        "stuck": stuck is not None,
+        **_period(trace, notes),
+        "trace": _curve(figures.outline(trace, TRACE_POINTS)),
+    }
+
+
+def _period(whole: Trace, notes: list[str]) -> Result:
+    trace = figures.busiest(whole, PERIOD_SAMPLES)
+    if len(trace) < len(whole):
+        notes.append(
+            f"The period was sought in each GPU's busiest {PERIOD_SAMPLES:,} samples. --from and --to pick another part."
+        )
+    time_s = np.round(trace.time_s, 6)
+    power = Series(time_s, np.round(trace.power_w.astype(np.float64), 4))
+    found = detect(power, _share(time_s, trace.util_pct), _share(time_s, trace.mem_util_pct))
+    folded = None if found.period_s is None else fold(power, found)
+    return {
+        "period_s": None if found.period_s is None else _tidy(found.period_s),
+        "period_confidence": None if found.period_s is None else round(found.confidence, 3),
+        "period_note": found.reason if found.period_s is None else None,
+        "energy_per_iteration_j": _tidy(folded.energy_j) if folded else None,
+        "iteration": _curve(folded) if folded else None,
+    }
+
+
+def _share(time_s: figures.Floats, percent: NDArray[np.uint8] | None) -> Series | None:
+    if percent is None or not (known := percent != UNKNOWN).any():
+        return None
+    return Series(time_s[known], percent[known] / 100)
+
+
+def _doubts(devices: list[Result]) -> list[str]:
+    gapped = [device for device in devices if device["gap_count"]]
+    if not gapped:
+        return []
+    worst = max(gapped, key=lambda device: device["gap_s"])
+    others = f" {len(gapped) - 1} more of the GPUs have gaps." * (len(gapped) > 1)
+    return [
+        f"GPU {worst['id']} has {worst['gap_count']:,} gap(s), {words.duration(worst['gap_s'])} in all "
+        f"({worst['gap_s'] / worst['duration_s']:.0%} of its time).{others} The energy is integrated across them; "
+        "--from and --to can leave one out."
+    ]
+
+
+def _curve(curve: figures.Outline | Folded) -> Result:
+    powers = {name: np.round(getattr(curve, name), 4).tolist() for name in ("power_w", "low_w", "high_w")}
+    return {"time_s": np.round(curve.time_s, 6).tolist(), **powers}
+
+
+def _seconds(value: Any) -> float:
+    return round(float(value), 6)
+
+
+def _tidy(value: Any) -> float:
+    """Power is kept to seven digits, and more would be noise."""
+    return float(f"{value:.7g}")
