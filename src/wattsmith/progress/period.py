@@ -1,59 +1,125 @@
-"""Find the period of a job's iterations in its power and utilisation."""
+"""Find the period of a job's iterations in its power and utilisation. The method is in docs/period.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wattsmith.progress import folding
+from wattsmith.progress.folding import Folded
+from wattsmith.progress.search import FEWEST_READINGS, LEAST_EVIDENCE, NO_REPEAT, Cycle, choose, search
+from wattsmith.progress.series import Floats, Series, quantile
+from wattsmith.progress.window import MOST_CELLS, lay_out
 
-@dataclass(frozen=True)
-class Series:
-    time_s: NDArray[np.float64]
-    values: NDArray[np.float64]
+__all__ = ["Detection", "Folded", "Series", "detect", "fold"]
+
+TOO_SHORT = "the trace is too short"
+IDLE_UTILISATION = 0.025
+ZOOM = 24  # a grid shows periods from 1/512 of its span up, and the next one those up to 1/75 of it
+MOST_ZOOMS = 4
+WINDOWS = 4  # at each zoom
+LONG_S = 150.0  # a trace this long may hold several jobs or phases
+SAME = 0.08  # periods this close are one job's
+UNCHECKED = 0.8  # the most confidence without utilisation, which is what exposes a beat
 
 
 @dataclass(frozen=True)
 class Detection:
     period_s: float | None
-    confidence: float
-    reason: str | None
-    from_s: float
+    confidence: float  # 0 to 1, and 0 with no period
+    reason: str | None  # why there is no period
+    from_s: float  # the part of the trace in which the period was found
     to_s: float
 
 
-@dataclass(frozen=True)
-class Folded:
-    time_s: NDArray[np.float64]
-    power_w: NDArray[np.float64]
-    low_w: NDArray[np.float64]
-    high_w: NDArray[np.float64]
-    iterations: int
-    energy_j: float
-
-
 def detect(power: Series, utilisation: Series | None = None, mem_utilisation: Series | None = None) -> Detection:
-    if len(power.time_s) < 16 or power.time_s[-1] <= power.time_s[0]:
-        return Detection(None, 0.0, "the trace is too short", 0.0, 0.0)
-    start, end = float(power.time_s[0]), float(power.time_s[-1])
-    count = min(len(power.time_s), 32768)
-    x = np.interp(np.linspace(start, end, count), power.time_s, power.values)
-    if np.ptp(x) == 0:
-        return Detection(None, 0.0, "the power never changes", start, end)
-    match = np.fft.irfft(np.abs(np.fft.rfft(x - x.mean(), 2 * count)) ** 2)[: count // 3]
-    match /= match[0]
-    for lag in np.flatnonzero((match[1:-1] > match[:-2]) & (match[1:-1] >= match[2:])) + 1:
-        if match[lag] > 0.55 and match[:lag].min() < 0:
-            before, at, after = match[lag - 1 : lag + 2]
-            exact = lag + (before - after) / (2 * (before - 2 * at + after))
-            return Detection(float(exact * (end - start) / (count - 1)), float(at), None, start, end)
-    return Detection(None, 0.0, "nothing repeats", start, end)
+    """Power is in watts and the utilisations run from 0 to 1. The cost is bounded, however long the trace is."""
+    if not len(power.time_s):
+        return Detection(None, 0.0, TOO_SHORT, 0.0, 0.0)
+    with np.errstate(all="ignore"):
+        found = _find([power, utilisation, mem_utilisation], power)
+    if isinstance(found, str):
+        return Detection(None, 0.0, found, float(power.time_s[0]), float(power.time_s[-1]))
+    confidence = (1 - 0.5 ** ((found.evidence / LEAST_EVIDENCE) ** 2)) * (1 + found.likeness) / 2
+    if utilisation is None or not len(utilisation.values):
+        confidence *= UNCHECKED
+    return Detection(float(found.period_s), float(confidence), None, float(found.from_s), float(found.to_s))
 
 
 def fold(power: Series, found: Detection, bins: int = 100) -> Folded:
-    count = int((found.to_s - found.from_s) / found.period_s) if found.period_s else 0
-    if not count or not found.period_s:
-        return Folded(np.empty(0), np.empty(0), np.empty(0), np.empty(0), 0, 0.0)
-    time_s = (np.arange(bins) + 0.5) * found.period_s / bins
-    rows = np.interp(found.from_s + np.arange(count)[:, None] * found.period_s + time_s, power.time_s, power.values)
-    low, middle, high = np.percentile(rows, [10, 50, 90], axis=0)
-    return Folded(time_s, middle, low, high, count, float(rows.mean() * found.period_s))
+    """The typical iteration, in at most `bins` points. It is empty if there is no period."""
+    if found.period_s is None:
+        return folding.nothing()
+    return folding.overlay(power.between(found.from_s, found.to_s), found.period_s, bins)
+
+
+def _find(channels: list[Series | None], power: Series) -> Cycle | str:
+    if len(power.time_s) < FEWEST_READINGS or not 1e-6 < power.time_s[-1] - power.time_s[0] < 1e12:
+        return TOO_SHORT
+    moving = [series is not None and len(series.values) > 0 and np.ptp(series.values) > 0 for series in channels]
+    if not any(moving):
+        return "the power never changes"
+    busy = channels[1]
+    if busy is not None and len(busy.values) and busy.values.max() < IDLE_UTILISATION and _is_level(power.values):
+        return "the GPU is idle"
+    work_s = _work_times_s(power)
+    pad_s = 0.05 * (work_s[-1] - work_s[0])
+    from_s, to_s = max(power.time_s[0], work_s[0] - pad_s), min(power.time_s[-1], work_s[-1] + pad_s)
+    grid = lay_out(channels, from_s, to_s)
+    if grid is None or grid.cells < FEWEST_READINGS:
+        return NO_REPEAT if to_s - from_s < power.time_s[-1] - power.time_s[0] else TOO_SHORT
+    results = [search(grid)]
+    finest_s = grid.refresh.min() * grid.cell_s * MOST_CELLS / 2
+    widths_s = [to_s - from_s]
+    while widths_s[-1] > 2 * finest_s and len(widths_s) <= MOST_ZOOMS:
+        widths_s.append(max(widths_s[-1] / ZOOM, finest_s))
+    if len(widths_s) == 1 and results[0] == NO_REPEAT and widths_s[0] > LONG_S:
+        widths_s.append(widths_s[0] / WINDOWS)
+    results += [_zoom(channels, work_s, width_s, from_s, to_s) for width_s in widths_s[1:]]
+    if cycles := [result for result in results if isinstance(result, Cycle)]:
+        return choose(cycles)
+    if not moving[0]:
+        return "the power never changes"
+    return next((result for result in reversed(results) if result != NO_REPEAT), NO_REPEAT)
+
+
+def _is_level(power_w: Floats) -> bool:
+    """Some drivers report no utilisation for a GPU that works, and then the power at least doubles."""
+    some = power_w[:: 1 + len(power_w) // 50_000]
+    return bool(quantile(some, 0.95) < 2 * quantile(some, 0.05))
+
+
+def _work_times_s(power: Series) -> Floats:
+    """Times that split the work into equal shares, from its start to its end. Idle time and gaps get none."""
+    step = 1 + len(power.values) // 50_000
+    time_s, power_w = power.time_s[::step], power.values[::step]
+    low_w, high_w = quantile(power_w, 0.02), quantile(power_w, 0.995)
+    work = np.cumsum(power_w > low_w + 0.2 * (high_w - low_w))
+    if low_w > 0.7 * high_w or work[-1] < 4:
+        work = np.arange(1, len(power_w) + 1)
+    return time_s[work.searchsorted(np.linspace(0.005, 0.995, 2 * WINDOWS + 1) * work[-1])]
+
+
+def _zoom(channels: list[Series | None], work_s: Floats, width_s: float, from_s: float, to_s: float) -> Cycle | str:
+    """What a few windows agree on."""
+    results: list[Cycle | str] = []
+    for start_s in np.unique(np.clip(work_s[1::2] - width_s / 2, from_s, max(from_s, to_s - width_s))):
+        grid = lay_out(channels, start_s, min(start_s + width_s, to_s))
+        results.append(search(grid) if grid and grid.cells >= FEWEST_READINGS else NO_REPEAT)
+    runs: list[list[Cycle]] = []
+    for result in results:
+        if isinstance(result, Cycle):
+            if not runs or abs(result.period_s / runs[-1][0].period_s - 1) > SAME:
+                runs.append([])
+            runs[-1].append(result)
+    run = max(runs, key=lambda run: (len(run), run[0].evidence), default=[])
+    # One window in several is the best of many tries, so it needs twice the evidence.
+    if not run or (len(run) == 1 and run[0].evidence < 2 * LEAST_EVIDENCE):
+        return next((result for result in results if isinstance(result, str) and result != NO_REPEAT), NO_REPEAT)
+    everywhere = len(run) == WINDOWS
+    return replace(
+        sorted(run, key=lambda cycle: cycle.evidence)[len(run) // 2],
+        period_s=median(cycle.period_s for cycle in run),
+        from_s=min(run[0].from_s, work_s[0]) if everywhere else run[0].from_s,
+        to_s=max(run[-1].to_s, work_s[-1]) if everywhere else run[-1].to_s,
+    )

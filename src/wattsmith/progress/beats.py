@@ -1,0 +1,66 @@
+"""Tell a real cycle from a faster load that beats against the sensor's refresh.
+
+The power sensor of many GPUs looks only part of the time, so it shows a beat at full height. Utilisation is a mean
+over all of its own refresh, so it shows a real cycle in full and a beat hardly at all.
+"""
+
+import numpy as np
+
+from wattsmith.progress.likeness import SHOWS, Likeness
+from wattsmith.progress.series import quantile
+from wattsmith.progress.window import BUSY, MEMORY, POWER, Grid
+
+RESTLESS = 0.72  # of the readings: a beat four readings long leaves three of them part idle
+LARGE = 0.15  # a swing, over the mean, that averaging does not let a beat reach
+EDGE = 0.1  # of a beat: the sensor's window, stretched by the beat, makes no edge shorter
+
+
+def is_beat(grid: Grid, view: Likeness, sharp: Likeness, period: float) -> bool:
+    match = dict(zip(grid.kinds, view.near(period, 0.03 * period), strict=True))
+    swing = dict(zip(grid.kinds, np.sqrt(view.variance * np.maximum(0, list(match.values()))), strict=True))
+    level = dict(zip(grid.kinds, view.level, strict=True))
+    shown = {kind for kind in (BUSY, MEMORY) if match.get(kind, 0) > SHOWS}
+    large = any(swing[kind] > LARGE * level[kind] for kind in shown)
+    if BUSY in shown and (grid.waiting - (1 - level[BUSY])) * period < 1.4 * grid.busy_window:
+        return False  # one wait on the host in each cycle, and a reading cannot miss one
+    if match[POWER] > SHOWS and _is_folded_harmonic(grid, sharp, period):
+        return True
+    if match[POWER] < SHOWS / 2 and BUSY not in shown:
+        return not large
+    if grid.partial < RESTLESS or period < 1.9 * grid.busy_refresh:
+        return False
+    # The GPU starts and stops within nearly every reading, so there is a faster cycle, and this may be its beat.
+    gathered = BUSY in shown and swing[BUSY] > 0.6 * (1 - level[BUSY])  # more than one wait to a reading can do
+    return not (large or gathered or _has_edges(grid, sharp, period))
+
+
+def _is_folded_harmonic(grid: Grid, sharp: Likeness, period: float) -> bool:
+    """Whether there is a strong line whose second, third or a later harmonic sampling would fold onto this period."""
+    reading = grid.refresh[0]
+    frequencies = np.linspace(0, reading / 2, sharp.spectrum.shape[1])  # in cycles a reading
+    seen = frequencies <= 0.5
+    frequencies = frequencies[seen]
+    heights = sharp.spectrum[0, seen] / np.sinc(frequencies) ** 4  # undoes the straight lines between readings
+    own, resolution = reading / period, reading / sharp.cells
+
+    def share(*lines: float, within: float = 0.6 * resolution) -> float:
+        folded = np.abs(lines - np.round(lines))[:, None]
+        close = np.abs(frequencies - folded) < within + 0.01 * np.array(lines)[:, None]
+        return float(heights[close.any(axis=0)].sum() / heights.sum())
+
+    for harmonic, least in ((2, 0.15), (3, 0.6), (4, 1.5), (5, 3.0)):  # later harmonics are weaker
+        for source in ((1 - own) / harmonic, (1 + own) / harmonic):
+            apart = source > own + 2 * resolution + 0.02
+            strong = apart and share(source) > max(least * share(own), 0.08)
+            if strong and share(*source * np.arange(1, harmonic + 1), within=resolution) > 0.65:
+                return True
+    return False
+
+
+def _has_edges(grid: Grid, sharp: Likeness, period: float) -> bool:
+    lag, count = max(1, round(2 * grid.refresh[0])), round(period)
+    if lag > EDGE * period or sharp.near(period, 0.03 * period)[0] < 0.7:  # noise has edges too
+        return False
+    power = sharp.rows[0, : sharp.cells // count * count].reshape(-1, count)
+    steepest = np.abs(power[:, lag:] - power[:, :-lag]).max(axis=1) / np.ptp(power, axis=1)
+    return bool(quantile(steepest, 0.5) > max(0.5, 0.8 * lag / (EDGE * period)))

@@ -1,0 +1,79 @@
+"""Tell the period from its multiples and from its parts."""
+
+import numpy as np
+
+from wattsmith.progress.likeness import SHOWS, Likeness, peaks
+from wattsmith.progress.series import Floats
+from wattsmith.progress.window import BUSY, Grid
+
+MOST_PARTS = 10  # a pattern that takes more repeats than this is a pause between iterations, such as an evaluation
+SLIGHT = 0.04  # a difference in likeness that is too small to matter, however certain
+DOUBT, PROOF = 1.5, 2.0  # standard errors. Between them, neither lag is the answer.
+
+
+def longer(grid: Grid, view: Likeness, period: float) -> float | None:
+    """A longer lag that matches better, which makes `period` only a part of the iteration."""
+    first = int(1.3 * period / view.step) + 1
+    last = int(min((MOST_PARTS + 0.5) * period, 0.6 * view.cells) / view.step)
+    own = view.near(period, 0.03 * period)
+    for row in np.flatnonzero(_has_say(grid, period)):
+        curve = view.curve[row, first:last]
+        tops = peaks(curve)
+        if not len(tops) or curve[tops].max() < max(0.5, own[row] + SLIGHT):
+            continue
+        lag = float(first + tops[np.argmax(curve[tops] >= 0.95 * curve[tops].max())]) * view.step
+        # Where a sensor that looks only part of the time misses a brief event, another channel still sees it.
+        vouched = own.max() > max(0.6, own[row] + 0.2)
+        if _lead(grid, view, lag, period, 1.3 if vouched else 0.7)[row] > DOUBT:
+            return lag
+    return None
+
+
+def shorter(grid: Grid, view: Likeness, period: float, known: list[float]) -> float | None:
+    """The shortest lag that matches about as well, so that `period` may be a multiple. `view` is not smoothed."""
+    own = view.near(period, 0.03 * period)
+    lags = list(known)
+    for row in np.flatnonzero(own > 0.5 * own.max()):
+        curve = view.curve[row, : int(0.8 * period) + 1]
+        tops = peaks(curve)
+        rise = curve[tops] - np.minimum.accumulate(curve)[tops]
+        tops = tops[(curve[tops] > max(0.2, 0.3 * own[row])) & (rise > SHOWS)]
+        lags += [*tops[:2], *tops[np.argsort(-curve[tops])[:2]]]
+    for lag in sorted(set(lags)):
+        part = period / round(period / lag)
+        exact = part if abs(part - lag) <= 1 else float(lag)
+        if not (_lead(grid, view, period, exact, 1.2)[_has_say(grid, exact)] > PROOF).any():
+            return exact
+    return None
+
+
+def _waits_are_rarer(grid: Grid, lag: float) -> Floats:
+    """1 for utilisation if the GPU waits less than once in `lag`. It misses no wait, so sampling is no excuse."""
+    return (np.array(grid.kinds) == BUSY) * float(grid.waiting * lag < 0.75 * grid.busy_window)
+
+
+def _has_say(grid: Grid, lag: float) -> np.typing.NDArray[np.bool_]:
+    follows = (lag >= 1.9 * grid.refresh) | (grid.refresh == grid.refresh.min())
+    return np.asarray(follows | (_waits_are_rarer(grid, lag) > 0))
+
+
+def _lead(grid: Grid, view: Likeness, long: float, short: float, allowance: float) -> Floats:
+    """By how many standard errors the long lag matches better, beyond what sampling explains.
+
+    Iterations that are not a whole number of readings long are each sampled at other points, and differ by up to as
+    much as neighbouring readings do. Some multiple always comes out even, and so matches better than the period.
+    """
+    far, close = view.near(long, max(1.0, 0.02 * long)), view.near(short, 0.03 * short)
+    readings = short / grid.refresh
+    uneven = np.minimum(1, 4 * np.abs(readings - readings.round()) + 0.02 * readings)
+    sampling = allowance * uneven * (1 - _waits_are_rarer(grid, short)) * np.maximum(0, far - view.each(grid.refresh))
+    # Such differences last one reading. What still differs two readings to either side is the job's own.
+    aside = 2 * grid.refresh
+    lasting = (
+        view.each(long - aside) + view.each(long + aside) - view.each(short - aside) - view.each(short + aside)
+    ) / 2
+    lead = np.maximum(
+        far - close - sampling, np.where(readings > 5, np.minimum(lasting - sampling / 5, far - close), -1)
+    )
+    gain = np.arctanh(far.clip(0, 0.995)) - np.arctanh((far - lead + SLIGHT).clip(-0.9, 0.995))
+    return np.asarray(gain / np.sqrt(1 / view.freedom(long) + 1 / view.freedom(short)))

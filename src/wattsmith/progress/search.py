@@ -1,0 +1,210 @@
+"""Search one window: candidates from the spectrum, each refined and then put to the test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattsmith.progress import beats, rivals
+from wattsmith.progress.likeness import Likeness, fft_size, moving_mean, peaks
+from wattsmith.progress.series import Floats, quantile
+from wattsmith.progress.window import Grid
+
+FEWEST_PERIODS = 3.1  # with FEWEST_REPEATS: the pattern has come a fourth time. Three times happen by chance.
+FEWEST_REPEATS = 3.4
+LEAST_LIKENESS = 0.45
+LEAST_EVIDENCE = 5.0  # standard errors, which allows for the many lags and windows that are tried
+LEAST_SHARE = 0.3  # of the window
+FEWEST_READINGS = 36  # edges are timed to about 0.4 of a reading, and the period is wanted to about 1%
+MOST_DRIFT = 0.12
+MOST_TRIALS = 8
+FAINT = 0.1  # of the swing of a longer cycle: ripple on it
+
+NO_REPEAT = "nothing repeats"
+TOO_FAST = "the load changes faster than the sensor can follow"
+UNSTEADY = "the iterations are not steady"
+AMBIGUOUS = "more than one period fits"
+
+
+@dataclass(frozen=True)
+class Cycle:
+    period_s: float
+    from_s: float
+    to_s: float
+    likeness: float
+    evidence: float
+    swing_w: float  # a standard deviation
+
+
+@dataclass(frozen=True)
+class _Trial:
+    period: float
+    cycle: Cycle | None = None
+    reason: str = NO_REPEAT
+    follow: float | None = None  # a better candidate that this one points to
+    final: bool = False  # nothing slower is large enough to be the iteration
+
+
+def search(grid: Grid) -> Cycle | str:
+    """The window's cycle, or why there is none."""
+    queue, tried = _candidates(grid), list[float]()
+    found: list[_Trial] = []
+    reason = NO_REPEAT
+    while queue and len(tried) < MOST_TRIALS:
+        guess = queue.pop(0)
+        if not 0.6 * grid.shortest < guess < grid.cells / (FEWEST_PERIODS - 0.1):
+            continue
+        if any(abs(guess / other - 1) < 0.05 for other in tried + [trial.period for trial in found]):
+            continue
+        if any(trial.final and guess > trial.period for trial in found):
+            continue
+        tried.append(guess)
+        trial = _try(grid, guess, [other.period for other in found if other.period < 0.8 * guess])
+        if trial.cycle:
+            found.append(trial)
+        elif reason in (NO_REPEAT, AMBIGUOUS) and trial.reason != NO_REPEAT:
+            reason = trial.reason
+        if trial.follow:
+            queue.insert(0, trial.follow)
+    cycles = [trial.cycle for trial in found if trial.cycle]
+    return choose(cycles) if cycles else reason
+
+
+def choose(cycles: list[Cycle]) -> Cycle:
+    """The iteration among nested cycles, of which each longer one matches better than those inside it."""
+    best, *others = sorted(cycles, key=lambda cycle: cycle.period_s)
+    for cycle in others:
+        ratio = cycle.period_s / best.period_s
+        overlap_s = min(cycle.to_s, best.to_s) - max(cycle.from_s, best.from_s)
+        if ratio < 1.25 or overlap_s < 0.5 * min(cycle.to_s - cycle.from_s, best.to_s - best.from_s):
+            best = max(best, cycle, key=lambda one: one.to_s - one.from_s)
+        elif ratio < rivals.MOST_PARTS + 0.5 or best.swing_w < FAINT * cycle.swing_w:
+            best = cycle
+    return best
+
+
+def _candidates(grid: Grid) -> list[float]:
+    """Tall lines of the spectrum, and the spacing of its lines, which finds a period whose own line is weak."""
+    rows = grid.rows - moving_mean(grid.rows, grid.cells / 3)
+    # Clipping keeps a deep pause from drowning the rest, and leaves rare dips on a flat trace standing.
+    middle = quantile(rows, 0.5)[:, None]
+    reach = 3 * quantile(np.abs(rows - middle), 0.8)[:, None] + grid.ripple[:, None]
+    rows = (rows - middle).clip(-reach, reach)
+    rows -= rows.mean(axis=1, keepdims=True)
+    rows /= rows.std(axis=1, keepdims=True) + grid.ripple[:, None] / 10
+    size = fft_size(2 * grid.cells)
+    spectra = np.abs(np.fft.rfft(rows, size)) ** 2
+    longest = grid.cells / (FEWEST_PERIODS - 0.1)
+
+    tilted = spectra.sum(axis=0) * np.sqrt(np.arange(size // 2 + 1))  # drift makes every spectrum rise to the left
+    lines = peaks(tilted)
+    lines = lines[(lines > size / longest) & (lines < size / (0.6 * grid.shortest))]
+    lines = lines[np.argsort(-tilted[lines])[:3]]
+    guesses = [size / float(line) for line in lines if tilted[line] > 0.3 * tilted[lines[0]]]
+
+    for curve in np.fft.irfft(spectra, size)[:, : int(longest) + 2] / grid.cells:
+        tops = peaks(curve)
+        rise = curve[tops] - np.minimum.accumulate(curve)[tops].clip(0)
+        if len(tops) and rise.max() > 0.1:
+            guesses += [float(tops[np.argmax(rise > share * rise.max())]) for share in (0.6, 0.95)]
+    return sorted(guesses)
+
+
+def _try(grid: Grid, guess: float, known: list[float]) -> _Trial:
+    first, last = 0, grid.cells
+    view = Likeness(grid, guess, first, last)
+    if view.near(guess, 0.1 * guess).max() < 0.5 * LEAST_LIKENESS:
+        return _Trial(guess, follow=rivals.longer(grid, view, guess))
+    period = _refine(grid, view, guess)
+    start, stop = _stretch(view, period)
+    share = (stop - start) / grid.cells
+    if share < LEAST_SHARE or stop - start < (FEWEST_PERIODS - 0.5) * period:
+        return _Trial(period, follow=rivals.longer(grid, view, period))
+    if share < 0.85 or abs(period / guess - 1) > 0.03:
+        first, last = (start, stop) if share < 0.85 else (first, last)
+        view = Likeness(grid, period, first, last)
+        period = _refine(grid, view, period)
+
+    if follow := rivals.longer(grid, view, period):
+        return _Trial(period, reason=NO_REPEAT, follow=follow)
+    likeness, evidence = _weigh(grid, view, period)
+    evidence *= np.sqrt((last - first) / grid.cells)  # picking the best stretch flatters chance
+    if likeness < LEAST_LIKENESS or evidence < LEAST_EVIDENCE or view.cells < FEWEST_PERIODS * period:
+        return _Trial(period)
+    if period < 0.97 * grid.shortest or view.cells < FEWEST_READINGS * grid.refresh.min():
+        return _Trial(period, reason=TOO_FAST if period < grid.shortest else NO_REPEAT)
+    sharp = Likeness(grid, period, first, last, smooth=False) if period > 18 else view
+    if follow := rivals.shorter(grid, sharp, period, known):
+        return _Trial(period, reason=TOO_FAST if follow < grid.shortest else AMBIGUOUS, follow=follow)
+    if beats.is_beat(grid, view, sharp, period):
+        return _Trial(period, reason=TOO_FAST)
+    if follow := rivals.longer(grid, Likeness(grid, period, first, last, keep=6), period):
+        return _Trial(period, reason=AMBIGUOUS, follow=follow)
+    if not _is_steady(view, period):
+        return _Trial(period, reason=UNSTEADY)
+    from_s, to_s = (grid.start_s + min(cell, grid.cells - 1) * grid.cell_s for cell in (start, stop))
+    cycle = Cycle(period * grid.cell_s, from_s, to_s, likeness, float(evidence), float(np.sqrt(view.variance[0])))
+    return _Trial(period, cycle, final=share > 0.6 and bool(view.slower_variance()[0] <= 0.3 * view.variance[0]))
+
+
+def _weights(view: Likeness, period: float) -> Floats:
+    weights = view.near(period, 0.1 * period).clip(1e-3) ** 3
+    return np.asarray(weights / weights.sum())
+
+
+def _refine(grid: Grid, view: Likeness, guess: float) -> float:
+    """The period whose multiples match best. Each further multiple divides the error of sampling."""
+    curve = _weights(view, guess) @ view.curve
+    count = min(max(4, 64 * grid.refresh.min() / guess), view.longest_lag / guess / 1.05, 24)
+    multiples = np.arange(1, max(1, int(count)) + 1)
+    periods = guess * np.linspace(0.88, 1.12, 161)
+    matches = np.interp(np.outer(periods / view.step, multiples), np.arange(len(curve)), curve)
+    scores = matches @ (1 - multiples * guess / view.cells)
+    best = int(scores.argmax())
+    # The top is flat or ragged where iterations scatter, so take its middle.
+    low = np.flatnonzero(scores < scores[best] - 0.1 * abs(scores[best]))
+    top = slice(low[low < best].max(initial=-1) + 1, low[low > best].min(initial=len(scores)))
+    return float(np.average(periods[top], weights=scores[top] - scores[top].min() + 1e-12))
+
+
+def _stretch(view: Likeness, period: float) -> tuple[int, int]:
+    """The cells in which each iteration is like the next. Pauses are bridged where it pays."""
+    product, energy = view.agreement(period, _weights(view, period))
+    usual = float(np.clip(view.near(period, 0.03 * period).max(), 0, 1))
+    gain = moving_mean((product - 0.2 * usual * energy)[None], period / view.step)[0] - 0.1 * usual
+    total = np.concatenate(([0.0], np.cumsum(gain)))
+    stop = int((total - np.minimum.accumulate(total)).argmax())
+    start = int(total[: stop + 1].argmin())
+    return start * view.step, min(view.cells, stop * view.step + round(period) + view.step)
+
+
+def _weigh(grid: Grid, view: Likeness, period: float) -> tuple[float, float]:
+    """The likeness of successive iterations, and by how many standard errors it exceeds chance."""
+    once, twice = view.near(period, 0.02 * period), view.near(2 * period, 0.06 * period)
+    # Noise that merely rings, and chance, match the next iteration far better than the one after it.
+    likeness = np.minimum(once, np.minimum(twice + 0.25, 2 * twice)).clip(0, 0.99)
+    likeness[
+        (view.repeats() < FEWEST_REPEATS) | ((period < 3.5 * grid.refresh) & (grid.refresh > grid.refresh.min()))
+    ] = 0
+    further = ((twice.clip(0, likeness) - likeness**2) / (1 - likeness**2)).clip(0)  # the partial autocorrelation
+    evidence = np.sqrt(np.arctanh(likeness) ** 2 * view.freedom(period) + further**2 * view.freedom(2 * period))
+    # The channels see the same events, so their evidence does not add up. Power that disagrees counts against.
+    evidence[1:] -= max(0.0, 1.5 - evidence[0] / 2)
+    best = int(np.argmax(evidence * (likeness >= LEAST_LIKENESS)))
+    return float(likeness[best]), float(evidence[best])
+
+
+def _is_steady(view: Likeness, period: float) -> bool:
+    """Whether both halves of the stretch repeat, and at about the same lag."""
+    weights = _weights(view, period)
+    middle = round(period / view.step)
+    reach = max(1, round(MOST_DRIFT * middle))
+    rows = view.rows * np.sqrt(weights / (view.variance + 1e-12))[:, None]
+    half = (rows.shape[1] - middle - reach) // 2
+    lags = []
+    for start in (0, half):
+        late = rows[:, start + middle - reach : start + half + middle + reach]
+        match = sum(np.correlate(b, a) for a, b in zip(rows[:, start : start + half], late, strict=True))
+        if np.max(match) < 0.15 * half:
+            return False
+        lags.append(int(np.argmax(match)))
+    return abs(lags[0] - lags[1]) <= reach

@@ -1,0 +1,80 @@
+"""One window of a trace, with its channels side by side on an even grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattsmith.progress.series import Floats, Series, average, refresh_s
+
+POWER, BUSY, MEMORY = range(3)
+MOST_CELLS = 8192
+FEWEST_READINGS = 3.0  # in a period; at two, a cycle cannot be told from its own aliases
+FEWEST_COARSE_CELLS = 16  # averaging lets through at most 1/15 of a fast cycle as a beat this slow
+UTILISATION_REFRESH_S = 0.2
+
+# Swings this small are the sensor's own: regulator ripple, and utilisation toggling by a whole percent or two.
+POWER_RIPPLE, POWER_RIPPLE_W, UTILISATION_RIPPLE = 0.01, 1.0, 0.025
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Lengths are in cells. Power is the first row, and channels that are absent or constant have none."""
+
+    start_s: float
+    cell_s: float
+    rows: Floats
+    kinds: list[int]
+    refresh: Floats
+    ripple: Floats  # the largest swing that means nothing
+    floor: Floats  # the variance that means nothing
+    shortest: float  # the shortest period that this grid can show
+    waiting: float  # the share of utilisation readings in which the GPU was ever idle
+    partial: float  # and in which it was both idle and busy
+    busy_refresh: float
+    busy_window: float  # the least time that a utilisation reading covers
+
+    @property
+    def cells(self) -> int:
+        return int(self.rows.shape[1])
+
+
+def lay_out(channels: list[Series | None], from_s: float, to_s: float) -> Grid | None:
+    """`channels` holds power, utilisation and memory utilisation. None if there is too little power data."""
+    parts = {kind: series.between(from_s, to_s) for kind, series in enumerate(channels) if series is not None}
+    parts = {kind: part for kind, part in parts.items() if len(part.values) > 3 and part.time_s[-1] > part.time_s[0]}
+    if POWER not in parts:
+        return None
+    refreshes_s = {kind: refresh_s(part, UTILISATION_REFRESH_S * (kind != POWER)) for kind, part in parts.items()}
+    if MEMORY in parts and BUSY in parts:  # they come from one query, and either may change too seldom to tell
+        refreshes_s[BUSY] = refreshes_s[MEMORY] = min(refreshes_s[BUSY], refreshes_s[MEMORY])
+    kinds = [kind for kind, part in parts.items() if kind == POWER or np.ptp(part.values) > UTILISATION_RIPPLE]
+    finest_s = min(refreshes_s[kind] for kind in kinds)
+    cell_s = max(finest_s / 2, (to_s - from_s) / MOST_CELLS)
+    at_s = from_s + cell_s * np.arange(int((to_s - from_s) / cell_s) + 1)
+    rows = np.array([average(parts[kind], at_s, max(cell_s, refreshes_s[kind])) for kind in kinds])
+    ripple = np.full(len(kinds), UTILISATION_RIPPLE)
+    ripple[0] = max(POWER_RIPPLE * rows[0].mean(), POWER_RIPPLE_W)
+    floor, shortest = (ripple / 20) ** 2, FEWEST_READINGS * finest_s / cell_s
+    if cell_s > finest_s:
+        lost = np.array([_lost_variance(parts[kind], at_s, row) for kind, row in zip(kinds, rows, strict=True)])
+        floor, shortest = floor + lost / 100, FEWEST_COARSE_CELLS
+    busy = parts[BUSY].values[:: 1 + len(parts[BUSY].values) // 50_000] if BUSY in parts else np.ones(1)
+    return Grid(
+        start_s=from_s,
+        cell_s=cell_s,
+        rows=rows,
+        kinds=kinds,
+        refresh=np.array([refreshes_s[kind] for kind in kinds]) / cell_s,
+        ripple=ripple,
+        floor=floor,
+        shortest=shortest,
+        waiting=float(np.mean(busy < 0.995)),
+        partial=float(np.mean((busy > 0.015) & (busy < 0.985))),
+        busy_window=min(refreshes_s.get(BUSY, 0.0), UTILISATION_REFRESH_S) / cell_s,
+        busy_refresh=refreshes_s.get(BUSY, 0.0) / cell_s,
+    )
+
+
+def _lost_variance(series: Series, at_s: Floats, row: Floats) -> float:
+    some = np.random.default_rng(0).integers(len(series.values), size=1000)  # even steps could beat with the load
+    return float(np.var(series.values[some] - np.interp(series.time_s[some], at_s, row)))
