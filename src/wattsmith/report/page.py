@@ -52,7 +52,7 @@ def render(entries: Sequence[Entry]) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.get_template("page.html").render(
         entries=entries,
-        compared=list({shown.label: 0 for section in sections for shown in section.headlines if shown.compared}),
+        compared=_compared(sections),
         style=_asset("page.css"),
         scripts=scripts,
         hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts],
@@ -61,6 +61,12 @@ def render(entries: Sequence[Entry]) -> str:
         legend=_legend,
     )
     return page.encode(errors="backslashreplace").decode()  # a job's name may hold bytes that are not UTF-8
+
+
+def _compared(sections: Sequence[Section]) -> list[str]:
+    """The overview's columns, in the order of the section that has most of them."""
+    labels = [[headline.label for headline in section.headlines if headline.compared] for section in sections]
+    return list(dict.fromkeys(label for some in sorted(labels, key=len, reverse=True) for label in some))
 
 
 def _asset(name: str) -> str:

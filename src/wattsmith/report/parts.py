@@ -116,13 +116,13 @@ class Chart:
 
 @dataclass(frozen=True)
 class Block:
-    """A heading, and what stands under it. Stacked charts share their x axis and zoom together; a row's do not."""
+    """A heading, and what stands under it. Stacked charts share their x axis and zoom together; others do not."""
 
     title: str
     text: str = ""
     table: Table | None = None
     charts: Sequence[Chart] = ()
-    layout: Literal["stack", "row"] = "stack"
+    layout: Literal["stack", "row", "column"] = "stack"
 
 
 @dataclass(frozen=True)

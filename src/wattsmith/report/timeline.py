@@ -75,6 +75,8 @@ class _Timeline:
                 edges.append((time_s, steps))
         if len(edges) < 3:
             return None
+        if counts[-1][0] > edges[-1][0]:
+            edges[-1] = counts[-1]  # the remainder joins the last bin
         rates = [(steps - before) / (time_s - before_s) for (before_s, before), (time_s, steps) in pairwise(edges)]
         unit, unit_s = next(((u, s) for u, s in (("s", 1), ("min", 60)) if max(rates) * s >= 1), ("h", 3600))
         line = self._held("steps", [rate * unit_s for rate in rates], Colour.SLOWDOWN, [at_s for at_s, _ in edges])

@@ -53,5 +53,6 @@ class TimeScale:
         return [None if time_s is None else time_s / self.unit_s for time_s in times_s]
 
     def axis(self, title: str, from_s: float = 0.0) -> Axis:
+        from_s = 0.0 if 0 < from_s < self.span_s / 20 else from_s  # keeps the tick at 0
         view = (from_s / self.unit_s, self.span_s / self.unit_s)
         return Axis(title, self.unit, view=view if self.span_s > from_s else None)

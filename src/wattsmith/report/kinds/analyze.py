@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from wattsmith.report import units
 from wattsmith.report.fields import Fields
@@ -58,18 +59,18 @@ class Curve:
 def section(result: Fields) -> Section:
     devices = result.records("devices")
     curves = [(Curve.read(device.record("trace")), Curve.read(device.record("iteration"))) for device in devices]
-    # One scale for all, so that a device that differs stands out.
-    peak_w = max((curve.peak_w for pair in curves for curve in pair), default=0)
+    # One scale for all traces, so that a device that differs stands out.
+    peak_w = max((trace.peak_w for trace, _ in curves), default=0)
     power = Axis("Power", "W", view=(0, 1.05 * peak_w) if peak_w > 0 else None)
-    blocks = [_device(device, *pair, power) for device, pair in zip(devices, curves, strict=True)]
+    blocks = [_device(device, *pair, power, len(devices) == 1) for device, pair in zip(devices, curves, strict=True)]
     alerts: list[tuple[Tone, str]] = [
         ("bad", f"The sensor of {_label(device)} looks stuck, so its figures are in doubt.")
         for device in devices
         if device.flag("stuck")
     ]
     return Section(
-        result.text("log") or "A power log",
-        [("Log", result.text("log")), ("Format", result.text("log_format"))],
+        PurePath(result.text("log") or "").name or "A power log",
+        [("Format", result.text("log_format"))],
         alerts,
         _headlines(result, devices),
         [Block("Devices", table=_table(devices)), *blocks] if devices else [],
@@ -90,16 +91,18 @@ def _total(devices: list[Fields], key: str) -> float | None:
 
 def _headlines(result: Fields, devices: list[Fields]) -> list[Headline]:
     together = f"{len(devices)} devices together" if len(devices) > 1 else ""
+    energy_j, duration_s = result.number("energy_j"), result.number("duration_s")
+    mean_w = energy_j / duration_s if energy_j is not None and duration_s else None
     gaps = "the log has gaps" if any(device.number("gap_count") for device in devices) else ""
     return [
         Headline(
             "GPU energy",
-            units.joules(result.number("energy_j")),
+            units.joules(energy_j),
             "measured",
             units.listed("the log's power, integrated", gaps),
         ),
-        Headline("Duration", units.seconds(result.number("duration_s")), "measured"),
-        Headline("Mean power", units.watts(_total(devices, "mean_power_w")), "measured", together),
+        Headline("Duration", units.seconds(duration_s), "measured"),
+        Headline("Mean power", units.watts(mean_w), "measured", together),
         *_iteration(devices),
     ]
 
@@ -136,7 +139,7 @@ def _table(devices: list[Fields]) -> Table:
             units.watts(device.number("peak_power_w")),
             units.percent(device.number("idle_pct")),
             units.seconds(device.number("period_s")) or "none found",
-            units.joules(device.number("energy_per_iteration_j")) if device.number("period_s") else "",
+            units.joules(device.number("energy_per_iteration_j")) if device.number("period_s") else "\u2013",
             units.count(device.number("samples")),
             _gaps(device),
         )
@@ -150,23 +153,25 @@ def _gaps(device: Fields) -> str | None:
     return f"{units.count(count)} ({length})" if count and length else units.count(count)
 
 
-def _device(device: Fields, trace: Curve, iteration: Curve, power: Axis) -> Block:
+def _device(device: Fields, trace: Curve, iteration: Curve, power: Axis, alone: bool) -> Block:
     charts = []
     if not trace.empty:
         scale = units.TimeScale.of(trace.time_s)
-        marks = trace.marks(scale, "mean", "lowest to highest", Colour.POWER)
+        marks = trace.marks(scale, "power", "lowest to highest", Colour.POWER)
         ends = [scale([gap.number("from_s"), gap.number("to_s")]) for gap in device.records("gaps")[:MOST_GAPS]]
         if gaps := [(start, end) for start, end in ends if start is not None and end is not None]:
             marks.append(Spans("gap in the log", gaps))
         first_s = min(time_s for time_s in trace.time_s if time_s is not None)
-        charts.append(Chart("Trace", scale.axis("Time", first_s), power, marks))
+        charts.append(Chart("Trace", scale.axis("Time in the log", first_s), power, marks))
     if not iteration.empty:
         scale = units.TimeScale.of(iteration.time_s)
-        marks = iteration.marks(scale, "typical", "spread over iterations", Colour.SAVING)
-        charts.append(Chart("Folded iteration", scale.axis("Time in the iteration"), power, marks))
+        marks = iteration.marks(scale, "median", "10th to 90th percentile", Colour.SAVING)
+        # On its own scale: a busy GPU's iteration may be a ripple of 1%.
+        charts.append(Chart("Folded iteration", scale.axis("Time in the iteration"), Axis("Power", "W"), marks))
     found = "No iteration was found"
     if period := units.seconds(device.number("period_s")):
         found = ", ".join(filter(None, [f"It repeats every {period}", _confidence(device)]))
     note = device.text("period_note")
     text = f"{found}: {note.rstrip('.')}." if note else f"{found}."
-    return Block(_label(device), "The log has no power for it." if trace.empty else text, charts=charts, layout="row")
+    text = "The log has no power for it." if trace.empty else text
+    return Block(_label(device), text, charts=charts, layout="column" if alone else "row")

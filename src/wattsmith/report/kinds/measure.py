@@ -71,7 +71,8 @@ def _bill(result: Fields) -> list[Headline]:
     if co2_g is not None:
         details.append(f"{words.figure(co2_g / 1000)} kg CO₂" if co2_g >= 1000 else f"{words.figure(co2_g)} g CO₂")
     detail = ", ".join(filter(None, details))
-    return [Headline("Electricity", f"{words.figure(kwh)} kWh", basis(result, "measured"), detail, compared=False)]
+    amount = f"{words.figure(kwh)} kWh" if kwh >= 0.01 else f"{words.figure(1000 * kwh)} Wh"
+    return [Headline("Electricity", amount, basis(result, "measured"), detail, compared=False)]
 
 
 def _devices(result: Fields) -> list[Block]:
