@@ -11,7 +11,7 @@ from wattsmith.progress.series import quantile
 from wattsmith.progress.window import BUSY, MEMORY, POWER, Grid
 
 RESTLESS = 0.72  # of the readings: a beat four readings long leaves three of them part idle
-LARGE = 0.15  # a swing, over the mean, that averaging does not let a beat reach
+LARGE = 0.35  # a swing, over the mean, that averaging does not let a beat reach
 EDGE = 0.1  # of a beat: the sensor's window, stretched by the beat, makes no edge shorter
 
 
@@ -20,18 +20,23 @@ def is_beat(grid: Grid, view: Likeness, sharp: Likeness, period: float) -> bool:
     swing = dict(zip(grid.kinds, np.sqrt(view.variance * np.maximum(0, list(match.values()))), strict=True))
     level = dict(zip(grid.kinds, view.level, strict=True))
     shown = {kind for kind in (BUSY, MEMORY) if match.get(kind, 0) > SHOWS}
-    large = any(swing[kind] > LARGE * level[kind] for kind in shown)
-    if BUSY in shown and (grid.waiting - (1 - level[BUSY])) * period < 1.4 * grid.busy_window:
-        return False  # one wait on the host in each cycle, and a reading cannot miss one
+    large = MEMORY in shown and swing[MEMORY] > LARGE * level[MEMORY]
+    restless = grid.partial > RESTLESS
+    if BUSY in shown and not restless and grid.busy_refresh < 1.5 * grid.busy_window:
+        waits = (grid.waiting - (1 - level[BUSY])) * period / grid.busy_window  # each spills into one more reading
+        if waits < 1.4:
+            return False  # one wait in each cycle, and readings that join up cannot miss one
     if match[POWER] > SHOWS and _is_folded_harmonic(grid, sharp, period):
         return True
     if match[POWER] < SHOWS / 2 and BUSY not in shown:
         return not large
-    if grid.partial < RESTLESS or period < 1.9 * grid.busy_refresh:
+    if not restless or 5 * grid.refresh[0] < period < 1.9 * grid.busy_refresh:
         return False
     # The GPU starts and stops within nearly every reading, so there is a faster cycle, and this may be its beat.
-    gathered = BUSY in shown and swing[BUSY] > 0.6 * (1 - level[BUSY])  # more than one wait to a reading can do
-    return not (large or gathered or _has_edges(grid, sharp, period))
+    # A beat only adds one wait, or one burst of work, to some readings: it cannot take them all away.
+    gathered = BUSY in shown and swing[BUSY] > 0.65 * (1 - level[BUSY])
+    stops = BUSY in shown and view.swing[grid.kinds.index(BUSY)] > level[BUSY]
+    return not (large or gathered or stops or _has_edges(grid, sharp, period))
 
 
 def _is_folded_harmonic(grid: Grid, sharp: Likeness, period: float) -> bool:

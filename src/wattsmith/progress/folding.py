@@ -78,7 +78,7 @@ def _template(trace: Floats) -> Floats:
     starts, _ = _iterations(trace, template)
     if len(starts):
         template = np.median(trace[starts[:, None].astype(int) + np.arange(POINTS)], axis=0)
-    return np.roll(template, -int(template.argmin()))
+    return np.asarray(np.roll(template, -int(template.argmin())))
 
 
 def _iterations(trace: Floats, template: Floats) -> tuple[Floats, Floats]:

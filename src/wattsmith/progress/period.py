@@ -94,10 +94,10 @@ def _work_times_s(power: Series) -> Floats:
     step = 1 + len(power.values) // 50_000
     time_s, power_w = power.time_s[::step], power.values[::step]
     low_w, high_w = quantile(power_w, 0.02), quantile(power_w, 0.995)
-    work = np.cumsum(power_w > low_w + 0.2 * (high_w - low_w))
-    if low_w > 0.7 * high_w or work[-1] < 4:
-        work = np.arange(1, len(power_w) + 1)
-    return time_s[work.searchsorted(np.linspace(0.005, 0.995, 2 * WINDOWS + 1) * work[-1])]
+    working = power_w > low_w + 0.2 * (high_w - low_w)
+    if low_w < 0.7 * high_w and working.sum() > 3:
+        time_s = time_s[working]
+    return np.asarray(time_s[(np.linspace(0.005, 0.995, 2 * WINDOWS + 1) * len(time_s)).astype(int)])
 
 
 def _zoom(channels: list[Series | None], work_s: Floats, width_s: float, from_s: float, to_s: float) -> Cycle | str:

@@ -24,7 +24,7 @@ def longer(grid: Grid, view: Likeness, period: float) -> float | None:
         lag = float(first + tops[np.argmax(curve[tops] >= 0.95 * curve[tops].max())]) * view.step
         # Where a sensor that looks only part of the time misses a brief event, another channel still sees it.
         vouched = own.max() > max(0.6, own[row] + 0.2)
-        if _lead(grid, view, lag, period, 1.3 if vouched else 0.7)[row] > DOUBT:
+        if _lead(grid, view, lag, period, 1.3 if vouched else 0.45)[row] > DOUBT:
             return lag
     return None
 
@@ -33,6 +33,7 @@ def shorter(grid: Grid, view: Likeness, period: float, known: list[float]) -> fl
     """The shortest lag that matches about as well, so that `period` may be a multiple. `view` is not smoothed."""
     own = view.near(period, 0.03 * period)
     lags = list(known)
+    lags += [period / parts for parts in (2, 3) if (view.at(period / parts) > np.maximum(SHOWS, 0.5 * own)).any()]
     for row in np.flatnonzero(own > 0.5 * own.max()):
         curve = view.curve[row, : int(0.8 * period) + 1]
         tops = peaks(curve)
@@ -49,7 +50,7 @@ def shorter(grid: Grid, view: Likeness, period: float, known: list[float]) -> fl
 
 def _waits_are_rarer(grid: Grid, lag: float) -> Floats:
     """1 for utilisation if the GPU waits less than once in `lag`. It misses no wait, so sampling is no excuse."""
-    return (np.array(grid.kinds) == BUSY) * float(grid.waiting * lag < 0.75 * grid.busy_window)
+    return np.where(np.array(grid.kinds) == BUSY, float(grid.waiting < 0.75 * min(1, grid.busy_window / lag)), 0.0)
 
 
 def _has_say(grid: Grid, lag: float) -> np.typing.NDArray[np.bool_]:
@@ -76,4 +77,4 @@ def _lead(grid: Grid, view: Likeness, long: float, short: float, allowance: floa
         far - close - sampling, np.where(readings > 5, np.minimum(lasting - sampling / 5, far - close), -1)
     )
     gain = np.arctanh(far.clip(0, 0.995)) - np.arctanh((far - lead + SLIGHT).clip(-0.9, 0.995))
-    return np.asarray(gain / np.sqrt(1 / view.freedom(long) + 1 / view.freedom(short)))
+    return np.where(far > 1.5 * SHOWS, gain / np.sqrt(1 / view.freedom(long) + 1 / view.freedom(short)), 0.0)

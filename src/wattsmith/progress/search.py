@@ -101,6 +101,9 @@ def _candidates(grid: Grid) -> list[float]:
     lines = lines[np.argsort(-tilted[lines])[:3]]
     guesses = [size / float(line) for line in lines if tilted[line] > 0.3 * tilted[lines[0]]]
 
+    # The same for the slope of power, in which short iterations outweigh any pauses between them.
+    slope = spectra[0] * np.minimum(np.arange(size // 2 + 1), size / (8 * grid.refresh[0])) ** 2
+    spectra = np.vstack([spectra, slope * grid.cells / (slope.mean() + 1e-300)])
     for curve in np.fft.irfft(spectra, size)[:, : int(longest) + 2] / grid.cells:
         tops = peaks(curve)
         rise = curve[tops] - np.minimum.accumulate(curve)[tops].clip(0)
