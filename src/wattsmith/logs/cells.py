@@ -1,6 +1,7 @@
 """Lines as cells."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
@@ -9,6 +10,7 @@ from wattsmith.logs import numbers, stamps
 from wattsmith.logs.text import lines_of
 
 SPACE = " "
+TITLE_WORDS = r"(?i)power|pwr|watt|time|gpu|index|device"
 # In an aligned table, these hold a space and are still one cell.
 SPACED_UNIT = r"\s(?:[mku]?W|°?C|%|[MG][Hh]z|[KMG]i?B(?:/s)?|[Mm]b/s|m?V|m?J)"
 ALIGNED_CELL = (
@@ -25,9 +27,12 @@ class Splitter:
     @classmethod
     def of(cls, lines: list[str]) -> "Splitter":
         rows = [line for line in lines[:300] if re.search(r"\d", line) and not re.match(stamps.ALONE, line)]
-        for separator in "\t;|,":
-            if sum(separator in row.strip() for row in rows) > 0.4 * len(rows):
-                return cls(separator)
+        common = [mark for mark in "\t;|," if sum(mark in row.strip() for row in rows) > 0.4 * len(rows)]
+        if common:  # a cell may hold a decimal comma or a list, and a heading seldom does
+            titles = "".join(
+                line for line in lines[:20] if re.search(TITLE_WORDS, line) and not re.match(r"\W*\d", line)
+            )
+            return cls(max(common, key=titles.count))
         if sum(map(numbers.is_number, rows)) > len(rows) / 2 and not any(re.search(r"\d\s+\d", row) for row in rows):
             return cls(",")  # one column, whose heading may hold spaces
         return cls(SPACE, date_apart=not any(re.search(r"(?i)^(?!.*\bdate\b).*time", line) for line in lines[:20]))
@@ -53,8 +58,11 @@ class Splitter:
                 row.pop()
         return rows
 
-    def columns(self, block: str, places: list[int]) -> pl.DataFrame:
-        """One row for each line, with the columns named by their places. Cells may keep spaces around them."""
+    def columns(self, block: str, places: list[int], bare: Collection[int] = ()) -> pl.DataFrame:
+        """One row for each line, with the columns named by their places. Cells may keep spaces around them.
+
+        The `bare` columns may come as numbers, which is quicker, and are then null wherever a cell holds more.
+        """
         if self.separator == SPACE or '"' in block:
             cells = pl.col("line").list
             picked = (self._trim(cells.get(at, null_on_oob=True)).alias(str(at)) for at in places)
@@ -65,6 +73,8 @@ class Splitter:
             separator=self.separator,
             columns=[str(at) for at in places],
             infer_schema=False,
+            schema_overrides={str(at): pl.Float64 for at in bare},
+            ignore_errors=True,
             quote_char=None,
             truncate_ragged_lines=True,
         )

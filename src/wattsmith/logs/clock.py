@@ -15,7 +15,7 @@ def evenly(trace: Trace, interval_s: float) -> Trace:
 def is_coarse(trace: Trace) -> bool:
     """Whether the stamps are too blunt to time the rows, as when a spreadsheet has dropped their seconds."""
     step_s, first = trace.usual_step_s(), trace.time_s[:PIECE]
-    return len(trace) > 1 and (not step_s or (step_s >= 60 and np.mean(np.diff(first) == 0) > 0.5))
+    return len(trace) > 1 and (not step_s or (not np.any(first % 60) and np.mean(np.diff(first) == 0) > 0.5))
 
 
 def in_order(trace: Trace, notes: list[str]) -> Trace:

@@ -44,7 +44,7 @@ def cut(trace: Trace, from_s: float, to_s: float) -> tuple[Trace, int]:
 
 
 def energy_j(trace: Trace) -> float:
-    return sum(float(_time_weights(piece) @ piece.power_w.astype(np.float64)) for piece in trace.pieces())
+    return sum(float((_time_weights(piece) * piece.power_w).sum()) for piece in trace.pieces())
 
 
 def _time_weights(piece: Trace) -> Floats:

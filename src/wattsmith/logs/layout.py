@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -122,8 +123,8 @@ def _by_cells(headings: list[Heading], rows: Rows, guess_power: bool, notes: lis
     free = {at: column(rows, at) for at, own in enumerate(headings) if own.role in (None, Role.DATE)}
     free = {at: cells for at, cells in free.items() if cells}
 
-    def mostly(at: int, test: object) -> bool:
-        return sum(map(test, free[at][:20])) > 0.8 * len(free[at][:20])  # type: ignore[call-overload,no-any-return]
+    def mostly(at: int, test: Callable[[str], bool]) -> bool:
+        return sum(map(test, free[at][:20])) > 0.8 * len(free[at][:20])
 
     def claim(at: int, role: Role) -> None:
         headings[at] = replace(headings[at], role=role, rank=0)
@@ -228,12 +229,12 @@ def _time(headings: list[Heading], rows: Rows) -> tuple[int, ...]:
     return (dates[0], best) if dates and clock_only else (best,)
 
 
-def _is_id(title: Heading, cells: list[str]) -> bool:
+def _is_id(title: Heading, cells: list[str], from_smi: bool) -> bool:
     """`index` may count the rows, and `gpu` may be a load."""
     ids = set(cells)
     if not cells or any(numbers.unit_of(cell) == "%" or re.fullmatch(r"\d+[.,]\d*[1-9]", cell) for cell in ids):
         return False
-    if title.key in ("index", "idx", "id") and len(ids) == len(cells) > 1:
+    if title.key in ("index", "idx", "id") and len(ids) == len(cells) > (32 if from_smi else 1):
         return False
     return title.key != "gpu" or not any(cell.isdecimal() and len(cell) > 1 and cell >= "64" for cell in ids)
 
@@ -243,7 +244,9 @@ def _group(headings: list[Heading], rows: Rows, powers: list[int], at: int, note
 
     def partner(role: Role) -> int | None:
         places = [place for place, own in enumerate(headings) if own.role is role and column(rows, place)]
-        places = [place for place in places if role is not Role.GPU or _is_id(headings[place], column(rows, place))]
+        if role is Role.GPU:
+            from_smi = power.text.startswith("power.draw")
+            places = [place for place in places if _is_id(headings[place], column(rows, place), from_smi)]
         rank = min((headings[place].rank for place in places), default=0)
         places = [place for place in places if headings[place].rank == rank]
         if len(powers) == 1 or role is Role.HOST:

@@ -21,11 +21,6 @@ def unit_of(cell: str) -> str:
     return re.sub("[µμ]", "u", match[2].lower()) if match else ""
 
 
-def plain(cell: pl.Expr, unit: str = "") -> pl.Expr:
-    """The quick way, for cells as tools write them. The others come out null."""
-    return cell.str.strip_chars(" " + unit).cast(pl.Float64, strict=False)
-
-
 def spelled(cells: pl.Series, scale: float = 1.0, units: dict[str, float] | None = None) -> pl.Series:
     """Any cell: with a decimal comma, grouped digits or a unit of its own, which overrules `scale`."""
     parts = cells.str.extract_groups(NUMBER).struct.rename_fields(["digits", "unit"]).struct.unnest()
@@ -45,8 +40,11 @@ def spelled(cells: pl.Series, scale: float = 1.0, units: dict[str, float] | None
     return parts.select(number.cast(pl.Float64, strict=False) * factor).to_series()
 
 
-def mended(quick: pl.Series, cells: pl.Series, scale: float = 1.0, units: dict[str, float] | None = None) -> pl.Series:
-    """`quick`, scaled, with a second look at the cells that it missed."""
+def read(cells: pl.Series, scale: float, units: dict[str, float], usual_unit: str = "") -> pl.Series:
+    """As `spelled`, but quick for cells as tools write them."""
+    quick = (
+        cells.str.strip_chars(" " + usual_unit).cast(pl.Float64, strict=False) if cells.dtype == pl.String else cells
+    )
     values = quick * scale if scale != 1 else quick
     if not quick.has_nulls():
         return values

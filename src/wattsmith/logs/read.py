@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +13,7 @@ from wattsmith.core.errors import BadInput
 from wattsmith.logs import clock, numbers, turns
 from wattsmith.logs.screens import find_screen, read_screens
 from wattsmith.logs.table import Table
-from wattsmith.logs.text import open_text, printable
+from wattsmith.logs.text import ahead, open_text, printable
 from wattsmith.logs.trace import UNKNOWN, Trace
 
 MOST_GPUS = 1024
@@ -45,7 +46,8 @@ def read_log(path: str, hints: Hints) -> Log:
             table = Table(text, hints.columns, notes)
             form, frames = table.format, table.frames()
         heap = _Heap(text.name, hints)
-        heap.gather(frames)
+        with closing(ahead(frames)) as ready:
+            heap.gather(ready)
     traces = _timed(text.name, heap.traces(notes), heap.timed, hints.interval_s, notes)
     rows = sum(map(len, traces))
     traces = [trace.read_only() for trace in traces]
@@ -110,7 +112,7 @@ class _Heap:
             if "gpu" not in frame.columns:
                 self._add(None, frame)
                 continue
-            if frame["gpu"].n_unique() > MOST_GPUS or len(self._bytes) > MOST_GPUS:
+            if max(frame["gpu"].n_unique(), len(self._bytes)) > MOST_GPUS:
                 raise BadInput(
                     f"{self._name} names over {MOST_GPUS:,} GPUs. Split it or, if that column is something else, "
                     "name the columns with --columns."
@@ -126,7 +128,7 @@ class _Heap:
             if name in frame.columns:
                 if KEPT[name] is np.uint8:  # an earlier run may have lacked the column
                     buffer += bytes([UNKNOWN]) * (before - len(buffer))
-                buffer += frame[name].to_numpy().tobytes()
+                buffer += frame[name].to_numpy().data
         if "name" in frame.columns and not self._names.get(gpu):
             self._names[gpu] = [printable(name.strip()) for name in frame["name"].head(turns.MOST_GPUS).drop_nulls()]
 

@@ -20,7 +20,7 @@ COMPACT = r"^(20\d\d-?[01]\d-?[0-3]\d)[_T -]?([0-2]\d)[-_.]?([0-5]\d)[-_.]?([0-5
 MINUTES_ONLY = r"^[0-5]?\d:[0-5]\d[.,]\d+$"  # what Excel makes of a stamp with a fraction
 FIXED = re.compile(r"(\d{4}[/-]\d\d[/-]\d\d[ T]|\d{8} |)\d\d:\d\d:(?=\d\d(\.\d+)?$)")
 DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|20\d{6})"
-TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?"
+TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+|,\d{9})?)?(?: ?[AP]M)?"
 MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 IN_WORDS = rf"(?:{MONTH} +\d\d?,?(?: \d{{4}})?|\d\d? {MONTH} \d{{4}}) {TIME}(?: [A-Z]{{2,5}}\b| [+-]\d+)?(?: \d{{4}})?"
 IN_TEXT = rf"{DATE}[ T_]{TIME}(?:Z| ?[+-]\d\d:?\d\d)?|{IN_WORDS}|\d\d:\d\d:\d\d(?:\.\d+)?"
@@ -110,8 +110,7 @@ class Stamps:
 
     def seconds(self, cells: pl.Series) -> pl.Series:
         if self._scale is not None:
-            quick = cells.to_frame("cell").select(numbers.plain(pl.col("cell"))).to_series()
-            seconds = numbers.mended(quick, cells, self._scale, numbers.SECONDS)
+            seconds = numbers.read(cells, self._scale, numbers.SECONDS)
             return seconds.set(~(seconds.abs() < 1e15).fill_null(False), None)
         if not self._minute_width:
             return self._unwound(self._any_form(cells))

@@ -10,7 +10,7 @@ import polars as pl
 
 from wattsmith.core.errors import BadInput
 from wattsmith.logs import numbers, stamps
-from wattsmith.logs.cells import SPACE, Splitter
+from wattsmith.logs.cells import SPACE, TITLE_WORDS, Splitter
 from wattsmith.logs.headings import Heading, Role, heading
 from wattsmith.logs.layout import NoPower, Rows, find_layout
 from wattsmith.logs.section import Section
@@ -22,14 +22,13 @@ MOST_HEADINGS = 100
 # A format is known by its headings' words, joined with commas.
 FORMATS = {
     "nvidia-smi CSV": r"(?:^|,)(?:power draw|utilization gpu|clocks current|temperature gpu)",
-    "nvidia-smi dmon": r"gpu,pwr(?:,|$)|gtemp|pclk",
+    "nvidia-smi dmon": r"gpu,pwr,|gtemp|pclk",
     "dcgmi dmon": r"(?:^|,)entity,",
     "rocm-smi CSV": r"graphics package power",
     "amd-smi": r"socket power|gpu,(?:xcp,)?power usage|gpu,(?:xcp,)?power,(?:pwr cap,)?gpu t",
     "xpu-smi": r"^timestamp,device id,",
     "PMT": r"^timestamp,(?:gpu instant|gpu average|device$)",
 }
-TITLE_WORDS = r"(?i)power|pwr|watt|time|gpu|index|device"
 
 
 def _is_value(cell: str) -> bool:
@@ -37,8 +36,14 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_titles(row: list[str]) -> bool:
-    words = [cell for cell in row if cell and not stamps.is_stamp(cell) and not re.fullmatch(stamps.DATE, cell)]
-    return bool(words) and not any(map(_is_value, words))
+    """Words, and no value but a stamp, which a script may put on every line."""
+    has_words = False
+    for cell in reversed(row):
+        if cell and not (stamps.is_stamp(cell) or re.fullmatch(stamps.DATE, cell)):
+            if _is_value(cell):
+                return False
+            has_words = True
+    return has_words
 
 
 class Table:
@@ -136,7 +141,7 @@ class Table:
     def _untimed(self, block: str) -> tuple[list[pl.DataFrame], pl.DataFrame]:
         if self._section is None:
             return [], pl.DataFrame()
-        cells = self._splitter.columns(block, self._section.layout.used)
+        cells = self._section.cells(self._splitter, block)
         return self._section.readings(cells), cells
 
     def _timed(self, block: str, frames: list[pl.DataFrame], cells: pl.DataFrame) -> list[pl.DataFrame]:
@@ -208,4 +213,4 @@ def _fits(titles: list[str], row: list[str]) -> bool:
 
 def _worth(titles: list[str]) -> tuple[bool, int, int]:
     roles = {heading(title).role for title in titles} - {None}
-    return Role.POWER in roles, len(roles), sum(map(len, titles))
+    return Role.POWER in roles, len(roles), sum(map(bool, titles))

@@ -4,22 +4,26 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import charset_normalizer
 import polars as pl
 
 from wattsmith.core.errors import BadInput
 
-BLOCK = 4_000_000  # characters
+FIRST_BLOCK, BLOCK = 1_000_000, 8_000_000  # characters
 HEAD_BYTES = 65_536
 HEAD_LINES = 1000
 LONGEST_LINE = 1_000_000
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 PACKED = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|PAR1|.{257}ustar", re.DOTALL)
-COLOURS = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
+# A crash leaves NULs, `cat` leaves byte-order marks, and `script` leaves colours.
+DEBRIS = re.compile(r"[\0\ufeff]+|\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
+
+Item = TypeVar("Item")
 
 
 class _Resumed(io.RawIOBase):
@@ -27,26 +31,27 @@ class _Resumed(io.RawIOBase):
 
     def __init__(self, stream: Any) -> None:
         self._stream, self.cut_short = stream, False
-        self._pending = b""
-        while len(self._pending) < HEAD_BYTES and (more := self._next(HEAD_BYTES - len(self._pending))):
-            self._pending += more
-        self.head = self._pending
+        head, size = memoryview(bytearray(HEAD_BYTES)), 0
+        while size < HEAD_BYTES and (more := self._next(head[size:])):
+            size += more
+        self.head = self._pending = bytes(head[:size])
 
-    def _next(self, size: int) -> bytes:
+    def _next(self, buffer: Any) -> int:
         try:
-            return bytes(self._stream.read1(size))
+            return int(self._stream.readinto1(buffer))
         except EOFError:  # a gzip that is still being written
             self.cut_short = True
-            return b""
+            return 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data, self._pending = self._pending[: len(buffer)], self._pending[len(buffer) :]
-        data = data or self._next(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+        if not self._pending:
+            return self._next(buffer)
+        size = min(len(buffer), len(self._pending))
+        buffer[:size], self._pending = self._pending[:size], self._pending[size:]
+        return size
 
 
 class Text:
@@ -54,24 +59,32 @@ class Text:
 
     def __init__(self, name: str, stream: io.TextIOBase) -> None:
         self.name, self._stream = name, stream
-        self._first = self._block()
+        self._first = self._block(FIRST_BLOCK)
         self.head = self._first.split("\n", HEAD_LINES)[:HEAD_LINES]
         if not self._first.strip():
             raise BadInput(f"{name} is empty. Check that the logger ran.")
 
-    def _block(self) -> str:
-        block = self._stream.read(BLOCK)
+    def _block(self, size: int) -> str:
+        block = self._stream.read(size)
         rest = self._stream.readline(LONGEST_LINE)
         if len(rest) == LONGEST_LINE:
             raise BadInput(f"{self.name} has a line of over {LONGEST_LINE:,} characters. Give a log of one row a line.")
-        # A crash leaves NULs, `cat` leaves byte-order marks, and `script` leaves colours.
-        block = (block + rest).replace("\0", "").replace("\ufeff", "")
-        return COLOURS.sub("", block) if "\x1b" in block else block
+        block += rest
+        return DEBRIS.sub("", block) if any(mark in block for mark in "\0\ufeff\x1b") else block
 
     def blocks(self) -> Iterator[str]:
         """Each ends with a line end, unless the log does not."""
         yield self._first
-        yield from iter(self._block, "")
+        yield from ahead(iter(lambda: self._block(BLOCK), ""))
+
+
+def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """Make the next item while the caller works on this one. Polars lets go of the interpreter's lock."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 @contextmanager
@@ -83,7 +96,7 @@ def open_text(path: str, notes: list[str]) -> Iterator[Text]:
                 raise BadInput(f"{name} is a terminal. Pipe a log in, or give a file.")
             raw = _Resumed(file)
             if raw.head.startswith(b"\x1f\x8b"):
-                raw = _Resumed(gzip.GzipFile(fileobj=raw))
+                raw = _Resumed(gzip.GzipFile(fileobj=io.BufferedReader(raw)))
             if PACKED.match(raw.head):
                 raise BadInput(f"{name} is an archive or a workbook. Unpack it, or save it as CSV.")
             match = charset_normalizer.from_bytes(raw.head, cp_isolation=ENCODINGS, threshold=1).best()

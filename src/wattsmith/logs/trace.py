@@ -24,7 +24,7 @@ class Trace:
         return len(self.power_w)
 
     def __getitem__(self, which: Any) -> "Trace":
-        return replace(self, **{name: values[which] for name, values in self.arrays().items()})  # type: ignore[arg-type]
+        return replace(self, **{name: values[which] for name, values in self.arrays().items()})
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}

@@ -1,6 +1,7 @@
 """Tell GPUs apart in a log that names none. They take turns, a row each."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,51 +16,57 @@ AGREE = 0.75
 def split(rows: Trace, timed: bool, gpus: int | None, names: list[str], notes: list[str]) -> list[Trace]:
     first = rows[:LOOKED_AT]
     by_stamps, pause_s = _rounds(first.time_s) if timed else (1, 0.0)
-    fine = timed and _tick_s(first.time_s) < 0.02 * pause_s
+    fine = _tick_s(first.time_s) < 0.7 * pause_s  # the pauses are no mere rounding of the stamps
     if gpus is None:
         gpus = _count(first, by_stamps, fine, notes)
     elif fine and by_stamps != gpus:
         notes.append(f"The stamps suggest {by_stamps} GPUs, but --gpus {gpus} was followed.")
-    starts = _restarts(rows, gpus, pause_s) if fine and gpus == by_stamps > 1 else [0]
-    if len(starts) > 1:
-        notes.append(f"{len(starts) - 1:,} rounds lack rows. Within them, a row may have gone to the wrong GPU.")
+    starts = _restarts(rows, gpus, pause_s, notes) if fine and gpus == by_stamps else [0]
     traces = []
     for gpu in range(gpus):
-        parts = [rows[start + gpu : end : gpus] for start, end in zip(starts, [*starts[1:], len(rows)], strict=True)]
+        spans = pairwise([*starts, len(rows)])
+        parts = [rows[max(start + gpu, (start + gpu) % gpus) : end : gpus] for start, end in spans]
         joined = {name: np.concatenate([part.arrays()[name] for part in parts]) for name in rows.arrays() if parts[1:]}
         traces.append(replace(parts[0], id=str(gpu), name=names[gpu] if gpu < len(names) else None, **joined))
     return traces
 
 
 def _count(first: Trace, by_stamps: int, fine: bool, notes: list[str]) -> int:
-    unlike = [_unlike(first.power_w, lag) for lag in range(1, MOST_GPUS + 1) if lag * 3 <= len(first)]
     settle = "If that is wrong, pass --gpus N."
-    if by_stamps > 1 and fine:
+    if fine:
         notes.append(f"The log names no GPUs, but its stamps come in rounds of {by_stamps}, one row a GPU. {settle}")
         return by_stamps
-    # Rows that share a coarse stamp may be several GPUs, or one that was read often. A GPU is most like itself.
-    like = [lag for lag, far in enumerate(unlike, 1) if far < 0.5 * unlike[0] and far <= 1.5 * min(unlike)]
-    if by_stamps > 1:
-        gpus = next((lag for lag in like if by_stamps % lag == 0), None)
-        if gpus is None:
-            gpus = 1 if by_stamps <= len(unlike) and unlike[0] < 0.8 * unlike[by_stamps - 1] else by_stamps
-        notes.append(
-            f"The log names no GPUs, and {by_stamps} rows share a stamp. It was read as {_gpus(gpus)}. {settle}"
-        )
-        return gpus
-    if like and _tick_s(first.time_s) > 0 and np.mean(np.diff(first.time_s) == 0) > 0.3:
-        notes.append(f"The log names no GPUs, but its rows repeat in rounds of {like[0]}, one row a GPU. {settle}")
-        return like[0]
-    if like and unlike[like[0] - 1] < 0.25 * unlike[0] and like[0] <= 16:
-        notes.append(
-            f"The log names no GPUs, and was read as one. Its power repeats every {like[0]} rows: if those are "
-            f"{like[0]} GPUs, pass --gpus {like[0]}."
-        )
-    return 1
+    # A GPU is more like itself a round later than like its neighbour.
+    unlike = [_unlike(first.power_w, lag) for lag in range(1, MOST_GPUS + 1) if lag * 3 <= len(first)]
+    like = [lag for lag, far in enumerate(unlike, 1) if far < min(unlike[0] / 2, 1.5 * min(unlike) + unlike[0] / 20)]
+    steps = np.abs(np.diff(first.time_s))
+    if by_stamps > 1:  # rows that share a blunt stamp may be several GPUs, or one that was read often
+        # GPUs that work in step are alike too, but then the power jumps where the stamp does.
+        jumps_w = np.nan_to_num(np.abs(np.diff(first.power_w)))
+        seamless = jumps_w[steps > 0].mean() <= 1.5 * jumps_w[steps == 0].mean() if not steps.all() else False
+        smooth = seamless and by_stamps <= len(unlike) and unlike[0] < 0.8 * unlike[by_stamps - 1]
+        like_a_rate = by_stamps % 5 == 0 or by_stamps > 16
+        gpus = next((lag for lag in like if by_stamps % lag == 0), 1 if smooth or like_a_rate else by_stamps)
+    elif steps.any() and np.mean(steps <= 0.1 * np.percentile(steps, 90)) > 0.4:
+        gpus = next(iter(like), 1)
+    else:
+        if like and _levels_differ(first.power_w, like[0], unlike[0]):
+            notes.append(
+                f"The log names no GPUs, and was read as one. Its power repeats every {like[0]} rows: if those are "
+                f"{like[0]} GPUs, pass --gpus {like[0]}."
+            )
+        return 1
+    read_as = "one GPU" if gpus == 1 else f"{gpus} GPUs that take turns"
+    notes.append(
+        f"The log names no GPUs, and its stamps leave their number in doubt. It was read as {read_as}. {settle}"
+    )
+    return gpus
 
 
-def _gpus(count: int) -> str:
-    return "one GPU" if count == 1 else f"{count} GPUs"
+def _levels_differ(power_w: NDArray[np.float32], gpus: int, unlike_w: float) -> bool:
+    """They do not if the repeat is a job's, which drifts against the rows."""
+    levels = np.nan_to_num(power_w[: len(power_w) // gpus * gpus]).reshape(-1, gpus).mean(axis=0)
+    return bool(np.abs(levels - np.roll(levels, 1)).mean() > 0.6 * unlike_w)
 
 
 def _unlike(power_w: NDArray[np.float32], lag: int) -> float:
@@ -69,7 +76,9 @@ def _unlike(power_w: NDArray[np.float32], lag: int) -> float:
 
 def _tick_s(time_s: NDArray[np.float64]) -> float:
     """How finely the stamps are written."""
-    ticks = (tick for tick in (1, 0.1, 0.01) if np.allclose(time_s / tick, np.round(time_s / tick), rtol=0, atol=1e-3))
+    ticks = (
+        tick for tick in (60, 1, 0.1, 0.01) if np.allclose(time_s / tick, np.round(time_s / tick), rtol=0, atol=1e-4)
+    )
     return next(ticks, 0.0)
 
 
@@ -83,7 +92,8 @@ def _rounds(time_s: NDArray[np.float64]) -> tuple[int, float]:
         if not pauses:
             continue
         within, between = np.median(ordered[:-pauses]), ordered[-(pauses + 1) // 2]
-        if between <= 2.5 * within:
+        # One pause alone may be a gap, and no GPU takes long to answer.
+        if between <= 2.5 * within or within > (0.5 if pauses > 2 else 0.02):
             continue
         pause_s = float(within + between) / 2
         sizes = np.diff(np.flatnonzero(steps > pause_s), prepend=-1)
@@ -92,13 +102,20 @@ def _rounds(time_s: NDArray[np.float64]) -> tuple[int, float]:
     return 1, 0.0
 
 
-def _restarts(rows: Trace, gpus: int, pause_s: float) -> list[int]:
+def _restarts(rows: Trace, gpus: int, pause_s: float, notes: list[str]) -> list[int]:
     """Where the count begins anew, because a logger was stopped in mid-round or a row was lost."""
-    starts, offset = [0], 0
+    starts, offset, rounds = [0], 0, 0
     for piece in rows.pieces():
         begins = np.flatnonzero(np.abs(np.diff(piece.time_s)) > pause_s) + 1 + offset
         whole = np.diff(begins) == gpus
         sure = begins[:-2][whole[:-1] & whole[1:]]  # one slow answer is not a new round
         starts += sure[np.diff(sure % gpus, prepend=starts[-1] % gpus) != 0].tolist()
         offset += len(piece) - 1
+        rounds += int(whole.sum())
+    if starts[1:] and starts[1] < gpus:  # the log begins in mid-round
+        starts[:2] = [starts[1] - gpus]
+    if (rounds + 3) * gpus < 0.9 * len(rows):
+        notes.append(f"Many rounds do not have {gpus} rows, so GPUs may be mixed up. Add index to the query.")
+    elif starts[1:]:
+        notes.append(f"{len(starts) - 1:,} round(s) lack a row. Within them, a row may have gone to the wrong GPU.")
     return starts

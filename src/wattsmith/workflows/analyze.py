@@ -1,6 +1,7 @@
 """`analyze`: the figures of each GPU in a telemetry log."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -29,17 +30,22 @@ def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf
         raise BadInput(f"{log.name} has only one sample, and energy takes two. Log for longer.")
     if from_s >= length_s:
         raise BadInput(f"--from is past the end of {log.name}, which lasts {length_s:,.6g} s. Give a smaller one.")
-    devices, ends_s = [], []
+    parts = []
     for whole in log.traces:
         usual_step_s = whole.usual_step_s()
         trace, samples = figures.cut(whole, from_s, to_s)
         if len(trace) > 1 and trace.time_s[-1] > trace.time_s[0]:
-            devices.append(_device(trace, samples, usual_step_s, notes))
-            ends_s += [trace.time_s[0], trace.time_s[-1]]
+            parts.append((trace, samples, usual_step_s))
         else:
             notes.append(f"GPU {whole.id} has too few samples in this time, and is left out.")
-    if not devices:
+    if not parts:
         raise BadInput(f"no GPU in {log.name} has two samples in this time. Log for longer, or widen --from and --to.")
+    ends_s = [trace.time_s[at] for trace, _, _ in parts for at in (0, -1)]
+    devices = []
+    with ThreadPoolExecutor(2) as pool:
+        for device, remarks in pool.map(lambda part: _device(*part), parts):
+            devices.append(device)
+            notes += remarks
     notes += _doubts(devices)
     return new_result(
         "analyze",
@@ -52,7 +58,8 @@ def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf
     )
 
 
-def _device(trace: Trace, samples: int, usual_step_s: float, notes: list[str]) -> Result:
+def _device(trace: Trace, samples: int, usual_step_s: float) -> tuple[Result, list[str]]:
+    notes: list[str] = []
     duration_s, energy_j = trace.time_s[-1] - trace.time_s[0], figures.energy_j(trace)
     idle, idle_basis = figures.idle(trace)
     gaps = figures.gaps(trace, usual_step_s)
@@ -80,17 +87,15 @@ def _device(trace: Trace, samples: int, usual_step_s: float, notes: list[str]) -
         "stuck": stuck is not None,
         **_period(trace, notes),
         "trace": _curve(figures.outline(trace, TRACE_POINTS)),
-    }
+    }, notes
 
 
 def _period(whole: Trace, notes: list[str]) -> Result:
     trace = figures.busiest(whole, PERIOD_SAMPLES)
     if len(trace) < len(whole):
-        notes.append(
-            f"The period was sought in each GPU's busiest {PERIOD_SAMPLES:,} samples. --from and --to pick another part."
-        )
+        notes.append(f"The period was sought in the busiest {len(trace):,} samples. --from and --to pick others.")
     time_s = np.round(trace.time_s, 6)
-    power = Series(time_s, np.round(trace.power_w.astype(np.float64), 4))
+    power = Series(time_s, np.asarray(trace.power_w, dtype=np.float64))
     found = detect(power, _share(time_s, trace.util_pct), _share(time_s, trace.mem_util_pct))
     folded = None if found.period_s is None else fold(power, found)
     return {
@@ -105,7 +110,7 @@ def _period(whole: Trace, notes: list[str]) -> Result:
 def _share(time_s: figures.Floats, percent: NDArray[np.uint8] | None) -> Series | None:
     if percent is None or not (known := percent != UNKNOWN).any():
         return None
-    return Series(time_s[known], percent[known] / 100)
+    return Series(time_s, percent / 100) if known.all() else Series(time_s[known], percent[known] / 100)
 
 
 def _doubts(devices: list[Result]) -> list[str]:
