@@ -84,9 +84,9 @@ def test_the_demo_shows_power_settings_slack_and_curves(machine, report):
         "Core clock",
         "Speed",
         "Slack",
-        *["Saving", "Slowdown"] * len(demo.get("curves", [])),
+        *["Saving", "Slowdown"] * len(demo["curves"]),
     ]
-    assert {"Time since the start (min)", "Power (W)", "Slack (s)"} <= set(
+    assert {"Time since the start (min)", "Power (W)", "Core clock (MHz)"} <= set(
         tab.locator(".xtitle, .ytitle").all_text_contents()
     )
 

@@ -10,11 +10,15 @@ from wattsmith.report import timeline, units
 from wattsmith.report.fields import Fields
 from wattsmith.report.parts import Axis, Band, Block, Chart, Colour, Dots, Level, Line, Mark
 
+SIGNALS = words.SIGNALS | {"marks": "the job's steps"}  # the governor does not know how they were counted
 MOST_PHASES = 8
 BUDGETS_IN_VIEW = 4  # the lowest clocks cost so much time that the whole curve would flatten the part that matters
 AXES = {"core_mhz": ("Core clock", "MHz"), "power_limit_w": ("Power limit", "W"), "mem_mhz": ("Memory clock", "MHz")}
 STYLES: tuple[Literal["solid", "dashed", "dotted"], ...] = ("solid", "dashed", "dotted")
-LEGEND = "Lines are the governor's estimates. A dot is a setting that was tried, and grows with the time spent there."
+LEGEND = (
+    "Lines are the governor's estimates. A dot is a setting that was tried, and grows with the time spent there. "
+    "The budget is for the whole job, so a dot may lie above it."
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ def blocks(result: Fields) -> list[Block]:
 
 def _about(curve: Fields) -> str:
     length, signal = units.seconds(curve.number("duration_s")), curve.text("signal")
-    speed = f"Its speed came from {words.SIGNALS.get(signal, signal)}." if signal else ""
+    speed = f"Its speed came from {SIGNALS.get(signal, signal)}." if signal else ""
     if signal == "none":
         speed = "With no signal, it is taken to slow as much as its clock does."
     return f"It lasted {length}. {speed}" if length else speed
