@@ -37,6 +37,7 @@ class Machine:
             "LD_LIBRARY_PATH": str(library),
             "STANDIN_STATE": str(folder / "state"),
             "WATTSMITH_RUN_DIR": str(self.run_dir),
+            "XDG_STATE_HOME": str(folder / "state-home"),
             "WATTSMITH_POWERCAP": str(folder / "powercap"),
         }
         self.fit(1)

@@ -27,11 +27,11 @@ class Watched(SimGpu):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.history = []
+        self.trail = []
 
     def advance(self, seconds):
         super().advance(seconds)
-        self.history.append((self.now_s, self.true_slowdown, self.asked))
+        self.trail.append((self.now_s, self.true_slowdown, self.asked))
 
 
 def govern(*curves, objective=None, knobs=None, card=TRAINING_CARD, seed=0, kind=Watched, **job):
@@ -76,7 +76,7 @@ def test_the_budget_holds_whenever_the_job_ends(share, step_s, warm_up, burst, s
         training_curve(share), card=card, knobs=knobs, seconds=90, step_s=step_s, warm_up=warm_up, burst=burst
     )
     # One switch that lands late can put a job a fraction of a second over.
-    assert max((slowdown - 0.05) * (now_s - START_UP_S) for now_s, slowdown, _ in gpu.history if now_s > 4) < 0.3
+    assert max((slowdown - 0.05) * (now_s - START_UP_S) for now_s, slowdown, _ in gpu.trail if now_s > 4) < 0.3
 
 
 def test_it_stops_at_the_objectives_minimum_with_budget_left():
@@ -190,7 +190,7 @@ def test_no_ceiling_is_set_above_the_clock_that_the_gpu_reached_by_itself():
 
 def test_switches_are_spaced_and_grow_rarer():
     gpu, _ = govern(MIXED, seconds=3600)
-    switches_s = [now[0] for before, now in itertools.pairwise(gpu.history) if before[2] != now[2]]
+    switches_s = [now[0] for before, now in itertools.pairwise(gpu.trail) if before[2] != now[2]]
     assert min(b - a for a, b in itertools.pairwise(switches_s)) > LEAST_HOLD_S - 0.1
     assert sum(at_s > 3000 for at_s in switches_s) < sum(at_s < 600 for at_s in switches_s)
     assert gpu.true_slowdown <= 0.051

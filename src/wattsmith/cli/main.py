@@ -5,11 +5,12 @@ import signal
 import sys
 from argparse import Namespace
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 from typing import NoReturn
 
-from wattsmith.cli import parser, show
+from wattsmith.cli import analyze, parser, report, show
 from wattsmith.core.errors import BadInput, CannotStart, WattsmithError
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.job.process import end_like
@@ -59,6 +60,10 @@ def _dispatch(arguments: list[str]) -> int:
 
         result = demo(_rules(options), _tariff(options), options.seed)
         lines = show.demo(result)
+    elif options.name == "analyze":
+        result, lines = analyze.perform(options)
+    elif options.name == "report":
+        result, lines = report.perform(options)
     elif options.name == "doctor":
         from wattsmith.workflows.doctor import doctor
 
@@ -77,30 +82,37 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _wrap(options: Namespace) -> int:
-    from wattsmith.workflows.run import Request, wrap
+    from wattsmith.workflows.run import Request, attach, wrap
 
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
-    if not command or not command[0]:
-        raise BadInput(f"no job was given. Put it after two dashes: wattsmith {options.name} -- python train.py")
-    if options.json == "-":
-        raise BadInput("standard output belongs to the job, so --json cannot be -. Give it a file.")
     steers = options.name == "run"
-    request = Request(
-        command, _rules(options) if steers else None, steers and options.sudo, options.progress_regex, _tariff(options)
-    )
+    pid = options.pid if steers else None
+    if pid and command:
+        raise BadInput("--pid attaches to a running job, so it takes no command. Give one or the other.")
+    if pid and options.progress_regex is not None:
+        raise BadInput("the output of a running job cannot be read. Leave out --progress-regex.")
+    if not pid and (not command or not command[0]):
+        raise BadInput(f"no job was given. Put it after two dashes: wattsmith {options.name} -- python train.py")
+    if options.json == "-" and not pid:
+        raise BadInput("standard output belongs to the job, so --json cannot be -. Give it a file.")
+    request = Request(command, progress_regex=options.progress_regex, tariff=_tariff(options))
+    if steers:
+        request = replace(request, rules=_rules(options), sudo=options.sudo, remembers=not options.no_memory)
     said_s: dict[str, float] = {}
 
     def on_note(note: str) -> None:
         said_s[note] = monotonic()
         _say(note)
 
-    status, sum_up = wrap(request, on_note)
+    status, sum_up = attach(pid, request, on_note) if pid else wrap(request, on_note)
     try:
         result = sum_up()
         old_notes = [note for note, at_s in said_s.items() if monotonic() - at_s > SCROLLED_AWAY_S]
         for line in (*old_notes, *show.summary(result)):
             _say(line)
-        if options.json:
+        if options.json == "-":
+            print(to_text(result), end="", flush=True)
+        elif options.json:
             _save(options.json, result)
     except Exception as error:  # the job's status still matters more
         _say(

@@ -1,10 +1,10 @@
 """The command line. It is argparse because the job waits while it loads."""
 
 import argparse
-import math
-from collections.abc import Callable
 from typing import NoReturn
 
+from wattsmith.cli import analyze, report
+from wattsmith.cli.values import number
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric
 from wattsmith.core.setting import Knob
@@ -18,24 +18,17 @@ class _Parser(argparse.ArgumentParser):
         raise BadInput(f"{message}. See `{self.prog} --help`.")
 
 
-def _number(unit: str, highest: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        try:
-            value = float(text.strip().removesuffix(unit))
-        except ValueError:
-            value = math.nan
-        if not 0 <= value <= highest:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to {highest:,.0f}, written like 2.5")
-        return value
-
-    return parse
-
-
 def _knobs(text: str) -> frozenset[Knob]:
     try:
         return frozenset(Knob(name.strip().lower()) for name in text.split(","))
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of {', '.join(Knob)}") from None
+
+
+def _pid(text: str) -> int:
+    if not (text.strip().isdecimal() and len(text) < 12 and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not one process id")
+    return int(text)
 
 
 def build() -> argparse.ArgumentParser:
@@ -53,13 +46,15 @@ def build() -> argparse.ArgumentParser:
 
     run = command("run", "run a job with less energy, within a slowdown")
     measure = command("measure", "measure a job's energy, as `time` does its time")
+    analyze.add_options(command("analyze", "find the energy and the iteration period in a power log"))
+    report.add_options(command("report", "draw results on one HTML page"))
     demo = command("demo", "watch the governor on a simulated job")
     command("doctor", "show what this machine can measure and set")
     restore = command("restore", "put back the settings that a killed run left changed")
 
     for sub in (run, demo):
         add = sub.add_argument
-        add("--max-slowdown", type=_number("%", 1000), default=5.0, metavar="PCT", help="the budget (default: 5)")
+        add("--max-slowdown", type=number("%", 1000), default=5.0, metavar="PCT", help="the budget (default: 5)")
         add(
             "--objective",
             type=str.lower,
@@ -69,7 +64,7 @@ def build() -> argparse.ArgumentParser:
         )
         add(
             "--host-watts",
-            type=_number("W", 1e6),
+            type=number("W", 1e6),
             default=0.0,
             metavar="W",
             help="the power of the rest of the machine",
@@ -87,7 +82,9 @@ def build() -> argparse.ArgumentParser:
         sub.add_argument("--progress-regex", metavar="RE", help=hint)
         sub.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     for sub in (run, measure, demo):
-        sub.add_argument("--price-per-kwh", type=_number("", 1e9), metavar="PRICE", help="in any currency")
-        sub.add_argument("--co2-g-per-kwh", type=_number("", 1e9), metavar="GRAMS", help="your grid's carbon intensity")
+        sub.add_argument("--price-per-kwh", type=number("", 1e9), metavar="PRICE", help="in any currency")
+        sub.add_argument("--co2-g-per-kwh", type=number("", 1e9), metavar="GRAMS", help="your grid's carbon intensity")
+    run.add_argument("--pid", type=_pid, help="govern this running process and its children, instead of a CMD")
+    run.add_argument("--no-memory", action="store_true", help="neither use nor keep what runs of this command learn")
     demo.add_argument("--seed", type=int, default=0, help="draws the simulated job's noise")
     return parser

@@ -16,10 +16,8 @@ def summary(result: Result) -> list[str]:
         rows += _steering(result)
     elif "steered" in result and result["energy_j"] is not None:
         rows.append(("saved", "nothing: no setting was changed"))
-    if result["steps"]:
-        rows.append(("signal", f"{words.SIGNALS[result['signal']]}, {result['steps']:,} steps"))
-    elif result.get("steered"):
-        rows.append(("signal", "none. To save more, call wattsmith.step() or pass --progress-regex"))
+    if result["steps"] or result.get("steered"):
+        rows.append(("signal", _signal(result)))
     gpus = Counter((gpu["name"], gpu["source"]) for gpu in result["devices"] if gpu["kind"] == "gpu")
     if gpus:
         rows.append(
@@ -31,6 +29,17 @@ def summary(result: Result) -> list[str]:
     if total := words.total_line(result):
         rows.append(("total", total + ("; `wattsmith doctor` says why" if result.get("cpu_note") else "")))
     return table(rows)
+
+
+def _signal(result: Result) -> str:
+    line = words.SIGNALS.get(result["signal"], "none")
+    if result["steps"] and result.get("slowdown_basis") != "telemetry":
+        line += f", {result['steps']:,} steps"
+    if result.get("remembered"):
+        line += ", and what earlier runs learnt"
+    if result["signal"] in ("none", "utilisation") and not result.get("pid"):
+        line += ". To save more, call wattsmith.step() or pass --progress-regex"
+    return line
 
 
 def _steering(result: Result) -> list[tuple[str, str]]:

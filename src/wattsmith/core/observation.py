@@ -6,6 +6,9 @@ from dataclasses import dataclass
 Mark = tuple[float, float]
 """A monotonic time in seconds, and the number of steps that the job had finished by then."""
 
+Sample = tuple[float, float]
+"""A monotonic time in seconds, and a sensor's value then."""
+
 IDLE_UTILISATION = 0.005
 
 
@@ -24,6 +27,25 @@ class Activity:
 
 
 @dataclass(frozen=True)
+class History:
+    """What one GPU's driver has recorded since it was last asked, oldest first."""
+
+    power_w: Sequence[Sample] = ()
+    utilisation: Sequence[Sample] = ()
+    mem_utilisation: Sequence[Sample] = ()
+
+
+@dataclass(frozen=True)
+class Counters:
+    """One GPU's mean activity over a span of monotonic time."""
+
+    from_s: float
+    to_s: float
+    dram: float | None  # the share of its bandwidth
+    pipes: float | None  # the shares of cycles that its arithmetic pipes were busy, summed
+
+
+@dataclass(frozen=True)
 class Observation:
     """The steered GPUs now, and what has happened since they were last observed."""
 
@@ -31,6 +53,8 @@ class Observation:
     power_w: float | None  # their sum, as a mean since then
     gpus: Sequence[Activity]
     marks: Sequence[Mark] = ()
+    history: History = History()  # of the first GPU, while the governor wants it
+    counters: Counters | None = None  # likewise
 
     @property
     def idle(self) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, Protocol
 
-from wattsmith.core.observation import Activity
+from wattsmith.core.observation import Activity, Counters, History
 from wattsmith.core.setting import Offer
 
 
@@ -25,7 +25,7 @@ class Status:
 
     pids: frozenset[int] = frozenset()  # computing on it; inside a container these may be the host's numbers
     mig: bool = False
-    draws: bool = False  # a display or a renderer uses it
+    drawing_pids: frozenset[int] = frozenset()  # of displays and renderers
     power_limit_w: float | None = None  # as requested
     enforced_limit_w: float | None = None
     throttled_by: tuple[str, ...] = ()
@@ -46,6 +46,12 @@ class Sensors(Protocol):
 
 class Gpu(Sensors, Protocol):
     def activity(self) -> Activity: ...
+
+    def history(self) -> History:
+        """Its samples since the last call, as far back as it keeps them."""
+
+    def counters(self) -> Counters | None:
+        """Its activity since the last call, if it has counters and that call was recent."""
 
     def status(self) -> Status: ...
 

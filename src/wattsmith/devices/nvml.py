@@ -8,13 +8,13 @@ from typing import Any
 import pynvml as nvml
 
 from wattsmith.core.errors import DeviceLost, Unavailable
-from wattsmith.core.observation import Activity
+from wattsmith.core.observation import Activity, Counters, History
 from wattsmith.core.setting import Offer
 from wattsmith.devices import visible
 from wattsmith.devices.base import Identity, Status
+from wattsmith.devices.nvml_calls import TRIES, ask
+from wattsmith.devices.nvml_telemetry import Buffer, Gpm
 
-GONE = (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED)
-TRIES = 20  # a stray failure proves nothing, so a feature is absent only if it fails this often and never works
 THROTTLES = {0x4: "power limit", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
 # What an instant power reading averages over, by NVML's architecture number (Yang et al., arXiv 2312.02741).
 INSTANT_WINDOW_S = {4: 0.01, 5: 0.01, 6: 0.1, 7: 0.1, 8: 0.1, 9: 0.025}
@@ -32,18 +32,6 @@ def start() -> None:
         nvml.nvmlInit()
     except nvml.NVMLError as error:
         raise Unavailable(REMEDIES.get(error.value, f"NVML failed: {error}. Check that nvidia-smi works.")) from error
-
-
-def ask(function: Callable[..., Any], *arguments: object) -> Any:
-    """The driver's answer, or None if it has none just now."""
-    try:
-        return function(*arguments)
-    except nvml.NVMLError as error:
-        if error.value in GONE:
-            raise DeviceLost(f"it no longer answers ({error})") from error
-        return None
-    except UnicodeDecodeError:  # some drivers garble a GPU's name
-        return None
 
 
 def driver_version() -> str | None:
@@ -105,7 +93,14 @@ class NvmlGpu:
         self._instant = _Feature(self._instant_mw)
         self._buffered = _Feature(self._buffered_mw)
         self._plain = _Feature(lambda: self._ask(nvml.nvmlDeviceGetPowerUsage))
-        self._stamp_us = 0
+        self._for_energy = Buffer(handle, nvml.NVML_TOTAL_POWER_SAMPLES, 1)
+        self._buffered_s: float | None = None
+        self._for_history = (
+            Buffer(handle, nvml.NVML_TOTAL_POWER_SAMPLES, 0.001),
+            Buffer(handle, nvml.NVML_GPU_UTILIZATION_SAMPLES, 0.01),
+            Buffer(handle, nvml.NVML_MEMORY_UTILIZATION_SAMPLES, 0.01),
+        )
+        self._gpm = Gpm(handle)
         self._architecture: int | None = self._ask(nvml.nvmlDeviceGetArchitecture)
         self.identity = Identity(
             id=self._ask(nvml.nvmlDeviceGetUUID) or f"GPU-unknown-{index}",
@@ -142,17 +137,20 @@ class NvmlGpu:
         return fields[0].value.uiVal if fields and fields[0].nvmlReturn == nvml.NVML_SUCCESS else None
 
     def _buffered_mw(self) -> float | None:
-        answer = self._ask(nvml.nvmlDeviceGetSamples, nvml.NVML_TOTAL_POWER_SAMPLES, self._stamp_us)
-        if not answer:
-            return None
-        total = span = 0
-        began_us = self._stamp_us
-        for stamp_us, milliwatts in sorted((sample.timeStamp, sample.sampleValue.uiVal) for sample in answer[1]):
-            if milliwatts and began_us and stamp_us > self._stamp_us:
-                total += milliwatts * (stamp_us - self._stamp_us)
-                span += stamp_us - self._stamp_us
-            self._stamp_us = max(self._stamp_us, stamp_us)
+        total = span = 0.0
+        first_call = self._buffered_s is None
+        for at_s, milliwatts in self._for_energy.read():
+            if milliwatts and not first_call and self._buffered_s is not None and at_s > self._buffered_s:
+                total += milliwatts * (at_s - self._buffered_s)
+                span += at_s - self._buffered_s
+            self._buffered_s = at_s
         return total / span if span else None
+
+    def history(self) -> History:
+        return History(*(buffer.read() for buffer in self._for_history))
+
+    def counters(self) -> Counters | None:
+        return self._gpm.read()
 
     def activity(self) -> Activity:
         rates = self._ask(nvml.nvmlDeviceGetUtilizationRates)
@@ -165,6 +163,7 @@ class NvmlGpu:
 
     def status(self) -> Status:
         processes = self._ask(nvml.nvmlDeviceGetComputeRunningProcesses) or ()
+        drawing = self._ask(nvml.nvmlDeviceGetGraphicsRunningProcesses) or ()
         mig = self._ask(nvml.nvmlDeviceGetMigMode)
         reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons)
         if reasons is None:
@@ -177,7 +176,7 @@ class NvmlGpu:
         return Status(
             pids=frozenset(process.pid for process in processes),
             mig=bool(mig and mig[0] == nvml.NVML_DEVICE_MIG_ENABLE),
-            draws=bool(self._ask(nvml.nvmlDeviceGetGraphicsRunningProcesses)),
+            drawing_pids=frozenset(process.pid for process in drawing),
             power_limit_w=requested and requested / 1000,
             enforced_limit_w=enforced and enforced / 1000,
             throttled_by=throttled_by,

@@ -6,7 +6,8 @@ from wattsmith.core.errors import Denied, DeviceLost, Unavailable, Unsupported, 
 from wattsmith.core.guard import require_writable
 from wattsmith.core.setting import Offer
 from wattsmith.devices.base import Control, Value
-from wattsmith.devices.nvml import GONE, NvmlGpu, ask
+from wattsmith.devices.nvml import NvmlGpu
+from wattsmith.devices.nvml_calls import GONE, ask
 
 NO_RIGHTS = "the driver refused to change settings. That needs root (--sudo), and in a container SYS_ADMIN too."
 _NOT_HERE = (

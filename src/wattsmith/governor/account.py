@@ -1,7 +1,8 @@
 """The job's running totals, and the outcome that they add up to."""
 
 import math
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 Z90 = 1.645
 LEAST_ERROR = 0.005  # of a saving: sensors lag and round in ways that no curve models
@@ -31,7 +32,6 @@ class Outcome:
 
     saved: Estimate
     slowdown: Estimate
-    timed_share: float  # how much of the steered time the job's steps were timed
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,19 @@ class Account:
     lost_s: Uncertain = Uncertain()  # over the stretches whose steps were timed
     bound_s: float = 0.0  # the most that the other stretches can have lost, by the clock ratio
     timed_bound_s: float = 0.0  # the same for the timed ones
-    timed_s: float = 0.0
+    timed_s: Counter[str] = field(default_factory=Counter)  # by the signal that timed them
     untimed_s: float = 0.0
     avoided_j: Uncertain = Uncertain()  # by lower power, less what the timed stretches cost by lasting longer
     bound_j: float = 0.0  # the most that the other stretches can have cost by lasting longer
 
     def __add__(self, other: "Account") -> "Account":
         return replace(self, **{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+    @property
+    def signal(self) -> str:
+        """What the job's speed was known from, for most of the time."""
+        mostly = self.timed_s and self.timed_s.total() >= self.untimed_s
+        return self.timed_s.most_common(1)[0][0] if mostly else "none"
 
     def outcome(self, energy_j: float, duration_s: float, host_w: float = 0.0) -> Outcome:
         """Set the totals against a whole command's energy and duration."""
@@ -66,7 +72,7 @@ class Account:
         reach_j = Z90 * math.hypot(error_j, LEAST_ERROR * used_j) if error_j else 0.0
         ends_j = (avoided_j, avoided_j - reach_j, avoided_j + reach_j)
         saved = Estimate(*(joules / max(used_j + joules, 1e-9) for joules in ends_j))
-        return Outcome(saved, slowdown, self.timed_s / (self.timed_s + self.untimed_s or 1))
+        return Outcome(saved, slowdown)
 
 
 def _blind(bound: float) -> Uncertain:

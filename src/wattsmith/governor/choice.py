@@ -6,7 +6,9 @@ import numpy as np
 
 from wattsmith.governor.belief import ENERGY
 from wattsmith.governor.forecast import CAUTION, Forecast, Situation, debt_weights
-from wattsmith.governor.grid import Array
+from wattsmith.governor.grid import KNOTS, Array
+from wattsmith.governor.priors import POWER
+from wattsmith.progress.reading import Sign
 
 WORTHWHILE = 0.008  # of the objective: a smaller gain does not justify touching the GPU
 STICKY = 0.004  # nor this one a switch
@@ -24,9 +26,9 @@ SURVEY_CONTRAST, SURVEY_DEPTHS = 7.0, (0.25, 0.62)
 SURVEY_DOUBT, SURVEY_HOPE, SURVEY_FLAT = 0.05, 0.03, 0.12
 
 
-def choose(now: Situation, ahead: Forecast, marked: bool) -> tuple[int, float]:
+def choose(now: Situation, ahead: Forecast, timed: bool) -> tuple[int, float]:
     """The rung, where 0 is the setting as found, and for how long beyond one stay it need not be reconsidered."""
-    rung = _rung(now, ahead, marked)
+    rung = _rung(now, ahead, timed)
     excess = float(ahead.charge[rung]) - now.objective.allowance
     if rung != now.current and abs(excess) > now.objective.allowance / 2:  # a probe
         return rung, 0.0
@@ -34,14 +36,20 @@ def choose(now: Situation, ahead: Forecast, marked: bool) -> tuple[int, float]:
     return rung, max(min(affordable_s, now.phase.age_s * LINGER, LONGEST_LINGER_S) - now.hold_s, 0.0)
 
 
-def _rung(now: Situation, ahead: Forecast, marked: bool) -> int:
+def choose_to_hold(now: Situation, ahead: Forecast) -> int:
+    """The best rung that can be paid for however long it is kept."""
+    cost = np.where(ahead.safe & (ahead.charge <= now.objective.allowance), _cost(now, ahead.slowdown), np.inf)
+    return int(cost.argmin()) if cost.min() <= 1 - WORTHWHILE else 0
+
+
+def _rung(now: Situation, ahead: Forecast, timed: bool) -> int:
     cost = _cost(now, ahead.slowdown)
     if cost.min() > 1 - WORTHWHILE:
         return 0
     worth = _worth_for_power(now)
-    if marked:
-        noise = now.phase.time.noise / (now.phase.steps_per_s * now.hold_s)
-        if (deep := _survey(now, noise)) is not None:
+    if timed:
+        noise = now.phase.lap_noise(now.hold_s)
+        if (deep := _survey(now, noise) or _calibration(now)) is not None:
             return deep if ahead.safe[deep] else 0
         worth += _worth_for_time(now, ahead, cost, noise)
     total = cost - worth / now.hold_s
@@ -61,9 +69,9 @@ def _rung(now: Situation, ahead: Forecast, marked: bool) -> int:
 def _cost(now: Situation, slowdown: Array) -> Array:
     """The objective at each rung, against 1 as found."""
     belief, rows = now.phase.power.belief, now.rungs.power_rows
-    found_w = math.exp(now.phase.power.expected(rows[0]))
-    doubt = ((rows @ belief.covariance[: belief.knots, : belief.knots]) * rows).sum(axis=1)
-    power_w = found_w * np.exp(rows @ belief.curve() - OPTIMISM * np.sqrt(np.maximum(doubt, 0)))
+    found_w = math.exp(now.phase.power.expected(POWER, rows[0])[0])
+    mean, sd = belief.along(rows)
+    power_w = found_w * np.exp(mean - OPTIMISM * sd)
     host_w = now.objective.host_w
     cost: Array = (power_w + host_w) / (found_w + host_w) * np.exp(now.objective.metric.time_exponent * slowdown)
     return cost
@@ -90,6 +98,26 @@ def _survey(now: Situation, noise: float) -> int | None:
     return deep if doubt > SURVEY_DOUBT and weights @ (slopes < SURVEY_FLAT) > SURVEY_HOPE else None
 
 
+HC = 0.28
+CAL_DEPTHS, CAL_S, CAL_HOPE = (0.5, 0.8), 1.5, 0.9
+
+
+def _calibration(now: Situation) -> int | None:
+    """A hint's scale is unknown. But no job slows more than its clock, so where the hint is steep, that bounds it."""
+    phase = now.phase
+    if phase.lead is None or phase.lead.sign not in (Sign.TRAFFIC, Sign.OVERFLOW):
+        return None
+    depths = np.where(now.rungs.mem_depths == 0, now.rungs.clock_depths, np.inf)
+    for depth in CAL_DEPTHS:
+        deep = int(np.abs(depths - depth).argmin())
+        row = now.rungs.time_rows[deep]
+        if depths[deep] < 0.8 * depth or phase.time.belief.curve() @ row > CAL_HOPE * depth:
+            return None
+        if phase.timed_knot_s[: len(KNOTS)][np.abs(KNOTS - depths[deep]) < 0.1].sum() < CAL_S:
+            return deep
+    return None
+
+
 def _worth_for_time(now: Situation, ahead: Forecast, cost: Array, noise: float) -> Array:
     """Doubt is paid for by a margin in the budget, so a lap that removes doubt earns time, which buys energy.
 
@@ -102,12 +130,18 @@ def _worth_for_time(now: Situation, ahead: Forecast, cost: Array, noise: float) 
     stake = debt_weights(now)
     stake[: belief.knots] += now.future_s * kept[hoped] * rows[hoped]
     price = float(PRICES[_price(cost, ahead.charge, rate)[0]])
-    return TIME_CURIOSITY * price * CAUTION * belief.doubt_removed(stake, rows, noise)
+    assert now.phase.lead is not None
+    return (
+        (TIME_CURIOSITY if Sign(now.phase.lead.sign).measures else HC)
+        * price
+        * CAUTION
+        * belief.doubt_removed(now.phase.lead.sign, stake, rows, noise)
+    )
 
 
 def _worth_for_power(now: Situation) -> Array:
     power, rows = now.phase.power, now.rungs.power_rows
     stake = np.zeros(len(power.belief.covariance))
-    stake[ENERGY] = math.exp(-power.expected(rows[0]))
+    stake[ENERGY] = math.exp(-power.expected(POWER, rows[0])[0])
     stake[: power.belief.knots] = now.future_s * rows[now.current or 0]
-    return POWER_CURIOSITY * power.belief.doubt_removed(stake, rows, power.noise / now.hold_s)
+    return POWER_CURIOSITY * power.belief.doubt_removed(POWER, stake, rows, power.noise(POWER) / now.hold_s)

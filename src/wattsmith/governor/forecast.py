@@ -12,6 +12,7 @@ from wattsmith.governor.belief import TIME
 from wattsmith.governor.grid import Array
 from wattsmith.governor.ladder import Rungs
 from wattsmith.governor.phase import Phase
+from wattsmith.progress.reading import Sign
 
 # The accepted chance of being over budget, were the job to end at a given moment. The wider the doubt, as a share of
 # the budget, the further over the job could be, and the smaller the chance.
@@ -80,7 +81,7 @@ def by_clock_ratio(now: Situation) -> Forecast:
     return Forecast(slowdown, charge, usable & now.affords(charge, spare_s), spare_s)
 
 
-def by_marks(now: Situation) -> Forecast:
+def by_curve(now: Situation) -> Forecast:
     """The debt (time lost less budget earned) is a mixture of normals, now and after a stay at each rung."""
     belief, rows, allowance = now.phase.time.belief, now.rungs.time_rows, now.objective.allowance
     weights, means = belief.likely()
@@ -122,7 +123,10 @@ def by_marks(now: Situation) -> Forecast:
     ceiling = np.maximum(_ceiling(now.rungs), loss)
     certain_s = min(now.earned_s - BOUND_MARGIN * (now.account.timed_bound_s + now.phase.open.bound_s), -mean_debt)
     safe |= now.affords(ceiling, certain_s)
-    return Forecast(weights @ slowdowns, np.minimum(charge, ceiling), safe, max(spare_s, certain_s))
+    # Only the time of a step means the same at another memory clock.
+    seen = (now.rungs.mem_depths == 0) | (now.phase.lead is not None and now.phase.lead.sign == Sign.PACE)
+    slowdown = np.where(seen, weights @ slowdowns, np.inf)
+    return Forecast(slowdown, np.minimum(charge, ceiling), safe & seen, max(spare_s, certain_s))
 
 
 def debt_weights(now: Situation) -> Array:

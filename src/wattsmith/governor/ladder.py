@@ -1,6 +1,7 @@
 """The settings worth trying, and what each does to the clocks that the GPUs achieve."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -104,6 +105,18 @@ class Ladder:
             count = min(count + 1, 8)
             self._seen[value] = (mean + (position.clock_depth - mean) / count, count)
 
+    def responses(self) -> tuple[tuple[float, float], ...]:
+        """How far each power limit that has been tried turned the clock down."""
+        return tuple((watts, depth) for watts, (depth, _) in self._seen.items()) if self.by_limit else ()
+
+    def expect(self, responses: Sequence[tuple[float, float]]) -> None:
+        """Take such responses in place of any taken before, until they have been seen afresh."""
+        seen = {value: pair for value, pair in self._seen.items() if pair[1]}
+        self._seen = {watts: (depth, 0) for watts, depth in responses if watts in self._values} | seen
+
+    def clock_mhz(self, depth: float) -> int | None:
+        return round(max(self._found_mhz) * math.exp(-depth)) or None
+
     def rungs(self) -> Rungs:
         values, clock, knob = self._limits() if self.by_limit else self._clocks()
         levels = len(self._memory)
@@ -145,7 +158,8 @@ class Ladder:
         # Below the lowest limit tried, the clock is expected to fall with the power, a little faster than so far.
         slope = max(0.5, 1.5 * (response[-1] - np.interp(known[-1] - 0.06, known, response)) / 0.06)
         bite = limit_bite(np.append(knob, known[-1]), self.headroom)
-        clock = np.interp(knob, known, response) + slope * np.maximum(bite[:-1] - bite[-1], 0)
+        between = np.interp(bite[:-1], limit_bite(known, self.headroom), response)
+        clock = between + slope * np.maximum(bite[:-1] - bite[-1], 0)
         return self._values[within].tolist(), clock, knob
 
 

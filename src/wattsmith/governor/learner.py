@@ -1,6 +1,7 @@
 """Learn one curve from noisy evidence, and notice when it no longer fits."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from wattsmith.governor.belief import ENERGY, TIME, Belief
 from wattsmith.governor.grid import Array
 from wattsmith.governor.priors import Prior
+from wattsmith.progress.reading import Reading
 
 REPLAYED = 80  # evidence is kept, and weighed afresh as the noise becomes known, until there is this much
 NOISE_MEMORY = 0.99
@@ -16,37 +18,48 @@ OUTLIER, TAMED = 4.0, 2.8  # in standard deviations
 CUSUM_SLACK, CUSUM_ALARM = 0.9, 6.0
 
 
-@dataclass
+@dataclass(frozen=True)
 class Evidence:
     """One stretch of the job."""
 
     seconds: float
     row: Array  # where the knobs stood, on average
-    value: float | None  # the logarithm that was measured, if it can be believed
-    amount: float  # how many units of evidence that is: steps or seconds
-    doubt: float = 0.0  # variance beyond the job's own scatter
+    readings: Sequence[Reading] = ()  # those that can be believed
     exposed_s: Array | None = None  # seconds at each knot that the time total is charged for
     exposed_j: Array | None = None  # the same in joules, for the energy total
-    jump: float = 0.0  # how far the level may have shifted just before
-    hint: tuple[float, float] | None = None  # a second sign of speed, and its variance
+
+
+@dataclass
+class _Stream:
+    """What is known of one sign, apart from its place in the belief."""
+
+    origin: float  # its first value
+    noise: float  # the variance of one unit of it
+    weighed_at: float
+    squares: float = 0.0
+    freedom: float = 0.0
+    last_surprise: float = 0.0
 
 
 class Learner:
     def __init__(self, prior: Prior) -> None:
         self._prior = prior
         self._history: list[Evidence] | None = []
-        self._level: float | None = None
-        self._weighed_at = self.noise = prior.noise**2
+        self._streams: dict[str, _Stream] = {}
         self._rises = self._falls = 0.0
-        self._restart()
-
-    def _restart(self) -> None:
-        self.belief = Belief(self._prior, self._level or 0.0)
-        self._squares = self._freedom = self._last_surprise = 0.0
+        self.belief = Belief(prior)
 
     @property
     def informed(self) -> bool:
-        return self._level is not None
+        return bool(self._streams)
+
+    def knows(self, sign: str) -> bool:
+        return sign in self._streams
+
+    @property
+    def young(self) -> bool:
+        """Whether all the evidence is still at hand, so that another prior can be put under it."""
+        return self._history is not None
 
     @property
     def suspicion(self) -> float:
@@ -56,67 +69,82 @@ class Learner:
     def forgive(self) -> None:
         self._rises = self._falls = 0.0
 
-    def expected(self, row: Array) -> float:
-        return self.belief.moments(self.belief.reading(row))[0]
+    def noise(self, sign: str) -> float:
+        return self._streams[sign].noise if self.knows(sign) else self._prior.sensors[sign].noise ** 2
 
-    def believes(self, evidence: Evidence) -> bool:
-        """Whether evidence fits what is known. Either way it counts towards `suspicion`."""
-        if evidence.value is None:
-            return False
-        if self._freedom < SETTLED or evidence.jump:
+    def variance(self, reading: Reading) -> float:
+        return self.noise(reading.sign) / reading.amount + reading.doubt
+
+    def expected(self, sign: str, row: Array) -> tuple[float, float]:
+        """What a sign that is known would show at `row`, and the variance of that."""
+        mean, variance = self._forecast(sign, row)[2:]
+        return self._streams[sign].origin + mean, variance
+
+    def believes(self, row: Array, reading: Reading) -> bool:
+        """Whether a reading fits what is known. Either way it counts towards `suspicion`."""
+        if not self.knows(reading.sign) or self._streams[reading.sign].freedom < SETTLED or reading.jump:
             return True
-        noise = self.noise / evidence.amount + evidence.doubt + self._prior.least_change**2
-        surprise = self._surprise(self.belief.reading(evidence.row), evidence.value, noise)[0]
+        noise = self.variance(reading) + self._prior.sensors[reading.sign].least_change ** 2
+        surprise = self._surprise(row, reading, noise)[0]
         clipped = max(-OUTLIER, min(OUTLIER, surprise))
         self._rises = max(0, self._rises + clipped - CUSUM_SLACK)
         self._falls = max(0, self._falls - clipped - CUSUM_SLACK)
         return abs(surprise) < OUTLIER
 
     def add(self, evidence: Evidence) -> None:
-        if self._level is None and evidence.value is not None:
-            self._level = evidence.value
-            self.belief.means[:, self.belief.knots] = evidence.value
+        for reading in evidence.readings:
+            noise = self.noise(reading.sign)
+            self._streams.setdefault(reading.sign, _Stream(reading.value, noise, noise))
         self._weigh(evidence)
         self._estimate_noise()
         if self._history is None:
             return
         self._history.append(evidence)
         for _ in range(4):
-            if abs(math.log(self.noise / self._weighed_at)) < 0.4:
+            if all(abs(math.log(stream.noise / stream.weighed_at)) < 0.4 for stream in self._streams.values()):
                 break
-            self._weighed_at = self.noise
-            self._restart()
-            for past in self._history:
-                self._weigh(past)
-            self._estimate_noise()
+            self.start_from(self._prior)
         if len(self._history) >= REPLAYED:
             self._history = None
 
-    def _estimate_noise(self) -> None:
-        # One degree of freedom is held back, so that a few quiet steps do not pass for a quiet job.
-        self.noise = (self._prior.noise**2 * 0.5 + self._squares) / max(self._freedom - 0.5, 0.5)
+    def start_from(self, prior: Prior) -> None:
+        """Weigh all the evidence afresh, while it is young."""
+        if self._history is None:
+            return
+        self._prior, self.belief = prior, Belief(prior)
+        self._streams = {sign: _Stream(old.origin, old.noise, old.noise) for sign, old in self._streams.items()}
+        for past in self._history:
+            self._weigh(past)
+        self._estimate_noise()
 
-    def _surprise(self, reading: Array, value: float, noise: float) -> tuple[float, float, float]:
-        """How many standard deviations off a value is, with the plain error and the variance of the forecast."""
-        belief = self.belief
-        errors = value - belief.means @ reading
-        error = float(belief.weights @ errors)
-        within = float(reading @ belief.covariance @ reading)
-        variance = within + float(belief.weights @ (errors - error) ** 2)
+    def _estimate_noise(self) -> None:
+        for sign, stream in self._streams.items():
+            sensor = self._prior.sensors[sign]
+            # One degree of freedom is held back, so that a few quiet steps do not pass for a quiet job.
+            freedom = max(stream.freedom + sensor.noise_weight - 1, sensor.noise_weight)
+            stream.noise = (sensor.noise**2 * sensor.noise_weight + stream.squares) / freedom
+
+    def _forecast(self, sign: str, row: Array) -> tuple[Array, float, float, float]:
+        """What each shape expects and the variance about that, then the mean and variance over all shapes."""
+        shown, within = self.belief.forecast(sign, row)
+        mean = float(self.belief.weights @ shown)
+        return shown, within, mean, within + float(self.belief.weights @ (shown - mean) ** 2)
+
+    def _surprise(self, row: Array, reading: Reading, noise: float) -> tuple[float, float, float]:
+        """How many standard deviations off a reading is, with the plain error and the variance of the forecast."""
+        shown, within, mean, variance = self._forecast(reading.sign, row)
+        value = reading.value - self._streams[reading.sign].origin
         # A value that one plausible shape explains, such as a knee, is no surprise however far off the mean it lies.
-        explained = float(belief.weights @ np.exp(-(errors**2) / (2 * (within + noise))))
-        squared = min(error**2 / (variance + noise), -2 * math.log(explained + 1e-300))
-        return math.copysign(math.sqrt(max(squared, 0)), error), error, variance
+        explained = float(self.belief.weights @ np.exp(-((value - shown) ** 2) / (2 * (within + noise))))
+        squared = min((value - mean) ** 2 / (variance + noise), -2 * math.log(explained + 1e-300))
+        return math.copysign(math.sqrt(max(squared, 0)), value - mean), value - mean, variance
 
     def _weigh(self, evidence: Evidence) -> None:
         belief = self.belief
         belief.age(evidence.seconds)
-        belief.allow_jump(evidence.jump)
-        if evidence.value is not None:
-            self._update(evidence, evidence.value)
-            # A hint is heeded only where the marks are too noisy to do without it.
-            if evidence.hint and evidence.hint[1] < self.noise / evidence.amount:
-                belief.hint(evidence.row, *evidence.hint)
+        for reading in evidence.readings:
+            belief.allow_jump(reading.sign, reading.jump)
+            self._update(evidence.row, reading)
         # A second at a knot where the curve is c stands for exp(-c) seconds as found. The total takes the tangent of
         # the difference, which errs on the side of more time lost. Joules likewise.
         curve = belief.curve()
@@ -125,20 +153,19 @@ class Learner:
             if exposed is not None:
                 belief.accrue(which, exposed * kept, float(exposed @ (1 - kept - kept * curve)))
 
-    def _update(self, evidence: Evidence, value: float) -> None:
-        reading, own = self.belief.reading(evidence.row), self.noise / evidence.amount
-        noise = own + evidence.doubt
-        surprise, error, variance = self._surprise(reading, value, noise)
-        share = own / (variance + noise)
-        square = error**2 * share**2 * evidence.amount
-        if self._freedom >= SETTLED:
-            square = min(square, TAMED**2 * self.noise)
-            if surprise * self._last_surprise > TAMED**2:
-                self.belief.allow_jump(error)
-                self.belief.allow_bend(evidence.row, error)
+    def _update(self, row: Array, reading: Reading) -> None:
+        stream, noise = self._streams[reading.sign], self.variance(reading)
+        surprise, error, variance = self._surprise(row, reading, noise)
+        share = stream.noise / reading.amount / (variance + noise)
+        square = error**2 * share**2 * reading.amount
+        if stream.freedom >= SETTLED:
+            square = min(square, TAMED**2 * stream.noise)
+            if surprise * stream.last_surprise > TAMED**2:
+                self.belief.allow_jump(reading.sign, error)
+                self.belief.allow_bend(row, error)
             else:
                 noise *= max(1, (surprise / TAMED) ** 2)
-        self._squares = NOISE_MEMORY * self._squares + square
-        self._freedom = NOISE_MEMORY * self._freedom + share
-        self._last_surprise = surprise
-        self.belief.update(reading, value, noise)
+        stream.squares = NOISE_MEMORY * stream.squares + square
+        stream.freedom = NOISE_MEMORY * stream.freedom + share
+        stream.last_surprise = surprise
+        self.belief.update(reading.sign, row, reading.value - stream.origin, noise)

@@ -1,42 +1,53 @@
 """One phase of a job: a part of it over which one pair of curves holds."""
 
 import math
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median
 
 import numpy as np
 
-from wattsmith.governor import priors
+from wattsmith.core.observation import Activity
+from wattsmith.governor import grid, priors
 from wattsmith.governor.account import Account, Uncertain
 from wattsmith.governor.belief import ENERGY, TIME
+from wattsmith.governor.grid import Array
 from wattsmith.governor.ladder import Ladder
 from wattsmith.governor.learner import Evidence, Learner
+from wattsmith.governor.priors import POWER
 from wattsmith.governor.stretch import Stretch
-from wattsmith.progress.hint import Hint
+from wattsmith.progress.hint import Traffic
+from wattsmith.progress.reading import Reading, Sign
 
 SWITCH_DOUBT_S = 0.03  # how well the moment of a switch is known
 PAUSE_S = 0.3  # idle time beyond the job's habit that spoils a lap
 LEAST_EVIDENCE_S = 0.25
 UNKNOWN_LEVEL = 0.5
+GRACE = 2  # laps without a reading, in which a job whose power is unchanged is taken to go on as it was
+SIGNALS: dict[str, str] = {Sign.PACE: "period", Sign.COUNTERS: "counters"}  # the hints are all "utilisation"
 
 
 class Phase:
-    def __init__(self, ladder: Ladder, mem_utilisation: float | None) -> None:
+    def __init__(self, ladder: Ladder, first: Activity) -> None:
         self.ladder = ladder
         depths = ladder.mem_depths
-        self.time = Learner(priors.slowdown(depths, mem_utilisation))
-        self.power = Learner(
+        self.time_prior = priors.slowdown(depths, first)
+        self.power_prior = (
             priors.power_by_limit(depths, ladder.headroom) if ladder.by_limit else priors.power_by_clock(depths)
         )
+        self.time, self.power = Learner(self.time_prior), Learner(self.power_prior)
         self.open = Stretch(depths)
         self.booked = Account()  # the part of the account that does not depend on the curves
-        self.lap_s = 0.0
-        self.steps_per_s = 1.0
+        self.lead: Reading | None = None  # what the last lap's speed was learnt from
+        self.lap_s = 0.0  # how long that lap was
+        self.timed_knot_s, self.metered_knot_s = grid.blank(len(depths)), grid.blank(len(depths))
+        self.unread = 0  # laps of telemetry in a row without a reading
         self._idle_shares: deque[float] = deque(maxlen=5)
         self._suspect_s = 0.0
-        self._was_timed = False
+        self._was_marked = False
         self._power_jump = 0.0
-        self._hint = Hint()
+        self._traffic = Traffic()
 
     @property
     def age_s(self) -> float:
@@ -51,88 +62,132 @@ class Phase:
         """Whether the job may be changing."""
         return max(self.time.suspicion, self.power.suspicion) > 0.5
 
+    @property
+    def paused(self) -> bool:
+        """Whether the open stretch has idled more than the job usually does."""
+        habit = median(self._idle_shares) if self._idle_shares else 0.0
+        return self.open.idle_s >= 1.5 * habit * self.open.seconds + PAUSE_S
+
+    def lap_noise(self, seconds: float) -> float:
+        """The variance of what a lap of this length would say of the speed."""
+        assert self.lead is not None
+        return self.time.variance(self.lead) * self.lap_s / seconds
+
     def close(self, steps: float | None, learn: bool = True) -> None:
-        """End the open stretch, in which the job made `steps`: learn from it, and book what it cost and saved."""
-        stretch, self.open = self.open, Stretch(self.ladder.mem_depths)
+        """End the open stretch, in which the job marked `steps`: learn from it, and book what it cost and saved."""
+        sound = learn and not self.paused and self.open.busy_s >= LEAST_EVIDENCE_S
+        stretch = self._take(habitual=bool(steps))
         if stretch.seconds <= 0:
             return
-        habit = median(self._idle_shares) if self._idle_shares else 0.0
-        paused = stretch.idle_s >= 1.5 * habit * stretch.seconds + PAUSE_S
-        sound = learn and not paused and stretch.busy_s >= LEAST_EVIDENCE_S
-        if steps:
-            self._idle_shares.append(stretch.idle_s / stretch.seconds)
+        # Work without marks, such as validation, draws another power, but leaves what is known of the steps true.
+        if bool(steps) != self._was_marked and self.time.informed:
+            self._expect_other_power()
+        self._was_marked = bool(steps)
         # Without steps there is no habit to go by, and a job that often waits would never show its power.
-        worth_j = self._learn_power(stretch, sound if steps else learn, timed=bool(steps))
-        timed = self._learn_time(stretch, steps, sound, worth_j)
+        worth_j, _ = self._learn_power(stretch, sound if steps else learn)
+        if self.time.informed and not steps and self.power.suspicion > 1:
+            self._expect_other_power()
+
+        timed_s, readings = 0.0, []
+        row = stretch.knot_s / (stretch.busy_s or 1)
+        if steps and stretch.busy_s > 0:
+            # The mean of a logarithm falls short of the logarithm of the mean by half the variance.
+            value = math.log(stretch.seconds / steps) + min(self.time.noise(Sign.PACE) / steps / 2, 0.1)
+            pace = Reading(Sign.PACE, value, steps, (SWITCH_DOUBT_S * stretch.travel / stretch.seconds) ** 2)
+            if sound and self.time.believes(row, pace):
+                timed_s = stretch.seconds
+                readings = self._heed(stretch, [pace, *filter(None, [self._traffic.read(stretch.traffic, timed_s)])])
+            elif self.time.knows(Sign.PACE):
+                timed_s = min(stretch.busy_s, steps * math.exp(self.time.expected(Sign.PACE, row)[0]))
+        self._book(stretch, row, readings, timed_s, worth_j, "marks")
+
+    def close_unmarked(self, readings: Sequence[Reading]) -> None:
+        """The same for a stretch whose speed has been read from telemetry, the most trusted reading first."""
+        paused = self.paused
+        stretch = self._take(habitual=True)
+        worth_j, as_usual = self._learn_power(stretch, sound=True)
+        row = stretch.steady_knot_s / (stretch.steady_knot_s.sum() or 1)
+        readings = [self._unbiased(reading, row) for reading in readings] if row.any() else []
+        if readings and self.time.believes(row, readings[0]):
+            self.unread, timed_s = 0, stretch.seconds
+            readings = self._heed(stretch, readings)
+        else:
+            self.unread += not paused
+            goes_on = self.lead is not None and not readings and self.unread <= GRACE and (as_usual or paused)
+            readings, timed_s = [], stretch.busy_s * goes_on
+        self._book(
+            stretch, row, readings, timed_s, worth_j, SIGNALS.get(self.lead.sign if self.lead else "", "utilisation")
+        )
+
+    def _take(self, habitual: bool) -> Stretch:
+        stretch, self.open = self.open, Stretch(self.ladder.mem_depths)
+        if habitual and stretch.seconds > 0:
+            self._idle_shares.append(stretch.idle_s / stretch.seconds)
+        return stretch
+
+    def _unbiased(self, reading: Reading, row: Array) -> Reading:
+        """A lap may hold two waits or five, and the logarithm of so rough a count is biased. Its tangent is not."""
+        if reading.sign != Sign.WAITS or not self.time.knows(Sign.WAITS):
+            return reading
+        expected = self.time.expected(Sign.WAITS, row)[0]
+        return replace(reading, value=expected + 1 - math.exp(min(expected - reading.value, 3)))
+
+    def _heed(self, stretch: Stretch, readings: Sequence[Reading]) -> list[Reading]:
+        """Memory utilisation is heeded beside a better sign only where that is too noisy to do without it."""
+        self.lead, self.lap_s = readings[0], stretch.seconds
+        noise = self.time.variance(self.lead)
+        usable = (Sign.TRAFFIC, Sign.OVERFLOW) if self.lead.sign == Sign.WAITS else (Sign.TRAFFIC,)
+        return [self.lead, *(hint for hint in readings[1:] if hint.sign in usable and hint.doubt < noise)]
+
+    def _learn_power(self, stretch: Stretch, sound: bool) -> tuple[float, bool]:
+        """Returns the energy that the busy time would have taken at the power as found, and whether the power fits."""
+        metered, steady = stretch.metered, stretch.steady
+        readings = []
+        if sound and steady.seconds >= LEAST_EVIDENCE_S:
+            # The edges of a pause blur into the samples beside it.
+            amount = steady.seconds * (stretch.busy_s / stretch.seconds) ** 4
+            reading = Reading(POWER, math.log(steady.power_w), amount, jump=self._power_jump)
+            if self.power.believes(steady.row, reading):
+                readings, self._power_jump = [reading], 0.0
+                self.metered_knot_s += steady.row * steady.seconds
+        self.power.add(Evidence(stretch.seconds, steady.row, readings, exposed_j=metered.knot_j))
+        found_j = float(metered.knot_j @ np.exp(-self.power.belief.curve()))
+        return found_j * stretch.busy_s / (metered.seconds or 1), bool(readings)
+
+    def _expect_other_power(self) -> None:
+        self._power_jump = UNKNOWN_LEVEL
+        self.power.forgive()
+
+    def _book(
+        self, stretch: Stretch, row: Array, readings: Sequence[Reading], timed_s: float, worth_j: float, signal: str
+    ) -> None:
+        """`timed_s` is the part of the stretch that the curve accounts for, with the waits that belong to steps."""
+        scale = timed_s / (stretch.busy_s or math.inf)
+        exposed_s = stretch.knot_s * scale
+        if readings:
+            self.timed_knot_s += exposed_s
+        if readings or self.time.informed:
+            exposed_j = exposed_s * worth_j / (stretch.busy_s or 1)
+            self.time.add(Evidence(stretch.seconds, row, readings, exposed_s, exposed_j))
+        timed = min(scale, 1.0)
         bound_s = (1 - timed) * stretch.bound_s
         self.booked += Account(
             elapsed_s=stretch.seconds,
             bound_s=bound_s,
             timed_bound_s=timed * stretch.bound_s,
             bound_j=worth_j * bound_s / max(stretch.busy_s, 1e-9),
-            timed_s=timed * stretch.busy_s,
+            timed_s=Counter({signal: timed * stretch.busy_s}),
             untimed_s=(1 - timed) * stretch.busy_s,
         )
         suspect = self.time.suspicion or self.power.suspicion
         self._suspect_s = self._suspect_s + timed * stretch.bound_s if suspect else 0.0
 
-    def _learn_power(self, stretch: Stretch, sound: bool, timed: bool) -> float:
-        """Returns the energy that the stretch's busy time would have taken at the power as found."""
-        metered, steady = stretch.metered, stretch.steady
-        # Work without marks, such as validation, draws another power, but leaves what is known of the steps true.
-        if timed != self._was_timed and self.time.informed:
-            self._expect_other_power()
-        self._was_timed = timed
-        value = math.log(steady.power_w) if sound and steady.seconds >= LEAST_EVIDENCE_S else None
-        evidence = Evidence(
-            stretch.seconds,
-            steady.row,
-            value,
-            # The edges of a pause blur into the samples beside it.
-            amount=steady.seconds * (stretch.busy_s / stretch.seconds) ** 4,
-            exposed_j=metered.knot_j,
-            jump=self._power_jump,
-        )
-        if self.power.believes(evidence):
-            self._power_jump = 0.0
-        else:
-            evidence.value = None
-        self.power.add(evidence)
-        if self.time.informed and not timed and self.power.suspicion > 1:
-            self._expect_other_power()
-        if not metered.seconds:
-            return 0.0
-        return stretch.busy_s / metered.seconds * float(metered.knot_j @ np.exp(-self.power.belief.curve()))
-
-    def _expect_other_power(self) -> None:
-        self._power_jump = UNKNOWN_LEVEL
-        self.power.forgive()
-
-    def _learn_time(self, stretch: Stretch, steps: float | None, sound: bool, worth_j: float) -> float:
-        """Returns the share of the busy time that ordinary steps account for."""
-        if not steps or stretch.busy_s <= 0:
-            if self.time.informed:
-                self.time.add(Evidence(stretch.seconds, stretch.knot_s, None, 0))
-            return 0.0
-        # The mean of a logarithm falls short of the logarithm of the mean by half the variance.
-        value = math.log(stretch.seconds / steps) + min(self.time.noise / steps / 2, 0.1)
-        doubt = (SWITCH_DOUBT_S * stretch.travel / stretch.seconds) ** 2
-        row = stretch.knot_s / stretch.busy_s
-        evidence = Evidence(stretch.seconds, row, value if sound else None, steps, doubt)
-        if self.time.believes(evidence):
-            timed, evidence.hint = 1.0, self._hint.read(stretch.traffic)
-            self.lap_s, self.steps_per_s = stretch.seconds, steps / stretch.seconds
-        else:
-            evidence.value = None
-            timed = min(1.0, steps * math.exp(self.time.expected(row)) / stretch.busy_s) if self.time.informed else 0.0
-        evidence.exposed_s, evidence.exposed_j = stretch.knot_s * timed, row * worth_j * timed
-        self.time.add(evidence)
-        return timed
-
-    def account(self) -> Account:
+    def account(self, trusted: bool = True) -> Account:
         lost_s = Uncertain(*self.time.belief.total(TIME))
         extra_j, extra_variance = self.time.belief.total(ENERGY)
         lower_j, lower_variance = self.power.belief.total(ENERGY)
         avoided_j = Uncertain(-lower_j - extra_j, lower_variance + extra_variance)
+        if not trusted:
+            return self.booked + Account(avoided_j=avoided_j, bound_s=self.booked.timed_bound_s)
         # The laps that gave a change away already belonged to the next phase, where the curve says nothing.
         return self.booked + Account(lost_s=lost_s, avoided_j=avoided_j, bound_s=self._suspect_s * self.changed)

@@ -1,17 +1,23 @@
 """The governor: observations in, settings out."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 
+from wattsmith.core.lesson import Lesson
 from wattsmith.core.objective import Objective
-from wattsmith.core.observation import Observation
+from wattsmith.core.observation import Activity, Observation
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.governor.account import Account
-from wattsmith.governor.choice import choose
-from wattsmith.governor.forecast import Situation, by_clock_ratio, by_marks
+from wattsmith.governor.choice import choose, choose_to_hold
+from wattsmith.governor.forecast import Situation, by_clock_ratio, by_curve
 from wattsmith.governor.ladder import TOP, Ladder
-from wattsmith.governor.phase import Phase
+from wattsmith.governor.phase import GRACE, Phase
+from wattsmith.governor.recall import Recall
 from wattsmith.governor.stretch import Tick
 from wattsmith.progress.pacer import Lap, Pacer
+from wattsmith.progress.reading import Sign
+from wattsmith.progress.telemetry import Clocks, Periods, Telemetry
 
 FIRST_LOOK_S = 0.7  # busy time at the settings as found, before a phase is steered
 TAKES_HOLD_S = 0.5  # the longest that a switch has been measured to take (arXiv 2502.20075)
@@ -19,31 +25,49 @@ LEAST_HOLD_S = 1.5  # rapid switching has been seen to delay collectives
 SWITCH_COST_S = 0.001  # charged for each; an allowance, not a measurement
 UNEXPECTED_DEPTH = 0.05  # a clock this far below the forecast is acted on at once
 LONGEST_SILENCE_S = 10.0  # between observations: beyond it the machine slept, or we were stopped
+# A period shows only while the setting stays put. So a phase without one holds still at its start, and again at ages
+# that grow by a factor, each time for a share of its age.
+FIRST_LISTEN_S, SECOND_LISTEN_AT_S, LISTEN_GROWTH, LISTEN_SHARE, LONGEST_LISTEN_S = 10.0, 90.0, 3.0, 0.2, 150.0
 
 
 class Governor:
-    def __init__(self, offer: Offer, objective: Objective) -> None:
+    def __init__(self, offer: Offer, objective: Objective, lessons: Sequence[Lesson] = ()) -> None:
         self.setting = AS_FOUND
         self.settling = False  # a switch is under way, and the next observation is wanted soon, to time it
         self.phases = 0
         self.spare_s = 0.0  # the budget in hand at the last decision, on a pessimistic view
+        self.recall = Recall(lessons)
         self._offer, self._objective = offer, objective
-        self._pacer = Pacer()
+        self._pacer, self._periods = Pacer(), Periods()
         self._past = Account()
         self._phase: Phase | None = None
-        self._looked_s = self._looked_j = 0.0
+        self._telemetry: Telemetry | None = None  # only in a phase without marks
+        self._reads_telemetry = True
+        self._seconds_at: Counter[Setting] = Counter()  # in this phase
+        self._looked_s = self._looked_w = 0.0
         self._last_s: float | None = None
         self._position = self._switched_from = TOP
         self._on_mark = False  # whether the open stretch began on a mark
-        self._marked = False  # whether the last decision rested on marks
+        self._basis = (False, False)  # of the last decision: whether speed was known, and whether from a period
         self._switched_s = self._linger_s = self._review_s = -math.inf
+        self._listen_at_s = 0.0  # an age of the phase
         self._expected_depth = 0.0
+
+    @property
+    def wants_history(self) -> bool:
+        return self._telemetry is not None
+
+    @property
+    def wants_counters(self) -> bool:
+        return self._telemetry is not None and self._telemetry.wants_counters
 
     def observe(self, now: Observation) -> Setting:
         """Take in what has happened at the last setting returned, and return the one to have from now on."""
         seconds = 0.0 if self._last_s is None else now.time_s - self._last_s
         self._last_s = now.time_s
         lap = self._pacer.add(now.marks, self._lap_s)
+        if self._phase and self._unmarked(now.time_s) != (self._telemetry is not None):
+            self._change_signal(self._phase)
         if self._phase is None:
             self._first_look(now, seconds)
         elif seconds > LONGEST_SILENCE_S:
@@ -54,21 +78,27 @@ class Governor:
         return self.setting
 
     def start_over(self, offer: Offer | None = None) -> None:
-        """Keep the account, forget the curves, and go back to the settings as found."""
+        """Keep the account, put the curves by, and go back to the settings as found."""
         if self._phase is not None:
+            trusted = not (self._telemetry and self._telemetry.misled)
             self._phase.close(None, learn=False)
-            self._past += self._phase.account()
+            self._past += self._phase.account(trusted)
+            self.recall.file(self._phase, self._seconds_at, trusted)
         self._offer = self._offer if offer is None else offer
         self._switch(AS_FOUND)
-        self._phase, self._position = None, TOP
+        self._phase, self._telemetry, self._position = None, None, TOP
         self._on_mark = self.settling = False
-        self._looked_s = self._looked_j = 0.0
+        self._looked_s = self._looked_w = 0.0
 
     def count_afresh(self) -> None:
         """The marks come from another source from now on."""
         self._pacer, self._on_mark = Pacer(), False
-        if self._phase is not None and self._phase.time.informed:
+        if self._phase is not None and self._phase.time.informed and not self._telemetry:
             self.start_over()
+
+    def shun_telemetry(self) -> None:
+        """The job is several that go at their own speeds, and their sum says nothing of the slowest."""
+        self._reads_telemetry = False
 
     def account(self) -> Account:
         return self._past if self._phase is None else self._past + self._phase.account()
@@ -79,37 +109,76 @@ class Governor:
         age_s = self._phase.age_s if self._phase and not self._phase.in_doubt else 0.0
         return min(0.7 + age_s / 30, 1.6) + min(age_s / 400, 5)
 
+    def _unmarked(self, now_s: float) -> bool:
+        return self._reads_telemetry and self._pacer.silent(now_s)
+
+    def _change_signal(self, phase: Phase) -> None:
+        """Marks have begun or ceased, and what went before may have been other work."""
+        if self._telemetry and phase.age_s < FIRST_LISTEN_S and not phase.time.knows(Sign.PACE):
+            self._telemetry, self._linger_s, self._review_s = None, -math.inf, math.inf
+            phase.lead = None
+        else:
+            self.start_over()
+
     def _first_look(self, now: Observation, seconds: float) -> None:
         self._past += Account(elapsed_s=min(seconds, LONGEST_SILENCE_S))
         if now.idle or not now.power_w or now.time_s - self._switched_s < TAKES_HOLD_S:
             return
         self._looked_s += seconds
-        self._looked_j += seconds * now.power_w
+        self._looked_w = max(self._looked_w, now.power_w)  # the first of them may hold some idling
         if self._looked_s >= FIRST_LOOK_S:
-            self._phase = Phase(Ladder(self._offer, now, self._looked_j / self._looked_s), _traffic(now))
+            self._phase = Phase(Ladder(self._offer, now, self._looked_w), _busiest(now))
+            self._telemetry = Telemetry(self._periods, now.time_s) if self._unmarked(now.time_s) else None
             self.phases += 1
-            self._linger_s, self._review_s = -math.inf, math.inf
+            self._seconds_at = Counter()
+            self._linger_s, self._review_s, self._listen_at_s = -math.inf, math.inf, 0.0
 
     def _follow(self, phase: Phase, now: Observation, seconds: float, lap: Lap | None) -> None:
-        tick = self._locate(phase, now)
-        flowing = self._pacer.flowing(now.time_s)
+        tick, telemetry = self._locate(phase, now), self._telemetry
+        self._seconds_at[self.setting] += seconds  # type: ignore[assignment]
+        if telemetry:
+            ended = self._read_telemetry(phase, telemetry, now, tick, seconds)
+            timed = phase.lead is not None and phase.unread <= GRACE
+        else:
+            ended = self._read_marks(phase, now, tick, seconds, lap)
+            timed = self._pacer.flowing(now.time_s) and self._on_mark and phase.lead is not None
+        if phase.changed or (telemetry and telemetry.misled):
+            self.start_over()
+            return
+        if ended:
+            self.recall.review(phase)
+
+        basis = (timed, bool(telemetry and telemetry.locked))
+        if telemetry and not telemetry.locked:  # it may be listening, which the first hint must not cut short
+            self._basis = (timed or self._basis[0], self._basis[1])
+        since_switch_s = now.time_s - self._switched_s
+        overshot = since_switch_s >= TAKES_HOLD_S and tick.after.clock_depth > self._expected_depth + UNEXPECTED_DEPTH
+        lingering = now.time_s < self._linger_s and basis == self._basis and not phase.in_doubt
+        due = (ended and since_switch_s >= LEAST_HOLD_S and not lingering) or overshot or now.time_s >= self._review_s
+        if due and phase.power.informed and not now.idle:
+            self._basis = basis
+            self._decide(phase, now.time_s, timed)
+
+    def _read_marks(self, phase: Phase, now: Observation, tick: Tick, seconds: float, lap: Lap | None) -> bool:
+        """Returns whether a lap ended."""
         late_s = min(max(now.time_s - lap.end_s, 0), seconds) if lap else 0.0
         phase.open.add(tick, seconds - late_s)
-        ended = lap is not None or (not flowing and phase.open.seconds >= self._lap_s)
+        ended = lap is not None or (not self._pacer.flowing(now.time_s) and phase.open.seconds >= self._lap_s)
         if ended:
             phase.close(lap.steps if lap and self._on_mark else None)
             self._on_mark = lap is not None
         phase.open.add(tick, late_s)
+        return ended
 
-        since_switch_s = now.time_s - self._switched_s
-        overshot = since_switch_s >= TAKES_HOLD_S and tick.after.clock_depth > self._expected_depth + UNEXPECTED_DEPTH
-        marked = flowing and self._on_mark and phase.time.informed
-        lingering = now.time_s < self._linger_s and marked == self._marked and not phase.in_doubt
-        due = (ended and since_switch_s >= LEAST_HOLD_S and not lingering) or overshot or now.time_s >= self._review_s
-        if phase.changed:
-            self.start_over()
-        elif due and phase.power.informed and not now.idle:
-            self._decide(phase, now.time_s, marked)
+    def _read_telemetry(self, phase: Phase, telemetry: Telemetry, now: Observation, tick: Tick, seconds: float) -> bool:
+        phase.open.add(tick, seconds)
+        telemetry.add(now, steady=tick.steady or (tick.idle and not self.settling))
+        held = now.time_s - self._switched_s >= LEAST_HOLD_S
+        if not (held and phase.open.seconds >= self._lap_s and telemetry.steady_s >= telemetry.needs_s):
+            return False
+        clocks = Clocks(self._position.clock_depth, phase.ladder.mem_depths[self._position.level])
+        phase.close_unmarked(telemetry.read(clocks, phase.paused))
+        return True
 
     def _locate(self, phase: Phase, now: Observation) -> Tick:
         """Where the GPUs have been since the last observation, by the clocks that they achieved."""
@@ -122,22 +191,28 @@ class Governor:
         self._position = TOP if held and self.setting == AS_FOUND else phase.ladder.position(self.setting, now)
         if held:
             phase.ladder.note(self.setting, now, self._position)
-            if self._position.level == 0 and (traffic := _traffic(now)) is not None:
+            if self._position.level == 0 and (traffic := _busiest(now).mem_utilisation) is not None:
                 phase.open.traffic.append(traffic)
         else:
             phase.open.travel += abs(self._position.clock_depth - before.clock_depth)
         return Tick(now.power_w, before, self._position, steady=steady)
 
-    def _decide(self, phase: Phase, now_s: float, marked: bool) -> None:
-        rungs = phase.ladder.rungs()
-        hold_s = max(self._lap_s, 1.2 * LEAST_HOLD_S, phase.lap_s if marked else 0)
+    def _decide(self, phase: Phase, now_s: float, timed: bool) -> None:
+        rungs, telemetry = phase.ladder.rungs(), self._telemetry
+        lap_s = telemetry.needs_s + TAKES_HOLD_S if telemetry else phase.lap_s if timed else 0
+        hold_s = max(self._lap_s, 1.2 * LEAST_HOLD_S, lap_s)
         current = rungs.find(self.setting)
         situation = Situation(phase, rungs, self._past + phase.booked, self._objective, current, hold_s)
-        ahead = by_marks(situation) if marked else by_clock_ratio(situation)
+        ahead = by_curve(situation) if timed else by_clock_ratio(situation)
         self.spare_s = ahead.spare_s
-        chosen, linger_s = choose(situation, ahead, marked)
+        if telemetry and not telemetry.locked and phase.age_s >= self._listen_at_s:
+            linger_s = min(LISTEN_SHARE * phase.age_s, LONGEST_LISTEN_S) if self._listen_at_s else FIRST_LISTEN_S
+            chosen = choose_to_hold(situation, ahead) if self._listen_at_s else 0
+            self._listen_at_s = max(LISTEN_GROWTH * phase.age_s, SECOND_LISTEN_AT_S)
+        else:
+            chosen, linger_s = choose(situation, ahead, timed)
         self._expected_depth = float(rungs.clock_depths[chosen])
-        self._linger_s, self._marked = now_s + linger_s, marked
+        self._linger_s = now_s + linger_s
         self._review_s = self._linger_s + 1.5 * hold_s + 0.5
         self._switch(rungs.setting(chosen))
 
@@ -148,5 +223,5 @@ class Governor:
             self._past += Account(bound_s=SWITCH_COST_S)
 
 
-def _traffic(now: Observation) -> float | None:
-    return max((gpu.mem_utilisation for gpu in now.gpus if gpu.mem_utilisation is not None), default=None)
+def _busiest(now: Observation) -> Activity:
+    return max(now.gpus, key=lambda gpu: -1 if gpu.mem_utilisation is None else gpu.mem_utilisation)

@@ -1,14 +1,19 @@
 """What is believed of a job before it has been measured. The shapes come from how GPUs work, and are not fitted."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from wattsmith.core.observation import Activity
 from wattsmith.governor.grid import KNOTS, Array
+from wattsmith.progress.reading import Sign
 
 SHAPES = 600
+POWER = "power"  # the one sign of the curve of power
+HINT_WALK, HINT_WARM, LOW, SAT, GSD = 0.0005, 0.04, 0.6, 0.17, 0.1
 
 
 @dataclass(frozen=True)
@@ -21,46 +26,77 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class Prior:
-    shapes: Array  # equally likely curves, one a row
-    spread: Array  # the covariance of the true curve about its shape
-    drifts: tuple[Drift, ...]  # the first is the job's level
-    noise: float  # a first guess at the scatter of one unit of evidence
+class Sensor:
+    """How one sign shows the curve."""
+
+    drifts: tuple[Drift, ...]  # the first is its level
+    noise: float  # a first guess at the scatter of one unit of it
     least_change: float  # a shift in level of this order is no new phase
+    noise_weight: float = 0.5  # the degrees of freedom that the guess counts for
+    gains: Array | None = None  # for each shape: the sign goes as speed to this power
+    gain_sd: float = 0.0  # of the logarithm of the true gain about its shape's
+    low_gain: float = 1.0
+    bias: Array | None = None  # for each shape and knot: what the sign shows there even at full speed
+
+    def shown(self, values: Array, rows: Array, shapes: NDArray[np.bool_] | slice = slice(None)) -> Array:
+        """From the curve plus the drifts at these rows, with one value for each shape on the last axis."""
+        if self.gains is not None:
+            values = values * self.gains[shapes]
+        return values if self.bias is None else values + rows @ self.bias[shapes].T
+
+
+@dataclass(frozen=True)
+class Prior:
+    shapes: Array  # curves, one a row
+    spread: Array  # the covariance of the true curve about its shape
+    sensors: Mapping[str, Sensor]
     ages_s: float  # the curve may move by its whole spread in this time
-    hint_gains: Array | None = None  # for each shape: memory utilisation goes as speed to this power
+    odds: Array | None = None  # of each shape, where they differ
+    at_start: Array | None = None  # what is left of the spread, where something is known already
 
 
-def slowdown(mem_depths: Sequence[float], mem_utilisation: float | None) -> Prior:
+def slowdown(mem_depths: Sequence[float], first: Activity) -> Prior:
     """The logarithm of step time against the depth of the achieved core clock."""
     rng = np.random.default_rng(0)
     # A job that waits on its host has one knee, where the GPU becomes the slower of the two. Others have several.
     knees = rng.uniform(0, 1.1, (2, SHAPES))
     knees[1] = np.where(rng.random(SHAPES) < 0.6, knees[0], knees[1])
     core = _stretch(KNOTS, _core_shares(rng), knees, rng)
-    memory = _memory_stretch(np.array(mem_depths), mem_utilisation, rng)
+    memory = _memory_stretch(np.array(mem_depths), first.mem_utilisation, rng)
     # Waits on the core and on memory overlap, so their costs combine to between the larger and the sum.
     overlap = rng.uniform(1, 3, (SHAPES, 1, 1))
     extra = (core[:, None, :] ** overlap + memory[:, :, None] ** overlap) ** (1 / overlap)
     along_core = 0.0013**2 * _wiggles(KNOTS, 0.08) + 0.07**2 * _bends(KNOTS, 0.15)
-    drifts = (
-        Drift(1.0, per_root_s=0.0002),
-        Drift(0.0035, 40, 0.0035 * math.sqrt(2 / 40)),  # speed wanders a little, and comes back
-        Drift(0.04, 8),  # warm-up: caches, allocators, autotuning
-        Drift(0.02, 25),
-    )
+    shapes = np.log1p(extra).reshape(SHAPES, -1)
     spread = _on_levels(along_core, mem_depths, 0.015, 0.1)
-    # Memory utilisation mostly follows speed, roughly. For a few jobs it hardly does.
-    gains = np.where(rng.random(SHAPES) < 0.05, rng.uniform(0.25, 0.6, SHAPES), rng.lognormal(0, 0.4, SHAPES))
-    return Prior(
-        np.log1p(extra).reshape(SHAPES, -1),
-        spread,
-        drifts,
-        noise=0.03,
-        least_change=0.01,
-        ages_s=5000,
-        hint_gains=gains,
+    return Prior(shapes, spread, _speed_sensors(shapes, first.utilisation, rng), ages_s=5000)
+
+
+def _speed_sensors(shapes: Array, utilisation: float | None, rng: np.random.Generator) -> dict[str, Sensor]:
+    wander = Drift(0.0035, 40, 0.0035 * math.sqrt(2 / 40))  # speed wanders a little, and comes back
+    warm_up = (Drift(0.04, 8), Drift(0.02, 25))  # caches, allocators, autotuning
+    rough = (Drift(1.0, per_root_s=HINT_WALK), Drift(HINT_WARM, 12))
+
+    def spread_over(shares: tuple[float, ...], gains: tuple[float, ...]) -> Array:
+        return np.interp(rng.permutation(SHAPES) / (SHAPES - 1), shares, gains)
+
+    # Where the host works beside the GPU, slower kernels fill the GPU's waits and cost no time.
+    busy = min(max(utilisation or 0.5, 0.1), 0.9)
+    hidden = np.maximum(np.resize(KNOTS, shapes.shape[1]) - shapes, 0) * np.maximum(
+        rng.uniform(-1.5, 1, (SHAPES, 1)), 0
     )
+    filled = -np.log(np.maximum(1 - busy * np.exp(hidden), 0.01) / (1 - busy))
+    traffic = spread_over((0, 0.5, 1), (LOW, 1, 1.9))
+    unseen = -np.minimum(traffic[:, None] * shapes, rng.uniform(0, SAT, (SHAPES, 1)))
+    return {
+        Sign.PACE: Sensor((Drift(1.0, per_root_s=0.0002), wander, *warm_up), 0.03, 0.01),
+        Sign.COUNTERS: Sensor(
+            (Drift(1.0, per_root_s=0.0005), *warm_up), 0.04, 0.02, gains=spread_over((0, 0.85, 1), (0.92, 1.04, 1.6))
+        ),
+        Sign.TRAFFIC: Sensor(rough, 0.02, 0.03, gains=traffic, gain_sd=GSD, low_gain=0.7),
+        Sign.OVERFLOW: Sensor(rough[:1], 0.02, 0.03, gains=traffic, gain_sd=GSD, low_gain=0.7, bias=unseen),
+        Sign.WAITS: Sensor(rough, 0.3, 0.1, gains=spread_over((0, 0.1, 1), (0.7, 0.95, 1.1)), bias=filled),
+    }
 
 
 def power_by_clock(mem_depths: Sequence[float]) -> Prior:
@@ -84,7 +120,7 @@ def limit_bite(depths: Array, headroom: float) -> Array:
 
 def _power(shapes: Array, spread: Array) -> Prior:
     drifts = (Drift(1.0, per_root_s=0.001), Drift(0.03, 20))  # a chip draws more as it warms
-    return Prior(shapes.reshape(1, -1), spread, drifts, noise=0.03, least_change=0.025, ages_s=20_000)
+    return Prior(shapes.reshape(1, -1), spread, {POWER: Sensor(drifts, 0.03, 0.025)}, ages_s=20_000)
 
 
 def _core_shares(rng: np.random.Generator) -> Array:

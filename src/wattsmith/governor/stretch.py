@@ -49,6 +49,7 @@ class Stretch:
         self.travel = 0.0  # how far the clocks moved when they were switched
         self.traffic: list[float] = []  # samples of memory utilisation
         self.knot_s = grid.blank(len(mem_depths))  # busy seconds at each knot of the achieved clock
+        self.steady_knot_s = grid.blank(len(mem_depths))  # the part of them since the last switch took hold
         self.metered = Metered(len(mem_depths))
         self.steady = Metered(len(mem_depths))  # the part of that which no switch blurs
 
@@ -65,6 +66,10 @@ class Stretch:
         for at in (tick.before, tick.after):
             grid.add(self.knot_s, at.clock_depth, at.level, seconds / 2)
             self.bound_s -= seconds / 2 * math.expm1(-max(at.clock_depth, self._mem_depths[at.level]))
+        if tick.steady:
+            grid.add(self.steady_knot_s, tick.after.clock_depth, tick.after.level, seconds)
+        else:
+            self.steady_knot_s[:] = 0
         if tick.power_w:
             self.metered.add(tick.before, tick.power_w, seconds)  # energy is read a little late
             if tick.steady:

@@ -7,15 +7,13 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from wattsmith.core.errors import CannotStart
+from wattsmith.job import family
 from wattsmith.job.listener import Listener
 from wattsmith.job.signals import Forwarder
 from wattsmith.job.tap import Tap
 from wattsmith.job.user import User
-
-HOST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's PROC_PID_INIT_INO
 
 
 class Job:
@@ -80,11 +78,7 @@ class Job:
     def owns(self, pid: int) -> bool | None:
         """Whether a process on a GPU is the job's. In a container NVML may give the host's ids, which tell nothing."""
         try:
-            while pid > 1 and pid != self._process.pid:
-                pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
-            if pid == self._process.pid:
-                return True
-            return False if os.stat("/proc/self/ns/pid").st_ino == HOST_PID_NAMESPACE else None
+            return True if family.descends(pid, self._process.pid) else False if family.on_host() else None
         except OSError:
             return None
 

@@ -1,24 +1,51 @@
-"""Memory utilisation as a hint of a job's speed."""
+"""Utilisation as a hint of a job's speed."""
 
 import math
 from collections.abc import Sequence
 from statistics import fmean
 
-USABLE = (0.08, 0.9)  # it comes in whole percent, and saturates
+from wattsmith.progress.reading import Reading, Sign
+
+LEAST_TRAFFIC = 0.08  # it comes in whole percent
+SATURATED = 0.9  # of the busy time
 FIRST_SCATTER, LEAST_SCATTER = 0.15, 0.04  # of one sample
+LEAST_WAITING, STEADY_WAITING = 0.03, 0.3
+MEMORY_S = 20.0
 
 
-class Hint:
+class Traffic:
+    """The faster a job goes, the more of the time its memory is in use."""
+
     def __init__(self) -> None:
-        self._first: float | None = None
         self._squares, self._freedom = 3 * FIRST_SCATTER**2, 3.0
+        self._sign: Sign | None = None
 
-    def read(self, samples: Sequence[float]) -> tuple[float, float] | None:
-        """The logarithm of one lap's utilisation against the first lap's, and its variance."""
-        if not samples or not USABLE[0] <= (mean := fmean(samples)) <= USABLE[1]:
+    def read(self, samples: Sequence[float], seconds: float, busy: float = 1.0) -> Reading | None:
+        mean = fmean(samples) if samples else 0.0
+        if mean < (LEAST_TRAFFIC if self._sign is None else LEAST_TRAFFIC / 2):
             return None
-        self._first = self._first or mean
+        self._sign = self._sign or (Sign.OVERFLOW if mean > SATURATED * busy else Sign.TRAFFIC)
         self._squares = 0.99 * self._squares + sum((sample / mean - 1) ** 2 for sample in samples)
         self._freedom = 0.99 * self._freedom + len(samples) - 1
         scatter = max(self._squares / self._freedom, LEAST_SCATTER**2)
-        return math.log(mean / self._first), scatter / len(samples)
+        return Reading(self._sign, -math.log(mean), seconds, scatter / len(samples))
+
+
+class Waits:
+    """Each step makes the GPU wait for its host. No clock changes that wait, so slower steps make it rarer."""
+
+    def __init__(self) -> None:
+        self._waited_s = self._seconds = 0.0
+        self._flickers = self._usable = False
+
+    def read(self, utilisations: Sequence[float], seconds: float) -> Reading | None:
+        if not utilisations:
+            return None
+        waiting, kept = 1 - fmean(utilisations), math.exp(-seconds / MEMORY_S)
+        self._waited_s, self._seconds = kept * self._waited_s + waiting * seconds, kept * self._seconds + seconds
+        usual = self._waited_s / self._seconds
+        # A mean of whole percents is finer than one percent only if they vary.
+        self._flickers |= max(utilisations) - min(utilisations) > 0.015
+        # It stays in use as waits grow rare, or the laps that show a slowdown would be the ones left out.
+        self._usable = usual >= (LEAST_WAITING if self._flickers else STEADY_WAITING) / (5 if self._usable else 1)
+        return Reading(Sign.WAITS, -math.log(max(waiting, usual / 10)), seconds) if self._usable else None

@@ -8,6 +8,7 @@ from statistics import median
 from wattsmith.core.observation import Mark
 
 FIRST_PATIENCE_S = 10.0
+SILENT_S = 120.0
 LONG_WAIT = 0.4  # of the longest wait in a usual lap
 
 
@@ -41,6 +42,10 @@ class Pacer:
             return False
         patience_s = 3 * self.wait_s + 3 if self._waits_s else FIRST_PATIENCE_S
         return now_s - self._last_s < patience_s
+
+    def silent(self, now_s: float) -> bool:
+        """Whether the job has given no mark, or none for far longer than a pause or a validation would take."""
+        return self._start is None or now_s - self._last_s > SILENT_S + 10 * self.wait_s
 
     def add(self, marks: Sequence[Mark], shortest_s: float) -> Lap | None:
         """Take new marks, and return the lap that they complete, if any."""

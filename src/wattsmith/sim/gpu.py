@@ -2,10 +2,11 @@
 
 import math
 import random
+from collections import deque
 from dataclasses import replace
 
 from wattsmith.core.errors import Unsupported
-from wattsmith.core.observation import Activity, Mark
+from wattsmith.core.observation import Activity, Counters, History, Mark, Sample
 from wattsmith.core.setting import AS_FOUND, Offer
 from wattsmith.devices.base import Control, Identity, Status, Value
 from wattsmith.sim.job import START_UP_S, Piece, pieces
@@ -13,6 +14,8 @@ from wattsmith.sim.workload import Card, Workload
 
 REFRESH_S = 0.1
 POWER_NOISE = 0.01
+COUNTER_NOISE = 0.03  # over a second
+KEPT = 24  # samples of each kind
 MARK_LAG_S = 0.002
 
 
@@ -35,6 +38,11 @@ class SimGpu:
         self._refresh_s = self._rng.uniform(0, REFRESH_S)
         self._busy_s = 0.0
         self._refreshed = [(0.0, 0.0)] * 3  # energy and busy time at the last three refreshes
+        self._history: tuple[deque[Sample], ...] = tuple(deque(maxlen=KEPT) for _ in range(3))
+        self._refreshes = 0
+        self._recording = False  # only once somebody has asked, since it costs time
+        self._work_s = 0.0  # the busy time that the work so far would have taken as found
+        self._counted: tuple[float, float] | None = None  # when the counters were last read, and the work by then
         self._steps = 0
         self._marks: list[Mark] = []
 
@@ -60,6 +68,17 @@ class SimGpu:
             if self.now_s >= self._refresh_s:
                 self._refreshed = [*self._refreshed[1:], (self.energy_j, self._busy_s)]
                 self._refresh_s += REFRESH_S
+                self._record()
+
+    def _record(self) -> None:
+        self._refreshes += 1
+        if self._recording:
+            values = [self.power_w()]
+            if self._refreshes % 2 == 0:
+                activity = self.activity()
+                values += [activity.utilisation, activity.mem_utilisation]
+            for kept, value in zip(self._history, values, strict=False):
+                kept.append((self.now_s, value or 0.0))
 
     def _run(self, piece: Piece, until_s: float) -> None:
         length_s, power_w = self._cost(piece, found=False)
@@ -71,6 +90,7 @@ class SimGpu:
         self.found_s += share * found_s
         self.found_j += share * found_s * found_w
         self._busy_s += 0 if piece.level is None else share * length_s
+        self._work_s += 0 if piece.level is None else share * found_s
         self._left -= share
         if ends:
             at_s = self.now_s + (self._rng.expovariate(1 / MARK_LAG_S) if piece.marks else 0)
@@ -107,6 +127,21 @@ class SimGpu:
         traffic = self._workload.mem_utilisation / response.time**self._workload.mem_follows
         memory = busy * traffic * self._found[0].mem_mhz / response.mem_mhz
         return Activity(busy, min(round(memory * self._rng.gauss(1, 0.05), 2), 1), response.core_mhz, response.mem_mhz)
+
+    def history(self) -> History:
+        self._recording = True
+        history = History(*(list(kept) for kept in self._history))
+        for kept in self._history:
+            kept.clear()
+        return history
+
+    def counters(self) -> Counters | None:
+        then, self._counted = self._counted, (self.now_s, self._work_s)
+        if not self._card.has_counters or then is None or then[0] == self.now_s:
+            return None
+        seconds = self.now_s - then[0]
+        speed = (self._work_s - then[1]) / seconds * self._rng.gauss(1, COUNTER_NOISE / math.sqrt(seconds))
+        return Counters(then[0], self.now_s, 0.7 * self._workload.mem_utilisation * speed, None)
 
     def status(self) -> Status:
         limit_w = self.asked.power_limit_w or (self._card.offer.power_limit_w or (None,))[0]

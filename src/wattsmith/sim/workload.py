@@ -25,6 +25,7 @@ class Card:
     offer: Offer
     idle_w: float
     switch_s: float = 0.06  # for a setting to take hold
+    has_counters: bool = False
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ class Member:
     gauge: Gauge
     found: Status  # before the job began
     lock_sign: str | None  # likewise
+    needs_proof: bool = False  # the job was under way already, so who was there before it tells nothing
+    barred: bool = False
     activity: Activity = Activity()
     steered: bool = False
     shared: bool = False  # its energy is not the job's alone
@@ -41,10 +43,13 @@ class Member:
         return self.gpu.identity.label
 
 
-def barred(status: Status) -> str | None:
-    """Why a GPU, as it was before the job, may only be measured."""
+def barred(status: Status, proof: Owner | None = None) -> str | None:
+    """Why a GPU, as it was found, may only be measured. `proof` is for a job that was under way by then."""
     if status.mig:
         return "is split by MIG, and its energy and settings are the whole card's"
+    if proof:
+        sole = all(map(proof, status.pids | status.drawing_pids))
+        return None if sole else "is used by a process that is not provably the job's, whose energy is counted too"
     if status.pids:
         return "already computes for someone else, whose energy is counted too"
     return None
@@ -57,8 +62,9 @@ def held_from_outside(status: Status) -> str | None:
     return None
 
 
-def has_stranger(status: Status, owner: Owner) -> bool:
-    return any(owner(pid) is False for pid in status.pids)
+def has_stranger(member: Member, status: Status, owner: Owner) -> bool:
+    pids = status.pids | status.drawing_pids if member.needs_proof else status.pids
+    return any(owner(pid) is False for pid in pids)
 
 
 def is_the_jobs(member: Member, others: Sequence[Member], has_marks: bool) -> bool:
@@ -66,10 +72,10 @@ def is_the_jobs(member: Member, others: Sequence[Member], has_marks: bool) -> bo
     if member.gauge.lost or member.activity.idle:
         return False
     status = member.gpu.status()
-    if status.pids:
-        return True
+    if status.pids or member.needs_proof:
+        return bool(status.pids)
     # Some containers hide the list of processes, and then being busy must do.
-    listed = status.draws or any(other.gpu.status().pids for other in others if not other.gauge.lost)
+    listed = status.drawing_pids or any(other.gpu.status().pids for other in others if not other.gauge.lost)
     return not listed and (member.activity.utilisation is not None or has_marks)
 
 

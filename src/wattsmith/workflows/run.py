@@ -1,13 +1,17 @@
-"""`run` and `measure`: wrap a job."""
+"""`run` and `measure`: wrap a job, or attach to one."""
 
 import os
 import signal
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from time import gmtime, monotonic, strftime
 
-from wattsmith.core.errors import WattsmithError
-from wattsmith.devices.discover import discover
+from wattsmith.core.errors import DeviceLost, WattsmithError
+from wattsmith.core.setting import Knob
+from wattsmith.devices.base import Gpu
+from wattsmith.devices.discover import Machine, discover
+from wattsmith.job.attached import Attached
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.process import Job
 from wattsmith.job.ranks import beyond_reach
@@ -15,7 +19,7 @@ from wattsmith.keeper.client import KeeperClient
 from wattsmith.meter.bill import Tariff
 from wattsmith.store.result import Result, new_result
 from wattsmith.workflows import summary
-from wattsmith.workflows.crew import Rules
+from wattsmith.workflows.crew import Owner, Rules
 from wattsmith.workflows.session import Session
 from wattsmith.workflows.watcher import Watcher
 
@@ -27,6 +31,7 @@ class Request:
     sudo: bool = False
     progress_regex: str | None = None
     tariff: Tariff = Tariff()
+    remembers: bool = True
 
 
 def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callable[[], Result]]:
@@ -37,52 +42,102 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callabl
     if request.progress_regex is not None:
         compile_pattern(request.progress_regex)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it inherited as ignored, every exit status would be lost
-    machine = discover()
-    keeper = hindrance = None
-    if machine.gpus and request.rules:
-        try:
-            keeper = _keeper(request, request.rules)
-        except WattsmithError as error:
-            hindrance = f"Only measuring: {error}"
-    started = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime())
-    session = Session(machine.gpus, machine.cpus, monotonic(), on_note)
-    if hindrance or machine.no_gpu:
-        session.note(hindrance or f"No GPU is measured: {machine.no_gpu}")
-    job = Job(request.command, request.progress_regex, session.note)
-    session.owner = job.owns
-
-    def prepare() -> None:
-        if keeper and request.rules:
-            # Small matrices gain nothing from threads, whose spinning costs CPU. The job has its environment already.
-            os.environ["OPENBLAS_NUM_THREADS"] = "1"
-            from wattsmith.workflows.steering import Steering
-
-            session.steering = Steering(session.members, keeper, request.rules, job.owns, session.note)
-
-    watcher = Watcher(session, job.listener, prepare)
+    run = _Run(request, discover(), os.environ, on_note)
+    job = Job(request.command, request.progress_regex, run.session.note)
+    run.session.owner = job.owns
+    watcher = Watcher(run.session, job.listener, run.prepare)
     status = job.wait()
     watcher.finish(job.drain)
     job.close()
 
     heard = job.listener.signal if job.listener else None
     if request.progress_regex is not None and heard != "regex":
-        session.note("--progress-regex matched nothing in the job's output.")
-    return status, lambda: new_result(
-        "run" if request.rules else "measure",
-        simulated=False,
-        command=list(request.command),
-        host=os.uname().nodename,
-        started=started,
-        exit_status=status if status >= 0 else 128 - status,
-        signal=heard or "none",
-        cpu_note=machine.no_cpu,
-        **(summary.governed(session, request.rules.objective) if request.rules else {}),
-        **summary.measured(session, request.tariff),
-    )
+        run.session.note("--progress-regex matched nothing in the job's output.")
+    return status, lambda: run.sum_up(heard, status if status >= 0 else 128 - status)
 
 
-def _keeper(request: Request, rules: Rules) -> KeeperClient:
-    if reason := beyond_reach(request.command, os.environ):
+def attach(pid: int, request: Request, on_note: Callable[[str], None]) -> tuple[int, Callable[[], Result]]:
+    """Govern a running job until it ends or we are told to stop. Its exit status cannot be known."""
+    job, machine = Attached(pid), discover()
+    # Signs of somebody's clock lock are clearest before a job starts. A power limit can always be read back.
+    rules = request.rules and replace(request.rules, knobs=request.rules.knobs or frozenset({Knob.POWER}))
+    machine = replace(machine, gpus=[gpu for gpu in machine.gpus if _works_on(job, gpu)] or machine.gpus)
+    run = _Run(replace(request, command=job.command, rules=rules), machine, job.environment(), on_note, job.owns)
+    watcher = Watcher(run.session, None, run.prepare)
+    job.wait()
+    watcher.finish(lambda: None)
+    if machine.gpus and not run.session.notes and not (run.session.steering and run.session.steering.governor.phases):
+        run.session.note(f"Process {pid} was not seen at work on any visible GPU.")
+    return 0, lambda: run.sum_up(None, None, pid)
+
+
+def _works_on(job: Attached, gpu: Gpu) -> bool:
+    with suppress(DeviceLost):
+        return any(job.owns(pid) for pid in gpu.status().pids)
+    return False
+
+
+class _Run:
+    """What wrapping and attaching share. `environment` is the job's, and `proof` is given for a job under way."""
+
+    def __init__(
+        self,
+        request: Request,
+        machine: Machine,
+        environment: Mapping[str, str] | None,
+        on_note: Callable[[str], None],
+        proof: Owner | None = None,
+    ) -> None:
+        self._request, self._no_cpu = request, machine.no_cpu
+        self._keeper = hindrance = None
+        if machine.gpus and request.rules:
+            try:
+                self._keeper = _keeper(request, request.rules, environment)
+            except WattsmithError as error:
+                hindrance = f"Only measuring: {error}"
+        self._started = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime())
+        self.session = Session(machine.gpus, machine.cpus, monotonic(), on_note, proof)
+        if hindrance or machine.no_gpu:
+            self.session.note(hindrance or f"No GPU is measured: {machine.no_gpu}")
+
+    def prepare(self) -> None:
+        """The slow imports, which wait until the job is under way."""
+        request, session = self._request, self.session
+        if self._keeper and request.rules:
+            # Small matrices gain nothing from threads, whose spinning costs CPU. The job has its environment already.
+            os.environ["OPENBLAS_NUM_THREADS"] = "1"
+            from wattsmith.store.memory import Memory
+            from wattsmith.workflows.steering import Steering
+
+            models = [member.gpu.identity.name for member in session.members]
+            memory = Memory(request.command, models) if request.remembers else None
+            session.steering = Steering(
+                session.members, self._keeper, request.rules, session.owner, session.note, memory
+            )
+
+    def sum_up(self, heard: str | None, exit_status: int | None, pid: int | None = None) -> Result:
+        request, session = self._request, self.session
+        if session.steering:
+            session.steering.remember()
+        return new_result(
+            "run" if request.rules else "measure",
+            simulated=False,
+            command=list(request.command),
+            pid=pid,
+            host=os.uname().nodename,
+            started=self._started,
+            exit_status=exit_status,
+            signal=summary.signal(session, heard),
+            cpu_note=self._no_cpu,
+            **(summary.governed(session, request.rules.objective) if request.rules else {}),
+            **summary.measured(session, request.tariff),
+        )
+
+
+def _keeper(request: Request, rules: Rules, environment: Mapping[str, str] | None) -> KeeperClient:
+    if environment is None:
+        raise WattsmithError("the job is another user's, who has agreed to no slowdown.")
+    if reason := beyond_reach(request.command, environment):
         raise WattsmithError(reason)
     if rules.objective.max_slowdown == 0:
         raise WattsmithError("any change could slow the job, and --max-slowdown is 0.")

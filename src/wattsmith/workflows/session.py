@@ -30,12 +30,14 @@ class Session:
         cpus: Sequence[Sensors],
         now_s: float,
         on_note: Callable[[str], None] = lambda _: None,
+        proof: crew.Owner | None = None,
     ) -> None:
+        """`proof` is for a job that is under way already. It says which processes are surely the job's."""
         self.notes: list[str] = []
         self.timeline = Timeline()
         self.steps: float | None = None
         self.steering: Steering | None = None
-        self.owner: crew.Owner = lambda _: None
+        self.owner: crew.Owner = proof or (lambda _: None)
         self.members = [_member(gpu) for gpu in gpus]
         self._gauges = [member.gauge for member in self.members] + [Gauge(cpu) for cpu in cpus]
         self._on_note = on_note
@@ -47,16 +49,17 @@ class Session:
             gauge.sample(now_s)
         self._starts = [gauge.totals() for gauge in self._gauges]
         for member in self.members:
-            self._note_as_found(member)
+            self._note_as_found(member, proof)
 
     def note(self, text: str) -> None:
         if text not in self.notes and len(self.notes) < MOST_NOTES:
             self.notes.append(text)
             self._on_note(text)
 
-    def _note_as_found(self, member: Member) -> None:
-        if reason := crew.barred(member.found):
-            member.shared = True
+    def _note_as_found(self, member: Member, proof: crew.Owner | None) -> None:
+        member.needs_proof = proof is not None
+        if reason := crew.barred(member.found, proof):
+            member.shared = member.barred = True
             self.note(f"{member.label} {reason}. It is only measured.")
         if outside := crew.held_from_outside(member.found):
             self.note(f"{member.label} {outside}.")
@@ -109,7 +112,7 @@ class Session:
         for member in self.members:
             status = _status(member.gpu)
             member.throttled_by |= set(status.throttled_by)
-            if crew.has_stranger(status, self.owner):
+            if crew.has_stranger(member, status, self.owner):
                 if not member.shared:
                     self.note(f"{member.label} now computes for someone else too, whose energy is counted.")
                 member.shared = True

@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from wattsmith.core.errors import Busy, DeviceLost, Unsupported, WattsmithError
-from wattsmith.core.observation import Mark, Observation
+from wattsmith.core.lesson import Lesson
+from wattsmith.core.observation import History, Mark, Observation
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
 from wattsmith.governor.policy import Governor
 from wattsmith.keeper.keeper import Keeping
+from wattsmith.store.memory import Memory
 from wattsmith.workflows import crew
 from wattsmith.workflows.crew import Member, Rules
 
@@ -19,7 +21,13 @@ MISSES = 6  # busy samples in a row above the ceiling, before a knob counts as h
 
 class Steering:
     def __init__(
-        self, members: Sequence[Member], keeper: Keeping, rules: Rules, owner: crew.Owner, note: Callable[[str], None]
+        self,
+        members: Sequence[Member],
+        keeper: Keeping,
+        rules: Rules,
+        owner: crew.Owner,
+        note: Callable[[str], None],
+        memory: Memory | None = None,
     ) -> None:
         self.setting = AS_FOUND
         self.seconds_at: defaultdict[Setting, float] = defaultdict(float)
@@ -27,13 +35,29 @@ class Steering:
         self.unrestored: list[str] = []
         self.stopped = False
         self._members, self._keeper, self._rules, self._owner, self._note = members, keeper, rules, owner, note
-        self._waiting = [member for member in members if not crew.barred(member.found)]
+        self._waiting = [member for member in members if not member.barred]
         self._crew: list[Member] = []
         self._offer: Offer | None = None
-        self.governor = Governor(Offer(), rules.objective)
+        self._memory = memory
+        self.governor = Governor(Offer(), rules.objective, self._lessons())
         self._recovered = self._vetted = False
         self._last_s = self._switched_s = self._told_s = 0.0
         self._misses: Counter[Knob] = Counter()
+
+    def _lessons(self) -> list[Lesson]:
+        try:
+            return self._memory.load() if self._memory else []
+        except WattsmithError as error:
+            self._note(f"This run starts with nothing learnt: {error}.")
+            return []
+
+    def remember(self) -> None:
+        """Once it has stopped."""
+        try:
+            if self._memory and self.switches:
+                self._memory.save(self.governor.recall.lessons())
+        except WattsmithError as error:
+            self._note(f"What this run learnt is not kept: {error}. --no-memory stops it trying.")
 
     def tick(self, now_s: float, marks: Sequence[Mark]) -> None:
         if self.stopped:
@@ -62,7 +86,7 @@ class Steering:
     def _enlist(self, member: Member) -> None:
         gpu_id = member.gpu.identity.id
         try:
-            if crew.has_stranger(member.gpu.status(), self._owner):
+            if crew.has_stranger(member, member.gpu.status(), self._owner):
                 raise Busy("it computes for a process that the job did not start")
             offer = self._keeper.lease(gpu_id)
         except Busy as error:
@@ -90,7 +114,15 @@ class Steering:
                 raise DeviceLost(f"{member.label} is lost.")
         if self.governor.phases:
             self.seconds_at[self.setting] += now_s - self._last_s
-        seen = Observation(now_s, crew.total_power_w(self._crew), [member.activity for member in self._crew], marks)
+        first = self._crew[0].gpu
+        seen = Observation(
+            now_s,
+            crew.total_power_w(self._crew),
+            [member.activity for member in self._crew],
+            marks,
+            first.history() if self.governor.wants_history else History(),
+            first.counters() if self.governor.wants_counters else None,
+        )
         setting = self.governor.observe(seen)
         try:
             self._check_holding(seen)

@@ -9,6 +9,7 @@ from wattsmith.meter.bill import Tariff, bill, total_j
 from wattsmith.workflows.session import Session
 
 MOST_SETTINGS = 20
+TELEMETRY = ("period", "counters", "utilisation")
 
 
 def measured(session: Session, tariff: Tariff) -> dict[str, Any]:
@@ -28,6 +29,12 @@ def measured(session: Session, tariff: Tariff) -> dict[str, Any]:
     return content | {"notes": session.notes, "timeline": [asdict(point) for point in session.timeline.points]}
 
 
+def signal(session: Session, heard: str | None) -> str:
+    """What the job's speed was known from. `heard` is the source of its marks, if it gave any."""
+    used = session.steering.governor.account().signal if session.steering else "none"
+    return used if used in TELEMETRY else heard or "none"
+
+
 def governed(session: Session, objective: Objective) -> dict[str, Any]:
     """What steering did. A job that was never steered saved exactly nothing."""
     steering = session.steering
@@ -45,6 +52,8 @@ def governed(session: Session, objective: Objective) -> dict[str, Any]:
         "switches": 0,
         "phases": steering.governor.phases if steering else 0,
         "settings": [],
+        "remembered": bool(steering and steering.governor.recall.remembered),
+        "curves": [],
     }
     pairs = list(zip(session.members, session.measurements(), strict=False))
     if not (steering and steering.switches):
@@ -53,16 +62,18 @@ def governed(session: Session, objective: Objective) -> dict[str, Any]:
         return content
 
     energy_j = total_j([measurement for member, (_, measurement) in pairs if member.steered])
-    outcome = steering.governor.account().outcome(energy_j or 0.0, session.duration_s, objective.host_w)
+    account = steering.governor.account()
+    outcome = account.outcome(energy_j or 0.0, session.duration_s, objective.host_w)
     saved, slowdown = outcome.saved, outcome.slowdown
     if energy_j is not None and not steering.unrestored:
         content |= {"saved_pct": 100 * saved.value, "saved_interval_pct": [100 * saved.low, 100 * saved.high]}
-    timed = outcome.timed_share >= 0.5
+    timed = account.signal != "none"
     total_s = sum(steering.seconds_at.values()) or 1
     return content | {
         "slowdown_pct": 100 * (slowdown.value if timed else slowdown.high),
         "slowdown_interval_pct": [100 * slowdown.low, 100 * slowdown.high],
-        "slowdown_basis": "steps" if timed else "clock_ratio",
+        "slowdown_basis": "telemetry" if account.signal in TELEMETRY else "steps" if timed else "clock_ratio",
+        "curves": [asdict(curve) for curve in steering.governor.recall.curves()],
         "switches": steering.switches,
         "settings": [
             {"setting": asdict(setting), "time_pct": 100 * seconds / total_s}

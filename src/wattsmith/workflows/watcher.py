@@ -56,6 +56,8 @@ class Watcher:
         if steering := self._session.steering:
             if self._listener.spans_machines:
                 steering.stop(MANY_MACHINES)
+            if self._listener.independent:
+                steering.governor.shun_telemetry()
             if new_source:
                 steering.governor.count_afresh()
         if self._listener.independent:

@@ -1,0 +1,30 @@
+"""Signs of how fast a job is going."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Sign(StrEnum):
+    """The most trusted first."""
+
+    PACE = "pace"  # the time of a step, from marks or from the period
+    COUNTERS = "counters"  # the GPU's activity counters
+    TRAFFIC = "traffic"  # memory utilisation
+    WAITS = "waits"  # the share of time that the GPU waits for its host
+    OVERFLOW = "overflow"  # memory utilisation that is saturated, and falls only once the job has slowed a good deal
+
+    @property
+    def measures(self) -> bool:
+        """The others are hints: they follow speed to a power that is not known."""
+        return self in (Sign.PACE, Sign.COUNTERS)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One lap's worth of one sign."""
+
+    sign: str
+    value: float  # a logarithm, which rises as the job slows
+    amount: float  # how many units of evidence that is: steps or seconds
+    doubt: float = 0.0  # variance beyond the job's own scatter
+    jump: float = 0.0  # how far the sign's level may have shifted just before

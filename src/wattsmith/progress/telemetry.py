@@ -1,0 +1,177 @@
+"""The speed of a job that marks no steps, from what its GPU reports."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wattsmith.core.observation import Activity, Observation
+from wattsmith.progress.counters import Throughput
+from wattsmith.progress.hint import Traffic, Waits
+from wattsmith.progress.period import Series, detect
+from wattsmith.progress.reading import Reading, Sign
+from wattsmith.progress.trace import Trace
+from wattsmith.progress.tracker import Tracker
+
+LEAST_STEADY_S = 0.6
+FIRST_SEARCH_S, SEARCH_GROWTH = 1.5, 1.3  # a period is sought each time that the trace has grown so much
+SEARCH_SHARE = 0.05  # of the job's age, between searches
+MARGIN = 0.1  # how far a period may change by itself between two laps
+MISSES = 3  # in the last five laps, and a period is given up
+UNKNOWN_LEVEL = 1.0
+STEEPEST_HINT, HINT_SLACK = 2.2, 0.05
+REMEMBERED_SHAPES = 4
+
+
+@dataclass(frozen=True)
+class Clocks:
+    """Logarithms of how far they are turned down."""
+
+    core: float = 0.0
+    memory: float = 0.0
+
+    def below(self, other: "Clocks") -> float:
+        """The most that a job can slow on coming here from there."""
+        return max(self.core - other.core, 0) + max(self.memory - other.memory, 0)
+
+
+class Periods:
+    """What holds across a job's phases."""
+
+    def __init__(self) -> None:
+        self.known: deque[tuple[Tracker, Clocks]] = deque(maxlen=REMEMBERED_SHAPES)  # and where each last matched
+        self.false_s: list[float] = []  # periods that proved not to follow the job's work
+        self.began_s: float | None = None
+        self.searched_s = -math.inf
+
+
+class Telemetry:
+    """Over one phase."""
+
+    def __init__(self, periods: Periods, now_s: float) -> None:
+        self.misled = False  # what was learnt from the period cannot be trusted
+        self._periods = periods
+        periods.began_s = now_s if periods.began_s is None else periods.began_s
+        periods.searched_s = -math.inf
+        self._trace, self._lap_from_s = Trace(), now_s
+        self._trace.restart(now_s)
+        self._throughput, self._traffic, self._waits = Throughput(), Traffic(), Waits()
+        self._tracker: Tracker | None = None
+        self._matched_at = Clocks()
+        self._matches: deque[bool] = deque(maxlen=5)
+        self._search_at_s = FIRST_SEARCH_S
+        self._unlike = 0.0
+        self._baseline: tuple[float, float, Reading] | None = None  # core depth, pace and traffic, high up
+        self._contradictions = 0
+
+    @property
+    def locked(self) -> bool:
+        return self._tracker is not None
+
+    @property
+    def wants_counters(self) -> bool:
+        return not self.locked and not self._throughput.useless
+
+    @property
+    def steady_s(self) -> float:
+        """How much of this lap has been at one setting."""
+        return self._trace.now_s - self._lap_from_s
+
+    @property
+    def needs_s(self) -> float:
+        return self._tracker.needs_s if self._tracker else LEAST_STEADY_S
+
+    def add(self, now: Observation, steady: bool) -> None:
+        if not steady:
+            self._trace.restart(now.time_s)
+            self._lap_from_s, self._search_at_s = now.time_s, FIRST_SEARCH_S
+            self._throughput.read()
+            return
+        self._trace.add(now.time_s, now.history, now.gpus[0])
+        if now.counters and now.counters.from_s >= self._trace.since_s:
+            self._throughput.add(now.counters, now.gpus[0].core_mhz)
+        if len(now.gpus) > 1:
+            self._unlike += 0.1 * ((not _alike(now.gpus)) - self._unlike)
+
+    def read(self, clocks: Clocks, paused: bool) -> list[Reading]:
+        """End a lap. Returns its readings, the most trusted first."""
+        seconds, channels = self.steady_s, self._trace.channels(self._lap_from_s)
+        self._lap_from_s = self._trace.now_s
+        counted = self._throughput.read()
+        if seconds < LEAST_STEADY_S or self._unlike > 0.5:  # one GPU cannot speak for others that do other work
+            return []
+        pace = self._follow(channels, clocks, paused) if self._tracker else self._search(channels, clocks)
+        if paused:
+            return [pace] if pace else []
+        waits = self._waits.read(channels[1].values.tolist(), seconds)
+        if clocks.memory:  # its activity is a share of another whole there
+            return [pace] if pace else []
+        busy = float(channels[1].values.mean()) if len(channels[1].values) else 1.0
+        traffic = self._traffic.read(channels[2].values.tolist(), seconds, busy)
+        if pace and traffic:
+            self._cross_check(clocks.core, pace.value, traffic)
+        hints = (waits, traffic) if traffic and traffic.sign == Sign.OVERFLOW else (traffic, waits)
+        return [reading for reading in (pace, counted, *hints) if reading]
+
+    def _follow(self, channels: Sequence[Series], clocks: Clocks, paused: bool) -> Reading | None:
+        assert self._tracker is not None
+        pace = _match(self._tracker, self._matched_at, channels, clocks)
+        if pace:
+            self._matched_at = clocks
+            self._periods.known[0] = (self._tracker, clocks)
+        if pace or not paused:
+            self._matches.append(pace is not None)
+        if self._matches.count(False) >= MISSES:
+            self._tracker = None
+        return pace
+
+    def _search(self, channels: Sequence[Series], clocks: Clocks) -> Reading | None:
+        periods, trace = self._periods, self._trace
+        waited = trace.now_s - periods.searched_s >= min(SEARCH_SHARE * (trace.now_s - (periods.began_s or 0)), 60)
+        if trace.seconds < self._search_at_s or not waited:
+            return None
+        self._search_at_s, periods.searched_s = min(SEARCH_GROWTH * trace.seconds, trace.seconds + 30), trace.now_s
+        whole = trace.channels(trace.since_s)
+        if not self._matches:  # a phase often has the shape of an earlier one
+            for known in list(periods.known):
+                if trace.seconds >= known[0].needs_s and (pace := _match(*known, whole, clocks)):
+                    periods.known.remove(known)
+                    return self._lock(known[0], clocks, pace)
+        period_s = detect(*whole).period_s
+        if period_s is None or any(abs(math.log(period_s / false_s)) < 0.3 for false_s in periods.false_s):
+            return None
+        tracker = Tracker(whole, period_s)
+        pace = _match(tracker, clocks, whole, clocks)
+        return pace and self._lock(tracker, clocks, pace)
+
+    def _lock(self, tracker: Tracker, clocks: Clocks, pace: Reading) -> Reading:
+        self._tracker, self._matched_at, self._baseline = tracker, clocks, None
+        self._periods.known.appendleft((tracker, clocks))
+        self._matches.clear()
+        self._matches.append(True)
+        return Reading(Sign.PACE, pace.value, pace.amount, pace.doubt, UNKNOWN_LEVEL)
+
+    def _cross_check(self, depth: float, pace: float, traffic: Reading) -> None:
+        """A timer or a beat against the sensor has a period too, but one that does not lengthen as work slows."""
+        if self._baseline is None or depth <= self._baseline[0]:
+            self._baseline = (depth, pace, traffic)
+            return
+        _, then_pace, then = self._baseline
+        allowed = STEEPEST_HINT * max(pace - then_pace, 0) + HINT_SLACK + 2.5 * math.sqrt(traffic.doubt + then.doubt)
+        self._contradictions = max(self._contradictions + (2 if traffic.value - then.value > allowed else -1), 0)
+        if self._contradictions >= 3 and self._tracker:
+            self.misled = True
+            self._periods.false_s = [*self._periods.false_s[-7:], self._tracker.period_s]
+            self._periods.known.popleft()
+            self._tracker = None
+
+
+def _match(tracker: Tracker, last_at: Clocks, channels: Sequence[Series], clocks: Clocks) -> Reading | None:
+    match = tracker.match(channels, last_at.below(clocks) + MARGIN, clocks.below(last_at) + MARGIN)
+    return Reading(Sign.PACE, math.log(match.period_s), match.cycles, match.doubt) if match else None
+
+
+def _alike(gpus: Sequence[Activity]) -> bool:
+    busy = [gpu.utilisation or 0 for gpu in gpus]
+    traffic = [gpu.mem_utilisation or 0 for gpu in gpus]
+    return max(busy) - min(busy) < 0.25 and max(traffic) < 1.4 * min(traffic) + 0.03

@@ -1,0 +1,134 @@
+"""Follow a period that has been found, as the clocks stretch it.
+
+Finding a period takes many iterations. Once their shape is known, two are enough to say how long one now lasts: the
+trace is matched against that shape at every length that the clocks allow, and at every phase.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattsmith.progress.period import Series
+
+Array = NDArray[np.float64]
+
+BINS = 48
+MOST_CYCLES = 16  # over more, the steps' own scatter blurs the shape
+LEAST_CYCLES, LEAST_SAMPLES = 1.6, 16
+SIGNIFICANT = 8.0  # the logarithm of the likelihood ratio of a match, against no shape at all
+LEAST_FIT = 0.5  # of the share of the variance that the shape usually explains
+WIDEST_DOUBT = 0.04
+MEMORY = 0.8
+TEMPER = 0.6  # what the shape leaves unexplained is not independent from sample to sample
+_TURNS = (np.arange(BINS)[:, None] + np.arange(BINS)) % BINS
+_APART = np.minimum(np.arange(BINS), BINS - np.arange(BINS))[(np.arange(BINS)[:, None] - np.arange(BINS)) % BINS]
+
+
+@dataclass(frozen=True)
+class Match:
+    period_s: float
+    doubt: float  # the variance of its logarithm
+    cycles: float
+
+
+class _Shape:
+    """One channel over one iteration."""
+
+    def __init__(self) -> None:
+        self._sums, self._counts = np.zeros(BINS), np.zeros(BINS)
+        self._table: Array | None = None
+
+    def learn(self, sums: Array, counts: Array) -> None:
+        self._sums, self._counts = MEMORY * self._sums + sums, MEMORY * self._counts + counts
+        width = max(0.6, 1.2 * BINS / self._counts.sum())
+        blur = np.exp(-0.5 * (_APART / width) ** 2) + 1e-9 / (1 + _APART) ** 2
+        self._table = (blur @ self._sums / (blur @ self._counts))[_TURNS]
+
+    def explains(self, sums: Array, counts: Array) -> Array:
+        """The share of the variance, at each length and phase. The values have mean 0 and variance 1."""
+        if self._table is None:
+            return np.zeros_like(sums)
+        samples = counts[0].sum()
+        spread = counts @ self._table**2 - (counts @ self._table) ** 2 / samples
+        share: Array = np.maximum(sums @ self._table, 0) ** 2 / (samples * np.maximum(spread, 1e-9))
+        return np.minimum(share, 0.995)
+
+
+class Tracker:
+    def __init__(self, channels: Sequence[Series], period_s: float) -> None:
+        """`channels` end with iterations of about `period_s`. The first is the power."""
+        self._shapes = [_Shape() for _ in channels]
+        self._fit: float | None = None
+        self._refresh_s = float(np.median(np.diff(channels[0].time_s)))
+        span_s = min(float(np.ptp(channels[0].time_s)), MOST_CYCLES * period_s)
+        periods_s = period_s * np.exp(np.linspace(-0.03, 0.03, 25))
+        folds = _folds(channels, periods_s, span_s)
+        contrast = sum((sums**2 / np.maximum(counts, 1)).sum(axis=1) for sums, counts in filter(None, folds))
+        best = int(np.argmax(contrast - 2 * np.linspace(-1, 1, 25) ** 2))
+        self.period_s = float(periods_s[best])
+        self._learn(folds, best, 0)
+
+    @property
+    def needs_s(self) -> float:
+        """Of steady trace, for a match."""
+        return max(LEAST_CYCLES * self.period_s, LEAST_SAMPLES * self._refresh_s)
+
+    def match(self, channels: Sequence[Series], shorter: float, longer: float) -> Match | None:
+        """The period now, if it is within these logarithms of the last one."""
+        if len(channels[0].time_s) < LEAST_SAMPLES * 0.6:
+            return None
+        span_s = float(np.ptp(channels[0].time_s))
+        span_s = min(span_s, max(MOST_CYCLES * self.period_s, self.needs_s))
+        if span_s < self.period_s:
+            return None
+        stride = min(0.006, 2.5 * self.period_s / (BINS * span_s))
+        stretches = np.arange(-shorter, longer + stride, stride)
+        folds = _folds(channels, self.period_s * np.exp(stretches), span_s)
+        odds, samples = np.zeros((len(stretches), BINS)), 0.0
+        for shape, fold in zip(self._shapes, folds, strict=True):
+            if fold:
+                count = fold[1][0].sum()
+                odds -= (count - 2) / 2 * np.log1p(-shape.explains(*fold))
+                samples += count
+        length, phase = np.unravel_index(odds.argmax(), odds.shape)
+        best = float(odds[length, phase])
+        fit = -math.expm1(-2 * best / max(samples, 1))
+        weights = np.exp(TEMPER * (odds - best)).sum(axis=1)
+        weights /= weights.sum()
+        stretch = float(weights @ stretches)
+        doubt = float(weights @ (stretches - stretch) ** 2) + stride**2 / 12
+        inside = 0 < length < len(stretches) - 1
+        if not inside or best < SIGNIFICANT or fit < LEAST_FIT * (self._fit or 0) or doubt > WIDEST_DOUBT**2:
+            return None
+        self._fit = MEMORY * (self._fit or fit) + (1 - MEMORY) * fit
+        self._learn(folds, int(length), int(phase))
+        self.period_s *= math.exp(stretch)
+        return Match(self.period_s, doubt, span_s / self.period_s)
+
+    def _learn(self, folds: Sequence[tuple[Array, Array] | None], length: int, phase: int) -> None:
+        for shape, fold in zip(self._shapes, folds, strict=True):
+            if fold:
+                shape.learn(np.roll(fold[0][length], phase), np.roll(fold[1][length], phase))
+
+
+def _folds(channels: Sequence[Series], periods_s: Array, span_s: float) -> list[tuple[Array, Array] | None]:
+    """For each channel that varies: the sums and counts of its last samples, by period and phase."""
+    end_s = float(channels[0].time_s[-1])
+    rows = BINS * np.arange(len(periods_s))[:, None]
+    folds: list[tuple[Array, Array] | None] = []
+    for channel in channels:
+        recent = channel.time_s >= end_s - span_s
+        values = channel.values[recent]
+        if len(values) < 5 or np.ptp(values) == 0:
+            folds.append(None)
+            continue
+        turns = (channel.time_s[recent] - (end_s - span_s / 2)) / periods_s[:, None]
+        cells = (rows + np.floor(turns * BINS).astype(np.intp) % BINS).ravel()
+        scaled = np.tile((values - values.mean()) / values.std(), len(periods_s))
+        size = BINS * len(periods_s)
+        sums, counts = np.bincount(cells, scaled, size), np.bincount(cells, minlength=size)
+        folds.append((sums.reshape(-1, BINS).astype(float), counts.reshape(-1, BINS).astype(float)))
+    return folds

@@ -1,0 +1,97 @@
+"""What earlier runs of a command have learnt, in the user's state folder."""
+
+import hashlib
+import json
+import os
+import pwd
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, astuple
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from wattsmith.core.errors import BadInput, Denied
+from wattsmith.core.lesson import Knot, Lesson
+from wattsmith.store.files import replace_json
+
+FORMAT = 1
+MOST_BYTES = 1_000_000
+MOST_KNOTS = 200
+MOST_FILES = 500
+
+
+class Memory:
+    def __init__(self, command: Sequence[str], gpu_models: Sequence[str]) -> None:
+        # Arguments can hold secrets, so only their digest is kept.
+        digest = hashlib.sha256(json.dumps([list(command), sorted(set(gpu_models))]).encode()).hexdigest()
+        self._path = _folder() / f"{digest[:32]}.json"
+        self._newer = False
+
+    def load(self) -> list[Lesson]:
+        try:
+            if not self._path.is_file():
+                return []
+            if self._path.stat().st_size > MOST_BYTES:
+                raise ValueError("it is too large")
+            document = json.loads(self._path.read_bytes())
+            self._newer = document["format"] > FORMAT
+            if self._newer:
+                raise BadInput("a later release wrote it")
+            return [_lesson(phase) for phase in document["phases"]]
+        except (OSError, BadInput) as error:
+            raise BadInput(f"{self._path} cannot be read ({error})") from error
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            raise BadInput(f"{self._path} is damaged") from error
+
+    def save(self, lessons: Sequence[Lesson]) -> None:
+        if self._newer:
+            return
+        phases = [
+            asdict(lesson) | {"time": list(map(astuple, lesson.time)), "power": list(map(astuple, lesson.power))}
+            for lesson in lessons
+        ]
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            replace_json(self._path, {"format": FORMAT, "phases": phases})
+        except OSError as error:
+            raise Denied(f"{self._path} cannot be written ({error.strerror})") from error
+        with suppress(OSError):  # another run may be tidying too
+            files = sorted(self._path.parent.glob(f"{'[0-9a-f]' * 32}.json"), key=lambda file: file.stat().st_mtime)
+            for file in files[:-MOST_FILES]:
+                file.unlink()
+
+
+def _folder() -> Path:
+    state = platformdirs.user_state_path("wattsmith")
+    # Under `sudo -E`, root would leave files in a user's home that they cannot replace, or follow their links.
+    if os.geteuid() == 0 and any(os.path.lexists(part) and part.lstat().st_uid for part in (state, *state.parents)):
+        state = Path(pwd.getpwuid(0).pw_dir, ".local/state/wattsmith")
+    return state / "jobs"
+
+
+def _lesson(phase: Any) -> Lesson:
+    return Lesson(
+        bool(phase["by_limit"]),
+        {sign: _within(value, -50, 50) for sign, value in phase["looks"].items()},
+        {sign: _within(value, 1e-6, 50) for sign, value in phase["noises"].items()},
+        _knots(phase["time"]),
+        _knots(phase["power"]),
+        tuple((_within(watts, 1, 1e5), _within(depth, 0, 5)) for watts, depth in phase["responses"]),
+    )
+
+
+def _knots(rows: Any) -> tuple[Knot, ...]:
+    if not 0 < len(rows) <= MOST_KNOTS:
+        raise ValueError(len(rows))
+    return tuple(
+        Knot(_within(depth, 0, 2), _within(mem_depth, 0, 2), _within(value, -5, 5), _within(sd, 0, 5))
+        for depth, mem_depth, value, sd in rows
+    )
+
+
+def _within(value: Any, lowest: float, highest: float) -> float:
+    if not lowest <= value <= highest:
+        raise ValueError(value)
+    return float(value)
