@@ -17,7 +17,8 @@ import numpy as np
 from wattsmith.progress.period import Series, detect
 
 Channels = list[Series | None]
-VERDICTS = ("right", "none", "false")
+MARKS = {"right": "", "none": " (miss)", "close": " (close)", "false": " (false)"}
+CLOSE = 0.05  # outside the truth's tolerance, and yet neither a multiple nor a harmonic
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Trace:
     def verdict(self, period_s: float | None) -> str:
         if period_s is None:
             return "right" if self.period_s is None else "none"
-        return "right" if self.period_s and abs(period_s / self.period_s - 1) <= self.tolerance else "false"
+        error = abs(period_s / self.period_s - 1) if self.period_s else np.inf
+        return "right" if error <= self.tolerance else "close" if error <= CLOSE else "false"
 
 
 def read(folder: Path) -> list[Trace]:
@@ -82,9 +84,7 @@ def table(*rows: list[str]) -> None:
 
 def score_traces(traces: list[Trace]) -> None:
     def show(period_s: float | None, verdict: str = "right") -> str:
-        return (f"{period_s:.3f}" if period_s else "none") + {"right": "", "none": " (miss)", "false": " (false)"}[
-            verdict
-        ]
+        return (f"{period_s:.3f}" if period_s else "none") + MARKS[verdict]
 
     rows, right = [], np.zeros(3, int)
     for trace in traces:
@@ -101,7 +101,7 @@ def score_traces(traces: list[Trace]) -> None:
 
 def score_windows(traces: list[Trace], width_s: float, stride_s: float) -> None:
     def show(counts: Counter[str]) -> str:
-        return " / ".join(str(counts[verdict]) for verdict in VERDICTS)
+        return " / ".join(str(counts[verdict]) for verdict in MARKS)
 
     rows, all_ours, all_peak = [], Counter[str](), Counter[str]()
     for trace in traces:
@@ -111,7 +111,11 @@ def score_windows(traces: list[Trace], width_s: float, stride_s: float) -> None:
         all_ours, all_peak = all_ours + ours, all_peak + peak
         if windows:
             rows.append([trace.name, show(ours), show(peak)])
-    header = [f"{width_s:g} s windows, every {stride_s:g} s", "Wattsmith: right / none / false", "tallest FFT peak"]
+    header = [
+        f"{width_s:g} s windows, every {stride_s:g} s",
+        "Wattsmith: right / none / close / false",
+        "tallest FFT peak",
+    ]
     table(header, *rows, ["all", show(all_ours), show(all_peak)])
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from wattsmith.progress.likeness import SHOWS, Likeness
 from wattsmith.progress.series import quantile
-from wattsmith.progress.window import BUSY, MEMORY, POWER, Grid
+from wattsmith.progress.window import BUSY, MEMORY, POWER, RESTLESS, Grid
 
-RESTLESS = 0.72  # of the readings: a beat four readings long leaves three of them part idle
 LARGE = 0.35  # a swing, over the mean, that averaging does not let a beat reach
 EDGE = 0.1  # of a beat: the sensor's window, stretched by the beat, makes no edge shorter
 
@@ -21,18 +20,17 @@ def is_beat(grid: Grid, view: Likeness, sharp: Likeness, period: float) -> bool:
     level = dict(zip(grid.kinds, view.level, strict=True))
     shown = {kind for kind in (BUSY, MEMORY) if match.get(kind, 0) > SHOWS}
     large = MEMORY in shown and swing[MEMORY] > LARGE * level[MEMORY]
-    restless = grid.partial > RESTLESS
-    if BUSY in shown and not restless and grid.busy_refresh < 1.5 * grid.busy_window:
-        waits = (grid.waiting - (1 - level[BUSY])) * period / grid.busy_window  # each spills into one more reading
-        if waits < 1.4:
-            return False  # one wait in each cycle, and readings that join up cannot miss one
+    if BUSY in shown and grid.waits_once(period):
+        return False
     if match[POWER] > SHOWS and _is_folded_harmonic(grid, sharp, period):
         return True
     if match[POWER] < SHOWS / 2 and BUSY not in shown:
         return not large
-    if not restless or 5 * grid.refresh[0] < period < 1.9 * grid.busy_refresh:
+    if grid.partial < RESTLESS or 5 * grid.refresh[0] < period < 1.9 * grid.busy_refresh:
         return False
     # The GPU starts and stops within nearly every reading, so there is a faster cycle, and this may be its beat.
+    if sharp.at(grid.refresh[0])[0] < sharp.near(period, 0.03 * period)[0] - 0.6:
+        return True  # and power jumps from reading to reading, in a pattern that the beat repeats
     # A beat only adds one wait, or one burst of work, to some readings: it cannot take them all away.
     gathered = BUSY in shown and swing[BUSY] > 0.65 * (1 - level[BUSY])
     stops = BUSY in shown and view.swing[grid.kinds.index(BUSY)] > level[BUSY]
@@ -63,8 +61,10 @@ def _is_folded_harmonic(grid: Grid, sharp: Likeness, period: float) -> bool:
 
 
 def _has_edges(grid: Grid, sharp: Likeness, period: float) -> bool:
-    lag, count = max(1, round(2 * grid.refresh[0])), round(period)
+    lag, count = max(1, round(2 * grid.refresh[0]), int(EDGE * period / 2)), round(period)
     if lag > EDGE * period or sharp.near(period, 0.03 * period)[0] < 0.7:  # noise has edges too
+        return False
+    if sharp.swing[0] < 0.25 * sharp.level[0]:  # so has the little that leaks through a sensor that always looks
         return False
     power = sharp.rows[0, : sharp.cells // count * count].reshape(-1, count)
     steepest = np.abs(power[:, lag:] - power[:, :-lag]).max(axis=1) / np.ptp(power, axis=1)

@@ -8,7 +8,7 @@ from wattsmith.progress.series import Floats, quantile
 from wattsmith.progress.window import Grid
 
 DETAIL = 12  # a smoothed view blurs a twelfth of the period, so that a few percent of jitter does not hide a match
-CELLS_IN_VIEW = 48
+CELLS_IN_VIEW = 32
 SHOWS = 0.3  # the likeness at which a channel shows a repeat
 LOUDEST = 1.5  # times the usual energy of an iteration
 
@@ -106,7 +106,7 @@ class Likeness:
         # Bartlett's formula, lowered for spiky signals: one spike is one observation, however sharp it is.
         memory = (2 * (self.curve[:, : int(self.period / self.step / 2) + 1] ** 2).sum(axis=1) - 1).clip(1) * self.step
         squares = self.rows * self.rows
-        evenness = 3 * squares.mean(axis=1) ** 2 / ((squares * squares).mean(axis=1) + 1e-300)
+        evenness = 4 * squares.mean(axis=1) ** 2 / ((squares * squares).mean(axis=1) + 1e-300)
         return np.asarray(np.minimum(evenness, 1) / memory)
 
     def freedom(self, lag: float) -> Floats:

@@ -19,6 +19,7 @@ ZOOM = 24  # a grid shows periods from 1/512 of its span up, and the next one th
 MOST_ZOOMS = 4
 WINDOWS = 4  # at each zoom
 LONG_S = 150.0  # a trace this long may hold several jobs or phases
+STRAY = 0.005  # of the work, at either end: a probe or a blip that lies far from the job
 SAME = 0.08  # periods this close are one job's
 UNCHECKED = 0.8  # the most confidence without utilisation, which is what exposes a beat
 
@@ -97,7 +98,7 @@ def _work_times_s(power: Series) -> Floats:
     working = power_w > low_w + 0.2 * (high_w - low_w)
     if low_w < 0.7 * high_w and working.sum() > 3:
         time_s = time_s[working]
-    return np.asarray(time_s[(np.linspace(0.005, 0.995, 2 * WINDOWS + 1) * len(time_s)).astype(int)])
+    return np.asarray(time_s[(np.linspace(STRAY, 1 - STRAY, 2 * WINDOWS + 1) * len(time_s)).astype(int)])
 
 
 def _zoom(channels: list[Series | None], work_s: Floats, width_s: float, from_s: float, to_s: float) -> Cycle | str:
@@ -116,10 +117,10 @@ def _zoom(channels: list[Series | None], work_s: Floats, width_s: float, from_s:
     # One window in several is the best of many tries, so it needs twice the evidence.
     if not run or (len(run) == 1 and run[0].evidence < 2 * LEAST_EVIDENCE):
         return next((result for result in results if isinstance(result, str) and result != NO_REPEAT), NO_REPEAT)
-    everywhere = len(run) == WINDOWS
+    everywhere, margin_s = len(run) == WINDOWS, STRAY * (work_s[-1] - work_s[0])
     return replace(
         sorted(run, key=lambda cycle: cycle.evidence)[len(run) // 2],
         period_s=median(cycle.period_s for cycle in run),
-        from_s=min(run[0].from_s, work_s[0]) if everywhere else run[0].from_s,
-        to_s=max(run[-1].to_s, work_s[-1]) if everywhere else run[-1].to_s,
+        from_s=max(from_s, min(run[0].from_s, work_s[0] - margin_s)) if everywhere else run[0].from_s,
+        to_s=min(to_s, max(run[-1].to_s, work_s[-1] + margin_s)) if everywhere else run[-1].to_s,
     )

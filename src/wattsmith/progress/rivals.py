@@ -16,14 +16,17 @@ def longer(grid: Grid, view: Likeness, period: float) -> float | None:
     first = int(1.3 * period / view.step) + 1
     last = int(min((MOST_PARTS + 0.5) * period, 0.6 * view.cells) / view.step)
     own = view.near(period, 0.03 * period)
+    # A sensor that looks only part of the time sees a brief wait in some iterations and not in others.
+    brief_wait = grid.waits_once(period) and grid.idle * period < grid.refresh[0]
     for row in np.flatnonzero(_has_say(grid, period)):
+        if brief_wait and own[row] < own.max():
+            continue
         curve = view.curve[row, first:last]
         tops = peaks(curve)
-        if not len(tops) or curve[tops].max() < max(0.5, own[row] + SLIGHT):
+        if not len(tops) or curve[tops].max() < max(0.5, own[row], own.max() - 2 * SLIGHT):
             continue
         lag = float(first + tops[np.argmax(curve[tops] >= 0.95 * curve[tops].max())]) * view.step
-        # Where a sensor that looks only part of the time misses a brief event, another channel still sees it.
-        vouched = own.max() > max(0.6, own[row] + 0.2)
+        vouched = own.max() > max(0.6, own[row] + 0.2)  # by another channel
         if _lead(grid, view, lag, period, 1.3 if vouched else 0.45)[row] > DOUBT:
             return lag
     return None
@@ -43,7 +46,9 @@ def shorter(grid: Grid, view: Likeness, period: float, known: list[float]) -> fl
     for lag in sorted(set(lags)):
         part = period / round(period / lag)
         exact = part if abs(part - lag) <= 1 else float(lag)
-        if not (_lead(grid, view, period, exact, 1.2)[_has_say(grid, exact)] > PROOF).any():
+        if not (
+            _lead(grid, view, period, exact, 0.0 if grid.waits_once(period) else 1.1)[_has_say(grid, exact)] > PROOF
+        ).any():
             return exact
     return None
 
@@ -65,6 +70,9 @@ def _lead(grid: Grid, view: Likeness, long: float, short: float, allowance: floa
     much as neighbouring readings do. Some multiple always comes out even, and so matches better than the period.
     """
     far, close = view.near(long, max(1.0, 0.02 * long)), view.near(short, 0.03 * short)
+    if long + short < view.longest_lag:  # jitter wears the match down with the lag, so compare like with like
+        beside = view.near(long - short, 0.03 * short) + view.near(long + short, 0.03 * (long + short))
+        close = np.minimum(close, beside / 2)
     readings = short / grid.refresh
     uneven = np.minimum(1, 4 * np.abs(readings - readings.round()) + 0.02 * readings)
     sampling = allowance * uneven * (1 - _waits_are_rarer(grid, short)) * np.maximum(0, far - view.each(grid.refresh))

@@ -14,9 +14,10 @@ FEWEST_REPEATS = 3.4
 LEAST_LIKENESS = 0.45
 LEAST_EVIDENCE = 5.0  # standard errors, which allows for the many lags and windows that are tried
 LEAST_SHARE = 0.3  # of the window
-FEWEST_READINGS = 36  # edges are timed to about 0.4 of a reading, and the period is wanted to about 1%
+FEWEST_READINGS = 50  # the first and the last edge may each be half a reading out, which is then 2%
 MOST_DRIFT = 0.12
 MOST_TRIALS = 8
+WORTH_A_TRIAL = 0.15  # a raw autocorrelation
 FAINT = 0.1  # of the swing of a longer cycle: ripple on it
 
 NO_REPEAT = "nothing repeats"
@@ -95,20 +96,23 @@ def _candidates(grid: Grid) -> list[float]:
     spectra = np.abs(np.fft.rfft(rows, size)) ** 2
     longest = grid.cells / (FEWEST_PERIODS - 0.1)
 
+    # In the slope of power, short iterations outweigh any pauses between them.
+    slope = spectra[0] * np.minimum(np.arange(size // 2 + 1), size / (8 * grid.refresh[0])) ** 2
+    curves = np.fft.irfft(np.vstack([spectra / grid.cells, slope / (slope.mean() + 1e-300)]))[:, : int(longest) + 2]
+    guesses = []
+    for curve in curves:
+        tops = peaks(curve)
+        rise = curve[tops] - np.minimum.accumulate(curve)[tops].clip(0)
+        if len(tops) and rise.max() > WORTH_A_TRIAL:
+            guesses += [float(tops[np.argmax(rise > share * rise.max())]) for share in (0.6, 0.95)]
+
     tilted = spectra.sum(axis=0) * np.sqrt(np.arange(size // 2 + 1))  # drift makes every spectrum rise to the left
     lines = peaks(tilted)
     lines = lines[(lines > size / longest) & (lines < size / (0.6 * grid.shortest))]
     lines = lines[np.argsort(-tilted[lines])[:3]]
-    guesses = [size / float(line) for line in lines if tilted[line] > 0.3 * tilted[lines[0]]]
-
-    # The same for the slope of power, in which short iterations outweigh any pauses between them.
-    slope = spectra[0] * np.minimum(np.arange(size // 2 + 1), size / (8 * grid.refresh[0])) ** 2
-    spectra = np.vstack([spectra, slope * grid.cells / (slope.mean() + 1e-300)])
-    for curve in np.fft.irfft(spectra, size)[:, : int(longest) + 2] / grid.cells:
-        tops = peaks(curve)
-        rise = curve[tops] - np.minimum.accumulate(curve)[tops].clip(0)
-        if len(tops) and rise.max() > 0.1:
-            guesses += [float(tops[np.argmax(rise > share * rise.max())]) for share in (0.6, 0.95)]
+    for line in lines:
+        if tilted[line] > 0.3 * tilted[lines[0]] and curves[:, round(size / line)].max() > WORTH_A_TRIAL:
+            guesses.append(size / float(line))
     return sorted(guesses)
 
 
@@ -189,7 +193,10 @@ def _weigh(grid: Grid, view: Likeness, period: float) -> tuple[float, float]:
         (view.repeats() < FEWEST_REPEATS) | ((period < 3.5 * grid.refresh) & (grid.refresh > grid.refresh.min()))
     ] = 0
     further = ((twice.clip(0, likeness) - likeness**2) / (1 - likeness**2)).clip(0)  # the partial autocorrelation
-    evidence = np.sqrt(np.arctanh(likeness) ** 2 * view.freedom(period) + further**2 * view.freedom(2 * period))
+    # Utilisation times a wait only to the reading, so waits that merely fall into the same slots match perfectly.
+    certain = np.minimum(likeness, view.each(0.4 * grid.refresh).clip(0))
+    certain[0] = likeness[0]
+    evidence = np.sqrt(np.arctanh(certain) ** 2 * view.freedom(period) + further**2 * view.freedom(2 * period))
     # The channels see the same events, so their evidence does not add up. Power that disagrees counts against.
     evidence[1:] -= max(0.0, 1.5 - evidence[0] / 2)
     best = int(np.argmax(evidence * (likeness >= LEAST_LIKENESS)))

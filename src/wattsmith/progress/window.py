@@ -11,6 +11,7 @@ MOST_CELLS = 8192
 FEWEST_READINGS = 3.0  # in a period; at two, a cycle cannot be told from its own aliases
 FEWEST_COARSE_CELLS = 16  # averaging lets through at most 1/15 of a fast cycle as a beat this slow
 UTILISATION_REFRESH_S = 0.2
+RESTLESS = 0.72  # of the utilisation readings: a beat four readings long leaves three of them part idle
 
 # Swings this small are the sensor's own: regulator ripple, and utilisation toggling by a whole percent or two.
 POWER_RIPPLE, POWER_RIPPLE_W, UTILISATION_RIPPLE = 0.01, 1.0, 0.025
@@ -28,7 +29,8 @@ class Grid:
     ripple: Floats  # the largest swing that means nothing
     floor: Floats  # the variance that means nothing
     shortest: float  # the shortest period that this grid can show
-    waiting: float  # the share of utilisation readings in which the GPU was ever idle
+    idle: float  # the GPU's share of idle time
+    waiting: float  # the share of utilisation readings in which it was ever idle
     partial: float  # and in which it was both idle and busy
     busy_refresh: float
     busy_window: float  # the least time that a utilisation reading covers
@@ -37,13 +39,21 @@ class Grid:
     def cells(self) -> int:
         return int(self.rows.shape[1])
 
+    def waits_once(self, period: float) -> bool:
+        """Whether the GPU waits on the host once in each period. Readings that join up cannot miss a wait."""
+        if self.partial > RESTLESS or self.waiting > 0.9 or not 0 < self.busy_refresh < 1.5 * self.busy_window:
+            return False
+        # A wait touches one reading more than it fills.
+        return 0.7 < (self.waiting - self.idle) * period / self.busy_window < 1.4
+
 
 def lay_out(channels: list[Series | None], from_s: float, to_s: float) -> Grid | None:
-    """`channels` holds power, utilisation and memory utilisation. None if there is too little power data."""
+    """`channels` holds power, utilisation and memory utilisation. None if there is too little to go on."""
     parts = {kind: series.between(from_s, to_s) for kind, series in enumerate(channels) if series is not None}
     parts = {kind: part for kind, part in parts.items() if len(part.values) > 3 and part.time_s[-1] > part.time_s[0]}
     if POWER not in parts:
         return None
+    from_s, to_s = float(parts[POWER].time_s[0]), float(parts[POWER].time_s[-1])
     refreshes_s = {kind: refresh_s(part, UTILISATION_REFRESH_S * (kind != POWER)) for kind, part in parts.items()}
     if MEMORY in parts and BUSY in parts:  # they come from one query, and either may change too seldom to tell
         refreshes_s[BUSY] = refreshes_s[MEMORY] = min(refreshes_s[BUSY], refreshes_s[MEMORY])
@@ -52,6 +62,8 @@ def lay_out(channels: list[Series | None], from_s: float, to_s: float) -> Grid |
     cell_s = max(finest_s / 2, (to_s - from_s) / MOST_CELLS)
     at_s = from_s + cell_s * np.arange(int((to_s - from_s) / cell_s) + 1)
     rows = np.array([average(parts[kind], at_s, max(cell_s, refreshes_s[kind])) for kind in kinds])
+    if not np.abs(rows).max() < 1e12:  # no reading is this large, and its powers would overflow
+        return None
     ripple = np.full(len(kinds), UTILISATION_RIPPLE)
     ripple[0] = max(POWER_RIPPLE * rows[0].mean(), POWER_RIPPLE_W)
     floor, shortest = (ripple / 20) ** 2, FEWEST_READINGS * finest_s / cell_s
@@ -68,8 +80,9 @@ def lay_out(channels: list[Series | None], from_s: float, to_s: float) -> Grid |
         ripple=ripple,
         floor=floor,
         shortest=shortest,
+        idle=float(1 - busy.mean()),
         waiting=float(np.mean(busy < 0.995)),
-        partial=float(np.mean((busy > 0.015) & (busy < 0.985))),
+        partial=float(np.mean((busy > 0.015) & (busy < 0.965))),  # a few percent go between kernels
         busy_window=min(refreshes_s.get(BUSY, 0.0), UTILISATION_REFRESH_S) / cell_s,
         busy_refresh=refreshes_s.get(BUSY, 0.0) / cell_s,
     )
