@@ -4,18 +4,22 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from wattsmith.logs import numbers, stamps
 from wattsmith.logs.text import lines_of
 
+Rows = list[list[str]]
+
 SPACE = " "
+ONE_CELL = r'^"((?:[^"]|"")*)"$'  # from a spreadsheet that took each line for one cell
 TITLE_WORDS = r"(?i)power|pwr|watt|time|gpu|index|device"
 # In an aligned table, these hold a space and are still one cell.
 SPACED_UNIT = r"\s(?:[mku]?W|°?C|%|[MG][Hh]z|[KMG]i?B(?:/s)?|[Mm]b/s|m?V|m?J)"
 ALIGNED_CELL = (
     rf'"[^"]*"|\[[^\]]*\]|GPU(?:-C?I)? \d+\b|[\d.]+/\s*[\d.]+{SPACED_UNIT}|[\d.]+{SPACED_UNIT}(?:\s|$)'
-    r"|[^\s#]+(?: [(\[][a-zA-Zµ°%]{1,5}[)\]])?"
+    r"|[^\s#]+(?: [(\[][a-zA-Zμ°%]{1,5}[)\]])?"
 )
 
 
@@ -25,7 +29,7 @@ class Splitter:
     date_apart: bool = True  # false where a date and a time stand under one heading
 
     @classmethod
-    def of(cls, lines: list[str]) -> "Splitter":
+    def of(cls, lines: list[str], asked: list[str]) -> "Splitter":
         rows = [line for line in lines[:300] if re.search(r"\d", line) and not re.match(stamps.ALONE, line)]
         common = [mark for mark in "\t;|," if sum(mark in row.strip() for row in rows) > 0.4 * len(rows)]
         if common:  # a cell may hold a decimal comma or a list, and a heading seldom does
@@ -35,24 +39,23 @@ class Splitter:
             return cls(max(common, key=titles.count))
         if sum(map(numbers.is_number, rows)) > len(rows) / 2 and not any(re.search(r"\d\s+\d", row) for row in rows):
             return cls(",")  # one column, whose heading may hold spaces
-        return cls(SPACE, date_apart=not any(re.search(r"(?i)^(?!.*\bdate\b).*time", line) for line in lines[:20]))
+        timed = [line for line in (*lines[:20], " ".join(asked)) if "time" in line.lower()]
+        return cls(SPACE, date_apart=not timed or any(re.search(r"(?i)\bdate\b", line) for line in timed))
 
     def _lists(self, lines: pl.Series) -> pl.Series:
+        lines = lines.str.replace(ONE_CELL, "${1}")
         if self.separator == SPACE:
             stamp = rf"{stamps.IN_WORDS}|" + ("" if self.date_apart else rf"{stamps.DATE} {stamps.TIME}\S*|")
             return lines.str.extract_all(stamp + ALIGNED_CELL)
         mark = re.escape(self.separator)
-        lines = lines.str.replace(r'^"([^"]*)"$', "${1}")  # a spreadsheet that took each line for one cell
         return (lines + self.separator).str.extract_all(rf'(?:"[^"]*"|[^{mark}])*?{mark}')
 
     def _trim(self, cell: pl.Expr) -> pl.Expr:
-        return cell.str.strip_suffix(self.separator).str.strip_chars(' \t"\u00a0')
+        return cell.str.strip_suffix(self.separator).str.strip_chars(' \t"')
 
-    def rows(self, lines: list[str]) -> list[list[str]]:
+    def rows(self, lines: list[str]) -> Rows:
         """Without the empty cells at the end."""
-        rows: list[list[str]] = (
-            self._lists(pl.Series(lines, dtype=pl.String)).list.eval(self._trim(pl.element())).to_list()
-        )
+        rows: Rows = self._lists(pl.Series(lines, dtype=pl.String)).list.eval(self._trim(pl.element())).to_list()
         for row in rows:
             while row and not row[-1]:
                 row.pop()
@@ -87,11 +90,21 @@ class Splitter:
             return None
         at, cell = len(cells) - 1, cells[-1]
         above = [row[at] for row in rows if at < len(row) and re.match(r"\d", row[at])]
+        tails = {re.sub(r"\d", "0", whole.lstrip("0123456789")) for whole in above}
         lengths = {len(whole) for whole in above}
         widths = {len(line) for line in earlier if re.match(r"\s*\d", line)}
         torn = len(above) > 1 and (
-            (cell.isdecimal() and not any(whole.isdecimal() for whole in above))
+            (cell.isdecimal() and len(tails) == 1 and tails != {""})
             or (len(lengths) == 1 and len(cell) < max(lengths) > 7)
             or (self.separator == SPACE and "  " in last and len(widths) == 1 and len(last) < len(earlier[-1].rstrip()))
         )
         return block.removesuffix(cell) if torn else None
+
+
+def column(rows: Rows, at: int) -> list[str]:
+    return [row[at] for row in rows if at < len(row) and row[at] and not re.match(numbers.MISSING, row[at])]
+
+
+def values_in(rows: Rows, at: int) -> np.ndarray:
+    cells = pl.Series(column(rows, at), dtype=pl.String)
+    return numbers.spelled(cells, 1, dict.fromkeys([*numbers.WATTS, "%"], 1.0)).drop_nulls().to_numpy()

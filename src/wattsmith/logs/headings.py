@@ -48,14 +48,14 @@ NOT_A_DRAW = (
     r"violation|viol|throttle|reasons?|brake|tdp|budget|target|std|stdev|per|factor|supply|smoothing|energy|"
     r"efficiency|cpu|dram|ram|fan|mem|memory|j|wh|kwh|%)(?!\w)|%"
 )
-TIME_WORDS = r"time|timestamp|stamp|ts|t|datetime|epoch|unix|unixtime|elapsed|uptime|walltime|monotonic|hh|mm|ss|_"
+TIME_WORDS = r"time(stamp)?s?|stamp|ts|t|(date|unix|up|wall|run)time|epoch|unix|elapsed|monotonic|hh|mm|ss"
 TIME_FILLERS = r"date|utc|local|iso|wall|clock|rel|relative|sample|since|start|from|in|of|day|\d+"
 # Each pattern is matched against a heading's words. The earlier is the better.
 PATTERNS = [
     (Role.DATE, r"date|day|yyyymmdd"),
     (Role.GPU, r"(gpu|device|card|dev|entity) ?(index|idx|id|number|num|no)"),
     (Role.GPU, r"index|idx|gpu|device|card|entity"),
-    (Role.GPU, r"(gpu )?(uuid|(pci )?bus id|bdf|serial)|id|minor number"),
+    (Role.GPU, r"(gpu )?(uuid|(pci )?bus id|pci bus|bdf|serial)|id|minor number"),
     (Role.HOST, r"host|host ?name|node|node ?name"),
     (Role.TILE, r"tile ?(id)?"),
     (Role.NAME, r"((gpu|device|product|market) )?name|card series"),
@@ -69,8 +69,8 @@ FRACTIONS = ("gract", "smact", "drama", "sm active", "dram active")
 
 @lru_cache(maxsize=4096)
 def heading(text: str) -> Heading:
-    if stamps.is_stamp(text):  # a script stamped every line, the heading too
-        return Heading("timestamp", "timestamp", "", Role.TIME)
+    if stamps.is_moment(text):  # a script stamped every line, the heading too
+        text = "date" if re.fullmatch(stamps.DATE, text) else "timestamp"
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=GPU)(?=[A-Z][a-z])", " ", re.sub("[µμ]", "u", text[:200]))
     words = re.findall(r"[^\W\d_]+|\d+|%", spaced.lower())
     unit = ""

@@ -1,21 +1,19 @@
-"""Which columns of a table to read: by their headings, by --columns, or by what their cells look like."""
+"""Which columns of a table to read, where several could serve, and in what units."""
 
 import re
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from wattsmith.core.errors import BadInput
 from wattsmith.logs import numbers, stamps
+from wattsmith.logs.cells import Rows, column, values_in
 from wattsmith.logs.headings import FRACTIONS, Heading, Role, heading
+from wattsmith.logs.roles import MOST_UNLABELLED_W, as_asked, by_cells
 from wattsmith.logs.text import printable
 
-Rows = list[list[str]]
 NOTHING = heading("")
-MOST_UNLABELLED_W = 3000  # no GPU draws more
 
 
 class NoPower(BadInput):
@@ -55,134 +53,19 @@ class Layout:
         return sorted(used)
 
 
-def column(rows: Rows, at: int) -> list[str]:
-    return [row[at] for row in rows if at < len(row) and row[at] and not re.match(numbers.MISSING, row[at])]
-
-
-def _values(rows: Rows, at: int) -> np.ndarray:
-    cells = pl.Series(column(rows, at), dtype=pl.String)
-    return numbers.spelled(cells, 1, dict.fromkeys([*numbers.WATTS, "%"], 1.0)).drop_nulls().to_numpy()
-
-
 def find_layout(name: str, titles: list[Heading], rows: Rows, asked: list[str], notes: list[str]) -> Layout:
     """`titles` is empty for a table without headings, and `rows` are its first."""
     width = max(len(titles), *map(len, rows))
     headings = [*titles, *[NOTHING] * (width - len(titles))]
     if asked:
-        headings = _as_asked(name, headings, asked)
-    headings = _by_cells(headings, rows, guess_power=not titles and not asked, notes=notes)
+        headings = as_asked(name, headings, asked, notes)
+    headings = by_cells(headings, rows, guess_power=not titles and not asked, notes=notes)
     powers = _powers(headings, rows, notes)
     if not powers:
         raise NoPower(_no_power(name, titles, rows, asked))
     time_at = _time(headings, rows)
     groups = tuple(_group(headings, rows, powers, at, notes) for at in powers)
     return Layout(time_at, headings[time_at[-1]].unit if time_at else "", groups)
-
-
-def _as_asked(name: str, headings: list[Heading], asked: list[str]) -> list[Heading]:
-    """Names that the file has pick those columns. Any others name the columns in order."""
-    wanted = [heading(text) for text in asked]
-    found = [[at for at, own in enumerate(headings) if own.text == want.text != ""] for want in wanted]
-    for places, want in zip(found, wanted, strict=True):
-        places += [] if places else [at for at, own in enumerate(headings) if own.key == want.key != ""]
-    if not all(found):
-        if len(wanted) > len(headings):
-            raise BadInput(f"--columns gives {len(wanted)} names, but {name} has {len(headings)}. Give no more.")
-        named = {want.role for want in wanted}
-        return wanted + [replace(own, role=None) if own.role in named else own for own in headings[len(wanted) :]]
-
-    roles = [want.role for want in wanted]
-    if Role.POWER not in roles and None in roles:
-        has_power = any(own.role is Role.POWER for own in headings)
-        has_time = Role.TIME in roles or any(own.role is Role.TIME for own in headings)
-        if not has_time and (has_power or roles.count(None) > 1):
-            roles[roles.index(None)] = Role.TIME
-        if None in roles and (has_power or not _is_known(wanted[-1])):
-            roles[len(roles) - 1 - roles[::-1].index(None)] = Role.POWER
-    if Role.TIME not in roles and None in roles and not any(own.role is Role.TIME for own in headings):
-        roles[roles.index(None)] = Role.TIME
-    # A query's whole list of names may be given, and then its other columns keep their meaning.
-    if len(asked) > 2 and any(own.role is Role.POWER for own in headings):
-        roles = [want.role if role is Role.POWER else role for want, role in zip(wanted, roles, strict=True)]
-    picked = [replace(own, role=None) if own.role in roles else own for own in headings]
-    for places, want, role in zip(found, wanted, roles, strict=True):
-        for at in places:
-            picked[at] = replace(headings[at], role=role, unit=want.unit or headings[at].unit)
-    return picked
-
-
-def _is_known(title: Heading) -> bool:
-    """As something other than power."""
-    return bool(re.search(r"temp|clock|clk|memory|fan|pstate|limit", title.key)) and title.unit not in numbers.WATTS
-
-
-def _by_cells(headings: list[Heading], rows: Rows, guess_power: bool, notes: list[str]) -> list[Heading]:
-    """Fill in the roles that no heading claims, where the cells leave no doubt."""
-    headings = list(headings)
-    claimed = {own.role for own in headings}
-    free = {at: column(rows, at) for at, own in enumerate(headings) if own.role in (None, Role.DATE)}
-    free = {at: cells for at, cells in free.items() if cells}
-
-    def mostly(at: int, test: Callable[[str], bool]) -> bool:
-        return sum(map(test, free[at][:20])) > 0.8 * len(free[at][:20])
-
-    def claim(at: int, role: Role) -> None:
-        headings[at] = replace(headings[at], role=role, rank=0)
-        claimed.add(role)
-        del free[at]
-
-    for at in list(free):
-        unnamed = not headings[at].key
-        if Role.TIME not in claimed and mostly(at, stamps.is_stamp):
-            claim(at, Role.TIME)
-        elif unnamed and mostly(at, lambda cell: bool(re.fullmatch(stamps.DATE, cell))):
-            claim(at, Role.DATE)
-        elif Role.TIME not in claimed and unnamed and at == 0 and mostly(at, _is_epoch):
-            claim(at, Role.TIME)
-        elif Role.GPU not in claimed and unnamed and _takes_turns(free[at]):
-            claim(at, Role.GPU)
-    if Role.POWER in claimed:
-        return headings
-
-    free = {at: cells for at, cells in free.items() if not re.search("limit|cap|cpu|max|min", headings[at].key)}
-    places = [at for at in free if mostly(at, lambda cell: numbers.unit_of(cell) in numbers.WATTS)]
-    certain = len(places) == 1
-    if not places and guess_power:  # nvidia-smi prints watts with two decimals, and all else whole
-        places = [at for at in free if any(re.fullmatch(r"\d+[.,]\d+", cell) for cell in free[at])]
-        places = [at for at in places if _varies(rows, at, headings)]
-        if len(places) != 1 or not _like_smi_watts(free[places[0]], _values(rows, places[0])):
-            return headings
-    elif not certain:
-        places = [at for at in places if _varies(rows, at, headings)]
-    if places:
-        claim(places[0], Role.POWER)
-        if not certain:
-            notes.append(f"Column {places[0] + 1} has no heading, and was taken as the power. If not, pass --columns.")
-    return headings
-
-
-def _is_epoch(cell: str) -> bool:
-    return bool(re.fullmatch(r"\d{9,19}(\.\d+)?", cell) and stamps.epoch_scale(float(cell)))
-
-
-def _takes_turns(cells: list[str]) -> bool:
-    """An index, a UUID or a bus id: the same few, again and again in one order."""
-    ids = list(dict.fromkeys(cells))
-    named = all(re.fullmatch(r"GPU-[\w-]+|card\d+|\w+:\w\w:\w\w\.\w", cell) for cell in ids)
-    counted = ids == [str(index) for index in range(len(ids))] and cells == (ids * len(cells))[: len(cells)]
-    return named or (counted and 1 < len(ids) <= len(cells) / 2)
-
-
-def _varies(rows: Rows, at: int, headings: list[Heading]) -> bool:
-    """A power limit does not, though each GPU may have its own."""
-    gpus = max((len(set(column(rows, place))) for place, own in enumerate(headings) if own.role is Role.GPU), default=1)
-    return len(set(column(rows, at))) > gpus
-
-
-def _like_smi_watts(cells: list[str], values: np.ndarray) -> bool:
-    hundredths = {len(match[1]) for cell in cells if (match := re.search(r"[.,](\d+)", cell))}
-    rises = len(values) > 20 and bool(np.all(np.diff(values) > 0))
-    return max(hundredths) == 2 and len(values) > 0 and 1 < values.max() < MOST_UNLABELLED_W and not rises
 
 
 def _powers(headings: list[Heading], rows: Rows, notes: list[str]) -> list[int]:
@@ -217,22 +100,26 @@ def _time(headings: list[Heading], rows: Rows) -> tuple[int, ...]:
             return True
         if headings[at].rank == 0:
             return any(map(numbers.is_number, cells))
-        steps = np.diff(_values(rows, at))  # not step_time, nor any other length of time
+        steps = np.diff(values_in(rows, at))  # not step_time, nor any other length of time
         return bool(np.all(steps >= 0) and steps.sum() > 0)
 
     places = [at for at, own in enumerate(headings) if own.role is Role.TIME and tells_time(at)]
     if not places:
         return ()
-    best = min(places, key=lambda at: (len(set(column(rows, at))) < 2, headings[at].rank))
+    ticks = {at: len(set(column(rows, at))) for at in places}
+    finest = max(ticks[at] if headings[at].unit and not headings[at].rank else 0 for at in places)
+    best = min(places, key=lambda at: (ticks[at] < 2, headings[at].rank, 2 * ticks[at] <= finest))
     dates = [at for at, own in enumerate(headings) if own.role is Role.DATE and column(rows, at)]
     clock_only = re.match(r"\d+:\d\d:", column(rows, best)[0])
     return (dates[0], best) if dates and clock_only else (best,)
 
 
 def _is_id(title: Heading, cells: list[str], from_smi: bool) -> bool:
-    """`index` may count the rows, and `gpu` may be a load."""
+    """`index` may count the rows, and `gpu` may be a load or a model."""
     ids = set(cells)
     if not cells or any(numbers.unit_of(cell) == "%" or re.fullmatch(r"\d+[.,]\d*[1-9]", cell) for cell in ids):
+        return False
+    if any(re.match(r"(?!GPU)[^\W\d]+ \w", cell) for cell in ids):
         return False
     if title.key in ("index", "idx", "id") and len(ids) == len(cells) > (32 if from_smi else 1):
         return False
@@ -256,7 +143,7 @@ def _group(headings: list[Heading], rows: Rows, powers: list[int], at: int, note
         return places[turn] if len(places) == len(powers) else None
 
     def share(role: Role) -> Quantity | None:
-        if (place := partner(role)) is None or not len(values := _values(rows, place)) or values.max() > 100:
+        if (place := partner(role)) is None or not len(values := values_in(rows, place)) or values.max() > 100:
             return None
         in_percent = headings[place].unit == "%" or "%" in column(rows, place)[0] or values.max() > 1
         fraction = headings[place].key in FRACTIONS or bool(np.any(values % 1))
@@ -273,7 +160,7 @@ def _group(headings: list[Heading], rows: Rows, powers: list[int], at: int, note
 def _watts(title: Heading, rows: Rows, at: int, notes: list[str]) -> float:
     if title.unit in numbers.WATTS:
         return numbers.WATTS[title.unit]
-    values = _values(rows, at)
+    values = values_in(rows, at)
     if not len(values) or any(map(numbers.unit_of, column(rows, at))) or np.median(values) < MOST_UNLABELLED_W:
         return 1.0
     unit, word = ("mw", "milliwatts") if np.median(values) < 1000 * MOST_UNLABELLED_W else ("uw", "microwatts")

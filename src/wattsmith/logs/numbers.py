@@ -7,7 +7,7 @@ import polars as pl
 WATTS = {"w": 1.0, "mw": 1e-3, "uw": 1e-6, "kw": 1e3}
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
 MISSING = r"(?i)^\s*(?:-+|\[.*\]|#?n/?a\b.*|nan|none|null|err!|not supported|unsupported|unknown)\s*$"
-NUMBER = r"^\s*([-+]?[.,]?\d[\d.,'\u00a0\u202f ]*?(?:[eE][-+]?\d+)?)\s*([a-zA-Zµμ°%/]*)\s*$"
+NUMBER = r"^\s*([-+]?[.,]?\d[\d.,' ]*?(?:[eE][-+]?\d+)?)\s*([a-zA-Zµμ°%/]*)\s*$"
 MOST_WATTS = 1e6  # beyond it lie the values that drivers give for "no reading"
 AMD_NO_READING = 65535
 
@@ -21,10 +21,18 @@ def unit_of(cell: str) -> str:
     return re.sub("[µμ]", "u", match[2].lower()) if match else ""
 
 
+def groups_with_dots(cells: list[str]) -> bool:
+    """Whether 1.250 is a thousand and more in this column. Only its other cells can tell."""
+    dotted = [cell for cell in cells if "." in cell]
+    if not dotted or not all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+(,\d+)? ?[^\W\d]*", cell) for cell in dotted):
+        return False
+    return any("," in cell or cell.count(".") > 1 for cell in cells)
+
+
 def spelled(cells: pl.Series, scale: float = 1.0, units: dict[str, float] | None = None) -> pl.Series:
     """Any cell: with a decimal comma, grouped digits or a unit of its own, which overrules `scale`."""
     parts = cells.str.extract_groups(NUMBER).struct.rename_fields(["digits", "unit"]).struct.unnest()
-    digits = pl.col("digits").str.replace_all("['\u00a0\u202f ]", "")
+    digits = pl.col("digits").str.replace_all("[' ]", "")
     unit = pl.col("unit").str.to_lowercase().str.replace("[µμ]", "u")
     factors = {name: float(factor) for name, factor in {"": scale, **(units or {})}.items()}
     factor = unit.replace_strict(factors, default=None, return_dtype=pl.Float64)

@@ -134,7 +134,7 @@ class _Heap:
 
     def traces(self, notes: list[str]) -> list[Trace]:
         traces = [self._trace(gpu) for gpu in sorted(self._bytes, key=_place)]
-        if self._untimed > sum(map(len, traces)) and not self._hints.interval_s:
+        if self._untimed > sum(map(len, traces)):
             raise BadInput(
                 f"most times in {self._name} cannot be read. Write them like 2026-01-15 09:30:00.125, or name that "
                 "column _ in --columns and give --interval."
@@ -143,6 +143,11 @@ class _Heap:
             notes.append(f"{self._untimed:,} rows have no time that can be read, and were left out.")
         if None in self._bytes:
             return turns.split(traces[0], self.timed, self._hints.gpus, self._names.get(None, []), notes)
+        if traces and turns.shares_its_id(traces[0]):
+            notes.append(
+                f"GPU {traces[0].id} has several rows at each time, which were read as one GPU's. If they are not, "
+                "name the column that tells them apart as host in --columns."
+            )
         if self._hints.gpus not in (None, len(traces)):
             notes.append(f"--gpus was not used, because the log names its GPUs: {len(traces)} of them.")
         return traces

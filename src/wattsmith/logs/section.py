@@ -5,8 +5,8 @@ from functools import reduce
 import polars as pl
 
 from wattsmith.logs import numbers
-from wattsmith.logs.cells import Splitter
-from wattsmith.logs.layout import Group, Layout, Rows, column
+from wattsmith.logs.cells import Rows, Splitter, column
+from wattsmith.logs.layout import Group, Layout
 from wattsmith.logs.stamps import Stamps
 
 
@@ -16,6 +16,9 @@ class Section:
         self.shape = (bool(layout.time_at), any(group.id_at or group.id for group in layout.groups))
         parts = [part for group in layout.groups for part in (group.power, group.util, group.mem_util) if part]
         self._bare = {part.at for part in parts if not any(map(numbers.unit_of, column(rows[:5], part.at)))}
+        numeric = [*layout.time_at, *(part.at for part in parts)]
+        self._dotted = {at for at in numeric if numbers.groups_with_dots(column(rows, at))}
+        self._bare -= self._dotted
         self._stamps = None
         if layout.time_at:
             first = [" ".join(row[at] for at in layout.time_at) for row in rows if len(row) > max(layout.time_at)]
@@ -26,6 +29,8 @@ class Section:
         if spoiled := {at for at in self._bare if cells[str(at)].has_nulls()}:
             self._bare -= spoiled
             cells = splitter.columns(block, self.layout.used, self._bare)
+        if self._dotted:
+            return cells.with_columns(pl.col(*map(str, self._dotted)).str.replace_all(".", "", literal=True))
         return cells
 
     def readings(self, cells: pl.DataFrame) -> list[pl.DataFrame]:
@@ -49,8 +54,9 @@ class Section:
             if frame["power_w"].has_nulls():  # a reading that failed still takes its turn, and a line of text does not
                 power = cells[str(group.power.at)].cast(pl.String).fill_null("")
                 failed = power.str.contains(numbers.MISSING)
-                if self._stamps and seconds is not None and not group.id_at:
-                    failed |= seconds.is_not_null() & ~power.str.contains("(?i)power|pwr|watt")
+                if self._stamps and seconds is not None:
+                    named = frame["gpu"].str.contains(r"\d").fill_null(False) if group.id_at else True
+                    failed |= seconds.is_not_null() & named & ~power.str.contains("(?i)power|pwr|watt")
                 frame = frame.filter(pl.col("power_w").is_not_null() | failed)
             kept.append(frame)
         return kept

@@ -37,6 +37,14 @@ def is_stamp(cell: str) -> bool:
     return bool(re.match(COMPACT, cell) or re.match(MINUTES_ONLY, cell) or re.search(rf"(?:{IN_TEXT})", cell))
 
 
+def is_epoch(cell: str) -> bool:
+    return bool(re.fullmatch(r"\d{9,19}(\.\d+)?", cell) and epoch_scale(float(cell)))
+
+
+def is_moment(cell: str) -> bool:
+    return is_stamp(cell) or is_epoch(cell) or bool(re.fullmatch(DATE, cell))
+
+
 def epoch_scale(value: float) -> float | None:
     return next((scale for scale in (1, 1e-3, 1e-6, 1e-9) if EPOCH_S[0] < value * scale < EPOCH_S[1]), None)
 
@@ -97,8 +105,11 @@ class Stamps:
         self._scale: float | None = None
         self._round_s = 0  # after which a clock with no date begins again
         self._minute_width = 0
+        self._possible_s = (-1e15, 1e15)
         if len(clocks) * 2 <= len(first):
             self._scale = _scale(first, unit, notes)
+            if sum(map(is_epoch, first[:20])) > len(first[:20]) / 2 and not unit:
+                self._possible_s = EPOCH_S  # a torn line may run into the next
         elif re.match(MINUTES_ONLY, clocks[0]):
             self._round_s = 3600
             notes.append(
@@ -111,7 +122,7 @@ class Stamps:
     def seconds(self, cells: pl.Series) -> pl.Series:
         if self._scale is not None:
             seconds = numbers.read(cells, self._scale, numbers.SECONDS)
-            return seconds.set(~(seconds.abs() < 1e15).fill_null(False), None)
+            return seconds.set(~seconds.is_between(*self._possible_s).fill_null(False), None)
         if not self._minute_width:
             return self._unwound(self._any_form(cells))
         seconds = self._by_minute(cells)
@@ -167,9 +178,9 @@ class Stamps:
 
 def _scale(first: list[str], unit: str, notes: list[str]) -> float:
     values = numbers.spelled(pl.Series(first, dtype=pl.String)).drop_nulls().to_numpy()
-    if unit in numbers.SECONDS or not len(values):
-        return numbers.SECONDS.get(unit, 1.0)
-    middle = float(np.median(values))
+    middle = float(np.median(values)) if len(values) else 0.0
+    if unit in numbers.SECONDS and not (middle * numbers.SECONDS[unit] > EPOCH_S[1] and epoch_scale(middle)):
+        return numbers.SECONDS[unit]
     steps = np.diff(np.unique(values))
     step = float(np.median(steps)) if len(steps) else 1.0
     if scale := epoch_scale(middle):

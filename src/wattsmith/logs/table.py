@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import polars as pl
 
 from wattsmith.core.errors import BadInput
 from wattsmith.logs import numbers, stamps
-from wattsmith.logs.cells import SPACE, TITLE_WORDS, Splitter
+from wattsmith.logs.cells import SPACE, TITLE_WORDS, Rows, Splitter
 from wattsmith.logs.headings import Heading, Role, heading
-from wattsmith.logs.layout import NoPower, Rows, find_layout
+from wattsmith.logs.layout import NoPower, find_layout
 from wattsmith.logs.section import Section
 from wattsmith.logs.stamps import StampLines
 from wattsmith.logs.text import Text, lines_of, printable
@@ -39,7 +39,7 @@ def _is_titles(row: list[str]) -> bool:
     """Words, and no value but a stamp, which a script may put on every line."""
     has_words = False
     for cell in reversed(row):
-        if cell and not (stamps.is_stamp(cell) or re.fullmatch(stamps.DATE, cell)):
+        if cell and not stamps.is_moment(cell):
             if _is_value(cell):
                 return False
             has_words = True
@@ -51,7 +51,7 @@ class Table:
 
     def __init__(self, text: Text, asked: list[str], notes: list[str]) -> None:
         self._text, self._asked, self._notes = text, asked, notes
-        self._splitter = Splitter.of(text.head)
+        self._splitter = Splitter.of(text.head, asked)
         self.format = "table"
         self._sections: dict[tuple[str, ...], Section | None] = {}
         rows = self._splitter.rows(text.head)
@@ -80,41 +80,60 @@ class Table:
 
     def _begin(self, rows: Rows, at: int | None) -> None:
         self._titles = [] if at is None else rows[at]
-        self._model = self._new_section(self._titles, rows[0 if at is None else at + 1 :])
+        self._model = self._new_section("" if at is None else self._text.head[at], rows[0 if at is None else at + 1 :])
         self._section: Section | None = self._model
         self._sections[_key(self._titles)] = self._model
 
-    def _new_section(self, titles: list[str], below: Rows) -> Section:
-        headings = [heading(title.lstrip("# ")) for title in titles]
-        if below and _is_titles(below[0]) and len(below[0]) <= len(titles) and self._splitter.separator != SPACE:
-            for at, cell in enumerate(below[0]):  # a row of units
-                headings[at] = replace(headings[at], unit=headings[at].unit or heading(cell).unit)
-        words = ",".join(own.key for own in headings)
-        self.format = next((name for name, sign in FORMATS.items() if re.search(sign, words)), self.format)
-        marked = any(row[:1] == ["M"] for row in below)
-        if self._splitter.separator == SPACE and words.startswith("timestamp,") and marked:
-            self.format = "PMT"
-        if self.format == "PMT":  # it names its sensors, and all are in watts
-            headings[1:] = [_in_watts(own) for own in headings[1:]]
-        first = _first_data(below) or 0
-        ends = (at for at in range(first, len(below)) if _is_titles(below[at]) and self._is_other(below[at], titles))
-        rows = [row for row in below[first : next(ends, None)] if not _is_titles(row) and row[:1] not in ([], ["M"])]
-        width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
-        rows = [row for row in rows if 2 * len(row) > width and (len(row) > 1 or not stamps.is_stamp(row[0]))]
+    def _new_section(self, line: str, below: Rows) -> Section:
+        (titles,) = self._splitter.rows([line])
+        below = list(takewhile(lambda row: not (_is_titles(row) and self._is_other(row, titles)), below))
+        rows = [row for row in below[_first_data(below) :] if not _is_titles(row) and row[:1] not in ([], ["M"])]
+        rows = [row for row in rows if len(row) > 1 or not re.match(stamps.ALONE, row[0])]
         if not rows:
             raise NoPower(f"{self._text.name} has no rows of readings. Give a power log with at least two.")
-        layout = find_layout(self._text.name, headings, rows, self._asked, self._notes)
-        return Section(layout, rows, self._notes)
+        usual = max(Counter(map(len, rows)).items(), key=lambda item: item[0] * item[1])[0]
+        rows = [row for row in rows if 2 * len(row) > usual]
+        headings = self._headings(line, titles, below, next(row for row in rows if len(row) == usual))
+        return Section(find_layout(self._text.name, headings, rows, self._asked, self._notes), rows, self._notes)
+
+    def _headings(self, line: str, titles: list[str], below: Rows, row: list[str]) -> list[Heading]:
+        """One for each cell of `row`, if that can be had."""
+        aligned = self._splitter.separator == SPACE
+        if aligned and len(titles) > len(row) == len(wider := re.split(r"\s{2,}", line.strip("# \t"))):
+            titles = wider
+        headings = [heading(title.lstrip("# ")) for title in titles]
+        if _is_titles(below[0]) and (len(below[0]) == len(titles) or (len(below[0]) < len(titles) and not aligned)):
+            for at, cell in enumerate(below[0]):  # a row of units
+                headings[at] = replace(headings[at], unit=headings[at].unit or heading(cell).unit)
+        # A script may stamp the rows and not the heading, and a spreadsheet makes cells of an indent or of "GPU 0".
+        untimed = titles and headings[0].role not in (Role.TIME, Role.DATE)
+        extra = row[: max(0, len(row) - len(titles)) if titles else 0]
+        headings[:0] = [heading("") for cell in extra if cell in ("", "GPU") or (untimed and stamps.is_moment(cell))]
+
+        words = ",".join(own.key for own in headings)
+        self.format = next((name for name, sign in FORMATS.items() if re.search(sign, words)), self.format)
+        if aligned and words.startswith("timestamp,") and any(cells[:1] == ["M"] for cells in below):
+            self.format = "PMT"
+        if self.format == "PMT":  # it names its sensors, and all are in watts
+            headings[1:] = [replace(heading(f"{own.text} [W]"), text=own.text) for own in headings[1:]]
+        unequal = len(row) > len(headings) > 0 or (aligned and len(row) < len(headings))
+        if unequal and not self._asked and not (aligned and self.format == "amd-smi"):
+            self._notes.append(
+                f"The rows have {len(row)} cells under {len(headings)} headings, which were matched from the left. "
+                "If that is wrong, name the columns in order with --columns."
+            )
+        return headings
 
     def _is_other(self, row: list[str], titles: list[str]) -> bool:
         """Whether a line of words is a heading other than `titles`, and not a message or a row of units."""
         new, old = _key(row), _key(titles)
         if new == old or len(new) < 2 or not old:
             return False
-        has_power = any(heading(cell).role is Role.POWER for cell in row)
+        shared = set(new) & set(old) - {""}
+        has_power = any(heading(cell).role is Role.POWER and heading(cell).key for cell in row)
         if self._splitter.separator == SPACE:
-            return len(set(new) & set(old)) > 1
-        return bool(set(new) & set(old) - {""}) or (has_power and any(heading(cell).role is Role.TIME for cell in row))
+            return len(shared) > 1 and bool(shared - {"date", "timestamp"})
+        return bool(shared) or (has_power and any(heading(cell).role is Role.TIME for cell in row))
 
     def frames(self) -> Iterator[pl.DataFrame]:
         for block in self._text.blocks():
@@ -178,7 +197,7 @@ class Table:
             if len(self._sections) == MOST_HEADINGS:
                 raise BadInput(f"{split_it}, after {MOST_HEADINGS} other headings. Split the file.")
             try:
-                new = self._sections[key] = self._new_section(titles, self._splitter.rows(lines[1:]))
+                new = self._sections[key] = self._new_section(lines[0], self._splitter.rows(lines[1:]))
             except NoPower:
                 self._sections[key] = None
                 self._notes.append(f"The rows under {printable(lines[0])!r} have no power, and were left out.")
@@ -188,22 +207,24 @@ class Table:
         self._section = self._sections[key]
 
 
-def _in_watts(sensor: Heading) -> Heading:
-    return replace(heading(f"{sensor.text} [W]"), text=sensor.text)
-
-
 def _key(titles: list[str]) -> tuple[str, ...]:
     return tuple(heading(title.lstrip("# ")).text.lower() for title in titles)
 
 
 def _first_data(rows: Rows) -> int | None:
     """The first row with as many values as most have, which passes over titles and export details."""
-    counts = [
-        0 if len(row) == 1 and re.match(stamps.ALONE, row[0]) else sum(map(_is_value, row[:50])) for row in rows[:200]
-    ]
-    counts = [0 if _is_titles(row) else count for row, count in zip(rows, counts, strict=False)]
+    counts = [_count_values(row) for row in rows[:200]]
     usual = max(Counter(counts).items(), key=lambda item: item[0] * item[1], default=(0, 0))[0]
-    return next(at for at, count in enumerate(counts) if count >= max(usual * 0.7, min(usual, 2))) if usual else None
+    for at, count in enumerate(counts):
+        full = count >= max(usual * 0.7, min(usual, 2), 1)
+        if full or (at and count == len(rows[at - 1]) > 1 and _is_titles(rows[at - 1])):  # a later run may be wider
+            return at
+    return None
+
+
+def _count_values(row: list[str]) -> int:
+    no_data = _is_titles(row) or (len(row) == 1 and re.match(stamps.ALONE, row[0]))
+    return 0 if no_data else sum(map(_is_value, row[:50]))
 
 
 def _fits(titles: list[str], row: list[str]) -> bool:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import unicodedata
 import zlib
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -69,7 +70,7 @@ class Text:
         rest = self._stream.readline(LONGEST_LINE)
         if len(rest) == LONGEST_LINE:
             raise BadInput(f"{self.name} has a line of over {LONGEST_LINE:,} characters. Give a log of one row a line.")
-        block += rest
+        block = unicodedata.normalize("NFKC", block + rest)  # no-break spaces, wide digits, two kinds of µ
         return DEBRIS.sub("", block) if any(mark in block for mark in "\0\ufeff\x1b") else block
 
     def blocks(self) -> Iterator[str]:
@@ -99,7 +100,8 @@ def open_text(path: str, notes: list[str]) -> Iterator[Text]:
                 raw = _Resumed(gzip.GzipFile(fileobj=io.BufferedReader(raw)))
             if PACKED.match(raw.head):
                 raise BadInput(f"{name} is an archive or a workbook. Unpack it, or save it as CSV.")
-            match = charset_normalizer.from_bytes(raw.head, cp_isolation=ENCODINGS, threshold=1).best()
+            whole = raw.head[: raw.head.rfind(b"\n") // 4 * 4 + 4 or None]  # no character is cut in two
+            match = charset_normalizer.from_bytes(whole, cp_isolation=ENCODINGS, threshold=1).best()
             if match is None:
                 raise BadInput(f"{name} is not text. Give a log as text or gzip.")
             yield Text(name, io.TextIOWrapper(io.BufferedReader(raw), match.encoding, errors="replace"))

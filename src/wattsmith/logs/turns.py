@@ -31,6 +31,12 @@ def split(rows: Trace, timed: bool, gpus: int | None, names: list[str], notes: l
     return traces
 
 
+def shares_its_id(trace: Trace) -> bool:
+    """Whether the rows of one id come in rounds, as when the logs of several machines were merged."""
+    time_s = trace.time_s[:LOOKED_AT]
+    return _tick_s(time_s) < 0.7 * _rounds(time_s)[1]
+
+
 def _count(first: Trace, by_stamps: int, fine: bool, notes: list[str]) -> int:
     settle = "If that is wrong, pass --gpus N."
     if fine:
@@ -91,7 +97,7 @@ def _rounds(time_s: NDArray[np.float64]) -> tuple[int, float]:
         pauses = len(steps) // gpus
         if not pauses:
             continue
-        within, between = np.median(ordered[:-pauses]), ordered[-(pauses + 1) // 2]
+        within, between = ordered[(len(steps) - pauses) // 2], ordered[-(pauses + 1) // 2]
         # One pause alone may be a gap, and no GPU takes long to answer.
         if between <= 2.5 * within or within > (0.5 if pauses > 2 else 0.02):
             continue

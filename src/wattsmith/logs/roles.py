@@ -1,0 +1,125 @@
+"""Give roles to the columns whose headings are missing or say too little."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from wattsmith.core.errors import BadInput
+from wattsmith.logs import numbers, stamps
+from wattsmith.logs.cells import Rows, column, values_in
+from wattsmith.logs.headings import Heading, Role, heading
+from wattsmith.logs.text import printable
+
+MOST_UNLABELLED_W = 3000  # no GPU draws more
+
+
+def as_asked(name: str, headings: list[Heading], asked: list[str], notes: list[str]) -> list[Heading]:
+    """Names that the file has pick those columns. Any others name the columns in order."""
+    wanted = [heading(text) for text in asked]
+    found = [
+        [at for at, own in enumerate(headings) if own.text == want.text != ""]
+        or [at for at, own in enumerate(headings) if own.key == want.key != ""]
+        for want in wanted
+    ]
+    if all(found):
+        wanted = _with_roles(wanted, {own.role for own in headings})
+    elif len(wanted) > len(headings):
+        raise BadInput(f"--columns gives {len(wanted)} names, but {name} has {len(headings)} columns. Give no more.")
+    else:
+        found = [[at] for at in range(len(wanted))]
+        for own, want in zip(headings, wanted, strict=False):
+            if want.role is Role.POWER and own.role is not Role.POWER and (own.role or _is_known(own)):
+                notes.append(f"As --columns has it, the column {printable(own.text)!r} was read as the power.")
+    named = {want.role for want in wanted}
+    headings = [replace(own, role=None) if own.role in named else own for own in headings]
+    for places, want in zip(found, wanted, strict=True):
+        for at in places:
+            headings[at] = replace(want, unit=want.unit or headings[at].unit, key=want.key or "unused")
+    return headings
+
+
+def _with_roles(picked: list[Heading], in_file: set[Role | None]) -> list[Heading]:
+    """Of the picked headings that mean nothing by themselves, the first may be the time and the last the power."""
+    roles = [own.role for own in picked]
+    free = [at for at, own in enumerate(picked) if own.role is None and not _is_known(own)]
+    if free and Role.TIME not in {*roles, *in_file} and (len(free) > 1 or Role.POWER in {*roles, *in_file}):
+        roles[free.pop(0)] = Role.TIME
+    if free and Role.POWER not in roles:
+        roles[free[-1]] = Role.POWER
+    return [replace(own, role=role) for own, role in zip(picked, roles, strict=True)]
+
+
+def _is_known(title: Heading) -> bool:
+    """As something other than power."""
+    return bool(re.search(r"\b(temp|temperature|clocks?|clk|memory|fan|pstate|pcie|limit)\b", title.key))
+
+
+def by_cells(headings: list[Heading], rows: Rows, guess_power: bool, notes: list[str]) -> list[Heading]:
+    """Fill in the roles that no heading claims, where the cells leave no doubt."""
+    headings = list(headings)
+    claimed = {own.role for own in headings}
+    free = {at: column(rows, at) for at, own in enumerate(headings) if own.role in (None, Role.DATE)}
+    free = {at: cells for at, cells in free.items() if cells}
+
+    def mostly(at: int, test: Callable[[str], bool]) -> bool:
+        return sum(map(test, free[at][:20])) > 0.8 * len(free[at][:20])
+
+    def claim(at: int, role: Role) -> None:
+        headings[at] = replace(headings[at], role=role, rank=0)
+        claimed.add(role)
+        del free[at]
+
+    for at in list(free):
+        unnamed = not headings[at].key
+        if Role.TIME not in claimed and mostly(at, stamps.is_stamp):
+            claim(at, Role.TIME)
+        elif unnamed and mostly(at, lambda cell: bool(re.fullmatch(stamps.DATE, cell))):
+            claim(at, Role.DATE)
+        elif Role.TIME not in claimed and unnamed and at == 0 and mostly(at, stamps.is_epoch):
+            claim(at, Role.TIME)
+        elif Role.GPU not in claimed and unnamed and _takes_turns(free[at]):
+            claim(at, Role.GPU)
+    if Role.POWER in claimed:
+        return headings
+
+    free = {at: cells for at, cells in free.items() if not re.search("limit|cap|cpu|max|min", headings[at].key)}
+    places = [at for at in free if mostly(at, lambda cell: numbers.unit_of(cell) in numbers.WATTS)]
+    certain = len(places) == 1 and _varies(rows, places[0], headings)
+    if not places and guess_power:  # nvidia-smi prints watts with two decimals, and all else whole
+        places = [at for at in free if any(re.fullmatch(r"\d+[.,]\d+", cell) for cell in free[at])]
+        places = [at for at in places if _varies(rows, at, headings)]
+        if len(places) != 1 or not _like_smi_watts(free[places[0]], values_in(rows, places[0])):
+            return headings
+    elif len(places) > 1:
+        places = [at for at in places if _varies(rows, at, headings)]
+    if places:
+        claim(places[0], Role.POWER)
+        if not certain:
+            notes.append(
+                f"Column {places[0] + 1} was taken as the power, by the look of its cells. If not, pass --columns."
+            )
+    return headings
+
+
+def _takes_turns(cells: list[str]) -> bool:
+    """An index, a UUID or a bus id: the same few, again and again in one order."""
+    ids = list(dict.fromkeys(cells))
+    named = all(re.fullmatch(r"GPU-[\w-]+|card\d+|\w+:\w\w:\w\w\.\w", cell) for cell in ids)
+    counted = (
+        ids == [str(index) for index in range(16) if str(index) in ids] and cells == (ids * len(cells))[: len(cells)]
+    )
+    return named or (counted and 1 < len(ids) <= len(cells) / 2)
+
+
+def _varies(rows: Rows, at: int, headings: list[Heading]) -> bool:
+    """A power limit does not, though each GPU may have its own."""
+    gpus = max((len(set(column(rows, place))) for place, own in enumerate(headings) if own.role is Role.GPU), default=1)
+    return len(set(column(rows, at))) > gpus
+
+
+def _like_smi_watts(cells: list[str], values: np.ndarray) -> bool:
+    hundredths = {len(match[1]) for cell in cells if (match := re.search(r"[.,](\d+)", cell))}
+    rises = len(values) > 20 and bool(np.all(np.diff(values) > 0))
+    return max(hundredths) == 2 and len(values) > 0 and 1 < values.max() < MOST_UNLABELLED_W and not rises
