@@ -488,6 +488,7 @@ def test_a_doubt_is_said(tmp_path, content, said):
         (b"\x1f\x8b" + bytes(100), (), "damaged gzip"),
         ("x" * 10_000_000, (), "a line of over"),
         ("timestamp, power.limit [W]\n09:30:00, 400.00 W\n09:30:01, 400.00 W\n", (), "no power column.*--columns"),
+        ("#Entity  PMLMT\nID  W\n" + "GPU 0  400.000\n" * 3, SECOND, "no power column"),
         ("time,power\n0,[N/A]\n1,[N/A]\n", (), "no power readings"),
         (log(DMON_ROW, DMON_TOP), (), "no times.*--interval"),
         (log("20260115, 09:30:0{s}, {g}, {w}, 50"), (), "no headings.*--columns date,time,gpu,pwr"),

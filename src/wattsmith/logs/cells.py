@@ -102,7 +102,8 @@ class Splitter:
 
 
 def column(rows: Rows, at: int) -> list[str]:
-    return [row[at] for row in rows if at < len(row) and row[at] and not re.match(numbers.MISSING, row[at])]
+    cells = (row[at] for row in rows if at < len(row) and row[at])
+    return [cell for cell in cells if cell[0].isdigit() or not re.match(numbers.MISSING, cell)]
 
 
 def values_in(rows: Rows, at: int) -> np.ndarray:

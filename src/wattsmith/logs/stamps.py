@@ -104,7 +104,7 @@ class Stamps:
         clocks = [cell for cell in first if ":" in cell or re.match(COMPACT, cell)]
         self._scale: float | None = None
         self._round_s = 0  # after which a clock with no date begins again
-        self._minute_width = 0
+        self._minute_width, self._minute_form = 0, ""
         self._possible_s = (-1e15, 1e15)
         if len(clocks) * 2 <= len(first):
             self._scale = _scale(first, unit, notes)
@@ -117,7 +117,10 @@ class Stamps:
             )
         else:
             self._round_s = DAY_S if re.match(r"\d+:", clocks[0]) else 0
-            self._minute_width = match.end() if (match := FIXED.match(clocks[0])) else 0
+            if match := FIXED.match(clocks[0]):
+                self._minute_width = match.end()
+                date = re.sub(r"\d{4}(\D?)\d\d\D?\d\d", r"%Y\1%m\1%d", match[1])
+                self._minute_form = f"{date}%H:%M:"
 
     def seconds(self, cells: pl.Series) -> pl.Series:
         if self._scale is not None:
@@ -136,7 +139,9 @@ class Stamps:
         if (cells[0] or "").startswith(" "):
             cells = cells.str.strip_chars_start()
         runs = cells.str.slice(0, self._minute_width).rle().struct.unnest()
-        minutes = self._any_form(runs["value"] + "00").to_numpy()
+        day, day_form = ("1970-01-01 ", "%F ") if self._round_s else ("", "")
+        moments = (day + runs["value"]).str.to_datetime(day_form + self._minute_form, time_unit="ms", strict=False)
+        minutes = (moments.cast(pl.Int64) / 1000).to_numpy()
         rest = cells.str.slice(self._minute_width).cast(pl.Float64, strict=False).to_numpy()
         seconds = np.repeat(minutes, runs["len"].to_numpy()) + rest
         seconds[~((rest >= 0) & (rest < 61))] = np.nan

@@ -39,7 +39,7 @@ def _is_titles(row: list[str]) -> bool:
     """Words, and no value but a stamp, which a script may put on every line."""
     has_words = False
     for cell in reversed(row):
-        if cell and not stamps.is_moment(cell):
+        if cell and (len(cell) < len("0:00.0") or not stamps.is_moment(cell)):
             if _is_value(cell):
                 return False
             has_words = True
@@ -63,6 +63,7 @@ class Table:
         above = [at for at in range(first) if _is_titles(rows[at]) and _fits(rows[at], rows[first])]
         later = [at for at in range(first, len(rows)) if _is_titles(rows[at]) and _fits(rows[at], rows[first])]
         later = [at for at in later if any(heading(cell).role is Role.POWER for cell in rows[at])]
+        above = [at for at in above if not (at and "Entity" in rows[at - 1])]  # under it, dcgmi prints units
         best = max(above, key=lambda at: _worth(rows[at]), default=None)
         # A log cut from a longer one has its first heading further down.
         at = later[0] if later and best is None and not asked else best

@@ -15,7 +15,7 @@ import polars as pl
 
 from wattsmith.core.errors import BadInput
 
-FIRST_BLOCK, BLOCK = 1_000_000, 8_000_000  # characters
+FIRST_BLOCK, BLOCK = 1_000_000, 2_500_000  # characters
 HEAD_BYTES = 65_536
 HEAD_LINES = 1000
 LONGEST_LINE = 1_000_000

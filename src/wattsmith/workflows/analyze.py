@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from wattsmith.store.result import Result, new_result
 
 TRACE_POINTS = 2000
 LISTED_GAPS = 100
-PERIOD_SAMPLES = 1_000_000
+PERIOD_SAMPLES, FEWEST_PERIOD_SAMPLES = 1_000_000, 100_000  # for all GPUs, and for each
 
 
 def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf) -> Result:
@@ -42,8 +43,9 @@ def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf
         raise BadInput(f"no GPU in {log.name} has two samples in this time. Log for longer, or widen --from and --to.")
     ends_s = [trace.time_s[at] for trace, _, _ in parts for at in (0, -1)]
     devices = []
+    searched = max(PERIOD_SAMPLES // len(parts), FEWEST_PERIOD_SAMPLES)
     with ThreadPoolExecutor(2) as pool:
-        for device, remarks in pool.map(lambda part: _device(*part), parts):
+        for device, remarks in pool.map(partial(_device, searched=searched), *zip(*parts, strict=True)):
             devices.append(device)
             notes += remarks
     notes += _doubts(devices)
@@ -58,7 +60,7 @@ def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf
     )
 
 
-def _device(trace: Trace, samples: int, usual_step_s: float) -> tuple[Result, list[str]]:
+def _device(trace: Trace, samples: int, usual_step_s: float, searched: int) -> tuple[Result, list[str]]:
     notes: list[str] = []
     duration_s, energy_j = trace.time_s[-1] - trace.time_s[0], figures.energy_j(trace)
     idle, idle_basis = figures.idle(trace)
@@ -85,15 +87,15 @@ def _device(trace: Trace, samples: int, usual_step_s: float) -> tuple[Result, li
         "gap_s": _seconds(lengths_s.sum()),
         "gaps": [{"from_s": _seconds(start_s), "to_s": _seconds(end_s)} for start_s, end_s in longest],
         "stuck": stuck is not None,
-        **_period(trace, notes),
+        **_period(trace, searched, notes),
         "trace": _curve(figures.outline(trace, TRACE_POINTS)),
     }, notes
 
 
-def _period(whole: Trace, notes: list[str]) -> Result:
-    trace = figures.busiest(whole, PERIOD_SAMPLES)
+def _period(whole: Trace, searched: int, notes: list[str]) -> Result:
+    trace = figures.busiest(whole, searched)
     if len(trace) < len(whole):
-        notes.append(f"The period was sought in the busiest {len(trace):,} samples. --from and --to pick others.")
+        notes.append(f"The period was sought in a GPU's busiest {searched:,} samples. --from and --to pick others.")
     time_s = np.round(trace.time_s, 6)
     power = Series(time_s, np.asarray(trace.power_w, dtype=np.float64))
     found = detect(power, _share(time_s, trace.util_pct), _share(time_s, trace.mem_util_pct))
