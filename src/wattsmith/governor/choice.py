@@ -6,9 +6,9 @@ import numpy as np
 
 from wattsmith.governor.belief import ENERGY
 from wattsmith.governor.forecast import CAUTION, Forecast, Situation, debt_weights
-from wattsmith.governor.grid import KNOTS, Array
+from wattsmith.governor.grid import Array
 from wattsmith.governor.priors import POWER
-from wattsmith.progress.reading import Sign
+from wattsmith.governor.survey import survey
 
 WORTHWHILE = 0.008  # of the objective: a smaller gain does not justify touching the GPU
 STICKY = 0.004  # nor this one a switch
@@ -16,14 +16,9 @@ OPTIMISM = 0.5  # standard deviations by which a power that is in doubt is taken
 PRICES = np.geomspace(0.3, 30, 64)  # of a second lost, in seconds' worth of the objective
 TIME_CURIOSITY = 0.28  # one lap's evidence is valued below its face, since later laps would give much of it anyway
 POWER_CURIOSITY = 0.12  # the saving that is reported rests on the curve of power
-RESERVE = 0.4  # of the budget that one stay earns
+RESERVE = 0.2  # of the budget that one stay earns
 REPAY_S = 8.0
 LINGER, LONGEST_LINGER_S = 0.03, 120.0  # the longer a phase has lasted, the longer a working rung is kept
-
-# A survey looks this many times deeper than one lap's scatter, within these depths...
-SURVEY_CONTRAST, SURVEY_DEPTHS = 7.0, (0.25, 0.62)
-# ...until the slope there is known this well, or is this unlikely to be this small.
-SURVEY_DOUBT, SURVEY_HOPE, SURVEY_FLAT = 0.05, 0.03, 0.12
 
 
 def choose(now: Situation, ahead: Forecast, timed: bool) -> tuple[int, float]:
@@ -49,7 +44,7 @@ def _rung(now: Situation, ahead: Forecast, timed: bool) -> int:
     worth = _worth_for_power(now)
     if timed:
         noise = now.phase.lap_noise(now.hold_s)
-        if (deep := _survey(now, noise) or _calibration(now)) is not None:
+        if (deep := survey(now, noise)) is not None:
             return deep if ahead.safe[deep] else 0
         worth += _worth_for_time(now, ahead, cost, noise)
     total = cost - worth / now.hold_s
@@ -84,40 +79,6 @@ def _price(cost: Array, charge: Array, rate: float) -> tuple[int, list[int]]:
     return (int(fits.argmax()) if fits.any() else len(PRICES) - 1), picks.tolist()
 
 
-def _survey(now: Situation, noise: float) -> int | None:
-    """Shallow laps teach nothing about a noisy job. While it might lose no speed at all, only a deep rung is tried."""
-    depth = min(SURVEY_CONTRAST * math.sqrt(noise), SURVEY_DEPTHS[1])
-    depths = np.where(now.rungs.mem_depths == 0, now.rungs.clock_depths, np.inf)
-    deep = int(np.abs(depths - depth).argmin())
-    if depth < SURVEY_DEPTHS[0] or depths[deep] < 0.8 * depth:
-        return None
-    belief = now.phase.time.belief
-    weights, means = belief.likely()
-    slopes = means[:, : belief.knots] @ now.rungs.time_rows[deep] / depth
-    doubt = math.sqrt(weights @ (slopes - weights @ slopes) ** 2)
-    return deep if doubt > SURVEY_DOUBT and weights @ (slopes < SURVEY_FLAT) > SURVEY_HOPE else None
-
-
-HC = 0.28
-CAL_DEPTHS, CAL_S, CAL_HOPE = (0.5, 0.8), 1.5, 0.9
-
-
-def _calibration(now: Situation) -> int | None:
-    """A hint's scale is unknown. But no job slows more than its clock, so where the hint is steep, that bounds it."""
-    phase = now.phase
-    if phase.lead is None or phase.lead.sign not in (Sign.TRAFFIC, Sign.OVERFLOW):
-        return None
-    depths = np.where(now.rungs.mem_depths == 0, now.rungs.clock_depths, np.inf)
-    for depth in CAL_DEPTHS:
-        deep = int(np.abs(depths - depth).argmin())
-        row = now.rungs.time_rows[deep]
-        if depths[deep] < 0.8 * depth or phase.time.belief.curve() @ row > CAL_HOPE * depth:
-            return None
-        if phase.timed_knot_s[: len(KNOTS)][np.abs(KNOTS - depths[deep]) < 0.1].sum() < CAL_S:
-            return deep
-    return None
-
-
 def _worth_for_time(now: Situation, ahead: Forecast, cost: Array, noise: float) -> Array:
     """Doubt is paid for by a margin in the budget, so a lap that removes doubt earns time, which buys energy.
 
@@ -131,12 +92,7 @@ def _worth_for_time(now: Situation, ahead: Forecast, cost: Array, noise: float) 
     stake[: belief.knots] += now.future_s * kept[hoped] * rows[hoped]
     price = float(PRICES[_price(cost, ahead.charge, rate)[0]])
     assert now.phase.lead is not None
-    return (
-        (TIME_CURIOSITY if Sign(now.phase.lead.sign).measures else HC)
-        * price
-        * CAUTION
-        * belief.doubt_removed(now.phase.lead.sign, stake, rows, noise)
-    )
+    return TIME_CURIOSITY * price * CAUTION * belief.doubt_removed(now.phase.lead.sign, stake, rows, noise)
 
 
 def _worth_for_power(now: Situation) -> Array:

@@ -19,6 +19,12 @@ def blank(levels: int) -> Array:
     return np.zeros(levels * len(KNOTS))
 
 
+def as_found(levels: int) -> Array:
+    row = blank(levels)
+    row[0] = 1
+    return row
+
+
 def add(row: Array, depth: float, level: int, weight: float) -> None:
     """Add one position to a row, between its two knots."""
     knot = min(bisect_right(_KNOTS, depth), len(_KNOTS) - 1) - 1

@@ -18,16 +18,15 @@ LEAST_STAY_S = 0.4  # at a knot, for it to be worth keeping
 LEAST_TIMED_S = 4.0
 HINTED_CAUTION = 1.5
 # How far the same work may differ from one time to the next: a little anywhere, and a share of the curve's height.
-FLOOR, SHARE = 0.001, 0.04
-TRUST = 0.97  # that a phase which looks the same has the same curves
+FLOOR, SHARE = 0.0007, 0.025
+TRUST = 0.99  # that a phase which looks the same has the same curves
 TOLERANCES = {POWER: 0.03, Sign.PACE: 0.04, Sign.TRAFFIC: 0.1}  # of how a phase looks as found
 UNLIKE = 3.0  # standard deviations
 
 
 def looks(phase: Phase) -> dict[str, tuple[float, float]]:
     """The logarithm of each sign at the settings as found, and its variance."""
-    found = grid.blank(len(phase.ladder.mem_depths))
-    found[0] = 1
+    found = grid.as_found(len(phase.ladder.mem_depths))
     learners = {POWER: phase.power, Sign.PACE: phase.time, Sign.TRAFFIC: phase.time}
     return {sign: learner.expected(sign, found) for sign, learner in learners.items() if learner.knows(sign)}
 
@@ -44,8 +43,8 @@ def distance(lesson: Lesson, phase: Phase) -> float:
     )
 
 
-def draw(phase: Phase, earlier: Lesson | None) -> Lesson | None:
-    """`earlier` is the lesson that the phase started from, whose knots are still worth keeping."""
+def draw(phase: Phase) -> Lesson | None:
+    earlier = phase.lesson  # its knots are still worth keeping
     if phase.lead is None or not phase.power.informed or (earlier is None and phase.timed_knot_s.sum() < LEAST_TIMED_S):
         return None
     depths, lead = phase.ladder.mem_depths, Sign(phase.lead.sign)
@@ -84,9 +83,7 @@ def _rows(knots: Sequence[Knot], mem_depths: Sequence[float]) -> tuple[Array, li
 def informed_prior(prior: Prior, knots: Sequence[Knot], lesson: Lesson, mem_depths: Sequence[float]) -> Prior:
     """The first half of its shapes bear the lesson out. The rest know nothing of it, in case it is stale."""
     rows, knots = _rows(knots, mem_depths)
-    if not knots:
-        return prior
-    values, sds = np.array([(knot.value, knot.sd) for knot in knots]).T
+    values, sds = np.array([(knot.value, knot.sd) for knot in knots]).reshape(-1, 2).T
     # Errors at different knots are mostly one error: that of the level as found.
     doubt = np.diag(FLOOR**2 + 0.3 * sds**2) + np.outer(sds, sds) + SHARE**2 * np.outer(values, values)
     inverse = np.linalg.inv(rows @ prior.spread @ rows.T + doubt)
@@ -120,4 +117,4 @@ def informed_prior(prior: Prior, knots: Sequence[Knot], lesson: Lesson, mem_dept
 def borne_out(learner: Learner) -> float:
     """The weight that the faithful half of an informed prior still has."""
     weights = learner.belief.weights
-    return float(weights[: max(len(weights) // 2, 1)].sum())
+    return float(weights[: len(weights) // 2].sum())

@@ -8,10 +8,12 @@ from statistics import median
 
 import numpy as np
 
+from wattsmith.core.lesson import Lesson
 from wattsmith.core.observation import Activity
 from wattsmith.governor import grid, priors
 from wattsmith.governor.account import Account, Uncertain
 from wattsmith.governor.belief import ENERGY, TIME
+from wattsmith.governor.change import Suspects
 from wattsmith.governor.grid import Array
 from wattsmith.governor.ladder import Ladder
 from wattsmith.governor.learner import Evidence, Learner
@@ -41,10 +43,12 @@ class Phase:
         self.booked = Account()  # the part of the account that does not depend on the curves
         self.lead: Reading | None = None  # what the last lap's speed was learnt from
         self.lap_s = 0.0  # how long that lap was
-        self.timed_knot_s, self.metered_knot_s = grid.blank(len(depths)), grid.blank(len(depths))
+        self.lesson: Lesson | None = None  # that its priors rest on
+        # Seconds at each knot: with a reading of speed, without one, and with a reading of power.
+        self.timed_knot_s, self.unread_knot_s, self.metered_knot_s = (grid.blank(len(depths)) for _ in range(3))
+        self.suspects = Suspects()
         self.unread = 0  # laps of telemetry in a row without a reading
         self._idle_shares: deque[float] = deque(maxlen=5)
-        self._suspect_s = 0.0
         self._was_marked = False
         self._power_jump = 0.0
         self._traffic = Traffic()
@@ -73,9 +77,9 @@ class Phase:
         assert self.lead is not None
         return self.time.variance(self.lead) * self.lap_s / seconds
 
-    def close(self, steps: float | None, learn: bool = True) -> None:
+    def close(self, steps: float | None) -> None:
         """End the open stretch, in which the job marked `steps`: learn from it, and book what it cost and saved."""
-        sound = learn and not self.paused and self.open.busy_s >= LEAST_EVIDENCE_S
+        sound = not self.paused and self.open.busy_s >= LEAST_EVIDENCE_S
         stretch = self._take(habitual=bool(steps))
         if stretch.seconds <= 0:
             return
@@ -84,7 +88,7 @@ class Phase:
             self._expect_other_power()
         self._was_marked = bool(steps)
         # Without steps there is no habit to go by, and a job that often waits would never show its power.
-        worth_j, _ = self._learn_power(stretch, sound if steps else learn)
+        worth_j, _ = self._learn_power(stretch, sound or not steps)
         if self.time.informed and not steps and self.power.suspicion > 1:
             self._expect_other_power()
 
@@ -99,7 +103,7 @@ class Phase:
                 readings = self._heed(stretch, [pace, *filter(None, [self._traffic.read(stretch.traffic, timed_s)])])
             elif self.time.knows(Sign.PACE):
                 timed_s = min(stretch.busy_s, steps * math.exp(self.time.expected(Sign.PACE, row)[0]))
-        self._book(stretch, row, readings, timed_s, worth_j, "marks")
+        self._book(stretch, row, readings, timed_s, worth_j, "marks", steps if sound else None)
 
     def close_unmarked(self, readings: Sequence[Reading]) -> None:
         """The same for a stretch whose speed has been read from telemetry, the most trusted reading first."""
@@ -108,6 +112,8 @@ class Phase:
         worth_j, as_usual = self._learn_power(stretch, sound=True)
         row = stretch.steady_knot_s / (stretch.steady_knot_s.sum() or 1)
         readings = [self._unbiased(reading, row) for reading in readings] if row.any() else []
+        paced = readings and readings[0].sign == Sign.PACE and not readings[0].jump and not paused
+        steps = stretch.seconds * math.exp(-readings[0].value) if paced else None
         if readings and self.time.believes(row, readings[0]):
             self.unread, timed_s = 0, stretch.seconds
             readings = self._heed(stretch, readings)
@@ -115,9 +121,15 @@ class Phase:
             self.unread += not paused
             goes_on = self.lead is not None and not readings and self.unread <= GRACE and (as_usual or paused)
             readings, timed_s = [], stretch.busy_s * goes_on
-        self._book(
-            stretch, row, readings, timed_s, worth_j, SIGNALS.get(self.lead.sign if self.lead else "", "utilisation")
-        )
+        signal = SIGNALS.get(self.lead.sign if self.lead else "", "utilisation")
+        self._book(stretch, row, readings, timed_s, worth_j, signal, steps)
+
+    def end(self, as_before: bool) -> None:
+        """Book the last stretch, which is too short to learn from. It may have gone on `as_before`, on the curve."""
+        stretch = self._take(habitual=False)
+        worth_j, _ = self._learn_power(stretch, sound=False)
+        timed_s = stretch.busy_s if as_before and not self.in_doubt else 0.0
+        self._book(stretch, stretch.knot_s, [], timed_s, worth_j, "", None)
 
     def _take(self, habitual: bool) -> Stretch:
         stretch, self.open = self.open, Stretch(self.ladder.mem_depths)
@@ -159,13 +171,22 @@ class Phase:
         self.power.forgive()
 
     def _book(
-        self, stretch: Stretch, row: Array, readings: Sequence[Reading], timed_s: float, worth_j: float, signal: str
+        self,
+        stretch: Stretch,
+        row: Array,
+        readings: Sequence[Reading],
+        timed_s: float,
+        worth_j: float,
+        signal: str,
+        steps: float | None,
     ) -> None:
         """`timed_s` is the part of the stretch that the curve accounts for, with the waits that belong to steps."""
         scale = timed_s / (stretch.busy_s or math.inf)
         exposed_s = stretch.knot_s * scale
         if readings:
             self.timed_knot_s += exposed_s
+        else:
+            self.unread_knot_s += stretch.knot_s
         if readings or self.time.informed:
             exposed_j = exposed_s * worth_j / (stretch.busy_s or 1)
             self.time.add(Evidence(stretch.seconds, row, readings, exposed_s, exposed_j))
@@ -176,11 +197,20 @@ class Phase:
             bound_s=bound_s,
             timed_bound_s=timed * stretch.bound_s,
             bound_j=worth_j * bound_s / max(stretch.busy_s, 1e-9),
-            timed_s=Counter({signal: timed * stretch.busy_s}),
+            timed_s=Counter({signal: timed * stretch.busy_s} if signal else {}),
             untimed_s=(1 - timed) * stretch.busy_s,
         )
-        suspect = self.time.suspicion or self.power.suspicion
-        self._suspect_s = self._suspect_s + timed * stretch.bound_s if suspect else 0.0
+        if self.time.suspicion or self.power.suspicion:
+            self.suspects.add(stretch.seconds, steps, stretch.bound_s, timed)
+        else:
+            self.suspects = Suspects()
+
+    def step_as_found_s(self) -> float | None:
+        """The shortest that a step may take at the settings as found."""
+        if not self.time.knows(Sign.PACE):
+            return None
+        mean, variance = self.time.expected(Sign.PACE, grid.as_found(len(self.ladder.mem_depths)))
+        return math.exp(mean - 2 * math.sqrt(variance))
 
     def account(self, trusted: bool = True) -> Account:
         lost_s = Uncertain(*self.time.belief.total(TIME))
@@ -189,5 +219,4 @@ class Phase:
         avoided_j = Uncertain(-lower_j - extra_j, lower_variance + extra_variance)
         if not trusted:
             return self.booked + Account(avoided_j=avoided_j, bound_s=self.booked.timed_bound_s)
-        # The laps that gave a change away already belonged to the next phase, where the curve says nothing.
-        return self.booked + Account(lost_s=lost_s, avoided_j=avoided_j, bound_s=self._suspect_s * self.changed)
+        return self.booked + Account(lost_s=lost_s, avoided_j=avoided_j, bound_s=self.suspects.bound_s * self.changed)

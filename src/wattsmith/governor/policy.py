@@ -12,6 +12,7 @@ from wattsmith.governor.account import Account
 from wattsmith.governor.choice import choose, choose_to_hold
 from wattsmith.governor.forecast import Situation, by_clock_ratio, by_curve
 from wattsmith.governor.ladder import TOP, Ladder
+from wattsmith.governor.listening import Listening
 from wattsmith.governor.phase import GRACE, Phase
 from wattsmith.governor.recall import Recall
 from wattsmith.governor.stretch import Tick
@@ -25,9 +26,7 @@ LEAST_HOLD_S = 1.5  # rapid switching has been seen to delay collectives
 SWITCH_COST_S = 0.001  # charged for each; an allowance, not a measurement
 UNEXPECTED_DEPTH = 0.05  # a clock this far below the forecast is acted on at once
 LONGEST_SILENCE_S = 10.0  # between observations: beyond it the machine slept, or we were stopped
-# A period shows only while the setting stays put. So a phase without one holds still at its start, and again at ages
-# that grow by a factor, each time for a share of its age.
-FIRST_LISTEN_S, SECOND_LISTEN_AT_S, LISTEN_GROWTH, LISTEN_SHARE, LONGEST_LISTEN_S = 10.0, 90.0, 3.0, 0.2, 150.0
+FIRST_MARK_S = 10.0  # a mark this early in a phase is of the work that it began with
 
 
 class Governor:
@@ -41,6 +40,7 @@ class Governor:
         self._pacer, self._periods = Pacer(), Periods()
         self._past = Account()
         self._phase: Phase | None = None
+        self._changing: Phase | None = None  # the last one, while the laps between the two await their price
         self._telemetry: Telemetry | None = None  # only in a phase without marks
         self._reads_telemetry = True
         self._seconds_at: Counter[Setting] = Counter()  # in this phase
@@ -50,7 +50,7 @@ class Governor:
         self._on_mark = False  # whether the open stretch began on a mark
         self._basis = (False, False)  # of the last decision: whether speed was known, and whether from a period
         self._switched_s = self._linger_s = self._review_s = -math.inf
-        self._listen_at_s = 0.0  # an age of the phase
+        self._listening = Listening()
         self._expected_depth = 0.0
 
     @property
@@ -77,12 +77,16 @@ class Governor:
             self._follow(self._phase, now, seconds, lap)
         return self.setting
 
-    def start_over(self, offer: Offer | None = None) -> None:
-        """Keep the account, put the curves by, and go back to the settings as found."""
+    def start_over(self, offer: Offer | None = None, as_before: bool = False) -> None:
+        """Keep the account, put the curves by, and go back to the settings as found.
+
+        `as_before` says that nothing in the job is the cause, so that it has gone on to the last as it was.
+        """
         if self._phase is not None:
             trusted = not (self._telemetry and self._telemetry.misled)
-            self._phase.close(None, learn=False)
+            self._phase.end(as_before and self._basis[0])
             self._past += self._phase.account(trusted)
+            self._changing = self._phase if trusted and self._phase.changed else None
             self.recall.file(self._phase, self._seconds_at, trusted)
         self._offer = self._offer if offer is None else offer
         self._switch(AS_FOUND)
@@ -95,6 +99,10 @@ class Governor:
         self._pacer, self._on_mark = Pacer(), False
         if self._phase is not None and self._phase.time.informed and not self._telemetry:
             self.start_over()
+
+    def credit(self, seconds: float) -> None:
+        """The job has had its GPUs for this long already, at the settings as found."""
+        self._past += Account(elapsed_s=seconds)
 
     def shun_telemetry(self) -> None:
         """The job is several that go at their own speeds, and their sum says nothing of the slowest."""
@@ -114,7 +122,7 @@ class Governor:
 
     def _change_signal(self, phase: Phase) -> None:
         """Marks have begun or ceased, and what went before may have been other work."""
-        if self._telemetry and phase.age_s < FIRST_LISTEN_S and not phase.time.knows(Sign.PACE):
+        if self._telemetry and phase.age_s < FIRST_MARK_S and not phase.time.knows(Sign.PACE):
             self._telemetry, self._linger_s, self._review_s = None, -math.inf, math.inf
             phase.lead = None
         else:
@@ -131,11 +139,11 @@ class Governor:
             self._telemetry = Telemetry(self._periods, now.time_s) if self._unmarked(now.time_s) else None
             self.phases += 1
             self._seconds_at = Counter()
-            self._linger_s, self._review_s, self._listen_at_s = -math.inf, math.inf, 0.0
+            self._linger_s, self._review_s, self._listening = -math.inf, math.inf, Listening()
 
     def _follow(self, phase: Phase, now: Observation, seconds: float, lap: Lap | None) -> None:
         tick, telemetry = self._locate(phase, now), self._telemetry
-        self._seconds_at[self.setting] += seconds  # type: ignore[assignment]
+        self._seconds_at.update({self.setting: seconds})
         if telemetry:
             ended = self._read_telemetry(phase, telemetry, now, tick, seconds)
             timed = phase.lead is not None and phase.unread <= GRACE
@@ -147,6 +155,7 @@ class Governor:
             return
         if ended:
             self.recall.review(phase)
+            self._settle_change(phase)
 
         basis = (timed, bool(telemetry and telemetry.locked))
         if telemetry and not telemetry.locked:  # it may be listening, which the first hint must not cut short
@@ -155,9 +164,17 @@ class Governor:
         overshot = since_switch_s >= TAKES_HOLD_S and tick.after.clock_depth > self._expected_depth + UNEXPECTED_DEPTH
         lingering = now.time_s < self._linger_s and basis == self._basis and not phase.in_doubt
         due = (ended and since_switch_s >= LEAST_HOLD_S and not lingering) or overshot or now.time_s >= self._review_s
-        if due and phase.power.informed and not now.idle:
+        # The first steps are timed as found, which is worth more than a blind start.
+        first_lap = not telemetry and phase.lead is None and phase.age_s < FIRST_MARK_S and self._on_mark
+        if due and phase.power.informed and not now.idle and not (first_lap and self.setting == AS_FOUND):
             self._basis = basis
             self._decide(phase, now.time_s, timed)
+
+    def _settle_change(self, phase: Phase) -> None:
+        before = self._changing
+        if before and (new_s := phase.step_as_found_s()) and (old_s := before.step_as_found_s()):
+            self._changing = None
+            self._past += Account(bound_s=-before.suspects.refund_s(old_s, new_s))
 
     def _read_marks(self, phase: Phase, now: Observation, tick: Tick, seconds: float, lap: Lap | None) -> bool:
         """Returns whether a lap ended."""
@@ -205,10 +222,9 @@ class Governor:
         situation = Situation(phase, rungs, self._past + phase.booked, self._objective, current, hold_s)
         ahead = by_curve(situation) if timed else by_clock_ratio(situation)
         self.spare_s = ahead.spare_s
-        if telemetry and not telemetry.locked and phase.age_s >= self._listen_at_s:
-            linger_s = min(LISTEN_SHARE * phase.age_s, LONGEST_LISTEN_S) if self._listen_at_s else FIRST_LISTEN_S
-            chosen = choose_to_hold(situation, ahead) if self._listen_at_s else 0
-            self._listen_at_s = max(LISTEN_GROWTH * phase.age_s, SECOND_LISTEN_AT_S)
+        if telemetry and not telemetry.locked and (linger_s := self._listening.begin(phase)):
+            # Time at the settings as found is what a new phase needs most: it gives the baseline, and saves up slack.
+            chosen = choose_to_hold(situation, ahead) if phase.lesson or phase.age_s > linger_s else 0
         else:
             chosen, linger_s = choose(situation, ahead, timed)
         self._expected_depth = float(rungs.clock_depths[chosen])

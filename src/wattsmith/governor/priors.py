@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from wattsmith.progress.reading import Sign
 
 SHAPES = 600
 POWER = "power"  # the one sign of the curve of power
-HINT_WALK, HINT_WARM, LOW, SAT, GSD = 0.0005, 0.04, 0.6, 0.17, 0.1
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Sensor:
     noise_weight: float = 0.5  # the degrees of freedom that the guess counts for
     gains: Array | None = None  # for each shape: the sign goes as speed to this power
     gain_sd: float = 0.0  # of the logarithm of the true gain about its shape's
-    low_gain: float = 1.0
+    low_gain: float = 1.0  # stands for them all where the shapes must share one figure
     bias: Array | None = None  # for each shape and knot: what the sign shows there even at full speed
 
     def shown(self, values: Array, rows: Array, shapes: NDArray[np.bool_] | slice = slice(None)) -> Array:
@@ -75,27 +74,28 @@ def slowdown(mem_depths: Sequence[float], first: Activity) -> Prior:
 def _speed_sensors(shapes: Array, utilisation: float | None, rng: np.random.Generator) -> dict[str, Sensor]:
     wander = Drift(0.0035, 40, 0.0035 * math.sqrt(2 / 40))  # speed wanders a little, and comes back
     warm_up = (Drift(0.04, 8), Drift(0.02, 25))  # caches, allocators, autotuning
-    rough = (Drift(1.0, per_root_s=HINT_WALK), Drift(HINT_WARM, 12))
+    hinted = (Drift(1.0, per_root_s=0.0005), Drift(0.04, 12))
 
     def spread_over(shares: tuple[float, ...], gains: tuple[float, ...]) -> Array:
         return np.interp(rng.permutation(SHAPES) / (SHAPES - 1), shares, gains)
 
     # Where the host works beside the GPU, slower kernels fill the GPU's waits and cost no time.
     busy = min(max(utilisation or 0.5, 0.1), 0.9)
-    hidden = np.maximum(np.resize(KNOTS, shapes.shape[1]) - shapes, 0) * np.maximum(
-        rng.uniform(-1.5, 1, (SHAPES, 1)), 0
-    )
-    filled = -np.log(np.maximum(1 - busy * np.exp(hidden), 0.01) / (1 - busy))
-    traffic = spread_over((0, 0.5, 1), (LOW, 1, 1.9))
-    unseen = -np.minimum(traffic[:, None] * shapes, rng.uniform(0, SAT, (SHAPES, 1)))
+    beside = np.maximum(rng.uniform(-1.5, 1, (SHAPES, 1)), 0)
+    absorbed = beside * np.maximum(np.resize(KNOTS, shapes.shape[1]) - shapes, 0)
+    filled = -np.log(np.maximum(1 - busy * np.exp(absorbed), 0.01) / (1 - busy))
+    # Memory utilisation follows speed to a power of 0.6 to 2. Once saturated it hides the first of a slowdown: on an
+    # A100, STREAM slows by an eighth before it falls.
+    powers = spread_over((0, 0.5, 1), (0.6, 1, 1.9))
+    traffic = Sensor(hinted, 0.02, 0.03, gains=powers, gain_sd=0.1, low_gain=0.7)
+    hidden = -np.minimum(powers[:, None] * shapes, rng.uniform(0, 0.17, (SHAPES, 1)))
+    counted = spread_over((0, 0.85, 1), (0.92, 1.04, 1.6))
     return {
         Sign.PACE: Sensor((Drift(1.0, per_root_s=0.0002), wander, *warm_up), 0.03, 0.01),
-        Sign.COUNTERS: Sensor(
-            (Drift(1.0, per_root_s=0.0005), *warm_up), 0.04, 0.02, gains=spread_over((0, 0.85, 1), (0.92, 1.04, 1.6))
-        ),
-        Sign.TRAFFIC: Sensor(rough, 0.02, 0.03, gains=traffic, gain_sd=GSD, low_gain=0.7),
-        Sign.OVERFLOW: Sensor(rough[:1], 0.02, 0.03, gains=traffic, gain_sd=GSD, low_gain=0.7, bias=unseen),
-        Sign.WAITS: Sensor(rough, 0.3, 0.1, gains=spread_over((0, 0.1, 1), (0.7, 0.95, 1.1)), bias=filled),
+        Sign.COUNTERS: Sensor((Drift(1.0, per_root_s=0.0005), *warm_up), 0.04, 0.02, gains=counted),
+        Sign.TRAFFIC: traffic,
+        Sign.OVERFLOW: replace(traffic, drifts=hinted[:1], bias=hidden),
+        Sign.WAITS: Sensor(hinted, 0.3, 0.1, gains=spread_over((0, 0.1, 1), (0.7, 0.95, 1.1)), bias=filled),
     }
 
 

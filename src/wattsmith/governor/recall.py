@@ -45,11 +45,12 @@ class Recall:
         if work is self._recalled:
             return
         self._recalled = work
+        phase.lesson = lesson = work.lesson if work else None
         time, power, depths = phase.time_prior, phase.power_prior, phase.ladder.mem_depths
-        if work and (lesson := work.lesson):
+        if lesson:
             time = lessons.informed_prior(time, lesson.time, lesson, depths)
             power = lessons.informed_prior(power, lesson.power, lesson, depths)
-        phase.ladder.expect(work.lesson.responses if work and work.lesson else ())
+        phase.ladder.expect(lesson.responses if lesson else ())
         phase.time.start_from(time)
         phase.power.start_from(power)
 
@@ -66,7 +67,7 @@ class Recall:
         if not trusted or not phase.power.informed:
             return
         self.remembered |= bool(work and work.inherited and not work.refuted)
-        lesson = lessons.draw(phase, work.lesson if work else None)
+        lesson = lessons.draw(phase)
         work = work or self._nearest(phase, [work for work in self._works if work.refuted]) or _Work(None)
         if lesson and not (work.refuted and phase.age_s < SHORT_LIVED_S):
             work.lesson, work.refuted = lesson, False

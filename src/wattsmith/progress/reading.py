@@ -5,18 +5,13 @@ from enum import StrEnum
 
 
 class Sign(StrEnum):
-    """The most trusted first."""
+    """The most trusted first. The first two measure speed, and the others only hint at it."""
 
     PACE = "pace"  # the time of a step, from marks or from the period
     COUNTERS = "counters"  # the GPU's activity counters
     TRAFFIC = "traffic"  # memory utilisation
     WAITS = "waits"  # the share of time that the GPU waits for its host
     OVERFLOW = "overflow"  # memory utilisation that is saturated, and falls only once the job has slowed a good deal
-
-    @property
-    def measures(self) -> bool:
-        """The others are hints: they follow speed to a power that is not known."""
-        return self in (Sign.PACE, Sign.COUNTERS)
 
 
 @dataclass(frozen=True)

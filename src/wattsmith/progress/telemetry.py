@@ -20,6 +20,7 @@ MARGIN = 0.1  # how far a period may change by itself between two laps
 MISSES = 3  # in the last five laps, and a period is given up
 UNKNOWN_LEVEL = 1.0
 STEEPEST_HINT, HINT_SLACK = 2.2, 0.05
+CROSS_CHECKS = 40  # after so many, a change in traffic is the job's own
 REMEMBERED_SHAPES = 4
 
 
@@ -62,7 +63,7 @@ class Telemetry:
         self._search_at_s = FIRST_SEARCH_S
         self._unlike = 0.0
         self._baseline: tuple[float, float, Reading] | None = None  # core depth, pace and traffic, high up
-        self._contradictions = 0
+        self._checks = self._contradictions = 0
 
     @property
     def locked(self) -> bool:
@@ -87,7 +88,7 @@ class Telemetry:
             self._lap_from_s, self._search_at_s = now.time_s, FIRST_SEARCH_S
             self._throughput.read()
             return
-        self._trace.add(now.time_s, now.history, now.gpus[0])
+        self._trace.add(now)
         if now.counters and now.counters.from_s >= self._trace.since_s:
             self._throughput.add(now.counters, now.gpus[0].core_mhz)
         if len(now.gpus) > 1:
@@ -108,7 +109,7 @@ class Telemetry:
             return [pace] if pace else []
         busy = float(channels[1].values.mean()) if len(channels[1].values) else 1.0
         traffic = self._traffic.read(channels[2].values.tolist(), seconds, busy)
-        if pace and traffic:
+        if pace and traffic and self._checks < CROSS_CHECKS:
             self._cross_check(clocks.core, pace.value, traffic)
         hints = (waits, traffic) if traffic and traffic.sign == Sign.OVERFLOW else (traffic, waits)
         return [reading for reading in (pace, counted, *hints) if reading]
@@ -137,8 +138,11 @@ class Telemetry:
                 if trace.seconds >= known[0].needs_s and (pace := _match(*known, whole, clocks)):
                     periods.known.remove(known)
                     return self._lock(known[0], clocks, pace)
-        period_s = detect(*whole).period_s
-        if period_s is None or any(abs(math.log(period_s / false_s)) < 0.3 for false_s in periods.false_s):
+        found = detect(*whole)
+        period_s = found.period_s
+        if period_s is None or found.to_s < trace.now_s - 2 * period_s - 1:
+            return None
+        if any(abs(math.log(period_s / false_s)) < 0.3 for false_s in periods.false_s):
             return None
         tracker = Tracker(whole, period_s)
         pace = _match(tracker, clocks, whole, clocks)
@@ -147,6 +151,7 @@ class Telemetry:
     def _lock(self, tracker: Tracker, clocks: Clocks, pace: Reading) -> Reading:
         self._tracker, self._matched_at, self._baseline = tracker, clocks, None
         self._periods.known.appendleft((tracker, clocks))
+        self._checks = self._contradictions = 0
         self._matches.clear()
         self._matches.append(True)
         return Reading(Sign.PACE, pace.value, pace.amount, pace.doubt, UNKNOWN_LEVEL)
@@ -156,7 +161,8 @@ class Telemetry:
         if self._baseline is None or depth <= self._baseline[0]:
             self._baseline = (depth, pace, traffic)
             return
-        _, then_pace, then = self._baseline
+        then_depth, then_pace, then = self._baseline
+        self._checks += depth > then_depth + HINT_SLACK
         allowed = STEEPEST_HINT * max(pace - then_pace, 0) + HINT_SLACK + 2.5 * math.sqrt(traffic.doubt + then.doubt)
         self._contradictions = max(self._contradictions + (2 if traffic.value - then.value > allowed else -1), 0)
         if self._contradictions >= 3 and self._tracker:

@@ -1,10 +1,12 @@
 """A GPU's recent samples, since its setting last changed."""
 
+import math
 from bisect import bisect_left
+from collections.abc import Sequence
 
 import numpy as np
 
-from wattsmith.core.observation import Activity, History, Sample
+from wattsmith.core.observation import Observation, Sample
 from wattsmith.progress.period import Series
 
 LONGEST_S = 150.0
@@ -19,7 +21,7 @@ class Trace:
         self._power: list[Sample] = []
         self._utilisation: list[Sample] = []
         self._traffic: list[Sample] = []
-        self._buffered_s = -np.inf
+        self._buffered_s = [-math.inf] * 3  # when each of the driver's buffers last gave a sample
 
     @property
     def seconds(self) -> float:
@@ -29,30 +31,38 @@ class Trace:
         self.since_s = self.now_s = now_s
         self._power, self._utilisation, self._traffic = [], [], []
 
-    def add(self, now_s: float, history: History, polled: Activity) -> None:
-        self.now_s = now_s
-        power = self._power
-        for at_s, watts in history.power_w:
+    def add(self, now: Observation) -> None:
+        # Where the driver keeps no samples, ours must do. They still show a period of a few seconds.
+        gpu, history = now.gpus[0], now.history
+        polled = (
+            ((now.time_s + self.now_s) / 2, now.power_w),
+            (now.time_s, gpu.utilisation),
+            (now.time_s, gpu.mem_utilisation),
+        )
+        self.now_s = now.time_s
+        power, utilisation, traffic = (
+            self._choose(channel, buffered, *polled[channel])
+            for channel, buffered in enumerate((history.power_w, history.utilisation, history.mem_utilisation))
+        )
+        for at_s, watts in power:
             # A value that repeats has not been refreshed, and a zero is a missed sample.
-            fresh = not power or (
-                at_s > power[-1][0] and (watts != power[-1][1] or at_s > power[-1][0] + SLOWEST_REFRESH_S)
-            )
-            if fresh and watts and self.since_s <= at_s <= now_s + 1:
-                power.append((at_s, watts))
-        if any(abs(at_s - now_s) < BUFFER_SILENT_S for at_s, _ in history.utilisation[-1:]):
-            self._buffered_s = now_s
-        for kept, new, value in (
-            (self._utilisation, history.utilisation, polled.utilisation),
-            (self._traffic, history.mem_utilisation, polled.mem_utilisation),
-        ):
-            if now_s - self._buffered_s > BUFFER_SILENT_S:
-                new = [] if value is None else [(now_s, value)]
+            then_s, then_w = self._power[-1] if self._power else (self.since_s, 0.0)
+            if watts and at_s > then_s + SLOWEST_REFRESH_S * (watts == then_w):
+                self._power.append((at_s, watts))
+        for kept, new in ((self._utilisation, utilisation), (self._traffic, traffic)):
             after_s = kept[-1][0] if kept else self.since_s + UTILISATION_LAG_S
-            kept += [sample for sample in new if after_s < sample[0] <= now_s + 1]
+            kept += [sample for sample in new if sample[0] > after_s]
         if self.seconds > 1.2 * LONGEST_S:
-            self.since_s = now_s - LONGEST_S
+            self.since_s = self.now_s - LONGEST_S
             for kept in (self._power, self._utilisation, self._traffic):
                 del kept[: bisect_left(kept, (self.since_s,))]
+
+    def _choose(self, channel: int, buffered: Sequence[Sample], at_s: float, polled: float | None) -> list[Sample]:
+        recent = [sample for sample in buffered if -BUFFER_SILENT_S < sample[0] - self.now_s < 1]
+        if recent:
+            self._buffered_s[channel] = self.now_s
+        silent = self.now_s - self._buffered_s[channel] > BUFFER_SILENT_S
+        return [(at_s, polled)] if silent and polled is not None else recent
 
     def channels(self, from_s: float) -> list[Series]:
         """Power, utilisation and memory utilisation."""

@@ -40,7 +40,7 @@ class Steering:
         self._offer: Offer | None = None
         self._memory = memory
         self.governor = Governor(Offer(), rules.objective, self._lessons())
-        self._recovered = self._vetted = False
+        self._recovered = self._vetted = self._opened = False
         self._last_s = self._switched_s = self._told_s = 0.0
         self._misses: Counter[Knob] = Counter()
 
@@ -64,6 +64,8 @@ class Steering:
             return
         try:
             self._recover()
+            if not self._crew:
+                self._count_waiting(now_s)
             for member in list(self._waiting):
                 if crew.is_the_jobs(member, self._members, bool(marks)):
                     self._waiting.remove(member)
@@ -73,6 +75,13 @@ class Steering:
         except WattsmithError as error:
             self.stop(str(error))
         self._last_s = now_s
+
+    def _count_waiting(self, now_s: float) -> None:
+        """A job earns budget from when it opens a GPU, though it may load data for a while before it computes."""
+        if self._opened:
+            self.governor.credit(min(now_s - self._last_s, 1.0))
+        else:
+            self._opened = any(member.gpu.status().pids for member in self._waiting if not member.gauge.lost)
 
     def _recover(self) -> None:
         if not self._recovered:
@@ -190,4 +199,4 @@ class Steering:
                 f"{labels.get(gpu_id, gpu_id)} is NOT restored: {why}. "
                 "Its journal is kept; run `sudo wattsmith restore`."
             )
-        self.governor.start_over()
+        self.governor.start_over(as_before=True)
