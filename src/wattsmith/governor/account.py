@@ -38,6 +38,7 @@ class Outcome:
 class Account:
     elapsed_s: float = 0.0  # since the job first used its GPUs
     lost_s: Uncertain = Uncertain()  # over the stretches whose steps were timed
+    caution_s: float = 0.0  # what the budget allows for beyond that, where they were timed by a hint
     bound_s: float = 0.0  # the most that the other stretches can have lost, by the clock ratio
     timed_bound_s: float = 0.0  # the same for the timed ones
     timed_s: Counter[str] = field(default_factory=Counter)  # by the signal that timed them

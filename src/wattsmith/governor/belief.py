@@ -22,11 +22,11 @@ class Belief:
         self._prior = prior
         count, self.knots = prior.shapes.shape
         drifts: list[Drift] = []
-        self._own: dict[str, slice] = {}  # where each sign's drifts lie. The error of its gain comes after them.
+        self._own: dict[str, slice] = {}  # where each sign's drifts lie
         for sign, sensor in prior.sensors.items():
             at = self.knots + len(drifts)
             self._own[sign] = slice(at, at + len(sensor.drifts))
-            drifts += [*sensor.drifts, Drift(sensor.gain_sd)]
+            drifts += sensor.drifts
         state = [Drift(0.0)] * self.knots + drifts + [Drift(0.0)] * 2
         self.means = np.hstack([prior.shapes, np.zeros((count, len(state) - self.knots))])
         self.covariance = np.diag([part.at_start**2 for part in state])
@@ -40,8 +40,6 @@ class Belief:
         """The weights on the state that give the curve at each row, plus a sign's drifts."""
         readings = np.zeros((*rows.shape[:-1], len(self.covariance)))
         readings[..., : self.knots], readings[..., self._own[sign]] = rows, 1
-        if self._prior.sensors[sign].gain_sd:
-            readings[..., self._own[sign].stop] = rows @ self.curve()
         return readings
 
     def forecast(self, sign: str, row: Array) -> tuple[Array, float]:
@@ -89,6 +87,13 @@ class Belief:
         """The weights and means of the shapes that still matter."""
         kept = self.weights > NEGLIGIBLE
         return self.weights[kept] / self.weights[kept].sum(), self.means[kept]
+
+    def at_gain(self, sign: str, gain: float) -> Array:
+        """For each likely shape, how much higher its curve would be if a sign's gain were no more than this."""
+        gains = self._prior.sensors[sign].gains
+        assert gains is not None
+        factors: Array = np.maximum(gains[self.weights > NEGLIGIBLE] / gain, 1)
+        return factors
 
     def doubt_removed(self, sign: str, stake: Array, rows: Array, noise: float) -> Array:
         """By how much one reading at each row would lower the standard deviation of `stake @ state`."""

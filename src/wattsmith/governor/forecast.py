@@ -12,6 +12,7 @@ from wattsmith.governor.belief import TIME
 from wattsmith.governor.grid import Array
 from wattsmith.governor.ladder import Rungs
 from wattsmith.governor.phase import Phase
+from wattsmith.progress.hint import SATURATED_DEPTH, SATURATED_SLOPE
 from wattsmith.progress.reading import Sign
 
 # The accepted chance of being over budget, were the job to end at a given moment. The wider the doubt, as a share of
@@ -41,7 +42,7 @@ class Situation:
     @property
     def earned_s(self) -> float:
         """The budget so far, less the most that untimed stretches can have lost."""
-        return self.objective.allowance * self.elapsed_s - BOUND_MARGIN * self.account.bound_s
+        return self.objective.allowance * self.elapsed_s - BOUND_MARGIN * self.account.bound_s - self.account.caution_s
 
     @property
     def horizon_s(self) -> float:
@@ -69,15 +70,18 @@ class Forecast:
 
 def by_clock_ratio(now: Situation) -> Forecast:
     """A job cannot slow by more than its clocks do, so without marks that is what it is charged."""
-    lost_s, variance = now.phase.time.belief.total(TIME)
+    weights, means = now.phase.time.belief.likely()
+    lost_s = float(weights @ now.phase.cautious_losses_s(means[:, TIME]))
+    variance = now.phase.time.belief.total(TIME)[1]
     earlier = now.account.lost_s
     spare_s = now.earned_s - earlier.mean - lost_s - CAUTION * math.sqrt(max(variance, 0) + earlier.variance)
     spare_s -= BOUND_MARGIN * now.phase.open.bound_s
-    charge = _ceiling(now.rungs)
+    share = np.where(now.phase.saturated & (now.rungs.clock_depths <= SATURATED_DEPTH), SATURATED_SLOPE, 1)
+    charge = share * _ceiling(now.rungs)
     # The ratio is least reliable at low clocks, and a memory clock has been seen to cost more than its own.
     reach = BLIND_REACH * max(now.objective.allowance, spare_s / now.horizon_s) + 0.015
     usable = (now.rungs.mem_depths == 0) & (charge <= reach)
-    slowdown = np.where(usable, BLIND_MEAN * now.rungs.clock_depths, np.inf)
+    slowdown = np.where(usable, BLIND_MEAN * share * now.rungs.clock_depths, np.inf)
     return Forecast(slowdown, charge, usable & now.affords(charge, spare_s), spare_s)
 
 
@@ -87,14 +91,17 @@ def by_curve(now: Situation) -> Forecast:
     weights, means = belief.likely()
     knots, covariance = belief.knots, belief.covariance
     slowdowns = means[:, :knots] @ rows.T
-    losses = -np.expm1(-slowdowns)  # seconds lost each second, by shape and rung
+    caution = now.phase.caution()
+    cautious = np.maximum(slowdowns, np.minimum(caution[:, None] * slowdowns, now.rungs.clock_depths))
+    losses = -np.expm1(-cautious)  # seconds lost each second, by shape and rung
     loss = weights @ losses
     slopes = rows * (1 - loss)[:, None]
 
     debt = debt_weights(now)
-    debts = (
-        means[:, TIME] - np.expm1(-means[:, :knots]) @ now.phase.open.knot_s + now.account.lost_s.mean - now.earned_s
+    lost_s = now.phase.cautious_losses_s(means[:, TIME]) - caution * (
+        np.expm1(-means[:, :knots]) @ now.phase.open.knot_s
     )
+    debts = lost_s + now.account.lost_s.mean - now.earned_s
     mean_debt = float(weights @ debts)
     apart = debts - mean_debt
     shared = covariance @ debt

@@ -16,7 +16,6 @@ from wattsmith.progress.reading import Sign
 
 LEAST_STAY_S = 0.4  # at a knot, for it to be worth keeping
 LEAST_TIMED_S = 4.0
-HINTED_CAUTION = 1.5
 # How far the same work may differ from one time to the next: a little anywhere, and a share of the curve's height.
 FLOOR, SHARE = 0.0007, 0.025
 TRUST = 0.99  # that a phase which looks the same has the same curves
@@ -48,10 +47,10 @@ def draw(phase: Phase) -> Lesson | None:
     if phase.lead is None or not phase.power.informed or (earlier is None and phase.timed_knot_s.sum() < LEAST_TIMED_S):
         return None
     depths, lead = phase.ladder.mem_depths, Sign(phase.lead.sign)
-    # Hints leave the curve's scale unknown. Its mean, recalled again and again, would come to pass for a measurement.
-    caution = 0.0 if phase.time.knows(Sign.PACE) or phase.time.knows(Sign.COUNTERS) else HINTED_CAUTION
+    # What is recalled passes for a measurement, so a hinted curve is kept as high as the budget took it to be.
+    caution = float(phase.time.belief.likely()[0] @ phase.caution())
     time = _knots(phase.time, depths, phase.timed_knot_s, earlier.time if earlier else (), caution)
-    power = _knots(phase.power, depths, phase.metered_knot_s, earlier.power if earlier else (), 0.0)
+    power = _knots(phase.power, depths, phase.metered_knot_s, earlier.power if earlier else (), 1.0)
     if not time or not power:
         return None
     found = {str(sign): value for sign, (value, _) in looks(phase).items()}
@@ -68,7 +67,8 @@ def _knots(
     places = [(float(depth), mem_depth) for mem_depth in mem_depths for depth in KNOTS]
     kept = (place for place, keep in zip(places, known, strict=True) if keep)
     return tuple(
-        Knot(*at, float(mean + caution * sd), float(sd)) for at, mean, sd in zip(kept, means, sds, strict=True)
+        Knot(*at, float(max(mean, min(caution * mean, at[0])) if mean > 0 else mean), float(sd))
+        for at, mean, sd in zip(kept, means, sds, strict=True)
     )
 
 

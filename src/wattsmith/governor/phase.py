@@ -19,13 +19,15 @@ from wattsmith.governor.ladder import Ladder
 from wattsmith.governor.learner import Evidence, Learner
 from wattsmith.governor.priors import POWER
 from wattsmith.governor.stretch import Stretch
-from wattsmith.progress.hint import Traffic
+from wattsmith.progress.hint import SATURATED_DEPTH, SATURATED_SLOPE, Traffic
 from wattsmith.progress.reading import Reading, Sign
 
 SWITCH_DOUBT_S = 0.03  # how well the moment of a switch is known
 PAUSE_S = 0.3  # idle time beyond the job's habit that spoils a lap
 LEAST_EVIDENCE_S = 0.25
 UNKNOWN_LEVEL = 0.5
+MEASURED_SHARE = 0.2
+CREDIT_MEMORY_S = 120.0
 GRACE = 2  # laps without a reading, in which a job whose power is unchanged is taken to go on as it was
 SIGNALS: dict[str, str] = {Sign.PACE: "period", Sign.COUNTERS: "counters"}  # the hints are all "utilisation"
 
@@ -47,8 +49,11 @@ class Phase:
         # Seconds at each knot: with a reading of speed, without one, and with a reading of power.
         self.timed_knot_s, self.unread_knot_s, self.metered_knot_s = (grid.blank(len(depths)) for _ in range(3))
         self.suspects = Suspects()
+        self.saturated = False
         self.unread = 0  # laps of telemetry in a row without a reading
         self._idle_shares: deque[float] = deque(maxlen=5)
+        self._measured_bound_s = 0.0  # the part of the timed bound that rests on more than memory utilisation
+        self._credit_s = 0.0  # taken off the bound of late, for saturated memory
         self._was_marked = False
         self._power_jump = 0.0
         self._traffic = Traffic()
@@ -71,6 +76,23 @@ class Phase:
         """Whether the open stretch has idled more than the job usually does."""
         habit = median(self._idle_shares) if self._idle_shares else 0.0
         return self.open.idle_s >= 1.5 * habit * self.open.seconds + PAUSE_S
+
+    def caution(self) -> Array:
+        """For each likely shape, the factor on its curve that the budget must allow for.
+
+        Where memory utilisation is all there is, a slight slowdown with a high gain looks like a large one with a low
+        gain. The prior would choose between them by the curve's shape, which is too little to stake the budget on.
+        """
+        belief = self.time.belief
+        hinted = self.lead and self.lead.sign == Sign.TRAFFIC
+        if hinted and self._measured_bound_s <= MEASURED_SHARE * self.booked.timed_bound_s:
+            return belief.at_gain(Sign.TRAFFIC, priors.LEAST_TRAFFIC_GAIN)
+        return np.ones(len(belief.likely()[0]))
+
+    def cautious_losses_s(self, lost_s: Array) -> Array:
+        """Each likely shape's time lost, as the budget counts it. Caution stops at the clock ratio."""
+        cautious: Array = np.maximum(lost_s, np.minimum(self.caution() * lost_s, self.booked.timed_bound_s))
+        return cautious
 
     def lap_noise(self, seconds: float) -> float:
         """The variance of what a lap of this length would say of the speed."""
@@ -105,7 +127,7 @@ class Phase:
                 timed_s = min(stretch.busy_s, steps * math.exp(self.time.expected(Sign.PACE, row)[0]))
         self._book(stretch, row, readings, timed_s, worth_j, "marks", steps if sound else None)
 
-    def close_unmarked(self, readings: Sequence[Reading]) -> None:
+    def close_unmarked(self, readings: Sequence[Reading], saturated: bool) -> None:
         """The same for a stretch whose speed has been read from telemetry, the most trusted reading first."""
         paused = self.paused
         stretch = self._take(habitual=True)
@@ -123,6 +145,19 @@ class Phase:
             readings, timed_s = [], stretch.busy_s * goes_on
         signal = SIGNALS.get(self.lead.sign if self.lead else "", "utilisation")
         self._book(stretch, row, readings, timed_s, worth_j, signal, steps)
+        self._credit(stretch, worth_j, saturated and self.lead is None)
+
+    def _credit(self, stretch: Stretch, worth_j: float, saturated: bool) -> None:
+        """With no other sign, a job that keeps its memory saturated is charged only a share of the clock ratio."""
+        credit_s = -self._credit_s
+        if saturated:
+            shallow = stretch.bound_s <= SATURATED_DEPTH * stretch.busy_s
+            credit_s = (1 - SATURATED_SLOPE) * stretch.bound_s * shallow
+            self.booked += Account(timed_s=Counter({"utilisation": stretch.busy_s}), untimed_s=-stretch.busy_s)
+        if saturated or self.saturated:
+            self.booked += Account(bound_s=-credit_s, bound_j=-credit_s * worth_j / (stretch.busy_s or math.inf))
+        self._credit_s = (self._credit_s + credit_s) * math.exp(-stretch.seconds / CREDIT_MEMORY_S)
+        self.saturated = saturated
 
     def end(self, as_before: bool) -> None:
         """Book the last stretch, which is too short to learn from. It may have gone on `as_before`, on the curve."""
@@ -148,8 +183,9 @@ class Phase:
         """Memory utilisation is heeded beside a better sign only where that is too noisy to do without it."""
         self.lead, self.lap_s = readings[0], stretch.seconds
         noise = self.time.variance(self.lead)
-        usable = (Sign.TRAFFIC, Sign.OVERFLOW) if self.lead.sign == Sign.WAITS else (Sign.TRAFFIC,)
-        return [self.lead, *(hint for hint in readings[1:] if hint.sign in usable and hint.doubt < noise)]
+        if self.lead.sign != Sign.TRAFFIC:
+            self._measured_bound_s += stretch.bound_s
+        return [self.lead, *(hint for hint in readings[1:] if hint.sign == Sign.TRAFFIC and hint.doubt < noise)]
 
     def _learn_power(self, stretch: Stretch, sound: bool) -> tuple[float, bool]:
         """Returns the energy that the busy time would have taken at the power as found, and whether the power fits."""
@@ -219,4 +255,7 @@ class Phase:
         avoided_j = Uncertain(-lower_j - extra_j, lower_variance + extra_variance)
         if not trusted:
             return self.booked + Account(avoided_j=avoided_j, bound_s=self.booked.timed_bound_s)
-        return self.booked + Account(lost_s=lost_s, avoided_j=avoided_j, bound_s=self.suspects.bound_s * self.changed)
+        weights, means = self.time.belief.likely()
+        caution_s = float(weights @ (self.cautious_losses_s(means[:, TIME]) - means[:, TIME]))
+        bound_s = self.suspects.bound_s * self.changed
+        return self.booked + Account(lost_s=lost_s, caution_s=caution_s, avoided_j=avoided_j, bound_s=bound_s)

@@ -194,7 +194,7 @@ class Governor:
         if not (held and phase.open.seconds >= self._lap_s and telemetry.steady_s >= telemetry.needs_s):
             return False
         clocks = Clocks(self._position.clock_depth, phase.ladder.mem_depths[self._position.level])
-        phase.close_unmarked(telemetry.read(clocks, phase.paused))
+        phase.close_unmarked(telemetry.read(clocks, phase.paused), telemetry.saturation.holds)
         return True
 
     def _locate(self, phase: Phase, now: Observation) -> Tick:

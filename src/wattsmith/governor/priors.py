@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from wattsmith.governor.grid import KNOTS, Array
 from wattsmith.progress.reading import Sign
 
 SHAPES = 600
+LEAST_TRAFFIC_GAIN = 0.6  # memory utilisation goes as speed to a power; the budget allows for one this low
 POWER = "power"  # the one sign of the curve of power
 
 
@@ -33,7 +34,6 @@ class Sensor:
     least_change: float  # a shift in level of this order is no new phase
     noise_weight: float = 0.5  # the degrees of freedom that the guess counts for
     gains: Array | None = None  # for each shape: the sign goes as speed to this power
-    gain_sd: float = 0.0  # of the logarithm of the true gain about its shape's
     low_gain: float = 1.0  # stands for them all where the shapes must share one figure
     bias: Array | None = None  # for each shape and knot: what the sign shows there even at full speed
 
@@ -84,17 +84,12 @@ def _speed_sensors(shapes: Array, utilisation: float | None, rng: np.random.Gene
     beside = np.maximum(rng.uniform(-1.5, 1, (SHAPES, 1)), 0)
     absorbed = beside * np.maximum(np.resize(KNOTS, shapes.shape[1]) - shapes, 0)
     filled = -np.log(np.maximum(1 - busy * np.exp(absorbed), 0.01) / (1 - busy))
-    # Memory utilisation follows speed to a power of 0.6 to 2. Once saturated it hides the first of a slowdown: on an
-    # A100, STREAM slows by an eighth before it falls.
-    powers = spread_over((0, 0.5, 1), (0.6, 1, 1.9))
-    traffic = Sensor(hinted, 0.02, 0.03, gains=powers, gain_sd=0.1, low_gain=0.7)
-    hidden = -np.minimum(powers[:, None] * shapes, rng.uniform(0, 0.17, (SHAPES, 1)))
+    powers = spread_over((0, 0.1, 0.5, 1), (0.45, LEAST_TRAFFIC_GAIN, 1, 1.9))
     counted = spread_over((0, 0.85, 1), (0.92, 1.04, 1.6))
     return {
         Sign.PACE: Sensor((Drift(1.0, per_root_s=0.0002), wander, *warm_up), 0.03, 0.01),
         Sign.COUNTERS: Sensor((Drift(1.0, per_root_s=0.0005), *warm_up), 0.04, 0.02, gains=counted),
-        Sign.TRAFFIC: traffic,
-        Sign.OVERFLOW: replace(traffic, drifts=hinted[:1], bias=hidden),
+        Sign.TRAFFIC: Sensor(hinted, 0.02, 0.03, gains=powers, low_gain=0.7),
         Sign.WAITS: Sensor(hinted, 0.3, 0.1, gains=spread_over((0, 0.1, 1), (0.7, 0.95, 1.1)), bias=filled),
     }
 

@@ -6,23 +6,15 @@ import numpy as np
 
 from wattsmith.governor.forecast import Situation
 from wattsmith.governor.grid import KNOTS, Array
-from wattsmith.progress.reading import Sign
 
 # A noisy job is surveyed this many times deeper than one lap's scatter, within these depths...
 CONTRAST, DEPTHS = 7.0, (0.25, 0.55)
 # ...until the slope there is known this well, or is this unlikely to be this small.
 DOUBT, HOPE, FLAT = 0.075, 0.03, 0.12
-SCALING_DEPTHS, SCALING_S = (0.5, 0.8), 1.5
-STEEP = 0.9  # a job with this slope gains nothing on the clock ratio
 FRUITLESS_S = 5.0  # at one depth, without a reading
 
 
 def survey(now: Situation, noise: float) -> int | None:
-    """The rung to probe next, if any. `noise` is the variance of one lap."""
-    return _against_noise(now, noise) or _for_scale(now)
-
-
-def _against_noise(now: Situation, noise: float) -> int | None:
     """Shallow laps teach nothing about a noisy job. While it might lose no speed at all, only a deep rung is tried."""
     depth = min(CONTRAST * math.sqrt(noise), DEPTHS[1])
     if depth < DEPTHS[0] or (deep := _rung_at(now, depth)) is None:
@@ -32,23 +24,6 @@ def _against_noise(now: Situation, noise: float) -> int | None:
     slopes = means[:, : belief.knots] @ now.rungs.time_rows[deep] / depth
     doubt = math.sqrt(weights @ (slopes - weights @ slopes) ** 2)
     return deep if doubt > DOUBT and weights @ (slopes < FLAT) > HOPE else None
-
-
-def _for_scale(now: Situation) -> int | None:
-    """Memory utilisation follows speed to an unknown power, and the budget must allow for a low one.
-
-    But far enough down most jobs slow as much as their clock, and none more. Its slope there is a floor for the power.
-    """
-    phase = now.phase
-    if phase.lesson or phase.lead is None or phase.lead.sign not in (Sign.TRAFFIC, Sign.OVERFLOW):
-        return None
-    for depth in SCALING_DEPTHS:
-        deep = _rung_at(now, depth)
-        if deep is None or phase.time.belief.curve() @ now.rungs.time_rows[deep] > STEEP * depth:
-            return None
-        if _around(phase.timed_knot_s, now.rungs.clock_depths[deep]) < SCALING_S:
-            return deep
-    return None
 
 
 def _rung_at(now: Situation, depth: float) -> int | None:

@@ -7,7 +7,12 @@ from statistics import fmean
 from wattsmith.progress.reading import Reading, Sign
 
 LEAST_TRAFFIC = 0.08  # it comes in whole percent
-SATURATED = 0.9  # of the busy time
+SATURATED, BOUND_BY_MEMORY = 0.9, 0.97  # of the busy time
+# Of the recorded programs that use four fifths of their memory's bandwidth, all but a few slow by less than this share
+# of their clock, down to this depth.
+SATURATED_SLOPE, SATURATED_DEPTH = 0.45, 0.2
+FLATTEST = 0.08  # saturated utilisation falls by at least this share of a slowdown: half the least that was recorded
+PATIENCE_S = 0.03
 FIRST_SCATTER, LEAST_SCATTER = 0.15, 0.04  # of one sample
 LEAST_WAITING, STEADY_WAITING = 0.03, 0.3
 MEMORY_S = 20.0
@@ -18,17 +23,20 @@ class Traffic:
 
     def __init__(self) -> None:
         self._squares, self._freedom = 3 * FIRST_SCATTER**2, 3.0
-        self._sign: Sign | None = None
+        self._saturated: bool | None = None
 
     def read(self, samples: Sequence[float], seconds: float, busy: float = 1.0) -> Reading | None:
         mean = fmean(samples) if samples else 0.0
-        if mean < (LEAST_TRAFFIC if self._sign is None else LEAST_TRAFFIC / 2):
+        if mean < (LEAST_TRAFFIC if self._saturated is None else LEAST_TRAFFIC / 2):
             return None
-        self._sign = self._sign or (Sign.OVERFLOW if mean > SATURATED * busy else Sign.TRAFFIC)
+        if self._saturated is None:
+            self._saturated = mean > SATURATED * busy
+        if self._saturated:
+            return None
         self._squares = 0.99 * self._squares + sum((sample / mean - 1) ** 2 for sample in samples)
         self._freedom = 0.99 * self._freedom + len(samples) - 1
         scatter = max(self._squares / self._freedom, LEAST_SCATTER**2)
-        return Reading(self._sign, -math.log(mean), seconds, scatter / len(samples))
+        return Reading(Sign.TRAFFIC, -math.log(mean), seconds, scatter / len(samples))
 
 
 class Waits:
@@ -49,3 +57,28 @@ class Waits:
         # It stays in use as waits grow rare, or the laps that show a slowdown would be the ones left out.
         self._usable = usual >= (LEAST_WAITING if self._flickers else STEADY_WAITING) / (5 if self._usable else 1)
         return Reading(Sign.WAITS, -math.log(max(waiting, usual / 10)), seconds) if self._usable else None
+
+
+class Saturation:
+    """A job whose memory is never idle waits on memory, and slows far less than its core clock.
+
+    Memory utilisation is too flat up there to say by how much. It only has to stay up, or the credit is withdrawn.
+    """
+
+    def __init__(self) -> None:
+        self.withdrawn = False
+        self._found = self._found_s = self._excess_s = 0.0
+
+    @property
+    def holds(self) -> bool:
+        return not self.withdrawn and self._found_s > 0 and self._found >= BOUND_BY_MEMORY * self._found_s
+
+    def add(self, share: float, seconds: float, depth: float) -> None:
+        """`share` is of the busy time that memory was in use for."""
+        if depth == 0:
+            self._found += share * seconds
+            self._found_s += seconds
+        elif self.holds:
+            fall = 1 - share * self._found_s / self._found
+            self._excess_s = max(self._excess_s + (fall - FLATTEST * SATURATED_SLOPE * depth) * seconds, 0)
+            self.withdrawn = self._excess_s > PATIENCE_S

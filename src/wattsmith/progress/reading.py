@@ -11,7 +11,6 @@ class Sign(StrEnum):
     COUNTERS = "counters"  # the GPU's activity counters
     TRAFFIC = "traffic"  # memory utilisation
     WAITS = "waits"  # the share of time that the GPU waits for its host
-    OVERFLOW = "overflow"  # memory utilisation that is saturated, and falls only once the job has slowed a good deal
 
 
 @dataclass(frozen=True)

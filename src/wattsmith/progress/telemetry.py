@@ -3,11 +3,11 @@
 import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wattsmith.core.observation import Activity, Observation
 from wattsmith.progress.counters import Throughput
-from wattsmith.progress.hint import Traffic, Waits
+from wattsmith.progress.hint import Saturation, Traffic, Waits
 from wattsmith.progress.period import Series, detect
 from wattsmith.progress.reading import Reading, Sign
 from wattsmith.progress.trace import Trace
@@ -18,7 +18,9 @@ FIRST_SEARCH_S, SEARCH_GROWTH = 1.5, 1.3  # a period is sought each time that th
 SEARCH_SHARE = 0.05  # of the job's age, between searches
 MARGIN = 0.1  # how far a period may change by itself between two laps
 MISSES = 3  # in the last five laps, and a period is given up
-UNKNOWN_LEVEL = 1.0
+LEAST_REFRESHES = 3.5  # a shorter period is hard to tell from its mirror image about the sensor's own
+PROBATION = 10  # laps. A period that is lost so soon was a beat, or a chance.
+UNKNOWN_LEVEL, SAME_PERIOD = 1.0, 0.3
 STEEPEST_HINT, HINT_SLACK = 2.2, 0.05
 CROSS_CHECKS = 40  # after so many, a change in traffic is the job's own
 REMEMBERED_SHAPES = 4
@@ -51,6 +53,7 @@ class Telemetry:
 
     def __init__(self, periods: Periods, now_s: float) -> None:
         self.misled = False  # what was learnt from the period cannot be trusted
+        self.saturation = Saturation()
         self._periods = periods
         periods.began_s = now_s if periods.began_s is None else periods.began_s
         periods.searched_s = -math.inf
@@ -59,11 +62,13 @@ class Telemetry:
         self._throughput, self._traffic, self._waits = Throughput(), Traffic(), Waits()
         self._tracker: Tracker | None = None
         self._matched_at = Clocks()
+        self._lost_s = 1.0  # the period, when it was last given up
+        self._steered = False  # whether the period has said anything of the curve
         self._matches: deque[bool] = deque(maxlen=5)
         self._search_at_s = FIRST_SEARCH_S
         self._unlike = 0.0
         self._baseline: tuple[float, float, Reading] | None = None  # core depth, pace and traffic, high up
-        self._checks = self._contradictions = 0
+        self._laps = self._checks = self._contradictions = 0
 
     @property
     def locked(self) -> bool:
@@ -99,7 +104,9 @@ class Telemetry:
         seconds, channels = self.steady_s, self._trace.channels(self._lap_from_s)
         self._lap_from_s = self._trace.now_s
         counted = self._throughput.read()
-        if seconds < LEAST_STEADY_S or self._unlike > 0.5:  # one GPU cannot speak for others that do other work
+        unlike = self._unlike > 0.5  # one GPU cannot speak for others that do other work
+        self.saturation.withdrawn |= unlike
+        if seconds < LEAST_STEADY_S or unlike:
             return []
         pace = self._follow(channels, clocks, paused) if self._tracker else self._search(channels, clocks)
         if paused:
@@ -111,19 +118,22 @@ class Telemetry:
         traffic = self._traffic.read(channels[2].values.tolist(), seconds, busy)
         if pace and traffic and self._checks < CROSS_CHECKS:
             self._cross_check(clocks.core, pace.value, traffic)
-        hints = (waits, traffic) if traffic and traffic.sign == Sign.OVERFLOW else (traffic, waits)
-        return [reading for reading in (pace, counted, *hints) if reading]
+        if len(channels[2].values) and busy > 0:
+            self.saturation.add(float(channels[2].values.mean()) / busy, seconds, clocks.core)
+        return [reading for reading in (pace, counted, traffic, waits) if reading]
 
     def _follow(self, channels: Sequence[Series], clocks: Clocks, paused: bool) -> Reading | None:
         assert self._tracker is not None
         pace = _match(self._tracker, self._matched_at, channels, clocks)
         if pace:
+            self._steered |= clocks.below(self._matched_at) > 0.02
             self._matched_at = clocks
             self._periods.known[0] = (self._tracker, clocks)
         if pace or not paused:
             self._matches.append(pace is not None)
+        self._laps += 1
         if self._matches.count(False) >= MISSES:
-            self._tracker = None
+            self._drop(as_false=self._laps <= PROBATION and self._steered)
         return pace
 
     def _search(self, channels: Sequence[Series], clocks: Clocks) -> Reading | None:
@@ -142,19 +152,21 @@ class Telemetry:
         period_s = found.period_s
         if period_s is None or found.to_s < trace.now_s - 2 * period_s - 1:
             return None
-        if any(abs(math.log(period_s / false_s)) < 0.3 for false_s in periods.false_s):
+        if any(abs(math.log(period_s / false_s)) < SAME_PERIOD for false_s in periods.false_s):
             return None
         tracker = Tracker(whole, period_s)
-        pace = _match(tracker, clocks, whole, clocks)
+        pace = _match(tracker, clocks, whole, clocks) if tracker.refreshes >= LEAST_REFRESHES else None
         return pace and self._lock(tracker, clocks, pace)
 
     def _lock(self, tracker: Tracker, clocks: Clocks, pace: Reading) -> Reading:
+        same = bool(self._matches) and abs(pace.value - math.log(self._lost_s)) < SAME_PERIOD
         self._tracker, self._matched_at, self._baseline = tracker, clocks, None
         self._periods.known.appendleft((tracker, clocks))
-        self._checks = self._contradictions = 0
+        self._laps = self._checks = self._contradictions = 0
         self._matches.clear()
         self._matches.append(True)
-        return Reading(Sign.PACE, pace.value, pace.amount, pace.doubt, UNKNOWN_LEVEL)
+        # Found again, a period may be another multiple of the job's step. One close to the last is the same.
+        return pace if same else replace(pace, jump=UNKNOWN_LEVEL)
 
     def _cross_check(self, depth: float, pace: float, traffic: Reading) -> None:
         """A timer or a beat against the sensor has a period too, but one that does not lengthen as work slows."""
@@ -166,10 +178,16 @@ class Telemetry:
         allowed = STEEPEST_HINT * max(pace - then_pace, 0) + HINT_SLACK + 2.5 * math.sqrt(traffic.doubt + then.doubt)
         self._contradictions = max(self._contradictions + (2 if traffic.value - then.value > allowed else -1), 0)
         if self._contradictions >= 3 and self._tracker:
+            self._drop(as_false=True)
+
+    def _drop(self, as_false: bool) -> None:
+        assert self._tracker is not None
+        self._lost_s = self._tracker.period_s
+        if as_false:
             self.misled = True
             self._periods.false_s = [*self._periods.false_s[-7:], self._tracker.period_s]
             self._periods.known.popleft()
-            self._tracker = None
+        self._tracker = None
 
 
 def _match(tracker: Tracker, last_at: Clocks, channels: Sequence[Series], clocks: Clocks) -> Reading | None:

@@ -72,6 +72,11 @@ class Tracker:
         self._learn(folds, best, 0)
 
     @property
+    def refreshes(self) -> float:
+        """Of the power sensor, in one period."""
+        return self.period_s / self._refresh_s
+
+    @property
     def needs_s(self) -> float:
         """Of steady trace, for a match."""
         return max(LEAST_CYCLES * self.period_s, LEAST_SAMPLES * self._refresh_s)
