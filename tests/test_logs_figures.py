@@ -180,6 +180,11 @@ def test_one_gpu_read_faster_than_its_stamps(tmp_path):
     assert len(result["devices"]) == 1 and "--gpus" in result["notes"][0]
 
 
+def test_one_gpu_whose_reading_repeats_under_a_stamp(tmp_path):
+    watts = np.random.default_rng(0).integers(100, 300, 50).repeat(2) + 0.25
+    assert len(run(tmp_path, table([1768469400 + n // 2 for n in range(100)], watts))["devices"]) == 1
+
+
 def test_turns_that_only_the_power_shows_are_pointed_out(tmp_path):
     content = "power.draw [W]\n" + "100.5\n300.5\n101.5\n301.5\n" * 10
     assert "--gpus 2" in run(tmp_path, content, "--interval", "1")["notes"][0]

@@ -64,6 +64,13 @@ FORMATS = {
     "smi heading each round": (log(SMI_ROW, before=SMI_TOP), (), "nvidia-smi CSV", TWO, True),
     "smi no heading": (log(SMI_ROW), (), "table", TWO, False),
     "smi no heading, no units": (log("{smi}.12{g}, {g}, 400.00, {w}.00, 1410"), (), "table", TWO, False),
+    "smi no heading, bus id first": (
+        log("00000000:1{g}:00.0, {smi}.12{g}, {w}.00 W"),
+        (),
+        "table",
+        {"00000000:10:00.0": 600, "00000000:11:00.0": 300},
+        False,
+    ),
     "smi no index": (log("{smi}.12{g}, {w}.00 W", "timestamp, power.draw [W]\n"), (), "nvidia-smi CSV", TWO, False),
     "smi leading columns": (
         log("{smi}.120, {w}, {u}, 1410", gpus=1),
@@ -143,6 +150,13 @@ FORMATS = {
     "dmon no heading": (
         log(" 20260115  09:30:0{s}" + DMON_ROW),
         ("--columns", "date,time,gpu,pwr"),
+        "table",
+        TWO,
+        False,
+    ),
+    "dmon no heading, one name for the stamp": (
+        log(" 20260115  09:30:0{s}" + DMON_ROW),
+        ("--columns", "timestamp,gpu,pwr"),
         "table",
         TWO,
         False,
@@ -374,6 +388,14 @@ TABLES = {
     "row numbers": ("index,time,power", "{s},{s},{w}"),
     "data frame": (",power", "2026-01-15 09:30:0{s},{w}"),
     "look-alikes": ("step_time,cpu_power,power_limit_w,elapsed,gpu_power", "0.{u},35,400,{s},{w}"),
+    "a duration before the time": ("time_ms,timestamp,power", "{w},{epoch},{w}"),
+    "an epoch called date": ("date,power", "{epoch},{w}"),
+    "timedelta": ("elapsed,power", "0 days 00:00:0{s}.500000,{w}"),
+    "minutes and seconds": ("time_s,power", "30:0{s},{w}"),
+    "numbered sockets": ("time,package_0_w,package_1_w,gpu_power_w", "{s},30,40,{w}"),
+    "numbered averages": ("time,power_w,power_avg_10,power_avg_60", "{s},{w},30,40"),
+    "a load called gpu": ("time,gpu,power", "{s},{s}0,{w}"),
+    "aligned, with decimal commas": ("time power", "{s},5 {w},0"),
     "grouped digits": ("time,power_mw", '{s},"{w},000"'),
     "grouped digits, german": ("time;power_mw", "{s},0;{w}.000,0"),
 }
@@ -399,6 +421,18 @@ def test_gpus_side_by_side_and_hosts(tmp_path):
     assert energies(run(tmp_path, log("{s},n{g},0,{w}", "time,host,gpu,power\n"))) == {"n0/0": 600, "n1/0": 300}
 
 
+def test_a_rack_of_gpus(tmp_path):
+    rack = log("{s},{g},100", "time,gpu,power\n", gpus=72)
+    assert energies(run(tmp_path, rack)) == {str(gpu): 300 for gpu in range(72)}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1251", "cp932", "gbk"])
+def test_a_code_page_in_every_row(tmp_path, encoding):
+    word = "50°C" if encoding == "cp1252" else "обучение"
+    content = "time,power,state\n" + "".join(f"{s},100.5,{word}\n" for s in range(201))
+    assert run(tmp_path, content.encode(encoding))["energy_j"] == 20_100
+
+
 def cells(change, separator=","):
     return "".join(separator.join(map(change, line.split(","))) + "\n" for line in SMI.splitlines())
 
@@ -412,6 +446,8 @@ SAVED = {
     "two gzips": gzip.compress(SMI[:150].encode()) + gzip.compress(SMI[150:].encode()),
     "quoted": cells(lambda cell: f'"{cell}"'),
     "lines as one cell": "".join(f'"{line}"\n' for line in SMI.splitlines()),
+    "lines as one cell, padded": "".join(f'"{line}",,\n' for line in SMI.splitlines()),
+    "padded by another separator": SMI.replace("\n", ";;\n"),
     "tabs": cells(str.strip, "\t"),
     "decimal commas": "sep=;\n" + cells(lambda cell: re.sub(r"(\d)\.(\d)", r"\1,\2", cell), ";"),
     "title and padding": "GPU power log,,,,,\nExported,2026-01-15,,,,\n,,,,,\n" + SMI + ",,,,,\n\n",
@@ -457,10 +493,24 @@ def test_columns_picks_or_renames_headings(tmp_path, top, columns):
     assert energies(run(tmp_path, log("{s},7,{w}", top + "\n", gpus=1), "--columns", columns)) == ONE
 
 
+@pytest.mark.parametrize("top", [SMI_TOP, ""], ids=["headings", "none"])
+@pytest.mark.parametrize("columns", ["time,power", "power.draw.instant", "timestamp,index,power"])
+def test_columns_out_of_place_give_way_to_the_logs_own_power(tmp_path, top, columns):
+    result = run(tmp_path, log(SMI_ROW, top), "--columns", columns)
+    assert energies(result) == TWO and "the log's own power was read" in result["notes"][0]
+
+
+def test_columns_can_overrule_a_wrong_heading(tmp_path):
+    result = run(tmp_path, log("{s},{w},7", "time,temperature,power\n", gpus=1), "--columns", "time,power,_")
+    assert energies(result) == ONE and "though it is headed 'temperature'" in result["notes"][0]
+
+
 @pytest.mark.parametrize(
     ("content", "said"),
     [
         ("time,power_a,power_b\n0,1,2\n1,1,2\n", "'power_b' instead, name it in --columns"),
+        ("time,power,power_2\n0,1,2\n1,1,2\n", "Each of power, power_2 was read as a GPU"),
+        ("time,power\n09:30,1\n09:31,1\n", "taken as hours and minutes"),
         ("time,power\n0,100,5\n1,200,5\n", "3 cells under 2 headings"),
         (log("{epoch}.12{g},0,{w}", "time,gpu,power\n"), "several rows at each time"),
         ("time,power\n1768469400,1\n17681768469401,1\n1768469402,1\n", "no time that can be read"),
@@ -484,6 +534,9 @@ def test_a_doubt_is_said(tmp_path, content, said):
         ("", (), "is empty"),
         (SMI_TOP, (), "no rows"),
         ("Dear reader,\nthis is no log.\n", (), "no rows"),
+        ('[\n  {"time": 0, "power": 100}\n]', (), "is JSON"),
+        (bytes(range(256)) * 9, (), "not text"),
+        (log("{smi}, {w}, 50"), ("--columns", "power"), "column 1 .* holds times"),
         (b"PK\x03\x04" + bytes(100), (), "workbook"),
         (b"\x1f\x8b" + bytes(100), (), "damaged gzip"),
         ("x" * 10_000_000, (), "a line of over"),

@@ -14,6 +14,7 @@ Rows = list[list[str]]
 
 SPACE = " "
 ONE_CELL = r'^"((?:[^"]|"")*)"$'  # from a spreadsheet that took each line for one cell
+PADDING = ",;"  # its empty columns
 TITLE_WORDS = r"(?i)power|pwr|watt|time|gpu|index|device"
 # In an aligned table, these hold a space and are still one cell.
 SPACED_UNIT = r"\s(?:[mku]?W|°?C|%|[MG][Hh]z|[KMG]i?B(?:/s)?|[Mm]b/s|m?V|m?J)"
@@ -30,20 +31,22 @@ class Splitter:
 
     @classmethod
     def of(cls, lines: list[str], asked: list[str]) -> "Splitter":
-        rows = [line for line in lines[:300] if re.search(r"\d", line) and not re.match(stamps.ALONE, line)]
+        lines = [line.rstrip(PADDING) for line in lines[:300]]
+        rows = [line for line in lines if re.search(r"\d", line) and not re.match(stamps.ALONE, line)]
         common = [mark for mark in "\t;|," if sum(mark in row.strip() for row in rows) > 0.4 * len(rows)]
-        if common:  # a cell may hold a decimal comma or a list, and a heading seldom does
-            titles = "".join(
-                line for line in lines[:20] if re.search(TITLE_WORDS, line) and not re.match(r"\W*\d", line)
-            )
-            return cls(max(common, key=titles.count))
+        titles = "".join(line for line in lines[:20] if re.search(TITLE_WORDS, line) and not re.match(r"\W*\d", line))
+        # A cell may hold a decimal comma or a list, and a heading seldom does.
+        decimals = sum(bool(re.fullmatch(r"\s*\d+(,\d+)?( +\d+(,\d+)?)*\s*", row)) for row in rows) > len(rows) / 2
+        if common:
+            aligned = decimals and titles and "," not in titles and len(asked) < 2
+            return cls(SPACE if aligned else max(common, key=titles.count))
         if sum(map(numbers.is_number, rows)) > len(rows) / 2 and not any(re.search(r"\d\s+\d", row) for row in rows):
             return cls(",")  # one column, whose heading may hold spaces
         timed = [line for line in (*lines[:20], " ".join(asked)) if "time" in line.lower()]
         return cls(SPACE, date_apart=not timed or any(re.search(r"(?i)\bdate\b", line) for line in timed))
 
     def _lists(self, lines: pl.Series) -> pl.Series:
-        lines = lines.str.replace(ONE_CELL, "${1}")
+        lines = lines.str.strip_chars_end(PADDING).str.replace(ONE_CELL, "${1}")
         if self.separator == SPACE:
             stamp = rf"{stamps.IN_WORDS}|" + ("" if self.date_apart else rf"{stamps.DATE} {stamps.TIME}\S*|")
             return lines.str.extract_all(stamp + ALIGNED_CELL)
@@ -66,7 +69,8 @@ class Splitter:
 
         The `bare` columns may come as numbers, which is quicker, and are then null wherever a cell holds more.
         """
-        if self.separator == SPACE or '"' in block:
+        padded = block[-2:-1] in set(PADDING) - {self.separator}
+        if self.separator == SPACE or '"' in block or padded:
             cells = pl.col("line").list
             picked = (self._trim(cells.get(at, null_on_oob=True)).alias(str(at)) for at in places)
             return self._lists(lines_of(block)).to_frame("line").select(picked)

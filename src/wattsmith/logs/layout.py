@@ -58,7 +58,7 @@ def find_layout(name: str, titles: list[Heading], rows: Rows, asked: list[str], 
     width = max(len(titles), *map(len, rows))
     headings = [*titles, *[NOTHING] * (width - len(titles))]
     if asked:
-        headings = as_asked(name, headings, asked, notes)
+        headings = as_asked(name, headings, rows, asked, notes)
     headings = by_cells(headings, rows, guess_power=not titles and not asked, notes=notes)
     powers = _powers(headings, rows, notes)
     if not powers:
@@ -72,20 +72,25 @@ def _powers(headings: list[Heading], rows: Rows, notes: list[str]) -> list[int]:
     places = [at for at, own in enumerate(headings) if own.role is Role.POWER]
     if not places:
         return []
-    numbered = Counter(re.sub(r"\d+", "", headings[at].key) for at in places if headings[at].gpu)
+    family = {at: re.sub(r"\d+", "", headings[at].key).strip() for at in places}
+    numbered = Counter(family[at] for at in places if headings[at].gpu)
+    # A number may also count sockets, rails or seconds.
+    of_gpus = {at for at in places if re.search(r"\b(gpu|card|device|dev)\b", family[at])}
     best = min(
         places,
         key=lambda at: (
             not any(map(numbers.is_number, column(rows, at))),  # old GPUs give [N/A] for some of power's names
-            numbered[re.sub(r"\d+", "", headings[at].key)] < 2,  # GPUs side by side, before their sum
+            numbered[family[at]] < 2 or at not in of_gpus,  # GPUs side by side, before their sum
             headings[at].rank,
+            numbered[family[at]] < 2,
         ),
     )
-    family = re.sub(r"\d+", "", headings[best].key).strip()
-    alike = [at for at in places if re.sub(r"\d+", "", headings[at].key).strip() == family]
-    alike = [at for at in alike if headings[at].unit == headings[best].unit]
+    alike = [at for at in places if (family[at], headings[at].unit) == (family[best], headings[best].unit)]
     rivals = [headings[at].text for at in places if at not in alike and headings[at].rank == headings[best].rank]
-    if rivals and not numbered:
+    if best not in of_gpus and len({headings[at].key for at in alike}) > 1:
+        listed = printable(", ".join(headings[at].text for at in alike))
+        notes.append(f"Each of {listed} was read as a GPU. To read one alone, name it in --columns.")
+    elif rivals and not numbered[family[best]]:
         notes.append(
             f"The power was read from {printable(headings[best].text)!r}. To read {printable(rivals[0])!r} instead, "
             "name it in --columns."
@@ -94,19 +99,25 @@ def _powers(headings: list[Heading], rows: Rows, notes: list[str]) -> list[int]:
 
 
 def _time(headings: list[Heading], rows: Rows) -> tuple[int, ...]:
+    def steps(at: int) -> np.ndarray:
+        return np.diff(values_in(rows, at))
+
     def tells_time(at: int) -> bool:
         cells = column(rows, at)
         if any(":" in cell or stamps.is_stamp(cell) for cell in cells[:20]):
             return True
         if headings[at].rank == 0:
             return any(map(numbers.is_number, cells))
-        steps = np.diff(values_in(rows, at))  # not step_time, nor any other length of time
-        return bool(np.all(steps >= 0) and steps.sum() > 0)
+        return bool(np.all(steps(at) >= 0) and steps(at).any())  # not step_time, nor any other length of time
+
+    def wanders(at: int) -> bool:
+        return bool(10 * min(np.sum(steps(at) < 0), np.sum(steps(at) > 0)) > ticks[at])
 
     places = [at for at, own in enumerate(headings) if own.role is Role.TIME and tells_time(at)]
     if not places:
         return ()
     ticks = {at: len(set(column(rows, at))) for at in places}
+    places = [at for at in places if ticks[at] > 1 and not wanders(at)] or places
     finest = max(ticks[at] if headings[at].unit and not headings[at].rank else 0 for at in places)
     best = min(places, key=lambda at: (ticks[at] < 2, headings[at].rank, 2 * ticks[at] <= finest))
     dates = [at for at, own in enumerate(headings) if own.role is Role.DATE and column(rows, at)]
@@ -123,7 +134,11 @@ def _is_id(title: Heading, cells: list[str], from_smi: bool) -> bool:
         return False
     if title.key in ("index", "idx", "id") and len(ids) == len(cells) > (32 if from_smi else 1):
         return False
-    return title.key != "gpu" or not any(cell.isdecimal() and len(cell) > 1 and cell >= "64" for cell in ids)
+    counts = Counter(int(cell) for cell in cells if re.fullmatch(r"\d{1,3}", cell))
+    if title.key != "gpu" or max(counts, default=0) < 16:
+        return True
+    in_a_row = min(counts) < 64 and len(counts) == max(counts) - min(counts) + 1
+    return in_a_row and 2 * min(counts.values()) >= max(counts.values())
 
 
 def _group(headings: list[Heading], rows: Rows, powers: list[int], at: int, notes: list[str]) -> Group:
@@ -182,7 +197,8 @@ def _no_power(name: str, titles: list[Heading], rows: Rows, asked: list[str]) ->
         )
     row = rows[0]
     dmon = len(row) > 3 and re.fullmatch(r"\d\d:\d\d:\d\d", row[1])
+    example = "date,time,gpu,pwr" if dmon else "timestamp,index,power.draw" if len(row) > 2 else "time,power"
     return (
         f"{name} has no headings, and its cells do not show which is the power: {printable(', '.join(row))}. "
-        f"Name the columns in order, as in --columns {'date,time,gpu,pwr' if dmon else 'timestamp,index,power.draw'}."
+        f"Name the columns in order, as in --columns {example}."
     )

@@ -40,6 +40,8 @@ class Log:
 def read_log(path: str, hints: Hints) -> Log:
     notes: list[str] = []
     with open_text(path, notes) as text:
+        if re.match(r'\s*(\[\s*)?\{\s*"', "".join(text.head[:5])):
+            raise BadInput(f"{text.name} is JSON. Give a log as CSV or text; a result goes to `wattsmith report`.")
         if screen := find_screen(text, hints.columns, notes):
             form, frames = screen.format, read_screens(text, screen, notes)
         else:
@@ -60,7 +62,7 @@ def read_log(path: str, hints: Hints) -> Log:
         notes.append(f"GPU {printable(', '.join(silent))} gave no power reading, and is left out.")
     traces = [clock.in_order(trace, notes) for trace in traces if len(trace)]
     if (failed := rows - sum(map(len, traces))) and not silent:
-        notes.append(f"{failed:,} of {rows:,} rows have no power reading. The energy is integrated across them.")
+        notes.append(f"{failed:,} of {rows:,} rows have no power reading. The energy is integrated between the rest.")
     start_s = min(trace.time_s[0] for trace in traces)
     for trace in traces:
         np.subtract(trace.time_s, start_s, out=trace.time_s)

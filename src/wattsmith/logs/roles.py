@@ -15,7 +15,7 @@ from wattsmith.logs.text import printable
 MOST_UNLABELLED_W = 3000  # no GPU draws more
 
 
-def as_asked(name: str, headings: list[Heading], asked: list[str], notes: list[str]) -> list[Heading]:
+def as_asked(name: str, headings: list[Heading], rows: Rows, asked: list[str], notes: list[str]) -> list[Heading]:
     """Names that the file has pick those columns. Any others name the columns in order."""
     wanted = [heading(text) for text in asked]
     found = [
@@ -24,14 +24,46 @@ def as_asked(name: str, headings: list[Heading], asked: list[str], notes: list[s
         for want in wanted
     ]
     if all(found):
-        wanted = _with_roles(wanted, {own.role for own in headings})
-    elif len(wanted) > len(headings):
+        return _renamed(headings, _with_roles(wanted, {own.role for own in headings}), found)
+    if len(wanted) > len(headings):
         raise BadInput(f"--columns gives {len(wanted)} names, but {name} has {len(headings)} columns. Give no more.")
-    else:
-        found = [[at] for at in range(len(wanted))]
-        for own, want in zip(headings, wanted, strict=False):
-            if want.role is Role.POWER and own.role is not Role.POWER and (own.role or _is_known(own)):
-                notes.append(f"As --columns has it, the column {printable(own.text)!r} was read as the power.")
+    told = by_cells(headings, rows, guess_power=False, notes=[])
+    roles = [want.role for want in wanted]
+    if Role.DATE not in roles and Role.TIME in roles and len(wanted) < len(headings):
+        stamp = roles.index(Role.TIME)
+        if [own.role for own in told[stamp : stamp + 2]] == [Role.DATE, Role.TIME]:  # dmon's takes two columns
+            wanted.insert(stamp, heading("date"))
+    at = next((at for at, want in enumerate(wanted) if want.role is Role.POWER), None)
+    if at is not None and (doubt := _why_not_power(told, rows, at)):
+        if len(wanted) < len(headings) and all(want.key for want in wanted) and Role.POWER in {o.role for o in told}:
+            notes.append(
+                f"--columns names column {at + 1} as the power, but it {doubt}, so the log's own power was read. "
+                "To insist, name every column, with _ for those to skip."
+            )
+            picked = [heading(text) for text, places in zip(asked, found, strict=True) if places]
+            return _renamed(headings, picked, [places for places in found if places])
+        if told[at].role is Role.TIME and not told[at].key:
+            raise BadInput(
+                f"--columns names column {at + 1} of {name} as the power, but it {doubt}. Name the columns in order "
+                "from the first, as in timestamp,_,power.draw."
+            )
+        notes.append(f"As --columns has it, column {at + 1} was read as the power, though it {doubt}.")
+    return _renamed(headings, wanted, [[at] for at in range(len(wanted))])
+
+
+def _why_not_power(told: list[Heading], rows: Rows, at: int) -> str | None:
+    own = told[at]
+    if own.role is Role.POWER:
+        return None
+    if own.key:
+        return f"is headed {printable(own.text)!r}" if own.role or _is_known(own) else None
+    if own.role:
+        return "looks like the GPU's index" if own.role is Role.GPU else "holds times"
+    in_watts = [numbers.unit_of(cell) in numbers.WATTS for cell in rows[0]]
+    return "has no unit of power" if any(in_watts) and not any(in_watts[at : at + 1]) else None
+
+
+def _renamed(headings: list[Heading], wanted: list[Heading], found: list[list[int]]) -> list[Heading]:
     named = {want.role for want in wanted}
     headings = [replace(own, role=None) if own.role in named else own for own in headings]
     for places, want in zip(found, wanted, strict=True):
@@ -73,11 +105,12 @@ def by_cells(headings: list[Heading], rows: Rows, guess_power: bool, notes: list
 
     for at in list(free):
         unnamed = not headings[at].key
+        may_count_time = (unnamed and at == 0) or headings[at].role is Role.DATE
         if Role.TIME not in claimed and mostly(at, stamps.is_stamp):
             claim(at, Role.TIME)
         elif unnamed and mostly(at, lambda cell: bool(re.fullmatch(stamps.DATE, cell))):
             claim(at, Role.DATE)
-        elif Role.TIME not in claimed and unnamed and at == 0 and mostly(at, stamps.is_epoch):
+        elif Role.TIME not in claimed and may_count_time and mostly(at, stamps.is_epoch):
             claim(at, Role.TIME)
         elif Role.GPU not in claimed and unnamed and _takes_turns(free[at]):
             claim(at, Role.GPU)
@@ -106,7 +139,7 @@ def by_cells(headings: list[Heading], rows: Rows, guess_power: bool, notes: list
 def _takes_turns(cells: list[str]) -> bool:
     """An index, a UUID or a bus id: the same few, again and again in one order."""
     ids = list(dict.fromkeys(cells))
-    named = all(re.fullmatch(r"GPU-[\w-]+|card\d+|\w+:\w\w:\w\w\.\w", cell) for cell in ids)
+    named = all(re.fullmatch(rf"GPU-[\w-]+|card\d+|{stamps.BUS_ID}", cell) for cell in ids)
     counted = (
         ids == [str(index) for index in range(16) if str(index) in ids] and cells == (ids * len(cells))[: len(cells)]
     )

@@ -29,11 +29,14 @@ ALONE = (
     r"^[\s=#*\[\x22-]*(?:(?i:time|timestamp|date)\s*[:=]?\s*)?(?:[A-Z][a-z]{2},? )?"
     rf"({IN_TEXT}|1\d{{9}}(?:\d{{3}}){{0,3}}(?:\.\d+)?)[\s=#*\]\x22,;:-]*$"
 )
+BUS_ID = r"[0-9A-Fa-f]{4,8}:\w\w:\w\w\.\w"  # 00000000:01:00.0 ends like a time of day
 PLAIN_DATES = ("%Y %m %d", "%Y%m%d", "%b %d %Y", "%d %b %Y", "%B %d %Y", "%d %B %Y", "%Y %b %d", "%d %b %y", "%b %d")
 
 
 def is_stamp(cell: str) -> bool:
     """Whether it holds a time of day. Plain numbers do not."""
+    if re.fullmatch(BUS_ID, cell):
+        return False
     return bool(re.match(COMPACT, cell) or re.match(MINUTES_ONLY, cell) or re.search(rf"(?:{IN_TEXT})", cell))
 
 
@@ -64,6 +67,8 @@ class Calendar:
         return self._days[text]
 
     def _read(self, text: str) -> int | None:
+        if elapsed := re.fullmatch(r"(\d{1,5}) days?,?", text):  # a timedelta
+            return int(elapsed[1])
         words = " ".join(re.findall(rf"\d+|(?i:\b{MONTH})", text))
         if not words:
             return 0 if len(text) < 3 else None
@@ -115,6 +120,13 @@ class Stamps:
             notes.append(
                 "The stamps hold only minutes and seconds, as Excel saves them, so a gap may hide whole hours."
             )
+        elif re.fullmatch(r"\d+:\d\d", clocks[0]):
+            self._round_s = 3600 if unit == "s" else DAY_S
+            if unit != "s":
+                notes.append(
+                    "The times were taken as hours and minutes. If they are minutes and seconds, name their column "
+                    "time_s in --columns."
+                )
         else:
             self._round_s = DAY_S if re.match(r"\d+:", clocks[0]) else 0
             if match := FIXED.match(clocks[0]):

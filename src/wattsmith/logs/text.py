@@ -19,7 +19,7 @@ FIRST_BLOCK, BLOCK = 1_000_000, 2_500_000  # characters
 HEAD_BYTES = 65_536
 HEAD_LINES = 1000
 LONGEST_LINE = 1_000_000
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 PACKED = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|PAR1|.{257}ustar", re.DOTALL)
 # A crash leaves NULs, `cat` leaves byte-order marks, and `script` leaves colours.
 DEBRIS = re.compile(r"[\0\ufeff]+|\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
@@ -101,10 +101,11 @@ def open_text(path: str, notes: list[str]) -> Iterator[Text]:
             if PACKED.match(raw.head):
                 raise BadInput(f"{name} is an archive or a workbook. Unpack it, or save it as CSV.")
             whole = raw.head[: raw.head.rfind(b"\n") // 4 * 4 + 4 or None]  # no character is cut in two
-            match = charset_normalizer.from_bytes(whole, cp_isolation=ENCODINGS, threshold=1).best()
-            if match is None:
+            match = charset_normalizer.from_bytes(whole, cp_isolation=ENCODINGS).best()
+            if match is None and b"\0" in whole.rstrip(b"\0"):
                 raise BadInput(f"{name} is not text. Give a log as text or gzip.")
-            yield Text(name, io.TextIOWrapper(io.BufferedReader(raw), match.encoding, errors="replace"))
+            encoding = match.encoding if match else "cp1252"  # every Windows code page has the same digits
+            yield Text(name, io.TextIOWrapper(io.BufferedReader(raw), encoding, errors="replace"))
             if raw.cut_short:
                 notes.append("The gzip ends early. The figures cover what it holds.")
     except (gzip.BadGzipFile, zlib.error) as error:

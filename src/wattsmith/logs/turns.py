@@ -49,10 +49,13 @@ def _count(first: Trace, by_stamps: int, fine: bool, notes: list[str]) -> int:
     if by_stamps > 1:  # rows that share a blunt stamp may be several GPUs, or one that was read often
         # GPUs that work in step are alike too, but then the power jumps where the stamp does.
         jumps_w = np.nan_to_num(np.abs(np.diff(first.power_w)))
-        seamless = jumps_w[steps > 0].mean() <= 1.5 * jumps_w[steps == 0].mean() if not steps.all() else False
+        shared = steps == 0
+        seamless = shared.any() and jumps_w[~shared].mean() <= 1.5 * jumps_w[shared].mean()
         smooth = seamless and by_stamps <= len(unlike) and unlike[0] < 0.8 * unlike[by_stamps - 1]
+        # Two GPUs seldom agree to a fraction of a watt, and one that is read often repeats itself.
+        repeats = np.sum(shared & (jumps_w == 0) & (first.power_w[1:] % 1 > 0)) > shared.sum() / 2
         like_a_rate = by_stamps % 5 == 0 or by_stamps > 16
-        gpus = next((lag for lag in like if by_stamps % lag == 0), 1 if smooth or like_a_rate else by_stamps)
+        gpus = next((lag for lag in like if by_stamps % lag == 0), 1 if smooth or repeats or like_a_rate else by_stamps)
     elif steps.any() and np.mean(steps <= 0.1 * np.percentile(steps, 90)) > 0.4:
         gpus = next(iter(like), 1)
     else:
