@@ -174,3 +174,12 @@ def test_any_odd_value_is_drawn_or_refused(kind):
                 continue
             for chart in (chart for block in entry.section.blocks for chart in block.charts):
                 json.dumps(page.plot.figure(chart, x_title=True), allow_nan=False)
+
+
+def test_a_short_window_late_in_a_log_is_drawn_from_its_own_start():
+    trace = CURVE | {"time_s": [500_000.01, 500_030.02]}
+    result = {"kind": "analyze", "devices": [{"trace": trace, "gaps": [{"from_s": 500_001, "to_s": 500_002}]}]}
+    (chart,) = page.entry(result, "late.json", "late.json").section.blocks[1].charts
+    figure = page.plot.figure(chart, x_title=True)
+    assert figure["layout"]["xaxis"]["title"]["text"] == "Time from 500,000 s into the log (s)"
+    assert (figure["data"][-1]["x"], figure["layout"]["shapes"][0]["x0"]) == ([0.01, 30.02], 1)

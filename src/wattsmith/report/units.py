@@ -43,14 +43,15 @@ class TimeScale:
     unit: str
     unit_s: float
     span_s: float
+    origin_s: float
 
     @classmethod
-    def of(cls, times_s: Values) -> "TimeScale":
-        span_s = max(filter(None, times_s), default=0.0)
-        return cls(*next((unit for unit in TIME_UNITS if span_s >= 3 * unit[1]), ("ms", 0.001)), span_s)
+    def of(cls, times_s: Values, origin_s: float = 0.0) -> "TimeScale":
+        span_s = max(filter(None, times_s), default=0.0) - origin_s
+        return cls(*next((unit for unit in TIME_UNITS if span_s >= 3 * unit[1]), ("ms", 0.001)), span_s, origin_s)
 
     def __call__(self, times_s: Values) -> list[float | None]:
-        return [None if time_s is None else time_s / self.unit_s for time_s in times_s]
+        return [None if time_s is None else (time_s - self.origin_s) / self.unit_s for time_s in times_s]
 
     def axis(self, title: str, from_s: float = 0.0) -> Axis:
         from_s = 0.0 if 0 < from_s < self.span_s / 20 else from_s  # keeps the tick at 0

@@ -1,5 +1,6 @@
 """`analyze`: each device's trace, and its folded iteration."""
 
+import math
 import statistics
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -24,6 +25,7 @@ from wattsmith.report.parts import (
 
 ALIKE = 0.02  # periods this close are one job's
 MOST_GAPS = 200
+LATE = 10  # times a trace's own length
 
 
 @dataclass(frozen=True)
@@ -156,13 +158,17 @@ def _gaps(device: Fields) -> str | None:
 def _device(device: Fields, trace: Curve, iteration: Curve, power: Axis, alone: bool) -> Block:
     charts = []
     if not trace.empty:
-        scale = units.TimeScale.of(trace.time_s)
+        known_s = [time_s for time_s in trace.time_s if time_s is not None]
+        first_s = min(known_s)
+        # A minute from late in a long log would be a sliver of an axis in hours.
+        origin_s = math.floor(first_s) if first_s > LATE * (max(known_s) - first_s) else 0
+        scale = units.TimeScale.of(trace.time_s, origin_s)
         marks = trace.marks(scale, "power", "lowest to highest", Colour.POWER)
         ends = [scale([gap.number("from_s"), gap.number("to_s")]) for gap in device.records("gaps")[:MOST_GAPS]]
         if gaps := [(start, end) for start, end in ends if start is not None and end is not None]:
             marks.append(Spans("gap in the log", gaps))
-        first_s = min(time_s for time_s in trace.time_s if time_s is not None)
-        charts.append(Chart("Trace", scale.axis("Time in the log", first_s), power, marks))
+        title = f"Time from {origin_s:,} s into the log" if origin_s else "Time in the log"
+        charts.append(Chart("Trace", scale.axis(title, first_s - origin_s), power, marks))
     if not iteration.empty:
         scale = units.TimeScale.of(iteration.time_s)
         marks = iteration.marks(scale, "median", "10th to 90th percentile", Colour.SAVING)
