@@ -44,8 +44,8 @@ def _rung(now: Situation, ahead: Forecast, timed: bool) -> int:
     worth = _worth_for_power(now)
     if timed:
         noise = now.phase.lap_noise(now.hold_s)
-        if (deep := survey(now, noise)) is not None:
-            return deep if ahead.safe[deep] else 0
+        if (visit := survey(now, ahead, noise)) is not None:
+            return visit
         worth += _worth_for_time(now, ahead, cost, noise)
     total = cost - worth / now.hold_s
     total[1:][~ahead.safe[1:]] = np.inf

@@ -76,7 +76,7 @@ def by_clock_ratio(now: Situation) -> Forecast:
     earlier = now.account.lost_s
     spare_s = now.earned_s - earlier.mean - lost_s - CAUTION * math.sqrt(max(variance, 0) + earlier.variance)
     spare_s -= BOUND_MARGIN * now.phase.open.bound_s
-    share = np.where(now.phase.saturated & (now.rungs.clock_depths <= SATURATED_DEPTH), SATURATED_SLOPE, 1)
+    share = np.where(now.phase.credit.granted & (now.rungs.clock_depths <= SATURATED_DEPTH), SATURATED_SLOPE, 1)
     charge = share * _ceiling(now.rungs)
     # The ratio is least reliable at low clocks, and a memory clock has been seen to cost more than its own.
     reach = BLIND_REACH * max(now.objective.allowance, spare_s / now.horizon_s) + 0.015

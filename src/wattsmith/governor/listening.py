@@ -3,8 +3,8 @@
 from wattsmith.governor.phase import Phase
 from wattsmith.progress.reading import Sign
 
-FIRST_S = 10.0
-SECOND_AT_S, GROWTH = 90.0, 3.0  # ages of the phase. Later spells are longer, for longer periods.
+FIRST_S = 16.0
+SECOND_AT_S, GROWTH = 180.0, 2.5  # ages of the phase. Later spells are longer, for longer periods.
 SHARE, LONGEST_S = 0.2, 150.0
 
 

@@ -15,19 +15,18 @@ from wattsmith.governor.account import Account, Uncertain
 from wattsmith.governor.belief import ENERGY, TIME
 from wattsmith.governor.change import Suspects
 from wattsmith.governor.grid import Array
+from wattsmith.governor.hinting import Credit, Gain
 from wattsmith.governor.ladder import Ladder
 from wattsmith.governor.learner import Evidence, Learner
 from wattsmith.governor.priors import POWER
 from wattsmith.governor.stretch import Stretch
-from wattsmith.progress.hint import SATURATED_DEPTH, SATURATED_SLOPE, Traffic
+from wattsmith.progress.hint import Traffic
 from wattsmith.progress.reading import Reading, Sign
 
 SWITCH_DOUBT_S = 0.03  # how well the moment of a switch is known
 PAUSE_S = 0.3  # idle time beyond the job's habit that spoils a lap
 LEAST_EVIDENCE_S = 0.25
 UNKNOWN_LEVEL = 0.5
-MEASURED_SHARE = 0.2
-CREDIT_MEMORY_S = 120.0
 GRACE = 2  # laps without a reading, in which a job whose power is unchanged is taken to go on as it was
 SIGNALS: dict[str, str] = {Sign.PACE: "period", Sign.COUNTERS: "counters"}  # the hints are all "utilisation"
 
@@ -49,11 +48,11 @@ class Phase:
         # Seconds at each knot: with a reading of speed, without one, and with a reading of power.
         self.timed_knot_s, self.unread_knot_s, self.metered_knot_s = (grid.blank(len(depths)) for _ in range(3))
         self.suspects = Suspects()
-        self.saturated = False
+        self.credit = Credit()
+        self.found_at_s = 0.0  # its age when its speed as found was last read
         self.unread = 0  # laps of telemetry in a row without a reading
         self._idle_shares: deque[float] = deque(maxlen=5)
-        self._measured_bound_s = 0.0  # the part of the timed bound that rests on more than memory utilisation
-        self._credit_s = 0.0  # taken off the bound of late, for saturated memory
+        self._gain = Gain()
         self._was_marked = False
         self._power_jump = 0.0
         self._traffic = Traffic()
@@ -77,17 +76,15 @@ class Phase:
         habit = median(self._idle_shares) if self._idle_shares else 0.0
         return self.open.idle_s >= 1.5 * habit * self.open.seconds + PAUSE_S
 
-    def caution(self) -> Array:
-        """For each likely shape, the factor on its curve that the budget must allow for.
+    @property
+    def hinted(self) -> bool:
+        """Whether memory utilisation is nearly all that is known of its speed."""
+        return self.lead is not None and self.lead.sign == Sign.TRAFFIC and self._gain.matters
 
-        Where memory utilisation is all there is, a slight slowdown with a high gain looks like a large one with a low
-        gain. The prior would choose between them by the curve's shape, which is too little to stake the budget on.
-        """
+    def caution(self) -> Array:
+        """For each likely shape, the factor on its curve that the budget must allow for."""
         belief = self.time.belief
-        hinted = self.lead and self.lead.sign == Sign.TRAFFIC
-        if hinted and self._measured_bound_s <= MEASURED_SHARE * self.booked.timed_bound_s:
-            return belief.at_gain(Sign.TRAFFIC, priors.LEAST_TRAFFIC_GAIN)
-        return np.ones(len(belief.likely()[0]))
+        return belief.at_gain(Sign.TRAFFIC, self._gain.least) if self.hinted else np.ones(len(belief.likely()[0]))
 
     def cautious_losses_s(self, lost_s: Array) -> Array:
         """Each likely shape's time lost, as the budget counts it. Caution stops at the clock ratio."""
@@ -122,7 +119,9 @@ class Phase:
             pace = Reading(Sign.PACE, value, steps, (SWITCH_DOUBT_S * stretch.travel / stretch.seconds) ** 2)
             if sound and self.time.believes(row, pace):
                 timed_s = stretch.seconds
-                readings = self._heed(stretch, [pace, *filter(None, [self._traffic.read(stretch.traffic, timed_s)])])
+                readings = self._heed(
+                    stretch, row, [pace, *filter(None, [self._traffic.read(stretch.traffic, timed_s)])]
+                )
             elif self.time.knows(Sign.PACE):
                 timed_s = min(stretch.busy_s, steps * math.exp(self.time.expected(Sign.PACE, row)[0]))
         self._book(stretch, row, readings, timed_s, worth_j, "marks", steps if sound else None)
@@ -138,26 +137,14 @@ class Phase:
         steps = stretch.seconds * math.exp(-readings[0].value) if paced else None
         if readings and self.time.believes(row, readings[0]):
             self.unread, timed_s = 0, stretch.seconds
-            readings = self._heed(stretch, readings)
+            readings = self._heed(stretch, row, readings)
         else:
             self.unread += not paused
             goes_on = self.lead is not None and not readings and self.unread <= GRACE and (as_usual or paused)
             readings, timed_s = [], stretch.busy_s * goes_on
         signal = SIGNALS.get(self.lead.sign if self.lead else "", "utilisation")
         self._book(stretch, row, readings, timed_s, worth_j, signal, steps)
-        self._credit(stretch, worth_j, saturated and self.lead is None)
-
-    def _credit(self, stretch: Stretch, worth_j: float, saturated: bool) -> None:
-        """With no other sign, a job that keeps its memory saturated is charged only a share of the clock ratio."""
-        credit_s = -self._credit_s
-        if saturated:
-            shallow = stretch.bound_s <= SATURATED_DEPTH * stretch.busy_s
-            credit_s = (1 - SATURATED_SLOPE) * stretch.bound_s * shallow
-            self.booked += Account(timed_s=Counter({"utilisation": stretch.busy_s}), untimed_s=-stretch.busy_s)
-        if saturated or self.saturated:
-            self.booked += Account(bound_s=-credit_s, bound_j=-credit_s * worth_j / (stretch.busy_s or math.inf))
-        self._credit_s = (self._credit_s + credit_s) * math.exp(-stretch.seconds / CREDIT_MEMORY_S)
-        self.saturated = saturated
+        self.booked += self.credit.book(stretch, worth_j, saturated and self.lead is None)
 
     def end(self, as_before: bool) -> None:
         """Book the last stretch, which is too short to learn from. It may have gone on `as_before`, on the curve."""
@@ -179,12 +166,13 @@ class Phase:
         expected = self.time.expected(Sign.WAITS, row)[0]
         return replace(reading, value=expected + 1 - math.exp(min(expected - reading.value, 3)))
 
-    def _heed(self, stretch: Stretch, readings: Sequence[Reading]) -> list[Reading]:
+    def _heed(self, stretch: Stretch, row: Array, readings: Sequence[Reading]) -> list[Reading]:
         """Memory utilisation is heeded beside a better sign only where that is too noisy to do without it."""
         self.lead, self.lap_s = readings[0], stretch.seconds
         noise = self.time.variance(self.lead)
-        if self.lead.sign != Sign.TRAFFIC:
-            self._measured_bound_s += stretch.bound_s
+        self._gain.note(self.time, row, self.lead, stretch.bound_s)
+        if row[0] > 0.5:
+            self.found_at_s = self.age_s
         return [self.lead, *(hint for hint in readings[1:] if hint.sign == Sign.TRAFFIC and hint.doubt < noise)]
 
     def _learn_power(self, stretch: Stretch, sound: bool) -> tuple[float, bool]:

@@ -1,20 +1,39 @@
-"""Deep probes that a job saves up for, because no number of shallow ones would teach the same."""
+"""Visits that are made whatever they cost, because the worth of one lap does not show why they matter."""
 
 import math
 
 import numpy as np
 
-from wattsmith.governor.forecast import Situation
+from wattsmith.governor.forecast import Forecast, Situation
 from wattsmith.governor.grid import KNOTS, Array
+from wattsmith.governor.hinting import SCALING_DEPTH
 
 # A noisy job is surveyed this many times deeper than one lap's scatter, within these depths...
-CONTRAST, DEPTHS = 7.0, (0.25, 0.55)
+CONTRAST, DEPTHS = 7.0, (0.25, 0.62)
 # ...until the slope there is known this well, or is this unlikely to be this small.
 DOUBT, HOPE, FLAT = 0.075, 0.03, 0.12
+STEEP_HINT, HINTED_S = 0.45, 8.0  # a slope that leaves little of the budget's worth, and how long it takes to know one
 FRUITLESS_S = 5.0  # at one depth, without a reading
+STALE_S, STALE_SHARE = 25.0, 0.45  # of the phase's age
+BINDS = 0.25  # the budget does, while less than this share of it is in hand
 
 
-def survey(now: Situation, noise: float) -> int | None:
+def survey(now: Situation, ahead: Forecast, noise: float) -> int | None:
+    """The rung to visit next, if any. `noise` is the variance of one lap."""
+    if _stale(now, ahead):
+        return 0
+    deep = _against_noise(now, noise) or _for_scale(now)
+    return deep if deep is None or ahead.safe[deep] else 0  # it saves up as found
+
+
+def _stale(now: Situation, ahead: Forecast) -> bool:
+    """Every slowdown is measured from the speed as found, which must not rest on one or two laps long ago."""
+    phase = now.phase
+    old = phase.age_s - phase.found_at_s > max(STALE_S, STALE_SHARE * phase.age_s)
+    return old and ahead.spare_s < BINDS * now.objective.allowance * now.elapsed_s
+
+
+def _against_noise(now: Situation, noise: float) -> int | None:
     """Shallow laps teach nothing about a noisy job. While it might lose no speed at all, only a deep rung is tried."""
     depth = min(CONTRAST * math.sqrt(noise), DEPTHS[1])
     if depth < DEPTHS[0] or (deep := _rung_at(now, depth)) is None:
@@ -24,6 +43,19 @@ def survey(now: Situation, noise: float) -> int | None:
     slopes = means[:, : belief.knots] @ now.rungs.time_rows[deep] / depth
     doubt = math.sqrt(weights @ (slopes - weights @ slopes) ** 2)
     return deep if doubt > DOUBT and weights @ (slopes < FLAT) > HOPE else None
+
+
+def _for_scale(now: Situation) -> int | None:
+    """A hint that falls steeply may have a high gain, which one deep lap can prove."""
+    phase, stays_s = now.phase, now.phase.timed_knot_s[: len(KNOTS)]
+    if not phase.hinted or phase.lesson or stays_s[1:].sum() < HINTED_S:
+        return None
+    deep = _rung_at(now, SCALING_DEPTH)
+    if deep is None or _around(stays_s, now.rungs.clock_depths[deep]):
+        return None
+    weights, means = phase.time.belief.likely()
+    slope = (weights * phase.caution()) @ means[:, : len(KNOTS)] @ stays_s / (stays_s @ KNOTS)
+    return deep if slope > STEEP_HINT else None
 
 
 def _rung_at(now: Situation, depth: float) -> int | None:

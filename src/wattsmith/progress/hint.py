@@ -10,7 +10,7 @@ LEAST_TRAFFIC = 0.08  # it comes in whole percent
 SATURATED, BOUND_BY_MEMORY = 0.9, 0.97  # of the busy time
 # Of the recorded programs that use four fifths of their memory's bandwidth, all but a few slow by less than this share
 # of their clock, down to this depth.
-SATURATED_SLOPE, SATURATED_DEPTH = 0.45, 0.2
+SATURATED_SLOPE, SATURATED_DEPTH = 0.4, 0.2
 FLATTEST = 0.08  # saturated utilisation falls by at least this share of a slowdown: half the least that was recorded
 PATIENCE_S = 0.03
 FIRST_SCATTER, LEAST_SCATTER = 0.15, 0.04  # of one sample

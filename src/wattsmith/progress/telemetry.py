@@ -13,12 +13,13 @@ from wattsmith.progress.reading import Reading, Sign
 from wattsmith.progress.trace import Trace
 from wattsmith.progress.tracker import Tracker
 
-LEAST_STEADY_S = 0.6
+LEAST_STEADY_S, USUAL_STEADY_S = 0.6, 2.0  # the samples around each switch are lost, so laps are not kept short
 FIRST_SEARCH_S, SEARCH_GROWTH = 1.5, 1.3  # a period is sought each time that the trace has grown so much
 SEARCH_SHARE = 0.05  # of the job's age, between searches
 MARGIN = 0.1  # how far a period may change by itself between two laps
 MISSES = 3  # in the last five laps, and a period is given up
 LEAST_REFRESHES = 3.5  # a shorter period is hard to tell from its mirror image about the sensor's own
+STRIKES = 2  # a period that has misled so often is not taken up again
 PROBATION = 10  # laps. A period that is lost so soon was a beat, or a chance.
 UNKNOWN_LEVEL, SAME_PERIOD = 1.0, 0.3
 STEEPEST_HINT, HINT_SLACK = 2.2, 0.05
@@ -85,7 +86,7 @@ class Telemetry:
 
     @property
     def needs_s(self) -> float:
-        return self._tracker.needs_s if self._tracker else LEAST_STEADY_S
+        return self._tracker.needs_s if self._tracker else USUAL_STEADY_S
 
     def add(self, now: Observation, steady: bool) -> None:
         if not steady:
@@ -152,7 +153,7 @@ class Telemetry:
         period_s = found.period_s
         if period_s is None or found.to_s < trace.now_s - 2 * period_s - 1:
             return None
-        if any(abs(math.log(period_s / false_s)) < SAME_PERIOD for false_s in periods.false_s):
+        if sum(abs(math.log(period_s / false_s)) < SAME_PERIOD for false_s in periods.false_s) >= STRIKES:
             return None
         tracker = Tracker(whole, period_s)
         pace = _match(tracker, clocks, whole, clocks) if tracker.refreshes >= LEAST_REFRESHES else None

@@ -17,12 +17,13 @@ Array = NDArray[np.float64]
 
 BINS = 48
 MOST_CYCLES = 16  # over more, the steps' own scatter blurs the shape
-LEAST_CYCLES, LEAST_SAMPLES = 1.6, 16
-SIGNIFICANT = 8.0  # the logarithm of the likelihood ratio of a match, against no shape at all
+LEAST_CYCLES, LEAST_SAMPLES = 2.1, 26
+SIGNIFICANT = 13.0  # the logarithm of the likelihood ratio of a match, against no shape at all
 LEAST_FIT = 0.5  # of the share of the variance that the shape usually explains
 WIDEST_DOUBT = 0.04
+UNDERSTATED = 2.0  # the fit's variance knows nothing of how the shape changes with the clock
 MEMORY = 0.8
-TEMPER = 0.6  # what the shape leaves unexplained is not independent from sample to sample
+TEMPER = 0.35  # what the shape leaves unexplained is not independent between samples, nor between channels
 _TURNS = (np.arange(BINS)[:, None] + np.arange(BINS)) % BINS
 _APART = np.minimum(np.arange(BINS), BINS - np.arange(BINS))[(np.arange(BINS)[:, None] - np.arange(BINS)) % BINS]
 
@@ -37,13 +38,16 @@ class Match:
 class _Shape:
     """One channel over one iteration."""
 
-    def __init__(self) -> None:
+    def __init__(self, finest: float) -> None:
+        self._finest = finest  # in bins
         self._sums, self._counts = np.zeros(BINS), np.zeros(BINS)
         self._table: Array | None = None
 
     def learn(self, sums: Array, counts: Array) -> None:
         self._sums, self._counts = MEMORY * self._sums + sums, MEMORY * self._counts + counts
-        width = max(0.6, 1.2 * BINS / self._counts.sum())
+        # A period of a whole number of refreshes is seen at a few phases only, however many samples there are.
+        seen = np.flatnonzero(self._counts > 0.15 * self._counts.max())
+        width = max(self._finest, 1.2 * BINS / self._counts.sum(), np.diff(seen, append=seen[0] + BINS).max() / 2)
         blur = np.exp(-0.5 * (_APART / width) ** 2) + 1e-9 / (1 + _APART) ** 2
         self._table = (blur @ self._sums / (blur @ self._counts))[_TURNS]
 
@@ -60,9 +64,12 @@ class _Shape:
 class Tracker:
     def __init__(self, channels: Sequence[Series], period_s: float) -> None:
         """`channels` end with iterations of about `period_s`. The first is the power."""
-        self._shapes = [_Shape() for _ in channels]
         self._fit: float | None = None
         self._refresh_s = float(np.median(np.diff(channels[0].time_s)))
+        self.period_s = period_s
+        # Detail finer than the sensor's refresh is aliased, and would match the mirror image of the period as well.
+        finest = max(0.6, BINS / self.refreshes / 5)
+        self._shapes = [_Shape(finest) for _ in range(len(channels) + 1)]
         span_s = min(float(np.ptp(channels[0].time_s)), MOST_CYCLES * period_s)
         periods_s = period_s * np.exp(np.linspace(-0.03, 0.03, 25))
         folds = _folds(channels, periods_s, span_s)
@@ -83,7 +90,7 @@ class Tracker:
 
     def match(self, channels: Sequence[Series], shorter: float, longer: float) -> Match | None:
         """The period now, if it is within these logarithms of the last one."""
-        if len(channels[0].time_s) < LEAST_SAMPLES * 0.6:
+        if len(channels[0].time_s) < LEAST_SAMPLES / 2:
             return None
         span_s = float(np.ptp(channels[0].time_s))
         span_s = min(span_s, max(MOST_CYCLES * self.period_s, self.needs_s))
@@ -111,7 +118,7 @@ class Tracker:
         self._fit = MEMORY * (self._fit or fit) + (1 - MEMORY) * fit
         self._learn(folds, int(length), int(phase))
         self.period_s *= math.exp(stretch)
-        return Match(self.period_s, doubt, span_s / self.period_s)
+        return Match(self.period_s, UNDERSTATED * doubt, span_s / self.period_s)
 
     def _learn(self, folds: Sequence[tuple[Array, Array] | None], length: int, phase: int) -> None:
         for shape, fold in zip(self._shapes, folds, strict=True):
@@ -120,13 +127,13 @@ class Tracker:
 
 
 def _folds(channels: Sequence[Series], periods_s: Array, span_s: float) -> list[tuple[Array, Array] | None]:
-    """For each channel that varies: the sums and counts of its last samples, by period and phase."""
+    """Sums and counts of the last samples, by period and phase: of the power less its dips, then of each channel."""
     end_s = float(channels[0].time_s[-1])
     rows = BINS * np.arange(len(periods_s))[:, None]
     folds: list[tuple[Array, Array] | None] = []
-    for channel in channels:
+    for at, channel in enumerate((channels[0], *channels)):
         recent = channel.time_s >= end_s - span_s
-        values = channel.values[recent]
+        values = channel.values[recent] if at else _without_dips(channel.values[recent])
         if len(values) < 5 or np.ptp(values) == 0:
             folds.append(None)
             continue
@@ -137,3 +144,13 @@ def _folds(channels: Sequence[Series], periods_s: Array, span_s: float) -> list[
         sums, counts = np.bincount(cells, scaled, size), np.bincount(cells, minlength=size)
         folds.append((sums.reshape(-1, BINS).astype(float), counts.reshape(-1, BINS).astype(float)))
     return folds
+
+
+def _without_dips(power_w: Array) -> Array:
+    """A brief dip is caught by one sample in a few, and would outweigh a faint shape that is always there."""
+    count = len(power_w)
+    if not count:
+        return power_w
+    low, middle, high = np.sort(power_w)[[count // 5, count // 2, -1 - count // 5]]
+    clipped: Array = np.clip(power_w, middle - 0.8 * (high - low), middle + 0.8 * (high - low))
+    return clipped
