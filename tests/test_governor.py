@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from simulated import COMPUTE, FREE, MIXED, UNSEEN, Watched, best_fixed, govern, usual
 
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.observation import Activity, Observation
@@ -18,36 +19,6 @@ from wattsmith.sim.job import START_UP_S
 from wattsmith.sim.workload import TRAINING_CARD, Card, Response, Workload, training_curve
 from wattsmith.workflows.crew import Rules
 from wattsmith.workflows.simulate import simulate
-
-MIXED, COMPUTE, FREE = training_curve(0.6), training_curve(1), training_curve(0.05)
-
-
-class Watched(SimGpu):
-    """Also records the slowdown that the job would have had, had it ended at each moment."""
-
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self.trail = []
-
-    def advance(self, seconds):
-        super().advance(seconds)
-        self.trail.append((self.now_s, self.true_slowdown, self.asked))
-
-
-def govern(*curves, objective=None, knobs=None, card=TRAINING_CARD, seed=0, kind=Watched, **job):
-    gpu = kind(card, Workload(curves, **job), seed)
-    session = simulate(gpu, Rules(objective or Objective(), knobs))
-    assert gpu.asked == AS_FOUND
-    return gpu, session.steering
-
-
-def usual(steering):
-    return max(steering.seconds_at, key=steering.seconds_at.get)
-
-
-def best_fixed(curve, budget):
-    responses = [curve(Setting(mhz)) for mhz in TRAINING_CARD.offer.core_mhz]
-    return 1 - min(r.time * r.power_w for r in responses if r.time <= 1 + budget) / responses[0].power_w
 
 
 @pytest.mark.parametrize("curve", [MIXED, COMPUTE, FREE], ids=["mixed", "compute", "free"])
@@ -124,6 +95,11 @@ def test_a_steady_job_is_one_phase_despite_its_pauses():
     assert steering.governor.phases == 1
 
 
+def test_waits_within_a_step_are_charged_with_it():
+    gpu, _ = govern(COMPUTE, step_s=3, host_share=0.4, seconds=600)
+    assert 0.04 < gpu.true_slowdown <= 0.051
+
+
 def test_marks_in_bursts_save_nearly_as_much():
     even, bursts = (govern(MIXED, burst=burst, step_s=0.1)[0] for burst in (1, 25))
     assert bursts.true_slowdown <= 0.05
@@ -145,7 +121,7 @@ def test_steps_of_half_a_minute_are_learnt_from():
 
 @pytest.mark.parametrize("knob", [Knob.CORE, Knob.POWER])
 def test_with_no_signal_even_a_job_bound_by_the_core_keeps_its_budget(knob):
-    gpu, steering = govern(COMPUTE, burst=0, host_share=0, knobs=frozenset({knob}))
+    gpu, steering = govern(COMPUTE, **UNSEEN, knobs=frozenset({knob}))
     assert 0.04 < gpu.true_slowdown <= 0.05
     assert gpu.true_slowdown <= steering.governor.account().outcome(gpu.energy_j, gpu.now_s).slowdown.high + 0.001
 

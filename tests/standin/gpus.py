@@ -15,8 +15,20 @@ TRAITS = (
     *("no_counter", "no_power", "no_instant", "no_utilisation", "no_clocks", "no_lock", "deprecated"),
     *("denied", "flaky", "lost", "reset_fails", "core_stuck", "memory_stuck"),
     *("counter_base_j", "counter_gain", "average_w", "other_pid", "draws", "host_pid"),
+    *("period_s", "gpm", "gpm_denied"),
 )
-RECORDS = ("pid", "busy_until", "settled_at", "energy_j", "attempts", "writes", "resets", "highest_limit_w")
+RECORDS = (
+    "pid",
+    "busy_until",
+    "settled_at",
+    "energy_j",
+    "work_s",
+    "gpm_samples",
+    "attempts",
+    "writes",
+    "resets",
+    "highest_limit_w",
+)
 FIELDS = (*SETTINGS, *TRAITS, *RECORDS)
 
 

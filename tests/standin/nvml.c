@@ -34,6 +34,7 @@ static double working_clock(Gpu *g) {
     return mhz;
 }
 
+static double speed(Gpu *g) { return 3 / (2 + TOP / working_clock(g)); }
 static double watts(Gpu *g) { return busy(g) ? draw(g, working_clock(g)) : IDLE_W; }
 
 /* Brings the energy up to date. Whatever changes the power calls this first. */
@@ -42,6 +43,7 @@ static int settle(Gpu *g) {
     flock(file, LOCK_EX);
     double t = now(), worked = (g->busy_until < t ? g->busy_until : t) - g->settled_at;
     g->energy_j += IDLE_W * (t - g->settled_at) + (worked > 0 ? worked * (draw(g, working_clock(g)) - IDLE_W) : 0);
+    g->work_s += worked > 0 ? worked * speed(g) : 0;
     g->settled_at = t;
     flock(file, LOCK_UN);
     pthread_mutex_unlock(&threads);
@@ -68,7 +70,7 @@ void standin_step(unsigned mask, double seconds) {
     for (Gpu *g = gpus; g < gpus + MOST; g++)
         if (mask >> (g - gpus) & 1) {
             settle(g);
-            double own = seconds * (2 + TOP / working_clock(g)) / 3;
+            double own = seconds / speed(g);
             length = own > length ? own : length;
             g->pid = getpid();
             g->busy_until = now() + own + 0.1;
@@ -131,15 +133,51 @@ int nvmlDeviceGetFieldValues(Gpu *g, int count, Field *field) {
     field->value = field->status ? 987654321 : stray(g) ? 0 : 1000 * watts(g);
     return SUCCESS;
 }
-/* Three samples, unevenly spaced and out of order: 400 W for one part of the time, and 100 W for three. */
+/* Power every 20 ms, stamped by the wall clock. It is higher for a part of each period of work. */
+static int periodic_samples(Gpu *g, unsigned long long since, unsigned *count, unsigned long long *out) {
+    struct timespec t;
+    clock_gettime(CLOCK_REALTIME, &t);
+    unsigned long long wall = t.tv_sec * 1000000ull + t.tv_nsec / 1000, stamp = wall / 20000 * 20000;
+    unsigned n = 0;
+    for (; out && n < *count && stamp > since; stamp -= 20000, n++) {
+        double periods = (g->work_s - (wall - stamp) / 1e6 * speed(g)) / g->period_s;
+        out[2 * n] = stamp, out[2 * n + 1] = watts(g) * (periods - (long)periods < 0.4 ? 1150 : 900) + rand() % 2000;
+    }
+    return (*count = out ? n : 120) ? SUCCESS : NOT_FOUND;
+}
+/* Otherwise three samples, unevenly spaced and out of order: 400 W for one part of the time, and 100 W for three. */
 int nvmlDeviceGetSamples(Gpu *g, unsigned kind, unsigned long long since, unsigned *type, unsigned *count, unsigned long long *out) {
     READ;
+    *type = 1;
+    if (g->period_s && kind == 0) return periodic_samples(g, since, count, out);
     if (!g->buffered) return NOT_SUPPORTED;
     unsigned long long samples[] = {since + 40000, 100000, since + 10000, 400000, since + 20000, 0};
-    *type = 1, *count = 3;
+    *count = 3;
     if (out) memcpy(out, samples, sizeof samples);
     return SUCCESS;
 }
+
+/* GPM. DRAM activity (metric 10) follows the work done, and there are no others. */
+typedef struct { double at, work_s; } GpmSample;
+typedef struct { unsigned version, count; GpmSample *first, *second; struct { unsigned id, status; double value; char *names[3]; } metrics[]; } GpmQuery;
+int nvmlGpmQueryDeviceSupport(Gpu *g, unsigned *out) { out[1] = g->gpm; return SUCCESS; }
+int nvmlGpmSampleAlloc(GpmSample **out) { *out = malloc(sizeof **out); return SUCCESS; }
+int nvmlGpmSampleGet(Gpu *g, GpmSample *out) {
+    READ;
+    g->gpm_samples++;
+    if (g->gpm_denied) return NO_PERMISSION;
+    *out = (GpmSample){g->settled_at, g->work_s};
+    return SUCCESS;
+}
+int nvmlGpmMetricsGet(GpmQuery *query) {
+    double seconds = query->second->at - query->first->at;
+    for (unsigned i = 0; i < query->count; i++) {
+        query->metrics[i].status = query->metrics[i].id == 10 ? SUCCESS : NOT_SUPPORTED;
+        query->metrics[i].value = 40 * (query->second->work_s - query->first->work_s) / seconds;
+    }
+    return seconds > 0.1 ? SUCCESS : BAD_ARGUMENT;
+}
+
 int nvmlDeviceGetUtilizationRates(Gpu *g, unsigned *out) {
     READ;
     out[0] = busy(g) || g->other_pid ? 99 : g->draws ? 7 : 0, out[1] = busy(g) ? 4 : 0;

@@ -14,7 +14,7 @@ from wattsmith.progress.reading import Reading, Sign
 
 SCALING_DEPTH = 0.7  # any deeper, and some GPUs slow a job by more than their clock
 STEEPEST = 1.05
-MEASURED_SHARE = 0.2
+MEASURED_SHARE = 0.25
 CREDIT_MEMORY_S = 120.0
 
 
@@ -27,16 +27,19 @@ class Gain:
 
     def __init__(self) -> None:
         self.least = LEAST_TRAFFIC_GAIN
+        self._hinted = False  # the last lap
         self._hinted_s = self._measured_s = 0.0  # the most that each kind of lap can have lost
 
     @property
     def matters(self) -> bool:
         """Whether the curve rests on little else."""
-        return self._measured_s <= MEASURED_SHARE * (self._measured_s + self._hinted_s)
+        return self._measured_s < MEASURED_SHARE * self._hinted_s or (self._hinted and not self._measured_s)
 
-    def note(self, learner: Learner, row: Array, lead: Reading, bound_s: float) -> None:
-        if lead.sign != Sign.TRAFFIC:
-            self._measured_s += bound_s
+    def note(self, learner: Learner, row: Array, lead: Reading, bound_s: float, anchored: bool) -> None:
+        """`anchored` says that the lead has been read as found, without which it says nothing of the curve."""
+        self._hinted = lead.sign == Sign.TRAFFIC
+        if not self._hinted:
+            self._measured_s += bound_s * anchored
             return
         self._hinted_s += bound_s
         # No job slows much more than its clock, so a hint that falls further has a gain to match.

@@ -119,10 +119,9 @@ class Learner:
 
     def _estimate_noise(self) -> None:
         for sign, stream in self._streams.items():
-            sensor = self._prior.sensors[sign]
+            guess = self._prior.sensors[sign].noise
             # One degree of freedom is held back, so that a few quiet steps do not pass for a quiet job.
-            freedom = max(stream.freedom + sensor.noise_weight - 1, sensor.noise_weight)
-            stream.noise = (sensor.noise**2 * sensor.noise_weight + stream.squares) / freedom
+            stream.noise = (guess**2 * 0.5 + stream.squares) / max(stream.freedom - 0.5, 0.5)
 
     def _forecast(self, sign: str, row: Array) -> tuple[Array, float, float, float]:
         """What each shape expects and the variance about that, then the mean and variance over all shapes."""

@@ -18,6 +18,7 @@ LEAST_STAY_S = 0.4  # at a knot, for it to be worth keeping
 LEAST_TIMED_S = 4.0
 # How far the same work may differ from one time to the next: a little anywhere, and a share of the curve's height.
 FLOOR, SHARE = 0.0007, 0.025
+NOISIEST = 12.0  # times the usual guess. A stale figure above that would drown the evidence against the lesson.
 TRUST = 0.99  # that a phase which looks the same has the same curves
 TOLERANCES = {POWER: 0.03, Sign.PACE: 0.04, Sign.TRAFFIC: 0.1}  # of how a phase looks as found
 UNLIKE = 3.0  # standard deviations
@@ -105,8 +106,7 @@ def informed_prior(prior: Prior, knots: Sequence[Knot], lesson: Lesson, mem_dept
         sign: replace(
             sensor,
             bias=None if sensor.bias is None else sensor.bias[np.append(faithful, others)],
-            noise=lesson.noises.get(sign, sensor.noise),
-            noise_weight=2.0 if sign in lesson.noises else sensor.noise_weight,
+            noise=min(lesson.noises.get(sign, sensor.noise), NOISIEST * sensor.noise),
         )
         for sign, sensor in prior.sensors.items()
     }

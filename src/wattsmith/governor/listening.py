@@ -3,7 +3,7 @@
 from wattsmith.governor.phase import Phase
 from wattsmith.progress.reading import Sign
 
-FIRST_S = 16.0
+FIRST_S = 20.0
 SECOND_AT_S, GROWTH = 180.0, 2.5  # ages of the phase. Later spells are longer, for longer periods.
 SHARE, LONGEST_S = 0.2, 150.0
 

@@ -49,7 +49,7 @@ class Phase:
         self.timed_knot_s, self.unread_knot_s, self.metered_knot_s = (grid.blank(len(depths)) for _ in range(3))
         self.suspects = Suspects()
         self.credit = Credit()
-        self.found_at_s = 0.0  # its age when its speed as found was last read
+        self.found_at_s: dict[str, float] = {}  # by sign: the phase's age when that was last read as found
         self.unread = 0  # laps of telemetry in a row without a reading
         self._idle_shares: deque[float] = deque(maxlen=5)
         self._gain = Gain()
@@ -79,7 +79,7 @@ class Phase:
     @property
     def hinted(self) -> bool:
         """Whether memory utilisation is nearly all that is known of its speed."""
-        return self.lead is not None and self.lead.sign == Sign.TRAFFIC and self._gain.matters
+        return self._gain.matters
 
     def caution(self) -> Array:
         """For each likely shape, the factor on its curve that the budget must allow for."""
@@ -88,7 +88,9 @@ class Phase:
 
     def cautious_losses_s(self, lost_s: Array) -> Array:
         """Each likely shape's time lost, as the budget counts it. Caution stops at the clock ratio."""
-        cautious: Array = np.maximum(lost_s, np.minimum(self.caution() * lost_s, self.booked.timed_bound_s))
+        bound_s = self.booked.timed_bound_s
+        # A job that seems to go much faster at a lower clock has been misread, and earns nothing by it.
+        cautious: Array = np.maximum(np.maximum(lost_s, -0.05 * bound_s), np.minimum(self.caution() * lost_s, bound_s))
         return cautious
 
     def lap_noise(self, seconds: float) -> float:
@@ -170,9 +172,11 @@ class Phase:
         """Memory utilisation is heeded beside a better sign only where that is too noisy to do without it."""
         self.lead, self.lap_s = readings[0], stretch.seconds
         noise = self.time.variance(self.lead)
-        self._gain.note(self.time, row, self.lead, stretch.bound_s)
+        if self.lead.jump:
+            self.found_at_s.pop(self.lead.sign, None)
         if row[0] > 0.5:
-            self.found_at_s = self.age_s
+            self.found_at_s[self.lead.sign] = self.age_s
+        self._gain.note(self.time, row, self.lead, stretch.bound_s, anchored=self.lead.sign in self.found_at_s)
         return [self.lead, *(hint for hint in readings[1:] if hint.sign == Sign.TRAFFIC and hint.doubt < noise)]
 
     def _learn_power(self, stretch: Stretch, sound: bool) -> tuple[float, bool]:
@@ -184,7 +188,9 @@ class Phase:
             amount = steady.seconds * (stretch.busy_s / stretch.seconds) ** 4
             reading = Reading(POWER, math.log(steady.power_w), amount, jump=self._power_jump)
             if self.power.believes(steady.row, reading):
-                readings, self._power_jump = [reading], 0.0
+                readings = [reading]
+                # The first lap at a new level may still hold some of the old.
+                self._power_jump = UNKNOWN_LEVEL / 4 if self._power_jump == UNKNOWN_LEVEL else 0.0
                 self.metered_knot_s += steady.row * steady.seconds
         self.power.add(Evidence(stretch.seconds, steady.row, readings, exposed_j=metered.knot_j))
         found_j = float(metered.knot_j @ np.exp(-self.power.belief.curve()))

@@ -223,8 +223,9 @@ class Governor:
         ahead = by_curve(situation) if timed else by_clock_ratio(situation)
         self.spare_s = ahead.spare_s
         if telemetry and not telemetry.locked and (linger_s := self._listening.begin(phase)):
-            # Time at the settings as found is what a new phase needs most: it gives the baseline, and saves up slack.
-            chosen = choose_to_hold(situation, ahead) if phase.lesson or phase.age_s > linger_s else 0
+            # Power that swings is likely to give a period, whose first reading is wanted as found.
+            baseline = telemetry.swings and not phase.lesson and phase.age_s < linger_s
+            chosen = 0 if baseline else choose_to_hold(situation, ahead)
         else:
             chosen, linger_s = choose(situation, ahead, timed)
         self._expected_depth = float(rungs.clock_depths[chosen])

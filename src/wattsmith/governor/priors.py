@@ -32,7 +32,6 @@ class Sensor:
     drifts: tuple[Drift, ...]  # the first is its level
     noise: float  # a first guess at the scatter of one unit of it
     least_change: float  # a shift in level of this order is no new phase
-    noise_weight: float = 0.5  # the degrees of freedom that the guess counts for
     gains: Array | None = None  # for each shape: the sign goes as speed to this power
     low_gain: float = 1.0  # stands for them all where the shapes must share one figure
     bias: Array | None = None  # for each shape and knot: what the sign shows there even at full speed

@@ -7,6 +7,7 @@ import numpy as np
 from wattsmith.governor.forecast import Forecast, Situation
 from wattsmith.governor.grid import KNOTS, Array
 from wattsmith.governor.hinting import SCALING_DEPTH
+from wattsmith.progress.reading import Sign
 
 # A noisy job is surveyed this many times deeper than one lap's scatter, within these depths...
 CONTRAST, DEPTHS = 7.0, (0.25, 0.62)
@@ -14,7 +15,8 @@ CONTRAST, DEPTHS = 7.0, (0.25, 0.62)
 DOUBT, HOPE, FLAT = 0.075, 0.03, 0.12
 STEEP_HINT, HINTED_S = 0.45, 8.0  # a slope that leaves little of the budget's worth, and how long it takes to know one
 FRUITLESS_S = 5.0  # at one depth, without a reading
-STALE_S, STALE_SHARE = 25.0, 0.45  # of the phase's age
+STALE_S = 25.0
+STALE_SHARE, IDLE_STALE_SHARE = 0.45, 0.75  # of the phase's age: while the budget binds, and otherwise
 BINDS = 0.25  # the budget does, while less than this share of it is in hand
 
 
@@ -29,8 +31,11 @@ def survey(now: Situation, ahead: Forecast, noise: float) -> int | None:
 def _stale(now: Situation, ahead: Forecast) -> bool:
     """Every slowdown is measured from the speed as found, which must not rest on one or two laps long ago."""
     phase = now.phase
-    old = phase.age_s - phase.found_at_s > max(STALE_S, STALE_SHARE * phase.age_s)
-    return old and ahead.spare_s < BINDS * now.objective.allowance * now.elapsed_s
+    if phase.lead is None or phase.lead.sign not in phase.found_at_s:
+        return True
+    binds = ahead.spare_s < BINDS * now.objective.allowance * now.elapsed_s
+    unseen_s = phase.age_s - phase.found_at_s[phase.lead.sign]
+    return unseen_s > max(STALE_S, (STALE_SHARE if binds else IDLE_STALE_SHARE) * phase.age_s)
 
 
 def _against_noise(now: Situation, noise: float) -> int | None:
@@ -48,7 +53,7 @@ def _against_noise(now: Situation, noise: float) -> int | None:
 def _for_scale(now: Situation) -> int | None:
     """A hint that falls steeply may have a high gain, which one deep lap can prove."""
     phase, stays_s = now.phase, now.phase.timed_knot_s[: len(KNOTS)]
-    if not phase.hinted or phase.lesson or stays_s[1:].sum() < HINTED_S:
+    if not phase.hinted or phase.lesson or phase.time.knows(Sign.PACE) or stays_s[1:].sum() < HINTED_S:
         return None
     deep = _rung_at(now, SCALING_DEPTH)
     if deep is None or _around(stays_s, now.rungs.clock_depths[deep]):

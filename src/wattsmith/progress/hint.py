@@ -15,6 +15,7 @@ FLATTEST = 0.08  # saturated utilisation falls by at least this share of a slowd
 PATIENCE_S = 0.03
 FIRST_SCATTER, LEAST_SCATTER = 0.15, 0.04  # of one sample
 LEAST_WAITING, STEADY_WAITING = 0.03, 0.3
+LEAST_DIPS = 0.5  # of the samples. Rarer waits are too few in a lap to be counted.
 MEMORY_S = 20.0
 
 
@@ -43,7 +44,7 @@ class Waits:
     """Each step makes the GPU wait for its host. No clock changes that wait, so slower steps make it rarer."""
 
     def __init__(self) -> None:
-        self._waited_s = self._seconds = 0.0
+        self._waited_s = self._seconds = self._dips = 0.0
         self._flickers = self._usable = False
 
     def read(self, utilisations: Sequence[float], seconds: float) -> Reading | None:
@@ -51,11 +52,15 @@ class Waits:
             return None
         waiting, kept = 1 - fmean(utilisations), math.exp(-seconds / MEMORY_S)
         self._waited_s, self._seconds = kept * self._waited_s + waiting * seconds, kept * self._seconds + seconds
+        self._dips = kept * self._dips + seconds * fmean(busy < 0.995 for busy in utilisations)
         usual = self._waited_s / self._seconds
         # A mean of whole percents is finer than one percent only if they vary.
         self._flickers |= max(utilisations) - min(utilisations) > 0.015
         # It stays in use as waits grow rare, or the laps that show a slowdown would be the ones left out.
-        self._usable = usual >= (LEAST_WAITING if self._flickers else STEADY_WAITING) / (5 if self._usable else 1)
+        plenty = min(
+            usual / (LEAST_WAITING if self._flickers else STEADY_WAITING), self._dips / self._seconds / LEAST_DIPS
+        )
+        self._usable = plenty >= (0.2 if self._usable else 1)
         return Reading(Sign.WAITS, -math.log(max(waiting, usual / 10)), seconds) if self._usable else None
 
 

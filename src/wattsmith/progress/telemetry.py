@@ -14,7 +14,8 @@ from wattsmith.progress.trace import Trace
 from wattsmith.progress.tracker import Tracker
 
 LEAST_STEADY_S, USUAL_STEADY_S = 0.6, 2.0  # the samples around each switch are lost, so laps are not kept short
-FIRST_SEARCH_S, SEARCH_GROWTH = 1.5, 1.3  # a period is sought each time that the trace has grown so much
+LEAST_SWING = 0.015
+FIRST_SEARCH_S, SEARCH_GROWTH = 1.5, 1.12  # a period is sought each time that the trace has grown so much
 SEARCH_SHARE = 0.05  # of the job's age, between searches
 MARGIN = 0.1  # how far a period may change by itself between two laps
 MISSES = 3  # in the last five laps, and a period is given up
@@ -54,6 +55,7 @@ class Telemetry:
 
     def __init__(self, periods: Periods, now_s: float) -> None:
         self.misled = False  # what was learnt from the period cannot be trusted
+        self.swings = False  # whether the power did, in the last lap
         self.saturation = Saturation()
         self._periods = periods
         periods.began_s = now_s if periods.began_s is None else periods.began_s
@@ -63,7 +65,6 @@ class Telemetry:
         self._throughput, self._traffic, self._waits = Throughput(), Traffic(), Waits()
         self._tracker: Tracker | None = None
         self._matched_at = Clocks()
-        self._lost_s = 1.0  # the period, when it was last given up
         self._steered = False  # whether the period has said anything of the curve
         self._matches: deque[bool] = deque(maxlen=5)
         self._search_at_s = FIRST_SEARCH_S
@@ -104,6 +105,8 @@ class Telemetry:
         """End a lap. Returns its readings, the most trusted first."""
         seconds, channels = self.steady_s, self._trace.channels(self._lap_from_s)
         self._lap_from_s = self._trace.now_s
+        power_w = channels[0].values
+        self.swings = len(power_w) > 1 and bool(power_w.std() > LEAST_SWING * power_w.mean())
         counted = self._throughput.read()
         unlike = self._unlike > 0.5  # one GPU cannot speak for others that do other work
         self.saturation.withdrawn |= unlike
@@ -160,14 +163,12 @@ class Telemetry:
         return pace and self._lock(tracker, clocks, pace)
 
     def _lock(self, tracker: Tracker, clocks: Clocks, pace: Reading) -> Reading:
-        same = bool(self._matches) and abs(pace.value - math.log(self._lost_s)) < SAME_PERIOD
         self._tracker, self._matched_at, self._baseline = tracker, clocks, None
         self._periods.known.appendleft((tracker, clocks))
         self._laps = self._checks = self._contradictions = 0
         self._matches.clear()
         self._matches.append(True)
-        # Found again, a period may be another multiple of the job's step. One close to the last is the same.
-        return pace if same else replace(pace, jump=UNKNOWN_LEVEL)
+        return replace(pace, jump=UNKNOWN_LEVEL)  # found again, it may be another multiple of the job's step
 
     def _cross_check(self, depth: float, pace: float, traffic: Reading) -> None:
         """A timer or a beat against the sensor has a period too, but one that does not lengthen as work slows."""
@@ -178,13 +179,11 @@ class Telemetry:
         self._checks += depth > then_depth + HINT_SLACK
         allowed = STEEPEST_HINT * max(pace - then_pace, 0) + HINT_SLACK + 2.5 * math.sqrt(traffic.doubt + then.doubt)
         self._contradictions = max(self._contradictions + (2 if traffic.value - then.value > allowed else -1), 0)
-        if self._contradictions >= 3 and self._tracker:
+        if self._contradictions >= 3:
             self._drop(as_false=True)
 
     def _drop(self, as_false: bool) -> None:
-        assert self._tracker is not None
-        self._lost_s = self._tracker.period_s
-        if as_false:
+        if as_false and self._tracker:
             self.misled = True
             self._periods.false_s = [*self._periods.false_s[-7:], self._tracker.period_s]
             self._periods.known.popleft()

@@ -25,8 +25,7 @@ MOST_FILES = 500
 class Memory:
     def __init__(self, command: Sequence[str], gpu_models: Sequence[str]) -> None:
         # Arguments can hold secrets, so only their digest is kept.
-        digest = hashlib.sha256(json.dumps([list(command), sorted(set(gpu_models))]).encode()).hexdigest()
-        self._path = _folder() / f"{digest[:32]}.json"
+        self._path = _folder() / f"{_digest([list(command), sorted(set(gpu_models))])}.json"
         self._newer = False
 
     def load(self) -> list[Lesson]:
@@ -39,6 +38,8 @@ class Memory:
             self._newer = document["format"] > FORMAT
             if self._newer:
                 raise BadInput("a later release wrote it")
+            if document["checksum"] != _digest(document["phases"]):  # a changed digit would still parse
+                raise ValueError("checksum")
             return [_lesson(phase) for phase in document["phases"]]
         except (OSError, BadInput) as error:
             raise BadInput(f"{self._path} cannot be read ({error})") from error
@@ -54,13 +55,17 @@ class Memory:
         ]
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            replace_json(self._path, {"format": FORMAT, "phases": phases})
+            replace_json(self._path, {"format": FORMAT, "checksum": _digest(phases), "phases": phases})
         except OSError as error:
             raise Denied(f"{self._path} cannot be written ({error.strerror})") from error
         with suppress(OSError):  # another run may be tidying too
             files = sorted(self._path.parent.glob(f"{'[0-9a-f]' * 32}.json"), key=lambda file: file.stat().st_mtime)
             for file in files[:-MOST_FILES]:
                 file.unlink()
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _folder() -> Path:

@@ -3,6 +3,7 @@
 from wattsmith.keeper.journal import Changes
 from wattsmith.keeper.keeper import Keeper
 from wattsmith.sim.gpu import SimGpu
+from wattsmith.store.memory import Memory
 from wattsmith.workflows.crew import Rules
 from wattsmith.workflows.session import Session
 from wattsmith.workflows.steering import Steering
@@ -21,16 +22,17 @@ class _NoJournal:
         pass
 
 
-def simulate(gpu: SimGpu, rules: Rules) -> Session:
+def simulate(gpu: SimGpu, rules: Rules, memory: Memory | None = None) -> Session:
     """Govern the GPU's job to its end."""
     session = Session([gpu], [], gpu.now_s)
     keeper = Keeper(lambda _: gpu, lambda _: _NoJournal(), list)
-    session.steering = Steering(session.members, keeper, rules, session.owner, session.note)
+    session.steering = Steering(session.members, keeper, rules, session.owner, session.note, memory)
     pause_s = 0.1
     while True:
         gpu.advance(pause_s)
         if gpu.finished:
             session.count(gpu.take_marks())
             session.finish(gpu.now_s)
+            session.steering.remember()
             return session
         pause_s = session.tick(gpu.now_s, gpu.take_marks())
