@@ -50,9 +50,9 @@ def usage(root):
     return found
 
 
-def on_the_rig(job):
+def on_the_rig(job, no_signal):
     print(f"job starts after      {median(start_delay_s() for _ in range(REPEATS)):.3f} s")
-    command = [*WATTSMITH, "run", "--", sys.executable, job, "--hook", "wattsmith:step"]
+    command = [*WATTSMITH, "run", "--", sys.executable, job, *([] if no_signal else ["--hook", "wattsmith:step"])]
     run = subprocess.Popen(command, env=os.environ | {"COST": str(os.getpid())}, stderr=subprocess.DEVNULL)
     time.sleep(SETTLED_S)
     before = usage(run.pid)
@@ -64,7 +64,7 @@ def on_the_rig(job):
     print(f"resident memory       {sum(size for _, size in after.values()) / 1e6:.0f} MB")
 
 
-def simulated(days):
+def simulated(days, no_signal):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from wattsmith.meter.bill import Tariff
     from wattsmith.sim.gpu import SimGpu
@@ -74,7 +74,7 @@ def simulated(days):
     from wattsmith.workflows.simulate import simulate
 
     curves = tuple(training_curve(share) for share in (0.5, 0.8, 0.3, 0.6))
-    gpu = SimGpu(TRAINING_CARD, Workload(curves, seconds=days * 86400, step_s=1))
+    gpu = SimGpu(TRAINING_CARD, Workload(curves, seconds=days * 86400, step_s=1, burst=int(not no_signal)))
     session = simulate(gpu, Rules())
     result = summary.governed(session, Rules().objective) | summary.measured(session, Tariff())
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
@@ -89,22 +89,22 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rig", help="the path of the rig's `replay` program")
     parser.add_argument("--week", action="store_true")
+    parser.add_argument("--no-signal", action="store_true", help="for the job on the rig, and the week")
     parser.add_argument("--job", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.job:
-        on_the_rig(options.job)
+        on_the_rig(options.job, options.no_signal)
         return
     python = sys.executable
     print(f"import wattsmith      {median(printed(python, '-c', IMPORT) for _ in range(REPEATS)) * 1e3:.1f} ms")
     print(f"step(), alone         {printed(python, '-c', STEP) * 1e6:.2f} us")
     print(f"step(), under run     {printed(*WATTSMITH, 'run', '--', python, '-c', STEP) * 1e6:.2f} us", flush=True)
     if options.rig:
-        subprocess.run(
-            [python, options.rig, "--only", "v100-resnet50", "--", python, __file__, "--job", "{job}"], check=True
-        )
+        watch = [python, __file__, "--job", "{job}", *["--no-signal"] * options.no_signal]
+        subprocess.run([python, options.rig, "--only", "v100-resnet50", "--", *watch], check=True)
     if options.week:
-        simulated(1 / 24)
-        simulated(7)
+        simulated(1 / 24, options.no_signal)
+        simulated(7, options.no_signal)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""Score the installed `wattsmith` on the replay rig, in real time. Every case with three seeds takes about an hour."""
+"""Score the installed `wattsmith` on the replay rig, in real time. Every case with three seeds takes well over an hour."""
 
 import argparse
+import csv
 import json
 import shlex
 import subprocess
@@ -23,6 +24,8 @@ class Case:
     job: str = MARKS
     command: str = "run"
     rig: str = ""
+    first: str | None = None  # a run before the one that is scored: "same", or "other" for another job
+    mem_tracks: float | None = None  # in place of each scenario's own
 
 
 CASES = {
@@ -35,10 +38,30 @@ CASES = {
     "budget-2": Case(command="run --max-slowdown 2", rig="--budget 2"),
     "budget-10": Case(command="run --max-slowdown 10", rig="--budget 10"),
     "no-signal": Case(job=""),
+    "no-signal-0.6": Case(job="", mem_tracks=0.6),
+    "no-signal-1.7": Case(job="", mem_tracks=1.7),
+    "second-run": Case(rig="--seconds 60", first="same"),
+    "other-job": Case(rig="--seconds 60", first="other"),
     "measure": Case(job="", command="measure"),
     "measure-no-counter": Case(job="", command="measure", rig="--fault no-counter"),
 }
 _starting = threading.Lock()
+
+
+def scenarios(rig, path, mem_tracks, others):
+    """Write the rig's scenarios. With `others`, each has the next one's curve from its file, and all else its own."""
+    with Path(rig).with_name("scenarios.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    for data in {row["data"] for row in rows} if others else ():
+        alike = [row for row in rows if row["data"] == data]
+        workloads = [row["workloads"] for row in alike]
+        for row, workload in zip(alike, workloads[1:] + workloads[:1], strict=True):
+            row["workloads"] = workload
+    with path.open("w") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(row | {"mem_tracks": mem_tracks or row["mem_tracks"]} for row in rows)
+    return path
 
 
 def play(rig, case, seed):
@@ -46,11 +69,19 @@ def play(rig, case, seed):
     with _starting:
         time.sleep(STAGGER_S)
     with tempfile.TemporaryDirectory() as folder:
-        python = shlex.quote(sys.executable)
-        ours = f"--json {shlex.quote(folder)}/$(basename {{dir}})"
-        script = f"exec {python} -m wattsmith {case.command} {ours} -- {python} {{job}} {case.job}"
-        command = [sys.executable, rig, "--json", "--seed", str(seed), *case.rig.split(), "--", "sh", "-c", script]
-        report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
+        python, own = shlex.quote(sys.executable), f"{shlex.quote(folder)}/$(basename {{dir}})"
+        run = f"{python} -m wattsmith {case.command} --json {own} -- {python} {{job}} {case.job}"
+        script = f"export XDG_STATE_HOME={own}.state; exec {run}"
+
+        def once(seed, others):
+            table = scenarios(rig, Path(folder, "scenarios.csv"), case.mem_tracks, others)
+            options = ["--json", "--seed", str(seed), "--scenarios", table, *case.rig.split()]
+            command = [sys.executable, rig, *options, "--", "sh", "-c", script]
+            return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
+
+        if case.first:
+            once(seed + 100, others=case.first == "other")  # with other waveforms, noise and warm-up
+        report = once(seed, others=False)
         for result in report["results"]:
             path = Path(folder, result["scenario"])
             result["ours"] = json.loads(path.read_text()) if path.exists() else None

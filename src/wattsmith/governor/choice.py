@@ -13,6 +13,7 @@ from wattsmith.governor.survey import survey
 WORTHWHILE = 0.008  # of the objective: a smaller gain does not justify touching the GPU
 STICKY = 0.004  # nor this one a switch
 OPTIMISM = 0.5  # standard deviations by which a power that is in doubt is taken to be lower
+LAST_HOPE = 1.5  # likewise, before a job is left alone
 PRICES = np.geomspace(0.3, 30, 64)  # of a second lost, in seconds' worth of the objective
 TIME_CURIOSITY = 0.28  # one lap's evidence is valued below its face, since later laps would give much of it anyway
 POWER_CURIOSITY = 0.12  # the saving that is reported rests on the curve of power
@@ -40,7 +41,10 @@ def choose_to_hold(now: Situation, ahead: Forecast) -> int:
 def _rung(now: Situation, ahead: Forecast, timed: bool) -> int:
     cost = _cost(now, ahead.slowdown)
     if cost.min() > 1 - WORTHWHILE:
-        return 0
+        # A GPU at its power limit saves nothing at first, so one shallow look must not settle it for good.
+        cost = _cost(now, ahead.slowdown, LAST_HOPE)
+        if cost.min() > 1 - WORTHWHILE:
+            return 0
     worth = _worth_for_power(now)
     if timed:
         noise = now.phase.lap_noise(now.hold_s)
@@ -61,12 +65,12 @@ def _rung(now: Situation, ahead: Forecast, timed: bool) -> int:
     return deeper if now.affords(ahead.charge, spare_s)[deeper] else picks[price]
 
 
-def _cost(now: Situation, slowdown: Array) -> Array:
+def _cost(now: Situation, slowdown: Array, optimism: float = OPTIMISM) -> Array:
     """The objective at each rung, against 1 as found."""
     belief, rows = now.phase.power.belief, now.rungs.power_rows
     found_w = math.exp(now.phase.power.expected(POWER, rows[0])[0])
     mean, sd = belief.along(rows)
-    power_w = found_w * np.exp(mean - OPTIMISM * sd)
+    power_w = found_w * np.exp(mean - optimism * sd)
     host_w = now.objective.host_w
     cost: Array = (power_w + host_w) / (found_w + host_w) * np.exp(now.objective.metric.time_exponent * slowdown)
     return cost

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from wattsmith.core.observation import Activity, Observation
 from wattsmith.progress.counters import Throughput
 from wattsmith.progress.hint import Saturation, Traffic, Waits
-from wattsmith.progress.period import Series, detect
+from wattsmith.progress.period import Detection, Series, detect
 from wattsmith.progress.reading import Reading, Sign
 from wattsmith.progress.trace import Trace
-from wattsmith.progress.tracker import Tracker
+from wattsmith.progress.tracker import Tracker, without_dips
 
 LEAST_STEADY_S, USUAL_STEADY_S = 0.6, 2.0  # the samples around each switch are lost, so laps are not kept short
 LEAST_SWING = 0.015
@@ -152,7 +152,7 @@ class Telemetry:
                 if trace.seconds >= known[0].needs_s and (pace := _match(*known, whole, clocks)):
                     periods.known.remove(known)
                     return self._lock(known[0], clocks, pace)
-        found = detect(*whole)
+        found = _detect(*whole)
         period_s = found.period_s
         if period_s is None or found.to_s < trace.now_s - 2 * period_s - 1:
             return None
@@ -188,6 +188,14 @@ class Telemetry:
             self._periods.false_s = [*self._periods.false_s[-7:], self._tracker.period_s]
             self._periods.known.popleft()
         self._tracker = None
+
+
+def _detect(power: Series, *utilisations: Series) -> Detection:
+    found = detect(power, *utilisations)
+    calm = without_dips(power.values)
+    if found.period_s is None and len(calm) and calm.var() < power.values.var() / 2:
+        return detect(Series(power.time_s, calm), *utilisations)
+    return found
 
 
 def _match(tracker: Tracker, last_at: Clocks, channels: Sequence[Series], clocks: Clocks) -> Reading | None:

@@ -133,7 +133,7 @@ def _folds(channels: Sequence[Series], periods_s: Array, span_s: float) -> list[
     folds: list[tuple[Array, Array] | None] = []
     for at, channel in enumerate((channels[0], *channels)):
         recent = channel.time_s >= end_s - span_s
-        values = channel.values[recent] if at else _without_dips(channel.values[recent])
+        values = channel.values[recent] if at else without_dips(channel.values[recent])
         if len(values) < 5 or np.ptp(values) == 0:
             folds.append(None)
             continue
@@ -146,7 +146,7 @@ def _folds(channels: Sequence[Series], periods_s: Array, span_s: float) -> list[
     return folds
 
 
-def _without_dips(power_w: Array) -> Array:
+def without_dips(power_w: Array) -> Array:
     """A brief dip is caught by one sample in a few, and would outweigh a faint shape that is always there."""
     count = len(power_w)
     if not count:
