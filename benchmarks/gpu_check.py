@@ -13,8 +13,11 @@ import time
 from pathlib import Path
 from statistics import median
 
+import numpy as np
+
 from wattsmith.devices.discover import discover
 from wattsmith.meter.gauge import Gauge
+from wattsmith.progress.period import Series, detect
 
 WATTSMITH = [sys.executable, "-m", "wattsmith"]
 TRAIN = """
@@ -36,6 +39,22 @@ while time.monotonic() - began < seconds:
     if steps == 1:
         print("started", flush=True)
 print(steps)
+"""
+ITERATE = """
+import sys, time, torch
+device, seconds = sys.argv[1], float(sys.argv[2])
+x = torch.randn(*[4096 if device == "cuda" else 64] * 2, device=device)
+(x @ x).sum().item()
+print("started", flush=True)
+began, steps = time.monotonic(), 0
+while time.monotonic() - began < seconds:
+    for _ in range(150):  # arithmetic, then memory
+        y = x @ x
+    for _ in range(3000):
+        y += 1
+    y.sum().item()
+    steps += 1
+print((time.monotonic() - began) / steps)
 """
 
 
@@ -92,6 +111,29 @@ def training(gpu, device, seconds):
     ]
 
 
+def telemetry(gpu, device, seconds):
+    """What the governor would see of a loop whose true step time is known."""
+    channels, counted = ([], [], []), []
+    with subprocess.Popen(
+        [sys.executable, "-c", ITERATE, device, str(seconds)], stdout=subprocess.PIPE, text=True
+    ) as job:
+        job.stdout.readline()
+        gpu.history()
+        while job.poll() is None:
+            time.sleep(0.5)
+            for kept, new in zip(channels, vars(gpu.history()).values(), strict=True):
+                kept += new
+            counted += filter(None, [gpu.counters()])
+        true_s = float(job.stdout.read() or "nan")
+    found = detect(*(Series(*np.array(kept, dtype=float).reshape(-1, 2).T) for kept in channels))
+    rates = ", ".join(f"{len(kept) / seconds:.0f}" for kept in channels)
+    print(f"     buffered samples a second (power, utilisation, memory): {rates}")
+    print(f"     activity counters: {counted[len(counted) // 2] if counted else 'none'}")
+    if found.period_s is None:  # a miss is allowed, and a false period is not
+        return verdict(true_s > 0, f"no period ({found.reason}); the loop's is {true_s:.3f} s")
+    return verdict(abs(found.period_s / true_s - 1) < 0.03, f"period {found.period_s:.3f} s, the loop's {true_s:.3f} s")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=15, help="for each comparison")
@@ -106,6 +148,7 @@ def main():
         compare_sources(gpu, options.seconds, "idle"),
         sampling_cost(gpu),
         *training(gpu, options.device, options.seconds),
+        telemetry(gpu, options.device, options.seconds),
     ]
     return 0 if all(checks) else 1
 
