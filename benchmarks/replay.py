@@ -1,4 +1,4 @@
-"""Score the installed `wattsmith` on the replay rig, in real time. Every case with three seeds takes well over an hour."""
+"""Score the installed `wattsmith` on the replay rig, in real time. All cases with three seeds take over an hour."""
 
 import argparse
 import csv

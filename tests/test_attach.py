@@ -87,6 +87,13 @@ def test_one_rank_of_several_is_only_measured(machine):
     assert not machine.finish()["steered"]
 
 
+def test_a_launcher_whose_ranks_span_machines_is_only_measured(machine):
+    attach(machine, begin(machine, wrapper=["sh", "-c", 'WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 "$@"; exit', "sh"]))
+    eventually(lambda: "only measured" in machine.said())
+    assert not machine.finish()["steered"]
+    assert "several machines" in machine.said()
+
+
 def test_a_process_that_uses_no_gpu_is_said_so_and_the_result_can_be_printed(machine):
     with subprocess.Popen(["sleep", "4"]) as job:
         done = machine.wattsmith("run", "--pid", str(job.pid), "--json", "-")

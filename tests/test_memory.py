@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from simulated import COMPUTE, FREE, MIXED, UNSEEN, best_fixed, govern
 
@@ -15,6 +15,7 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.lesson import Knot, Lesson
 from wattsmith.core.setting import Knob
 from wattsmith.governor import recall
+from wattsmith.sim.job import START_UP_S
 from wattsmith.store import memory as store
 from wattsmith.store.memory import Memory
 
@@ -55,14 +56,26 @@ def test_a_second_run_saves_more(jobs, knobs):
     assert second.true_saving() > max(first.true_saving(), 0.8 * best_fixed(MIXED, 0.05))
 
 
-@pytest.mark.parametrize("job", [{}, {"scatter": 0.3}, UNSEEN | {"power_swing": 0.25, "step_s": 0.7}, UNSEEN])
+@pytest.mark.parametrize(
+    "job",
+    [
+        {},
+        {"scatter": 0.3},
+        UNSEEN,
+        UNSEEN | {"mem_utilisation": 0.4},
+        *(UNSEEN | {"power_swing": 0.25, "step_s": step_s} for step_s in (0.7, 3)),
+    ],
+)
 @pytest.mark.parametrize("curve", [MIXED, COMPUTE], ids=["mixed", "compute"])
 def test_another_job_that_looks_just_the_same_keeps_its_budget(jobs, curve, job):
     def twin(setting):
         return replace(curve(setting), power_w=FREE(setting).power_w)
 
     minute(FREE, **job | {"seconds": 200})
-    assert minute(twin, seed=1, **job)[0].true_slowdown <= 0.052
+    gpu, _ = minute(twin, seed=1, **job)
+    assert gpu.true_slowdown <= 0.052
+    if "scatter" not in job:  # nor at any moment before, but for a switch that lands late
+        assert max((slowdown - 0.05) * (now_s - START_UP_S) for now_s, slowdown, _ in gpu.trail if now_s > 4) < 0.3
 
 
 def test_a_hinted_curve_does_not_come_to_pass_for_a_measurement(jobs):
@@ -147,7 +160,7 @@ class Given:
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=20)
+@settings(max_examples=20, phases=[Phase.generate])
 @given(time=knots, power=knots, noise=st.floats(1e-6, 50))
 def test_whatever_a_memory_says_the_budget_holds(time, power, noise):
     lesson = replace(LESSON, time=time, power=power, noises={"pace": noise, "power": noise})

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from conftest import eventually
 from simulated import COMPUTE, FREE, MIXED, UNSEEN, Watched, best_fixed, govern
+from standin.gpus import Gpu
 
 from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Activity, Counters, History, Observation
@@ -75,6 +76,7 @@ def test_saturated_memory_earns_a_credit_only_while_it_stays_saturated():
     bound_by_memory, _ = unmarked(FREE, mem_utilisation=1.1)
     assert bound_by_memory.true_saving() > 1.8 * blind.true_saving()
     assert unmarked(COMPUTE, mem_utilisation=1.1, mem_follows=0.6)[0].true_slowdown <= 0.051
+    assert unmarked(COMPUTE, mem_utilisation=1, seconds=25)[0].true_slowdown <= 0.051
 
 
 def test_a_period_that_a_timer_makes_is_found_out():
@@ -172,6 +174,24 @@ def test_pipes_count_cycles_where_there_is_no_dram_traffic():
     idle = Throughput()
     idle.add(Counters(0, 2, 0.001, 0.001), 1400)
     assert idle.read() is None and idle.useless
+
+
+def test_counters_come_back_after_an_outage(machine):
+    machine.fit(gpm=1, gpm_denied=1)
+    code = """
+import itertools, json, os, time
+from wattsmith.devices import discover, nvml_telemetry
+gpu, clock = discover.discover().gpus[0], itertools.count()
+nvml_telemetry.monotonic = lambda: next(clock)
+denied = [gpu.counters() for _ in range(100)]
+with open(os.environ["STANDIN_STATE"], "r+b") as file:
+    file.seek(%d)
+    file.write(bytes(8))
+while next(clock) < 1000 and not gpu.counters():
+    time.sleep(0.15 if next(clock) > 310 else 0)
+print(json.dumps([any(denied), next(clock) < 1000]))
+"""
+    assert machine.python(code % Gpu.gpm_denied.offset) == [False, True]
 
 
 def test_run_follows_a_period_through_the_driver_and_stops_counting(machine):

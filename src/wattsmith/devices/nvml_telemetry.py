@@ -63,6 +63,7 @@ class Gpm:
             return None
         self._sampled_s = now_s
         if now_s - since_s > LONGEST_COUNT_S:
+            self._failures = min(self._failures, TRIES - 2)  # so that the next sample is taken, which will tell
             return None
         dram, *pipes = self._metrics((nvml.NVML_GPM_METRIC_DRAM_BW_UTIL, *PIPES))
         busy = [share for share in pipes if share is not None]

@@ -21,6 +21,8 @@ DOUBTS, RISKS = (0.03, 0.15), (0.05, 0.012)
 CAUTION = 1.9  # such a chance in standard deviations, where a rough figure will do
 BOUND_MARGIN = 1.02  # a few jobs slow slightly more than their clock
 AHEAD_S, MARGIN_SHARE = 5.0, 0.7  # a rung is charged this share of the margin that so long a stay would add
+LESSON_STAKE_S = 0.2  # the most that a stale lesson can put a job over, until the next laps repay it
+PERIOD_RISK = 0.5  # of those: a period is misread now and then, by more than its scatter shows
 BLIND_REACH = 1.5  # without marks, no rung is used that spends this many times faster than the budget grows
 
 Mask = NDArray[np.bool_]
@@ -110,6 +112,7 @@ def by_curve(now: Situation) -> Forecast:
     loss_within = ((slopes @ covariance[:knots, :knots]) * slopes).sum(axis=1)
     sd = math.sqrt(within + weights @ apart**2)
     risk = float(np.interp(sd / (allowance * now.elapsed_s + 1e-9), DOUBTS, RISKS))
+    risk *= PERIOD_RISK if now.phase.booked.signal == "period" else 1
 
     def within_after(seconds: float) -> Array:
         variance: Array = np.maximum(within + 2 * seconds * together + seconds**2 * loss_within, 1e-12)
@@ -130,6 +133,9 @@ def by_curve(now: Situation) -> Forecast:
     ceiling = np.maximum(_ceiling(now.rungs), loss)
     certain_s = min(now.earned_s - BOUND_MARGIN * (now.account.timed_bound_s + now.phase.open.bound_s), -mean_debt)
     safe |= now.affords(ceiling, certain_s)
+    if now.phase.lesson:  # it may be stale, so beyond what this phase has timed the job may slow as its clock does
+        unproven = np.maximum(now.rungs.clock_depths + now.rungs.mem_depths - now.phase.deepest_timed, 0)
+        safe &= now.affords(np.minimum(loss - np.expm1(-unproven), ceiling), spare_s + LESSON_STAKE_S) | (unproven == 0)
     # Only the time of a step means the same at another memory clock.
     seen = (now.rungs.mem_depths == 0) | (now.phase.lead is not None and now.phase.lead.sign == Sign.PACE)
     slowdown = np.where(seen, weights @ slowdowns, np.inf)

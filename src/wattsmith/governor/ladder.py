@@ -107,7 +107,7 @@ class Ladder:
 
     def responses(self) -> tuple[tuple[float, float], ...]:
         """How far each power limit that has been tried turned the clock down."""
-        return tuple((watts, depth) for watts, (depth, _) in self._seen.items()) if self.by_limit else ()
+        return tuple((watts, depth) for watts, (depth, count) in self._seen.items() if count) if self.by_limit else ()
 
     def expect(self, responses: Sequence[tuple[float, float]]) -> None:
         """Take such responses in place of any taken before, until they have been seen afresh."""

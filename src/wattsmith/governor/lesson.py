@@ -16,10 +16,13 @@ from wattsmith.progress.reading import Sign
 
 LEAST_STAY_S = 0.4  # at a knot, for it to be worth keeping
 LEAST_TIMED_S = 4.0
+HINTED_DOUBT = 0.4
 # How far the same work may differ from one time to the next: a little anywhere, and a share of the curve's height.
 FLOOR, SHARE = 0.0007, 0.025
 NOISIEST = 12.0  # times the usual guess. A stale figure above that would drown the evidence against the lesson.
-TRUST = 0.99  # that a phase which looks the same has the same curves
+# That a phase which looks the same has the same curves, by its steps' scatter: noisy ones are slow to show otherwise.
+TRUST = (0.05, 0.2), (0.995, 0.96)
+LEAST_WEIGHT, NOISIER = 0.05, 3.5
 TOLERANCES = {POWER: 0.03, Sign.PACE: 0.04, Sign.TRAFFIC: 0.1}  # of how a phase looks as found
 UNLIKE = 3.0  # standard deviations
 
@@ -48,10 +51,10 @@ def draw(phase: Phase) -> Lesson | None:
     if phase.lead is None or not phase.power.informed or (earlier is None and phase.timed_knot_s.sum() < LEAST_TIMED_S):
         return None
     depths, lead = phase.ladder.mem_depths, Sign(phase.lead.sign)
-    # What is recalled passes for a measurement, so a hinted curve is kept as high as the budget took it to be.
-    caution = float(phase.time.belief.likely()[0] @ phase.caution())
-    time = _knots(phase.time, depths, phase.timed_knot_s, earlier.time if earlier else (), caution)
-    power = _knots(phase.power, depths, phase.metered_knot_s, earlier.power if earlier else (), 1.0)
+    # A hint leaves the curve's scale unknown. Recalled again and again, it must not come to pass for a measurement.
+    unscaled = HINTED_DOUBT * phase.hinted
+    time = _knots(phase.time, depths, phase.timed_knot_s, earlier.time if earlier else (), unscaled)
+    power = _knots(phase.power, depths, phase.metered_knot_s, earlier.power if earlier else (), 0.0)
     if not time or not power:
         return None
     found = {str(sign): value for sign, (value, _) in looks(phase).items()}
@@ -60,17 +63,15 @@ def draw(phase: Phase) -> Lesson | None:
 
 
 def _knots(
-    learner: Learner, mem_depths: Sequence[float], stays_s: Array, earlier: Sequence[Knot], caution: float
+    learner: Learner, mem_depths: Sequence[float], stays_s: Array, earlier: Sequence[Knot], unscaled: float
 ) -> tuple[Knot, ...]:
     known = stays_s + LEAST_STAY_S * _rows(earlier, mem_depths)[0].sum(axis=0) >= 0.99 * LEAST_STAY_S
     known[0] = False
     means, sds = learner.belief.along(np.eye(len(stays_s))[known])
     places = [(float(depth), mem_depth) for mem_depth in mem_depths for depth in KNOTS]
     kept = (place for place, keep in zip(places, known, strict=True) if keep)
-    return tuple(
-        Knot(*at, float(max(mean, min(caution * mean, at[0])) if mean > 0 else mean), float(sd))
-        for at, mean, sd in zip(kept, means, sds, strict=True)
-    )
+    sds = np.maximum(sds, unscaled * np.abs(means))
+    return tuple(Knot(*at, float(mean), float(sd)) for at, mean, sd in zip(kept, means, sds, strict=True))
 
 
 def _rows(knots: Sequence[Knot], mem_depths: Sequence[float]) -> tuple[Array, list[Knot]]:
@@ -110,11 +111,20 @@ def informed_prior(prior: Prior, knots: Sequence[Knot], lesson: Lesson, mem_dept
         )
         for sign, sensor in prior.sensors.items()
     }
-    odds = np.repeat([TRUST, 1 - TRUST], half)
+    trust = float(np.interp(lesson.noises.get(Sign.PACE, 0), *TRUST))
+    odds = np.repeat([trust, 1 - trust], half)
     return replace(prior, shapes=shapes, sensors=sensors, at_start=prior.spread - explained, odds=odds)
 
 
-def borne_out(learner: Learner) -> float:
-    """The weight that the faithful half of an informed prior still has."""
-    weights = learner.belief.weights
-    return float(weights[: len(weights) // 2].sum())
+def refuted(lesson: Lesson, phase: Phase) -> bool:
+    """Whether the laps of a phase that rests on it have contradicted it."""
+    for learner in (phase.time, phase.power):
+        weights = learner.belief.weights
+        if weights[: len(weights) // 2].sum() < LEAST_WEIGHT:
+            return True
+    # Under so narrow a prior, a wrong curve would sooner be taken for noise.
+    lead = phase.lead
+    if lead is None:
+        return False
+    usual = lesson.noises.get(lead.sign, phase.time_prior.sensors[lead.sign].noise)
+    return phase.time.variance(lead) > NOISIER**2 * (usual**2 / lead.amount + lead.doubt)

@@ -53,6 +53,7 @@ class Phase:
         self.unread = 0  # laps of telemetry in a row without a reading
         self._idle_shares: deque[float] = deque(maxlen=5)
         self._gain = Gain()
+        self._before_period = Account()  # as it stood when a period was last found
         self._was_marked = False
         self._power_jump = 0.0
         self._traffic = Traffic()
@@ -80,6 +81,12 @@ class Phase:
     def hinted(self) -> bool:
         """Whether memory utilisation is nearly all that is known of its speed."""
         return self._gain.matters
+
+    @property
+    def deepest_timed(self) -> float:
+        """Of the core and memory clocks together."""
+        depths = np.add.outer(self.ladder.mem_depths, grid.KNOTS).ravel()
+        return float(depths[self.timed_knot_s > LEAST_EVIDENCE_S].max(initial=0))
 
     def caution(self) -> Array:
         """For each likely shape, the factor on its curve that the budget must allow for."""
@@ -174,6 +181,7 @@ class Phase:
         noise = self.time.variance(self.lead)
         if self.lead.jump:
             self.found_at_s.pop(self.lead.sign, None)
+            self._before_period = self.account()
         if row[0] > 0.5:
             self.found_at_s[self.lead.sign] = self.age_s
         self._gain.note(self.time, row, self.lead, stretch.bound_s, anchored=self.lead.sign in self.found_at_s)
@@ -243,12 +251,17 @@ class Phase:
         return math.exp(mean - 2 * math.sqrt(variance))
 
     def account(self, trusted: bool = True) -> Account:
+        """Unless `trusted`, the last period to be found was false, and the time since is charged the clock ratio."""
         lost_s = Uncertain(*self.time.belief.total(TIME))
         extra_j, extra_variance = self.time.belief.total(ENERGY)
         lower_j, lower_variance = self.power.belief.total(ENERGY)
         avoided_j = Uncertain(-lower_j - extra_j, lower_variance + extra_variance)
         if not trusted:
-            return self.booked + Account(avoided_j=avoided_j, bound_s=self.booked.timed_bound_s)
+            then = self._before_period
+            bound_s = self.booked.timed_bound_s - then.timed_bound_s
+            return self.booked + Account(
+                lost_s=then.lost_s, caution_s=then.caution_s, avoided_j=avoided_j, bound_s=bound_s
+            )
         weights, means = self.time.belief.likely()
         caution_s = float(weights @ (self.cautious_losses_s(means[:, TIME]) - means[:, TIME]))
         bound_s = self.suspects.bound_s * self.changed

@@ -48,7 +48,7 @@ class Governor:
         self._last_s: float | None = None
         self._position = self._switched_from = TOP
         self._on_mark = False  # whether the open stretch began on a mark
-        self._basis = (False, False)  # of the last decision: whether speed was known, and whether from a period
+        self._basis: tuple[bool, ...] = (False,)  # what the last decision rested on. First, whether speed was known.
         self._switched_s = self._linger_s = self._review_s = -math.inf
         self._listening = Listening()
         self._expected_depth = 0.0
@@ -82,15 +82,16 @@ class Governor:
 
         `as_before` says that nothing in the job is the cause, so that it has gone on to the last as it was.
         """
-        if self._phase is not None:
+        phase, self._phase = self._phase, None
+        if phase is not None:
             trusted = not (self._telemetry and self._telemetry.misled)
-            self._phase.end(as_before and self._basis[0])
-            self._past += self._phase.account(trusted)
-            self._changing = self._phase if trusted and self._phase.changed else None
-            self.recall.file(self._phase, self._seconds_at, trusted)
+            phase.end(as_before and self._basis[0])
+            self._past += phase.account(trusted)
+            self._changing = phase if trusted and phase.changed else None
+            self.recall.file(phase, self._seconds_at, trusted)
         self._offer = self._offer if offer is None else offer
         self._switch(AS_FOUND)
-        self._phase, self._telemetry, self._position = None, None, TOP
+        self._telemetry, self._position = None, TOP
         self._on_mark = self.settling = False
         self._looked_s = self._looked_w = 0.0
 
@@ -124,7 +125,7 @@ class Governor:
         """Marks have begun or ceased, and what went before may have been other work."""
         if self._telemetry and phase.age_s < FIRST_MARK_S and not phase.time.knows(Sign.PACE):
             self._telemetry, self._linger_s, self._review_s = None, -math.inf, math.inf
-            phase.lead = None
+            phase.lead, phase.credit.granted = None, False
         else:
             self.start_over()
 
@@ -157,9 +158,7 @@ class Governor:
             self.recall.review(phase)
             self._settle_change(phase)
 
-        basis = (timed, bool(telemetry and telemetry.locked))
-        if telemetry and not telemetry.locked:  # it may be listening, which the first hint must not cut short
-            self._basis = (timed or self._basis[0], self._basis[1])
+        basis = (timed, bool(telemetry and telemetry.locked), phase.credit.granted, phase.lesson is None)
         since_switch_s = now.time_s - self._switched_s
         overshot = since_switch_s >= TAKES_HOLD_S and tick.after.clock_depth > self._expected_depth + UNEXPECTED_DEPTH
         lingering = now.time_s < self._linger_s and basis == self._basis and not phase.in_doubt
@@ -222,10 +221,14 @@ class Governor:
         situation = Situation(phase, rungs, self._past + phase.booked, self._objective, current, hold_s)
         ahead = by_curve(situation) if timed else by_clock_ratio(situation)
         self.spare_s = ahead.spare_s
-        if telemetry and not telemetry.locked and (linger_s := self._listening.begin(phase)):
+        unlocked = telemetry is not None and not telemetry.locked
+        if telemetry and unlocked and self._listening.begins(phase):
             # Power that swings is likely to give a period, whose first reading is wanted as found.
-            baseline = telemetry.swings and not phase.lesson and phase.age_s < linger_s
-            chosen = 0 if baseline else choose_to_hold(situation, ahead)
+            baseline = telemetry.swings and not phase.lesson and phase.age_s < FIRST_MARK_S
+            chosen, linger_s = 0 if baseline else choose_to_hold(situation, ahead), 0.0
+        elif unlocked and self._listening.goes_on(phase):
+            stays = current == 0 or (current is not None and ahead.safe[current])
+            chosen, linger_s = (current or 0) if stays else choose_to_hold(situation, ahead), 0.0
         else:
             chosen, linger_s = choose(situation, ahead, timed)
         self._expected_depth = float(rungs.clock_depths[chosen])

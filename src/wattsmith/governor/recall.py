@@ -12,7 +12,6 @@ from wattsmith.governor.phase import Phase
 
 MOST = 8
 LOOKS_FOR_S = 20.0  # of a phase's age: by then it has learnt much the same by itself
-REFUTED = 0.05
 SHORT_LIVED_S = 12.0
 
 
@@ -38,7 +37,7 @@ class Recall:
         if not phase.time.informed or not (phase.time.young and phase.power.young):
             return
         work = self._recalled
-        if work and min(lessons.borne_out(phase.time), lessons.borne_out(phase.power)) < REFUTED:
+        if work and phase.lesson and lessons.refuted(phase.lesson, phase):
             work.refuted, work = True, None
         elif phase.age_s < LOOKS_FOR_S and not phase.in_doubt:
             work = self._nearest(phase, [work for work in self._works if not work.refuted])
@@ -66,7 +65,7 @@ class Recall:
             work.refuted = True
         if not trusted or not phase.power.informed:
             return
-        self.remembered |= bool(work and work.inherited and not work.refuted)
+        self.remembered |= bool(work and work.inherited and not work.refuted and phase.deepest_timed)
         lesson = lessons.draw(phase)
         work = work or self._nearest(phase, [work for work in self._works if work.refuted]) or _Work(None)
         if lesson and not (work.refuted and phase.age_s < SHORT_LIVED_S):

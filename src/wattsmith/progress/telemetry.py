@@ -112,7 +112,7 @@ class Telemetry:
         self.saturation.withdrawn |= unlike
         if seconds < LEAST_STEADY_S or unlike:
             return []
-        pace = self._follow(channels, clocks, paused) if self._tracker else self._search(channels, clocks)
+        pace = self._follow(channels, clocks, paused) if self._tracker else self._search(clocks)
         if paused:
             return [pace] if pace else []
         waits = self._waits.read(channels[1].values.tolist(), seconds)
@@ -140,18 +140,18 @@ class Telemetry:
             self._drop(as_false=self._laps <= PROBATION and self._steered)
         return pace
 
-    def _search(self, channels: Sequence[Series], clocks: Clocks) -> Reading | None:
+    def _search(self, clocks: Clocks) -> Reading | None:
         periods, trace = self._periods, self._trace
         waited = trace.now_s - periods.searched_s >= min(SEARCH_SHARE * (trace.now_s - (periods.began_s or 0)), 60)
         if trace.seconds < self._search_at_s or not waited:
             return None
         self._search_at_s, periods.searched_s = min(SEARCH_GROWTH * trace.seconds, trace.seconds + 30), trace.now_s
-        whole = trace.channels(trace.since_s)
         if not self._matches:  # a phase often has the shape of an earlier one
             for known in list(periods.known):
-                if trace.seconds >= known[0].needs_s and (pace := _match(*known, whole, clocks)):
+                if trace.seconds >= known[0].needs_s and (pace := _match(*known, self._recent(known[0]), clocks)):
                     periods.known.remove(known)
                     return self._lock(known[0], clocks, pace)
+        whole = trace.channels(trace.since_s)
         found = _detect(*whole)
         period_s = found.period_s
         if period_s is None or found.to_s < trace.now_s - 2 * period_s - 1:
@@ -159,13 +159,18 @@ class Telemetry:
         if sum(abs(math.log(period_s / false_s)) < SAME_PERIOD for false_s in periods.false_s) >= STRIKES:
             return None
         tracker = Tracker(whole, period_s)
-        pace = _match(tracker, clocks, whole, clocks) if tracker.refreshes >= LEAST_REFRESHES else None
+        pace = _match(tracker, clocks, self._recent(tracker), clocks) if tracker.refreshes >= LEAST_REFRESHES else None
         return pace and self._lock(tracker, clocks, pace)
+
+    def _recent(self, tracker: Tracker) -> list[Series]:
+        """A reading is of now, so it must not reach back into a warm-up."""
+        return self._trace.channels(self._trace.now_s - max(1.2 * tracker.needs_s, USUAL_STEADY_S))
 
     def _lock(self, tracker: Tracker, clocks: Clocks, pace: Reading) -> Reading:
         self._tracker, self._matched_at, self._baseline = tracker, clocks, None
         self._periods.known.appendleft((tracker, clocks))
         self._laps = self._checks = self._contradictions = 0
+        self._steered = False
         self._matches.clear()
         self._matches.append(True)
         return replace(pace, jump=UNKNOWN_LEVEL)  # found again, it may be another multiple of the job's step

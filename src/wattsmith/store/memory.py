@@ -25,16 +25,17 @@ MOST_FILES = 500
 class Memory:
     def __init__(self, command: Sequence[str], gpu_models: Sequence[str]) -> None:
         # Arguments can hold secrets, so only their digest is kept.
-        self._path = _folder() / f"{_digest([list(command), sorted(set(gpu_models))])}.json"
+        self._name = f"{_digest([list(command), sorted(set(gpu_models))])}.json"
         self._newer = False
 
     def load(self) -> list[Lesson]:
+        path = _folder() / self._name
         try:
-            if not self._path.is_file():
+            if not path.is_file():
                 return []
-            if self._path.stat().st_size > MOST_BYTES:
+            if path.stat().st_size > MOST_BYTES:
                 raise ValueError("it is too large")
-            document = json.loads(self._path.read_bytes())
+            document = json.loads(path.read_bytes())
             self._newer = document["format"] > FORMAT
             if self._newer:
                 raise BadInput("a later release wrote it")
@@ -42,24 +43,25 @@ class Memory:
                 raise ValueError("checksum")
             return [_lesson(phase) for phase in document["phases"]]
         except (OSError, BadInput) as error:
-            raise BadInput(f"{self._path} cannot be read ({error})") from error
+            raise BadInput(f"{path} cannot be read ({error})") from error
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-            raise BadInput(f"{self._path} is damaged") from error
+            raise BadInput(f"{path} is damaged") from error
 
     def save(self, lessons: Sequence[Lesson]) -> None:
         if self._newer:
             return
+        path = _folder() / self._name  # afresh: whose folder it is may have changed in a week
         phases = [
             asdict(lesson) | {"time": list(map(astuple, lesson.time)), "power": list(map(astuple, lesson.power))}
             for lesson in lessons
         ]
         try:
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            replace_json(self._path, {"format": FORMAT, "checksum": _digest(phases), "phases": phases})
-        except OSError as error:
-            raise Denied(f"{self._path} cannot be written ({error.strerror})") from error
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            replace_json(path, {"format": FORMAT, "checksum": _digest(phases), "phases": phases})
+        except (OSError, ValueError) as error:
+            raise Denied(f"{path} cannot be written ({error})") from error
         with suppress(OSError):  # another run may be tidying too
-            files = sorted(self._path.parent.glob(f"{'[0-9a-f]' * 32}.json"), key=lambda file: file.stat().st_mtime)
+            files = sorted(path.parent.glob(f"{'[0-9a-f]' * 32}.json"), key=lambda file: file.stat().st_mtime)
             for file in files[:-MOST_FILES]:
                 file.unlink()
 

@@ -11,10 +11,10 @@ from wattsmith.core.errors import DeviceLost, WattsmithError
 from wattsmith.core.setting import Knob
 from wattsmith.devices.base import Gpu
 from wattsmith.devices.discover import Machine, discover
-from wattsmith.job.attached import Attached
+from wattsmith.job.attached import Attached, environment
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.process import Job
-from wattsmith.job.ranks import beyond_reach
+from wattsmith.job.ranks import MANY_MACHINES, beyond_reach
 from wattsmith.keeper.client import KeeperClient
 from wattsmith.meter.bill import Tariff
 from wattsmith.store.result import Result, new_result
@@ -62,10 +62,12 @@ def attach(pid: int, request: Request, on_note: Callable[[str], None]) -> tuple[
     # Signs of somebody's clock lock are clearest before a job starts. A power limit can always be read back.
     rules = request.rules and replace(request.rules, knobs=request.rules.knobs or frozenset({Knob.POWER}))
     machine = replace(machine, gpus=[gpu for gpu in machine.gpus if _works_on(job, gpu)] or machine.gpus)
-    run = _Run(replace(request, command=job.command, rules=rules), machine, job.environment(), on_note, job.owns)
+    run = _Run(replace(request, command=job.command, rules=rules), machine, environment(pid), on_note, job.owns)
     watcher = Watcher(run.session, None, run.prepare)
     job.wait()
     watcher.finish(lambda: None)
+    if job.spans_machines:
+        run.session.note(f"Only measuring: {MANY_MACHINES}")
     if machine.gpus and not run.session.notes and not (run.session.steering and run.session.steering.governor.phases):
         run.session.note(f"Process {pid} was not seen at work on any visible GPU.")
     return 0, lambda: run.sum_up(None, None, pid)

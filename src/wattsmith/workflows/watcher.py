@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
 
 from wattsmith.core.observation import Mark
@@ -72,4 +73,5 @@ class Watcher:
         except Exception as error:  # a fault of ours must not reach the job, nor leave its GPUs changed
             self._session.note(f"Wattsmith met a fault of its own ({error!r}). The job goes on; please report this.")
             if self._session.steering:
-                self._session.steering.stop()
+                with suppress(Exception):  # it gives the GPUs back first, and may then meet the same fault
+                    self._session.steering.stop()
