@@ -79,6 +79,16 @@ def test_saturated_memory_earns_a_credit_only_while_it_stays_saturated():
     assert unmarked(COMPUTE, mem_utilisation=1, seconds=25)[0].true_slowdown <= 0.051
 
 
+def test_memory_utilisation_that_never_moves_is_no_hint():
+    class Stuck(Watched):
+        def activity(self):
+            return replace(super().activity(), mem_utilisation=0.4)
+
+    gpu, account = unmarked(COMPUTE, kind=Stuck)
+    assert account.signal == "none"
+    assert gpu.true_slowdown <= 0.05
+
+
 def test_a_period_that_a_timer_makes_is_found_out():
     class Timed(Watched):
         def power_w(self):
@@ -142,7 +152,11 @@ def test_one_gpu_speaks_only_for_others_that_do_the_same_work(other, signal):
     governor = Governor(TRAINING_CARD.offer, Objective())
     for tick in range(400):
         mhz = governor.setting.core_mhz or 1410
-        governor.observe(Observation(tick / 2, mhz / 2, [Activity(1, 0.4, mhz, 1500), Activity(1, other, mhz, 1500)]))
+        governor.observe(
+            Observation(
+                tick / 2, mhz / 2, [Activity(1, 0.4 + tick % 2 / 100, mhz, 1500), Activity(1, other, mhz, 1500)]
+            )
+        )
     assert governor.account().signal == signal
     assert (governor.setting.core_mhz < 1200) == (signal != "none")
 

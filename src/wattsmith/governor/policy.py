@@ -16,9 +16,10 @@ from wattsmith.governor.listening import Listening
 from wattsmith.governor.phase import GRACE, Phase
 from wattsmith.governor.recall import Recall
 from wattsmith.governor.stretch import Tick
+from wattsmith.progress.lock import Clocks, Periods
 from wattsmith.progress.pacer import Lap, Pacer
 from wattsmith.progress.reading import Sign
-from wattsmith.progress.telemetry import Clocks, Periods, Telemetry
+from wattsmith.progress.telemetry import Telemetry
 
 FIRST_LOOK_S = 0.7  # busy time at the settings as found, before a phase is steered
 TAKES_HOLD_S = 0.5  # the longest that a switch has been measured to take (arXiv 2502.20075)

@@ -25,6 +25,7 @@ class Traffic:
     def __init__(self) -> None:
         self._squares, self._freedom = 3 * FIRST_SCATTER**2, 3.0
         self._saturated: bool | None = None
+        self._flickers = False
 
     def read(self, samples: Sequence[float], seconds: float, busy: float = 1.0) -> Reading | None:
         mean = fmean(samples) if samples else 0.0
@@ -32,7 +33,9 @@ class Traffic:
             return None
         if self._saturated is None:
             self._saturated = mean > SATURATED * busy
-        if self._saturated:
+        # One that never flickers is stuck, or hides a change of several percent in its rounding.
+        self._flickers |= max(samples) > min(samples)
+        if self._saturated or not self._flickers:
             return None
         self._squares = 0.99 * self._squares + sum((sample / mean - 1) ** 2 for sample in samples)
         self._freedom = 0.99 * self._freedom + len(samples) - 1
