@@ -89,12 +89,13 @@ def test_memory_utilisation_that_never_moves_is_no_hint():
     assert gpu.true_slowdown <= 0.05
 
 
-def test_a_period_that_a_timer_makes_is_found_out():
+@pytest.mark.parametrize("mem_utilisation", [0.06, 0.5, 1])
+def test_a_period_that_a_timer_makes_is_found_out(mem_utilisation):
     class Timed(Watched):
         def power_w(self):
             return super().power_w() * (1.2 if self.now_s % 0.9 < 0.4 else 0.85)
 
-    gpu, account = unmarked(COMPUTE, mem_utilisation=0.5, kind=Timed)
+    gpu, account = unmarked(COMPUTE, mem_utilisation=mem_utilisation, kind=Timed)
     assert account.signal != "period"
     assert gpu.true_slowdown <= 0.051
 

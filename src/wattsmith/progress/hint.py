@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, pvariance
 
 from wattsmith.progress.reading import Reading, Sign
 
@@ -41,6 +41,13 @@ class Traffic:
         self._freedom = 0.99 * self._freedom + len(samples) - 1
         scatter = max(self._squares / self._freedom, LEAST_SCATTER**2)
         return Reading(Sign.TRAFFIC, -math.log(mean), seconds, scatter / len(samples))
+
+
+def rough_traffic(samples: Sequence[float]) -> Reading | None:
+    """Saturated or at a few percent it is no hint, but a large fall still tells."""
+    if not samples or (mean := fmean(samples)) < LEAST_TRAFFIC / 4:
+        return None
+    return Reading(Sign.TRAFFIC, -math.log(mean), 1, pvariance(samples) / mean**2 / len(samples) + (0.004 / mean) ** 2)
 
 
 class Waits:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from wattsmith.core.observation import Activity, Observation
 from wattsmith.progress.counters import Throughput
-from wattsmith.progress.hint import Saturation, Traffic, Waits
+from wattsmith.progress.hint import Saturation, Traffic, Waits, rough_traffic
 from wattsmith.progress.lock import Clocks, Lock, Periods
 from wattsmith.progress.reading import Reading
 from wattsmith.progress.trace import Trace
@@ -78,8 +78,8 @@ class Telemetry:
             return [pace] if pace else []
         busy = float(channels[1].values.mean()) if len(channels[1].values) else 1.0
         traffic = self._traffic.read(channels[2].values.tolist(), seconds, busy)
-        if pace and traffic:
-            self._lock.cross_check(clocks.core, pace.value, traffic)
+        if pace and (witness := traffic or rough_traffic(channels[2].values.tolist())):
+            self._lock.cross_check(clocks.core, pace.value, witness)
         if len(channels[2].values) and busy > 0:
             self.saturation.add(float(channels[2].values.mean()) / busy, seconds, clocks.core)
         return [reading for reading in (pace, counted, traffic, waits) if reading]
