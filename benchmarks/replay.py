@@ -71,6 +71,7 @@ def play(rig, case, seed):
     with tempfile.TemporaryDirectory() as folder:
         python, own = shlex.quote(sys.executable), f"{shlex.quote(folder)}/$(basename {{dir}})"
         run = f"{python} -m wattsmith {case.command} --json {own} -- {python} {{job}} {case.job}"
+        # The rig points XDG_STATE_HOME at its own state file, under which nothing can be kept.
         script = f"export XDG_STATE_HOME={own}.state; exec {run}"
 
         def once(seed, others):
