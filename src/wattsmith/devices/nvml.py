@@ -137,13 +137,18 @@ class NvmlGpu:
         return fields[0].value.uiVal if fields and fields[0].nvmlReturn == nvml.NVML_SUCCESS else None
 
     def _buffered_mw(self) -> float | None:
+        samples = self._for_energy.read()
+        if not samples:
+            return None
+        then_s, self._buffered_s = self._buffered_s, samples[-1][0]
+        if then_s is None:  # these are from before we began
+            return None
         total = span = 0.0
-        first_call = self._buffered_s is None
-        for at_s, milliwatts in self._for_energy.read():
-            if milliwatts and not first_call and self._buffered_s is not None and at_s > self._buffered_s:
-                total += milliwatts * (at_s - self._buffered_s)
-                span += at_s - self._buffered_s
-            self._buffered_s = at_s
+        for at_s, milliwatts in samples:
+            if milliwatts and at_s > then_s:
+                total += milliwatts * (at_s - then_s)
+                span += at_s - then_s
+            then_s = at_s
         return total / span if span else None
 
     def history(self) -> History:

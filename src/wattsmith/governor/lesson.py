@@ -39,9 +39,7 @@ def distance(lesson: Lesson, phase: Phase) -> float:
     if lesson.by_limit != phase.ladder.by_limit or not phase.power.informed:
         return math.inf
     return max(
-        abs(value - lesson.looks[sign]) / math.sqrt(variance + TOLERANCES[sign] ** 2) / UNLIKE
-        if sign in lesson.looks
-        else 0.0
+        abs(value - lesson.looks.get(sign, value)) / math.sqrt(variance + TOLERANCES[sign] ** 2) / UNLIKE
         for sign, (value, variance) in looks(phase).items()
     )
 
@@ -50,7 +48,7 @@ def draw(phase: Phase) -> Lesson | None:
     earlier = phase.lesson  # its knots are still worth keeping
     if phase.lead is None or not phase.power.informed or (earlier is None and phase.timed_knot_s.sum() < LEAST_TIMED_S):
         return None
-    depths, lead = phase.ladder.mem_depths, Sign(phase.lead.sign)
+    depths, lead = phase.ladder.mem_depths, phase.lead.sign
     # A hint leaves the curve's scale unknown. Recalled again and again, it must not come to pass for a measurement.
     unscaled = HINTED_DOUBT * phase.hinted
     time = _knots(phase.time, depths, phase.timed_knot_s, earlier.time if earlier else (), unscaled)

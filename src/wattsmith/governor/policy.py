@@ -222,14 +222,16 @@ class Governor:
         situation = Situation(phase, rungs, self._past + phase.booked, self._objective, current, hold_s)
         ahead = by_curve(situation) if timed else by_clock_ratio(situation)
         self.spare_s = ahead.spare_s
-        unlocked = telemetry is not None and not telemetry.locked
-        if telemetry and unlocked and self._listening.begins(phase):
+        searching = telemetry if telemetry and not telemetry.locked else None
+        chosen: int | None
+        if searching and self._listening.begins(phase):
             # Power that swings is likely to give a period, whose first reading is wanted as found.
-            baseline = telemetry.swings and not phase.lesson and phase.age_s < FIRST_MARK_S
+            baseline = searching.swings and not phase.lesson and phase.age_s < FIRST_MARK_S
             chosen, linger_s = 0 if baseline else choose_to_hold(situation, ahead), 0.0
-        elif unlocked and self._listening.goes_on(phase):
-            stays = current == 0 or (current is not None and ahead.safe[current])
-            chosen, linger_s = (current or 0) if stays else choose_to_hold(situation, ahead), 0.0
+        elif searching and self._listening.goes_on(phase):
+            chosen, linger_s = current, 0.0
+            if chosen is None or (chosen and not ahead.safe[chosen]):
+                chosen = choose_to_hold(situation, ahead)
         else:
             chosen, linger_s = choose(situation, ahead, timed)
         self._expected_depth = float(rungs.clock_depths[chosen])
