@@ -10,7 +10,8 @@ from pathlib import Path
 from time import monotonic
 from typing import NoReturn
 
-from wattsmith.cli import analyze, parser, report, show
+from wattsmith.cli import parser, show
+from wattsmith.cli.commands import ON_FILES
 from wattsmith.core.errors import BadInput, CannotStart, WattsmithError
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.job.process import end_like
@@ -60,10 +61,8 @@ def _dispatch(arguments: list[str]) -> int:
 
         result = demo(_rules(options), _tariff(options), options.seed)
         lines = show.demo(result)
-    elif options.name == "analyze":
-        result, lines = analyze.perform(options)
-    elif options.name == "report":
-        result, lines = report.perform(options)
+    elif options.name in ON_FILES:
+        result, lines = ON_FILES[options.name][0].perform(options)
     elif options.name == "doctor":
         from wattsmith.workflows.doctor import doctor
 

@@ -3,7 +3,7 @@
 import argparse
 from typing import NoReturn
 
-from wattsmith.cli import analyze, report
+from wattsmith.cli.commands import ON_FILES
 from wattsmith.cli.values import number
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric
@@ -46,8 +46,8 @@ def build() -> argparse.ArgumentParser:
 
     run = command("run", "run a job with less energy, within a slowdown")
     measure = command("measure", "measure a job's energy, as `time` does its time")
-    analyze.add_options(command("analyze", "find the energy and the iteration period in a power log"))
-    report.add_options(command("report", "draw results on one HTML page"))
+    for name, (module, purpose) in ON_FILES.items():
+        module.add_options(command(name, purpose))
     demo = command("demo", "watch the governor on a simulated job")
     command("doctor", "show what this machine can measure and set")
     restore = command("restore", "put back the settings that a killed run left changed")

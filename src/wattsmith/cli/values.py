@@ -2,7 +2,10 @@
 
 import argparse
 import math
+import re
 from collections.abc import Callable
+
+from wattsmith.core.setting import Setting
 
 
 def number(unit: str, highest: float) -> Callable[[str], float]:
@@ -16,3 +19,11 @@ def number(unit: str, highest: float) -> Callable[[str], float]:
         return value
 
     return parse
+
+
+def clocks(text: str) -> Setting:
+    """For `--default`."""
+    match = re.fullmatch(r"\s*([1-9]\d{1,4})\s*(?:mhz)?\s*(?:/\s*([1-9]\d{1,4})\s*(?:mhz)?\s*)?", text, re.IGNORECASE)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not CORE or CORE/MEM in MHz, written like 1410 or 1100/3600")
+    return Setting(int(match[1]), int(match[2]) if match[2] else None)

@@ -1,0 +1,21 @@
+"""What a model expects of one workload."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattsmith.core.setting import Setting
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Logarithms of time and energy over their values at `default`, one for each of `settings`."""
+
+    default: Setting
+    settings: Sequence[Setting]
+    log_time: NDArray[np.float64]
+    log_energy: NDArray[np.float64]
+    covariance: NDArray[np.float64]  # of the two end to end, time first
+    unlike: Sequence[str] = ()  # the ways in which the workload is unlike those that the model has seen

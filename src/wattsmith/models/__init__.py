@@ -1,0 +1,1 @@
+"""Predict curves from counters, and explain power."""
