@@ -10,7 +10,7 @@ from pathlib import Path
 from time import monotonic
 from typing import NoReturn
 
-from wattsmith.cli import parser, show
+from wattsmith.cli import parser, show, sweep
 from wattsmith.cli.commands import ON_FILES
 from wattsmith.core.errors import BadInput, CannotStart, WattsmithError
 from wattsmith.core.objective import Metric, Objective
@@ -94,6 +94,11 @@ def _wrap(options: Namespace) -> int:
         raise BadInput(f"no job was given. Put it after two dashes: wattsmith {options.name} -- python train.py")
     if options.json == "-" and not pid:
         raise BadInput("standard output belongs to the job, so --json cannot be -. Give it a file.")
+    if options.name == "sweep":
+        status, result = sweep.perform(options, command, _rules(options), _say)
+        if options.json:
+            _save(options.json, result)
+        return status
     request = Request(command, progress_regex=options.progress_regex, tariff=_tariff(options))
     if steers:
         request = replace(request, rules=_rules(options), sudo=options.sudo, remembers=not options.no_memory)

@@ -4,13 +4,14 @@ import argparse
 from typing import NoReturn
 
 from wattsmith.cli.commands import ON_FILES
+from wattsmith.cli.sweep import add_options as add_sweep_options
 from wattsmith.cli.values import number
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric
 from wattsmith.core.setting import Knob
 from wattsmith.core.version import VERSION
 
-WRAPPERS = ("run", "measure")
+WRAPPERS = ("run", "measure", "sweep")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,13 +47,15 @@ def build() -> argparse.ArgumentParser:
 
     run = command("run", "run a job with less energy, within a slowdown")
     measure = command("measure", "measure a job's energy, as `time` does its time")
+    sweep = command("sweep", "measure a command's time and energy across clocks and power limits")
+    add_sweep_options(sweep)
     for name, (module, purpose) in ON_FILES.items():
         module.add_options(command(name, purpose))
     demo = command("demo", "watch the governor on a simulated job")
     command("doctor", "show what this machine can measure and set")
     restore = command("restore", "put back the settings that a killed run left changed")
 
-    for sub in (run, demo):
+    for sub in (run, sweep, demo):
         add = sub.add_argument
         add("--max-slowdown", type=number("%", 1000), default=5.0, metavar="PCT", help="the budget (default: 5)")
         add(
@@ -75,9 +78,9 @@ def build() -> argparse.ArgumentParser:
             metavar="LIST",
             help="use these of core, memory and power (default: all that are safe)",
         )
-    for sub in (run, restore):
+    for sub in (run, sweep, restore):
         sub.add_argument("--sudo", action="store_true", help="start the keeper, and nothing else, through sudo")
-    for sub in (run, measure):
+    for sub in (run, measure, sweep):
         hint = r"count steps in the job's output, as in 'step (\d+)'; 'tqdm' reads tqdm's bars"
         sub.add_argument("--progress-regex", metavar="RE", help=hint)
         sub.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
