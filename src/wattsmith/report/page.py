@@ -12,7 +12,7 @@ from plotly.offline import get_plotlyjs
 from wattsmith.core.version import VERSION
 from wattsmith.report import kinds, plot
 from wattsmith.report.fields import Fields
-from wattsmith.report.parts import Headline, Mark, Section
+from wattsmith.report.parts import Headline, Labels, Mark, Section
 from wattsmith.store.result import Result
 
 
@@ -75,5 +75,6 @@ def _asset(name: str) -> str:
 
 def _legend(marks: Sequence[Mark]) -> list[tuple[str, str, str]]:
     """Each name once, with its colour and its swatch's class."""
-    keys = {mark.name: (mark.colour, getattr(mark, "style", type(mark).__name__.lower())) for mark in marks}
+    named = [mark for mark in marks if not isinstance(mark, Labels)]
+    keys = {mark.name: (mark.colour, getattr(mark, "style", type(mark).__name__.lower())) for mark in named}
     return [(name, *look) for name, look in keys.items()]

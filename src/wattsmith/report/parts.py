@@ -50,7 +50,7 @@ class Table:
 @dataclass(frozen=True)
 class Axis:
     title: str
-    unit: str
+    unit: str  # empty where there is none
     from_zero: bool = False
     view: tuple[float, float] | None = None  # where the chart opens, if not on everything
 
@@ -102,7 +102,38 @@ class Spans:
     colour: Colour = Colour.OTHER
 
 
-Mark = Line | Band | Dots | Level | Spans
+@dataclass(frozen=True)
+class Bars:
+    """Horizontal, from the top down, each under its label. They fill a chart, whose y axis is not drawn."""
+
+    name: str
+    labels: Sequence[str]
+    x: Values
+    colour: Colour
+
+
+@dataclass(frozen=True)
+class Heat:
+    """A value at each point of a grid, darker where it is higher."""
+
+    name: str
+    x: Values
+    y: Values
+    z: Sequence[Values]  # a row for each y
+    unit: str
+    colour: Colour
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Text above some points."""
+
+    x: Values
+    y: Values
+    texts: Sequence[str]
+
+
+Mark = Line | Band | Dots | Level | Spans | Bars | Heat | Labels
 
 
 @dataclass(frozen=True)
@@ -112,6 +143,18 @@ class Chart:
     y: Axis
     marks: Sequence[Mark]
     caption: str = ""
+    height_px: int | None = None  # if not the page's usual
+    to_scale: bool = False  # a unit is as long on one axis as on the other
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A node of a tree, which is drawn as a nested list."""
+
+    text: str
+    value: str | None
+    detail: str = ""
+    branches: Sequence["Branch"] = ()
 
 
 @dataclass(frozen=True)
@@ -123,6 +166,8 @@ class Block:
     table: Table | None = None
     charts: Sequence[Chart] = ()
     layout: Literal["stack", "row", "column"] = "stack"
+    bullets: Sequence[str] = ()
+    tree: Branch | None = None
 
 
 @dataclass(frozen=True)

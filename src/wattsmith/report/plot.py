@@ -5,7 +5,7 @@ import math
 from itertools import groupby
 from typing import Any
 
-from wattsmith.report.parts import Axis, Band, Chart, Colour, Dots, Level, Line, Spans, Values
+from wattsmith.report.parts import Axis, Band, Bars, Chart, Colour, Dots, Heat, Labels, Level, Line, Spans, Values
 
 Json = dict[str, Any]
 
@@ -29,7 +29,13 @@ def figure(chart: Chart, *, x_title: bool) -> Json:
                 shapes.append(_level(mark))
             case Spans():
                 shapes += [_span(*ends, mark.colour) for ends in mark.ranges]
-    layout = {
+            case Bars():
+                data += _bars(mark, chart)
+            case Heat():
+                data.append(_heat(mark, chart))
+            case Labels():
+                data.append(_labels(mark, "top center"))
+    layout: Json = {
         "xaxis": _axis(chart.x, x_title),
         "yaxis": _axis(chart.y, True) | {"nticks": 6},
         "shapes": shapes,
@@ -41,6 +47,11 @@ def figure(chart: Chart, *, x_title: bool) -> Json:
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
     }
+    if rows := max((len(mark.labels) for mark in chart.marks if isinstance(mark, Bars)), default=0):
+        layout["yaxis"] = {"visible": False, "fixedrange": True, "range": [rows - 0.6, -0.8]}
+        layout["margin"]["l"] = 8
+    if chart.to_scale:
+        layout["yaxis"]["scaleanchor"] = "x"
     return {"data": data, "layout": layout}
 
 
@@ -58,9 +69,10 @@ def _tint(colour: Colour) -> str:
 
 
 def _axis(axis: Axis, titled: bool) -> Json:
+    title = f"{axis.title} ({axis.unit})" if axis.unit else axis.title
     return {
         "type": "linear",
-        "title": {"text": _text(f"{axis.title} ({axis.unit})") if titled else "", "standoff": 8},
+        "title": {"text": _text(title) if titled else "", "standoff": 8},
         "ticksuffix": "" if titled else _text(f" {axis.unit}"),
         "rangemode": "tozero" if axis.from_zero else "normal",
         "exponentformat": "none",
@@ -112,6 +124,42 @@ def _band(band: Band) -> Json:
             y += [*lows, *reversed(highs), None]
     outline = {"x": _short(x), "y": _short(y), "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip"}
     return outline | {"name": _text(band.name), "fill": "toself", "fillcolor": _tint(band.colour)}
+
+
+def _bars(bars: Bars, chart: Chart) -> list[Json]:
+    """The labels stand over their bars, since a margin wide enough for them would leave a phone no chart."""
+    rows = range(len(bars.labels))
+    trace = {
+        "type": "bar",
+        "orientation": "h",
+        "name": _text(bars.name),
+        "x": _short(bars.x),
+        "y": list(rows),
+        "width": 0.36,
+        "marker": {"color": bars.colour},
+        "hovertext": [_text(label) for label in bars.labels],
+        "hovertemplate": f"%{{hovertext}}<br><b>%{{x:,.3~r}} {_text(chart.x.unit)}</b><extra></extra>",
+    }
+    return [trace, _labels(Labels([0] * len(rows), [row - 0.45 for row in rows], bars.labels), "middle right")]
+
+
+def _labels(labels: Labels, position: str) -> Json:
+    words = {"mode": "text", "text": [_text(text) for text in labels.texts], "textposition": position}
+    return words | {"x": _short(labels.x), "y": _short(labels.y), "hoverinfo": "skip", "marker": {"size": 12}}
+
+
+def _heat(heat: Heat, chart: Chart) -> Json:
+    x, y = f"%{{x:,.4~r}} {_text(chart.x.unit)}", f"%{{y:,.4~r}} {_text(chart.y.unit)}"
+    return {
+        "type": "heatmap",
+        "name": _text(heat.name),
+        "x": _short(heat.x),
+        "y": _short(heat.y),
+        "z": [_short(row) for row in heat.z],
+        "colorscale": [[0, "#f5f7f9"], [1, heat.colour]],
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "ticksuffix": _text(f" {heat.unit}")},
+        "hovertemplate": f"<b>%{{z:,.4~r}} {_text(heat.unit)}</b> at {x} and {y}<extra></extra>",
+    }
 
 
 def _level(level: Level) -> Json:
