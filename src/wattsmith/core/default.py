@@ -1,27 +1,87 @@
 """Which row of a workload the others are compared with."""
 
+import math
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import NoReturn
+
+from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.sweep import Point, Sweep, Workload
+from wattsmith.core.sweep import Point, Sweep, Workload, shown
+
+SEEN_WITHIN = 0.01  # a clock that was seen is a mean of samples
+MOST_LISTED = 6
 
 
 def default_point(sweep: Sweep, workload: Workload, default: Setting | None) -> Point:
-    """The row at `default`. Without one, the row as found, or else the highest setting of the file."""
+    """The row at `default`. Without one, the row as found, or else the workload's highest setting."""
     if default is None:
-        points = [point for other in sweep.workloads for point in other.points]
-        found = [point for point in workload.points if point.setting == AS_FOUND]
-        highest = max((point.setting for point in points), key=_height)
-        matches = found or [point for point in workload.points if point.setting == highest]
-    else:
-        matches = [
-            point
-            for point in workload.points
-            if point.place.core_mhz == default.core_mhz and default.mem_mhz in (None, point.place.mem_mhz)
-        ]
+        return _highest(sweep, workload)
+    records_memory = any(point.place.mem_mhz for point in workload.points)
+    wanted = default if records_memory else Setting(default.core_mhz, None, default.power_limit_w)
+    matches = [point for point in workload.points if _is_at(point, wanted)]
     if not matches:
-        raise BadInput(f"{sweep.name} has no row of {workload.name} at the default setting.")
-    return max(matches, key=lambda point: _height(point.place))
+        _refuse(sweep, workload, f"the default setting, {_words(default)}")
+    return max(matches, key=lambda point: _height(point.setting))
 
 
-def _height(setting: Setting) -> tuple[float, float, float]:
-    return setting.core_mhz or 0, setting.mem_mhz or 0, setting.power_limit_w or 0
+def _is_at(point: Point, wanted: Setting) -> bool:
+    for value, asked, seen in zip(*map(_knobs, (wanted, point.setting, point.achieved)), strict=True):
+        if value and not (asked == value if asked else seen and abs(seen / value - 1) <= SEEN_WITHIN):
+            return False
+    return True
+
+
+def _highest(sweep: Sweep, workload: Workload) -> Point:
+    # A clock cannot be ranked against a power limit, so the top rows of each way of setting are ranked by speed.
+    ascending = sorted(workload.points, key=lambda point: _height(point.setting))
+    if ascending[-1].setting == AS_FOUND:
+        return ascending[-1]
+    tops = {tuple(map(bool, _knobs(point.setting))): point for point in ascending}.values()
+    tops_left = [top for top in tops if not _above(top.setting, (other.setting for other in tops))]
+    top = min(tops_left, key=lambda point: (point.time_s or math.inf, -(point.power_w or 0)))
+
+    # Part of another workload's grid is that grid with rows missing. Any other grid stands by itself.
+    own = {point.setting for point in workload.points}
+    missing = [setting for grid in sweep.grids if own < grid for setting in grid - own]
+    if higher := _above(top.setting, (*workload.left_out, *missing)):
+        _refuse(sweep, workload, f"the default setting, taken to be {_words(higher)}")
+    return top
+
+
+def _above(setting: Setting, others: Iterable[Setting]) -> Setting | None:
+    """The highest of those that are lower in no knob."""
+    floor = _height(setting)
+    higher = [
+        other
+        for other in others
+        if other != setting and all(high >= low for high, low in zip(_height(other), floor, strict=True))
+    ]
+    return max(higher, key=_height, default=None)
+
+
+def _refuse(sweep: Sweep, workload: Workload, where: str) -> NoReturn:
+    points = sorted(workload.points, key=lambda point: _height(point.setting), reverse=True)
+    listed = [
+        _words(point.setting) + (f" ({_words(point.achieved)})" if point.setting == AS_FOUND != point.achieved else "")
+        for point in points[:MOST_LISTED]
+    ]
+    more = f" and {len(points) - MOST_LISTED:,} more" * (len(points) > MOST_LISTED)
+    suspect = ", not counting rows marked suspect" * bool(workload.left_out)
+    raise BadInput(
+        f"{sweep.name} has no row of {shown(workload.name)} at {where}. It has {', '.join(listed)}{more}{suspect}. "
+        "Add that row, or name another with --default."
+    )
+
+
+def _knobs(setting: Setting) -> tuple[float | None, ...]:
+    return setting.core_mhz, setting.mem_mhz, setting.power_limit_w
+
+
+def _height(setting: Setting) -> tuple[float, ...]:
+    return tuple(value or math.inf for value in _knobs(setting))
+
+
+def _words(setting: Setting) -> str:
+    return words.setting(asdict(setting))

@@ -1,9 +1,14 @@
 """Measurements by workload and setting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
+from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
+
+Figure = Literal["time_s", "power_w", "energy_j", "counters"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Workload:
     name: str
     app: str  # the program that it is a variant of, and by default its own name
     points: Sequence[Point]
+    left_out: Sequence[Setting] = ()  # where every row is marked suspect
 
 
 @dataclass(frozen=True)
@@ -42,3 +48,29 @@ class Sweep:
     notes: Sequence[str] = ()
     simulated: bool = False
     gpu: str | None = None  # its model, where the file says
+
+    @cached_property
+    def grids(self) -> set[frozenset[Setting]]:
+        """The different sets of settings at which its workloads were measured."""
+        return {frozenset(point.setting for point in workload.points) for workload in self.workloads}
+
+
+def require(sweep: Sweep, *figures: Figure, points: Iterable[Point] | None = None) -> None:
+    """Refuse a file in which one of `points`, by default all, lacks a figure that the command needs."""
+    everything = [point for workload in sweep.workloads for point in workload.points]
+    wanted = everything if points is None else list(points)
+    for figure in figures:
+        lacking = [point.row for point in wanted if not getattr(point, figure)]
+        if not lacking:
+            continue
+        column = "counter_*" if figure == "counters" else figure
+        hint = "" if figure == "counters" else " Any two of time_s, power_w and energy_j give the third."
+        if not any(getattr(point, figure) for point in everything):
+            raise BadInput(f"{sweep.name} has no values in a column {column}, which this command needs.{hint}")
+        raise BadInput(f"{sweep.name}, row {min(lacking)}: {column} has no value. Fill it in, or remove the row.{hint}")
+
+
+def shown(text: str, longest: int = 100) -> str:
+    """A file's own words, fit for one line of a terminal."""
+    short = text[:longest] + "..." * (len(text) > longest)
+    return short if short.isprintable() else repr(short)

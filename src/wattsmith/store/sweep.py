@@ -1,33 +1,237 @@
 """Read a sweep file."""
 
-import csv
-from collections import defaultdict
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 
+from wattsmith.core import words
+from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point, Sweep, Workload
+from wattsmith.core.sweep import Point, Sweep, Workload, shown
+from wattsmith.store.columns import COUNTER, Column, column_of
+from wattsmith.store.numbers import MISSING, read_numbers
+from wattsmith.store.table import LAYOUT, Row, Table, read_table
+
+FORMAT = 1
+MOST_WORKLOADS = 2_000
+MOST_SETTINGS = 2_000  # of one workload
+KNOBS = ("core_mhz", "mem_mhz", "power_limit_w")
+FIGURES = ("time_s", "power_w", "energy_j")
+YES, NO = re.compile(r"(?i)1(?:[.,]0*)?|true|yes|y|x"), re.compile(r"(?i)0(?:[.,]0*)?|false|no|n")
+TOTALS = re.compile(r"(?i)(?:grand )?(?:totals?|sum|average|mean):?")
+
+
+@dataclass(frozen=True)
+class _Trial:
+    row: int
+    texts: Mapping[str, str]
+    numbers: Mapping[str, float]  # those that it has
+
+    def text(self, column: str) -> str:
+        return self.texts.get(column, "")
 
 
 def read_sweep(source: str) -> Sweep:
-    groups: dict[tuple[str, str], dict[Setting, list[dict[str, str]]]] = defaultdict(lambda: defaultdict(list))
-    with open(source, encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            if row.get("suspect") != "1":
-                groups[row["workload"], row.get("app") or row["workload"]][_setting(row, "")].append(row)
-    return Sweep(source, [Workload(*key, [_point(*one) for one in rows.items()]) for key, rows in groups.items()])
+    """From a file, or from standard input for `-`. A command checks for what it needs with `core.sweep.require`."""
+    return sweep_of(read_table(source))
 
 
-def _setting(row: dict[str, str], prefix: str) -> Setting:
-    core, mem, limit = (float(row.get(prefix + key) or 0) for key in ("core_mhz", "mem_mhz", "power_limit_w"))
-    return Setting(round(core) or None, round(mem) or None, limit or None)
+def sweep_of(table: Table) -> Sweep:
+    name, columns = table.name, _columns(table)
+    notes = [f"Row {table.torn} was cut short when a sweep was stopped, and is left out."] if table.torn else []
+    trials, suspects, totals = _trials(table, columns)
+    if remarks := sorted([*table.remarks, *totals]):
+        notes.append(f"Left out as a remark or a total: {_rows(remarks)}.")
+    if suspects:
+        notes.append(f"Left out as marked suspect: {_rows([trial.row for trial in suspects])}.")
+    if not trials:
+        raise BadInput(f"{name} has no usable rows under its headings. {' '.join(notes) or 'Add a row a setting.'}")
+
+    groups, doubted = _by_workload(trials), _by_workload(suspects)
+    if len(groups) > MOST_WORKLOADS:
+        raise BadInput(f"{name} has over {MOST_WORKLOADS:,} workloads. Split it.")
+    if lost := [shown(workload) for workload in doubted if workload not in groups]:
+        notes.append(f"Every row is suspect for {_some(lost)}.")
+    absent = [knob for knob in KNOBS if knob not in {column.name for column in columns.values()}]
+    workloads = [_workload(name, rows, doubted.get(workload, ()), absent) for workload, rows in groups.items()]
+
+    gpus = sorted({trial.text("gpu") for trial in trials} - {""})
+    if len(gpus) > 1:
+        notes.append(f"The workloads ran on different GPUs: {_some([shown(gpu) for gpu in gpus])}.")
+    sources = {_source(name, trial) for trial in trials}
+    if len(sources) > 1:
+        notes.append("Some rows are measured and some simulated, so the whole is labelled simulated.")
+    return Sweep(name, workloads, notes, "simulated" in sources, gpus[0] if len(gpus) == 1 else None)
 
 
-def _point(setting: Setting, rows: list[dict[str, str]]) -> Point:
-    def mean(key: str) -> float | None:
-        values = [float(row[key]) for row in rows if row.get(key)]
-        return fmean(values) if values else None
+def _columns(table: Table) -> dict[int, Column]:
+    """By position. `time_s` is preferred to a `Time` beside it, which is then some other column."""
+    known = {at: column for at, column in enumerate(map(column_of, table.headings)) if column}
+    exact = {column.name for column in known.values() if column.exact}
+    columns = {at: column for at, column in known.items() if column.exact or column.name not in exact}
+    places: dict[str, int] = {}
+    for at, column in columns.items():
+        if (first := places.setdefault(column.name, at)) != at:
+            raise BadInput(
+                f"{table.name} has two columns of {shown(column.name)}: numbers {first + 1} and {at + 1}. Remove one."
+            )
+    if "format" in places:
+        _check_format(table, places["format"])
+    if "workload" not in places:
+        raise BadInput(f"{table.name} has no column workload. Add one that names what each row measured. {LAYOUT}")
+    if not places.keys() & FIGURES:
+        raise BadInput(f"{table.name} has no column time_s, power_w or energy_j. {LAYOUT}")
+    return columns
 
-    counters = {key[8:]: value for key in rows[0] if key.startswith("counter_") and (value := mean(key)) is not None}
-    repeats = [(float(row["time_s"]), float(row["energy_j"])) for row in rows if row["time_s"] and row["energy_j"]]
-    achieved = _setting(rows[0], "achieved_")
-    return Point(setting, mean("time_s"), mean("power_w"), mean("energy_j"), counters, achieved, repeats)
+
+def _check_format(table: Table, at: int) -> None:
+    for row in table.rows:
+        cell = _text(row.cells[at])
+        version = re.fullmatch(r"([1-9]\d{0,8})(?:[.,]0*)?", cell)
+        if version and int(version[1]) > FORMAT:
+            raise BadInput(
+                f"{table.name}, row {row.number} has format {version[1]}, and this release reads format {FORMAT}. "
+                "Upgrade Wattsmith."
+            )
+        if not version and not MISSING.fullmatch(cell):
+            raise BadInput(
+                f'{table.name}, row {row.number}, column format: "{shown(cell)}" is not a version of the file format. '
+                f"Write {FORMAT}, or rename the column."
+            )
+
+
+def _trials(table: Table, columns: Mapping[int, Column]) -> tuple[list[_Trial], list[_Trial], list[int]]:
+    """The rows to use, the suspect ones, and the numbers of those that sum up a spreadsheet."""
+    numeric = {at: column for at, column in columns.items() if column.quantity}
+    knobs = {at: column for at, column in numeric.items() if column.name in KNOBS}
+    textual = {at: column.name for at, column in columns.items() if not column.quantity}
+    texts = {row.number: {name: _text(row.cells[at]) for at, name in textual.items()} for row in table.rows}
+    counts: dict[str, int] = {}
+    for cells in texts.values():
+        counts[cells["workload"]] = counts.get(cells["workload"], 0) + 1
+
+    kept: list[Row] = []
+    suspects: list[Row] = []
+    totals = []
+    for row in table.rows:
+        workload = texts[row.number]["workload"]
+        if not workload:
+            raise BadInput(f"{table.name}, row {row.number}: workload is empty. Name it on every row.")
+        if TOTALS.fullmatch(workload) and counts[workload] == 1 and max(counts.values()) > 1 and row is table.rows[-1]:
+            totals.append(row.number)
+        else:
+            (suspects if _is_suspect(table.name, row, texts[row.number].get("suspect", "")) else kept).append(row)
+
+    def read(rows: Sequence[Row], wanted: Mapping[int, Column]) -> list[_Trial]:
+        values = read_numbers(table, rows, wanted)
+        numbers = (
+            {name: value for name, column in values.items() if (value := column[at]) is not None}
+            for at in range(len(rows))
+        )
+        return [_Trial(row.number, texts[row.number], own) for row, own in zip(rows, numbers, strict=True)]
+
+    # The figures of a suspect row may be anything.
+    return read(kept, numeric), read(suspects, knobs), totals
+
+
+def _text(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from taking it for a formula."""
+    return unicodedata.normalize("NFC", cell.removeprefix("'"))
+
+
+def _is_suspect(name: str, row: Row, cell: str) -> bool:
+    if YES.fullmatch(cell):
+        return True
+    if NO.fullmatch(cell) or MISSING.fullmatch(cell):
+        return False
+    raise BadInput(f'{name}, row {row.number}, column suspect: "{shown(cell)}" is neither 1 nor 0. Write one of them.')
+
+
+def _source(name: str, trial: _Trial) -> str:
+    """In a file that `sweep` did not write, the column may name a paper or a machine."""
+    source = trial.text("source").lower()
+    if source == "predicted" or (trial.text("format") and source not in ("", "measured", "simulated")):
+        raise BadInput(
+            f'{name}, row {trial.row}, column source: "{shown(source)}" is not measured or simulated. Remove the row.'
+        )
+    return "simulated" if source == "simulated" else "measured"
+
+
+def _by_workload(trials: Iterable[_Trial]) -> dict[str, list[_Trial]]:
+    groups: dict[str, list[_Trial]] = {}
+    for trial in trials:
+        groups.setdefault(trial.text("workload"), []).append(trial)
+    return groups
+
+
+def _workload(name: str, trials: Sequence[_Trial], suspects: Sequence[_Trial], absent: Sequence[str]) -> Workload:
+    workload = trials[0].text("workload")
+    app = _agreed(name, trials, "app")
+    _agreed(name, trials, "gpu")
+    settings: dict[Setting, dict[str, _Trial]] = {}
+    for trial in trials:
+        setting = _setting(trial.numbers)
+        first = settings.setdefault(setting, {}).setdefault(trial.text("repeat"), trial)
+        if first is not trial:
+            add = f" If their settings differ, add the missing column: {' or '.join(absent)}." * bool(absent)
+            raise BadInput(
+                f"{name}, rows {first.row} and {trial.row} are duplicates: {shown(workload)}, "
+                f"{words.setting(asdict(setting))}. Remove one, or number them differently in a column repeat.{add}"
+            )
+    if len(settings) > MOST_SETTINGS:
+        raise BadInput(f"{name} has over {MOST_SETTINGS:,} settings of {shown(workload)}. Keep fewer.")
+    points = [_point(setting, list(repeats.values())) for setting, repeats in settings.items()]
+    doubted = dict.fromkeys(_setting(trial.numbers) for trial in suspects)
+    return Workload(workload, app or workload, points, [setting for setting in doubted if setting not in settings])
+
+
+def _agreed(name: str, trials: Sequence[_Trial], column: str) -> str:
+    """The one value that a workload has in this column."""
+    given = [trial for trial in trials if not MISSING.fullmatch(trial.text(column))]
+    for trial in given:
+        if trial.text(column) != given[0].text(column):
+            raise BadInput(
+                f"{name}, rows {given[0].row} and {trial.row}, column {column}: {shown(trial.text('workload'))} is "
+                f"under both {shown(given[0].text(column))} and {shown(trial.text(column))}. "
+                "Correct one, or give them different workload names."
+            )
+    return given[0].text(column) if given else ""
+
+
+def _setting(numbers: Mapping[str, float], prefix: str = "") -> Setting:
+    core, memory, limit = (numbers.get(prefix + knob) for knob in KNOBS)
+    return Setting(round(core) if core else None, round(memory) if memory else None, limit and round(limit, 3))
+
+
+def _completed(numbers: Mapping[str, float]) -> Mapping[str, float]:
+    time_s, power_w, energy_j = map(numbers.get, FIGURES)
+    if time_s and power_w:
+        return {"energy_j": time_s * power_w, **numbers}
+    if energy_j and (known := time_s or power_w):
+        return {**numbers, "power_w" if time_s else "time_s": energy_j / known}
+    return numbers
+
+
+def _point(setting: Setting, trials: Sequence[_Trial]) -> Point:
+    each = [_completed(trial.numbers) for trial in trials]
+    means = each[0]
+    if len(each) > 1:
+        names = dict.fromkeys(name for numbers in each for name in numbers)
+        means = {name: fmean(numbers[name] for numbers in each if name in numbers) for name in names}
+    point = Point(setting, means.get("time_s"), means.get("power_w"), means.get("energy_j"), row=trials[0].row)
+    return replace(
+        point,
+        counters={name.removeprefix(COUNTER): value for name, value in means.items() if name.startswith(COUNTER)},
+        achieved=_setting(means, "achieved_"),
+        repeats=[(one["time_s"], one["energy_j"]) for one in each if "time_s" in one and "energy_j" in one],
+    )
+
+
+def _some(items: Sequence[str]) -> str:
+    return ", ".join(items[:5]) + f" and {len(items) - 5:,} more" * (len(items) > 5)
+
+
+def _rows(numbers: Sequence[int]) -> str:
+    return f"row{'s' * (len(numbers) > 1)} {_some([str(number) for number in numbers])}"
