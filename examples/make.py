@@ -75,9 +75,15 @@ def simulate(workload: Workload, core_mhz: int, mem_mhz: int, rng: random.Random
     time_s, power_w = noisy(workload.time_s * time), noisy(power_w)
     percents = {"gpu_utilization": 100 * busy / time, "mem_copy_utilization": 100 * traffic / time}
     return {
-        **{"workload": workload.name, "core_mhz": core_mhz, "mem_mhz": mem_mhz, "power_limit_w": ""},
-        **{"time_s": f"{time_s:.4f}", "power_w": f"{power_w:.2f}", "energy_j": f"{time_s * power_w:.1f}"},
-        **{"app": workload.app, "source": "simulated"},
+        "workload": workload.name,
+        "core_mhz": core_mhz,
+        "mem_mhz": mem_mhz,
+        "power_limit_w": "",
+        "time_s": f"{time_s:.4f}",
+        "power_w": f"{power_w:.2f}",
+        "energy_j": f"{time_s * power_w:.1f}",
+        "app": workload.app,
+        "source": "simulated",
         **{f"counter_{name}": f"{min(1, noisy(share)):.4f}" for name, share in shares.items()},
         **{f"counter_{name}": f"{min(100, noisy(percent)):.1f}" for name, percent in percents.items()},
     }
