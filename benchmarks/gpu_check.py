@@ -123,12 +123,15 @@ def telemetry(gpu, device, seconds):
             time.sleep(0.5)
             for kept, new in zip(channels, vars(gpu.history()).values(), strict=True):
                 kept += new
-            counted += filter(None, [gpu.counters()])
+            counted += filter(None, [gpu.profile()])
         true_s = float(job.stdout.read() or "nan")
     found = detect(*(Series(*np.array(kept, dtype=float).reshape(-1, 2).T) for kept in channels))
     rates = ", ".join(f"{len(kept) / seconds:.0f}" for kept in channels)
     print(f"     buffered samples a second (power, utilisation, memory): {rates}")
-    print(f"     activity counters: {counted[len(counted) // 2] if counted else 'none'}")
+    shares = counted[len(counted) // 2].shares if counted else {}
+    print(f"     activity counters: {', '.join(f'{name} {share:.3f}' for name, share in shares.items()) or 'none'}")
+    if any(share > 1.01 for share in shares.values()):
+        return verdict(False, "an activity counter is above 1")
     if found.period_s is None:  # a miss is allowed, and a false period is not
         return verdict(true_s > 0, f"no period ({found.reason}); the loop's is {true_s:.3f} s")
     return verdict(abs(found.period_s / true_s - 1) < 0.03, f"period {found.period_s:.3f} s, the loop's {true_s:.3f} s")

@@ -157,7 +157,7 @@ int nvmlDeviceGetSamples(Gpu *g, unsigned kind, unsigned long long since, unsign
     return SUCCESS;
 }
 
-/* GPM. DRAM activity (metric 10) follows the work done, and there are no others. */
+/* GPM. DRAM activity (metric 10) follows the work done, SM activity (2) is constant, and there are no others. */
 typedef struct { double at, work_s; } GpmSample;
 typedef struct { unsigned version, count; GpmSample *first, *second; struct { unsigned id, status; double value; char *names[3]; } metrics[]; } GpmQuery;
 int nvmlGpmQueryDeviceSupport(Gpu *g, unsigned *out) { out[1] = g->gpm; return SUCCESS; }
@@ -172,8 +172,9 @@ int nvmlGpmSampleGet(Gpu *g, GpmSample *out) {
 int nvmlGpmMetricsGet(GpmQuery *query) {
     double seconds = query->second->at - query->first->at;
     for (unsigned i = 0; i < query->count; i++) {
-        query->metrics[i].status = query->metrics[i].id == 10 ? SUCCESS : NOT_SUPPORTED;
-        query->metrics[i].value = 40 * (query->second->work_s - query->first->work_s) / seconds;
+        unsigned id = query->metrics[i].id;
+        query->metrics[i].status = id == 10 || id == 2 ? SUCCESS : NOT_SUPPORTED;
+        query->metrics[i].value = id == 2 ? 90 : 40 * (query->second->work_s - query->first->work_s) / seconds;
     }
     return seconds > 0.1 ? SUCCESS : BAD_ARGUMENT;
 }

@@ -1,5 +1,6 @@
 """The two interfaces that every real or simulated device implements."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, Protocol
@@ -31,6 +32,15 @@ class Status:
     throttled_by: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Profile:
+    """One GPU's activity counters over a span of monotonic time: 0 to 1, under DCGM's names, such as `dram_active`."""
+
+    from_s: float
+    to_s: float
+    shares: Mapping[str, float]
+
+
 class Sensors(Protocol):
     """A reading that is missing is None. A device that has gone raises DeviceLost."""
 
@@ -52,6 +62,9 @@ class Gpu(Sensors, Protocol):
 
     def counters(self) -> Counters | None:
         """Its activity since the last call, if it has counters and that call was recent."""
+
+    def profile(self) -> Profile | None:
+        """The same span as `counters`, with every counter apart. Use one or the other."""
 
     def status(self) -> Status: ...
 

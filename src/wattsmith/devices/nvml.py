@@ -11,7 +11,7 @@ from wattsmith.core.errors import DeviceLost, Unavailable
 from wattsmith.core.observation import Activity, Counters, History
 from wattsmith.core.setting import Offer
 from wattsmith.devices import visible
-from wattsmith.devices.base import Identity, Status
+from wattsmith.devices.base import Identity, Profile, Status
 from wattsmith.devices.nvml_calls import TRIES, ask
 from wattsmith.devices.nvml_telemetry import Buffer, Gpm
 
@@ -20,6 +20,8 @@ THROTTLES = {0x4: "power limit", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "
 INSTANT_WINDOW_S = {4: 0.01, 5: 0.01, 6: 0.1, 7: 0.1, 8: 0.1, 9: 0.025}
 GA100_WINDOW_S = 0.025
 HARD_AT_WORK = 0.8
+# Not the integer pipe, which a kernel that spins on a flag keeps busy.
+PIPES = ("tensor_active", "fp64_active", "fp32_active", "fp16_active")
 REMEDIES = {
     nvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no NVIDIA driver was found. Install one, or give the container its GPUs.",
     nvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is not loaded. Check that nvidia-smi works.",
@@ -155,6 +157,15 @@ class NvmlGpu:
         return History(*(buffer.read() for buffer in self._for_history))
 
     def counters(self) -> Counters | None:
+        if not (profile := self.profile()):
+            return None
+        dram = profile.shares.get("dram_active")
+        pipes = [share for name, share in profile.shares.items() if name in PIPES]
+        if dram is None and not pipes:
+            return None
+        return Counters(profile.from_s, profile.to_s, dram, sum(pipes) if pipes else None)
+
+    def profile(self) -> Profile | None:
         return self._gpm.read()
 
     def activity(self) -> Activity:

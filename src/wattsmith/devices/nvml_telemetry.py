@@ -6,18 +6,23 @@ from typing import Any
 
 import pynvml as nvml
 
-from wattsmith.core.observation import Counters, Sample
+from wattsmith.core.observation import Sample
+from wattsmith.devices.base import Profile
 from wattsmith.devices.nvml_calls import TRIES, ask
 
 SHORTEST_COUNT_S = 0.15  # GPM wants its two samples more than 0.1 s apart
 LONGEST_COUNT_S = 5.0  # an older sample is from the last time that counters were needed
 RETRY_S = 300.0
-PIPES = (
-    nvml.NVML_GPM_METRIC_ANY_TENSOR_UTIL,
-    nvml.NVML_GPM_METRIC_FP64_UTIL,
-    nvml.NVML_GPM_METRIC_FP32_UTIL,
-    nvml.NVML_GPM_METRIC_FP16_UTIL,
-)  # not the integer pipe, which a kernel that spins on a flag keeps busy
+METRICS = {
+    "sm_active": nvml.NVML_GPM_METRIC_SM_UTIL,
+    "sm_occupancy": nvml.NVML_GPM_METRIC_SM_OCCUPANCY,
+    "dram_active": nvml.NVML_GPM_METRIC_DRAM_BW_UTIL,
+    "tensor_active": nvml.NVML_GPM_METRIC_ANY_TENSOR_UTIL,
+    "fp64_active": nvml.NVML_GPM_METRIC_FP64_UTIL,
+    "fp32_active": nvml.NVML_GPM_METRIC_FP32_UTIL,
+    "fp16_active": nvml.NVML_GPM_METRIC_FP16_UTIL,
+    "integer_active": nvml.NVML_GPM_METRIC_INTEGER_UTIL,
+}
 
 
 class Buffer:
@@ -52,7 +57,7 @@ class Gpm:
         self._sampled_s = self._tried_s = -math.inf
         self._failures = 0
 
-    def read(self) -> Counters | None:
+    def read(self) -> Profile | None:
         now_s = monotonic()
         since_s = self._sampled_s
         if now_s - since_s < SHORTEST_COUNT_S or (self._failures >= TRIES and now_s - self._tried_s < RETRY_S):
@@ -65,12 +70,12 @@ class Gpm:
         if now_s - since_s > LONGEST_COUNT_S:
             self._failures = min(self._failures, TRIES - 2)  # so that the next sample is taken, which will tell
             return None
-        dram, *pipes = self._metrics((nvml.NVML_GPM_METRIC_DRAM_BW_UTIL, *PIPES))
-        busy = [share for share in pipes if share is not None]
-        if dram is None and not busy:
+        read = zip(METRICS, self._metrics(tuple(METRICS.values())), strict=True)
+        shares = {name: share for name, share in read if share is not None}
+        if not shares:
             return None
         self._failures = 0
-        return Counters(since_s, now_s, dram, sum(busy) if busy else None)
+        return Profile(since_s, now_s, shares)
 
     def _sample(self) -> bool:
         if not self._samples:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from wattsmith.core.errors import Unsupported
 from wattsmith.core.observation import Activity, Counters, History, Mark, Sample
 from wattsmith.core.setting import AS_FOUND, Offer
-from wattsmith.devices.base import Control, Identity, Status, Value
+from wattsmith.devices.base import Control, Identity, Profile, Status, Value
 from wattsmith.sim.job import START_UP_S, Piece, pieces
 from wattsmith.sim.workload import Card, Workload
 
@@ -142,6 +142,10 @@ class SimGpu:
         seconds = self.now_s - then[0]
         speed = (self._work_s - then[1]) / seconds * self._rng.gauss(1, COUNTER_NOISE / math.sqrt(seconds))
         return Counters(then[0], self.now_s, 0.7 * self._workload.mem_utilisation * speed, None)
+
+    def profile(self) -> Profile | None:
+        counted = self.counters()
+        return counted and Profile(counted.from_s, counted.to_s, {"dram_active": counted.dram or 0.0})
 
     def status(self) -> Status:
         limit_w = self.asked.power_limit_w or (self._card.offer.power_limit_w or (None,))[0]
