@@ -1,0 +1,117 @@
+"""A workload's Pareto front, and its best row under an objective, allowing for noise."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from wattsmith.core.noise import ROUNDING, Array, Curve, Smoother, places, roughness
+from wattsmith.core.objective import Objective
+from wattsmith.core.sweep import Point
+
+Z_90 = 1.645
+PROOF = 1.645  # standard errors by which a gain must clear zero
+MARGIN = 0.0
+TIE = 0.0
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One row against the default row, as measured. Figures are shares, and energy counts the host."""
+
+    point: Point
+    saved: float
+    slowdown: float
+    gain: float  # the fall in the objective
+    saved_interval: Interval | None  # at 90%; None where no noise can be seen
+    slowdown_interval: Interval | None
+    on_front: bool
+
+
+@dataclass(frozen=True)
+class Advice:
+    outcomes: Sequence[Outcome]  # in the order of the points
+    chosen: Outcome
+    plain: Outcome  # the best within the limit, taking every row at its word
+    noise_from: Literal["repeats", "roughness"] | None
+    time_noise: float | None  # the standard deviation of one trial, as a share
+    energy_noise: float | None
+
+
+def pareto(times: Sequence[float], energies: Sequence[float]) -> list[int]:
+    """The places of the rows that no other beats on both, fastest first. Of equal rows, the first."""
+    front: list[int] = []
+    for at in sorted(range(len(times)), key=lambda at: (times[at], energies[at])):
+        if not front or energies[at] < energies[front[-1]]:
+            front.append(at)
+    return front
+
+
+def advise(points: Sequence[Point], default: Point, objective: Objective) -> Advice:
+    """`default` is one of `points`, and each has a time and an energy."""
+    home = points.index(default)
+    means = _logs(np.array([(point.time_s, point.energy_j) for point in points], float), objective)
+    counts = np.array([max(1, len(point.repeats)) for point in points], float)
+    at, freedom = places(points), int((counts - 1).sum())
+    if freedom:
+        trials = [_logs(np.array(point.repeats), objective) for point in points if len(point.repeats) > 1]
+        shown = np.sqrt(sum(logs.var(axis=1) * logs.shape[1] for logs in trials) / freedom)
+    else:
+        rough = roughness(at, means[0], np.log([point.energy_j or 1 for point in points]))
+        shown = rough * np.array([1, 1, objective.metric.time_exponent])
+    smoother = Smoother(at, counts, home)
+    time, energy, cost = (smoother.curve(logs, noise, freedom) for logs, noise in zip(means, shown, strict=True))
+
+    limit = math.log1p(objective.max_slowdown)
+    within = (time.measured <= limit + ROUNDING / 1e3) & (cost.measured < -ROUNDING)
+    credible = (time.smoothed + MARGIN * time.doubt <= limit + ROUNDING) & (cost.smoothed + PROOF * cost.doubt < 0)
+    plain = _least(cost.measured, time, within, home)
+    chosen = _least(cost.smoothed + TIE * cost.measured, time, within & credible, home)
+
+    front = set(pareto(time.measured.tolist(), energy.measured.tolist()))
+    spread = _quantile(freedom or len(points) - 2) * np.sqrt(1 / counts + 1 / counts[home])
+    spread[home] = 0
+    seen = bool(freedom or time.noise)
+    outcomes = [
+        Outcome(
+            point,
+            0.0 - math.expm1(energy.measured[row]),
+            math.expm1(time.measured[row]),
+            0.0 - math.expm1(cost.measured[row]),
+            _interval(energy, row, spread[row], sign=-1) if seen else None,
+            _interval(time, row, spread[row], sign=1) if seen else None,
+            row in front,
+        )
+        for row, point in enumerate(points)
+    ]
+    if not seen:
+        return Advice(outcomes, outcomes[chosen], outcomes[plain], None, None, None)
+    basis: Literal["repeats", "roughness"] = "repeats" if freedom else "roughness"
+    return Advice(outcomes, outcomes[chosen], outcomes[plain], basis, time.noise, energy.noise)
+
+
+def _logs(pairs: Array, objective: Objective) -> Array:
+    """Of time, energy and the objective, from rows of time and GPU energy."""
+    time, energy = np.log(pairs[:, 0]), np.log(pairs[:, 1] + objective.host_w * pairs[:, 0])
+    return np.array([time, energy, energy + (objective.metric.time_exponent - 1) * time])
+
+
+def _least(costs: Array, time: Curve, allowed: Array, default: int) -> int:
+    """The faster of two that cost the same."""
+    return min(np.flatnonzero(allowed).tolist(), key=lambda row: (costs[row], time.measured[row]), default=default)
+
+
+def _quantile(freedom: int) -> float:
+    """Student's t at 95%, by its first terms in 1/freedom (Abramowitz and Stegun, 26.7.5)."""
+    z, freedom = Z_90, max(freedom, 1)
+    return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+
+
+def _interval(curve: Curve, row: int, spread: float, sign: int) -> Interval:
+    half = min(spread * curve.noise, 10)
+    low, high = sorted(0.0 + sign * math.expm1(curve.measured[row] + side * half) for side in (-1, 1))
+    return low, high

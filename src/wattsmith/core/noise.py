@@ -1,0 +1,88 @@
+"""How noisy a workload's rows are, and the curve that lies under them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattsmith.core.sweep import Point
+
+Array = NDArray[np.float64]
+
+ROUNDING = 1e-9
+HIDDEN = 4  # the most by which noise is taken to exceed what shows of it: a steep curve stays in order under much
+REACH = 2.0  # the distance over which a curve is smooth, in spans of a knob
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The logarithm of one figure at each row, less that at the default."""
+
+    measured: Array
+    smoothed: Array
+    doubt: Array  # the standard error of `smoothed`
+    noise: float  # the standard deviation of one trial
+
+
+def places(points: Sequence[Point]) -> Array:
+    """A row for each point and a column for each knob that varies, from 0 at its lowest to 1 at its highest."""
+    columns = []
+    for knob in ("core_mhz", "mem_mhz", "power_limit_w"):
+        asked = [getattr(point.setting, knob) for point in points]
+        if len(set(asked)) > 1:
+            # A knob left as found is at its top, or an unknown way above the highest that was asked for.
+            seen = [getattr(point.place, knob) for point in points]
+            top = max(filter(None, seen)) * (1.001 if all(seen) else 1.05)
+            logs = np.log([value or top for value in asked])
+            columns.append((logs - logs.min()) / np.ptp(logs))
+    return np.array(columns).reshape(len(columns), len(points)).T
+
+
+def roughness(at: Array, log_time: Array, log_energy: Array) -> float:
+    """The size of what no GPU does, as a standard deviation of one row. It is 0 for a clean curve, however bent.
+
+    As a knob falls, time does not fall, power does not rise, and energy has one valley.
+    """
+    steps = at[:, None] - at[None]
+    above = (steps >= 0).all(axis=2)
+    in_line = above & ((steps > 0).sum(axis=2) == 1)
+    log_power, rise = log_energy - log_time, log_energy[None] - log_energy[:, None]
+    bumps = np.minimum(np.where(in_line, rise, 0).max(axis=0), np.where(in_line, -rise, 0).max(axis=1))
+    faults = np.concatenate(
+        [(log_time[:, None] - log_time[None])[above], (log_power[None] - log_power[:, None])[above], bumps]
+    )
+    faults = faults[faults > ROUNDING]
+    return math.sqrt(np.mean(faults**2) / 2) if faults.size else 0.0
+
+
+class Smoother:
+    """A Gaussian process over the settings, with the noise and the amplitude that make the rows most likely.
+
+    The kernel is Matérn 3/2 (Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006, eq. 4.17),
+    which allows the corner where a job stops waiting for memory.
+    """
+
+    def __init__(self, at: Array, counts: Array, default: int) -> None:
+        distance = np.linalg.norm(at[:, None] - at[None], axis=2) * math.sqrt(3) / REACH
+        self._roots, self._counts, self._default = np.sqrt(counts), counts, default
+        spectrum, self._basis = np.linalg.eigh((1 + distance) * np.exp(-distance) * np.outer(self._roots, self._roots))
+        self._spectrum = np.maximum(spectrum, 1e-12)
+
+    def curve(self, logs: Array, shown: float, freedom: int = 0) -> Curve:
+        """`shown` is the noise that can be seen: in repeats with so many degrees of freedom, or else as roughness."""
+        measured = logs - logs[self._default]
+        if shown < ROUNDING:
+            return Curve(measured, measured, np.zeros_like(logs), 0.0)
+        parts = self._basis.T @ (self._roots * (logs - np.average(logs, weights=self._counts)))
+        noises = (shown * np.geomspace(1 / 16, HIDDEN, 19))[:, None, None]
+        signals = np.geomspace(1e-4, 10, 26)[:, None] ** 2 * self._spectrum
+        variances = signals + noises**2
+        misfit = (np.log(variances) + parts**2 / variances).sum(axis=2)
+        misfit += freedom * (2 * np.log(noises) + (shown / noises) ** 2)[:, :, 0]
+        best_noise, best_signal = np.unravel_index(misfit.argmin(), misfit.shape)
+        noise, kept = noises[best_noise].item(), signals[best_signal] / variances[best_noise, best_signal]
+        rows = self._basis / self._roots[:, None]
+        against_default = rows - rows[self._default]
+        return Curve(measured, against_default @ (kept * parts), noise * np.sqrt(against_default**2 @ kept), noise)
