@@ -5,21 +5,17 @@ import signal
 import sys
 from argparse import Namespace
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 from typing import NoReturn
 
-from wattsmith.cli import parser, show, sweep
+from wattsmith.cli import parser, run, show, sweep
 from wattsmith.cli.commands import ON_FILES
 from wattsmith.core.errors import BadInput, CannotStart, WattsmithError
-from wattsmith.core.objective import Metric, Objective
 from wattsmith.job.process import end_like
 from wattsmith.job.user import User
-from wattsmith.meter.bill import Tariff
 from wattsmith.store.files import to_text
 from wattsmith.store.result import Result, check_destination, write_result
-from wattsmith.workflows.crew import Rules
 
 SCROLLED_AWAY_S = 120  # an older note is said again with the summary
 
@@ -59,7 +55,7 @@ def _dispatch(arguments: list[str]) -> int:
     if options.name == "demo":
         from wattsmith.workflows.demo import demo
 
-        result = demo(_rules(options), _tariff(options), options.seed)
+        result = demo(run.rules(options), run.tariff(options), options.seed)
         lines = show.demo(result)
     elif options.name in ON_FILES:
         result, lines = ON_FILES[options.name][0].perform(options)
@@ -81,11 +77,10 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _wrap(options: Namespace) -> int:
-    from wattsmith.workflows.run import Request, attach, wrap
+    from wattsmith.workflows.run import attach, wrap
 
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
-    steers = options.name == "run"
-    pid = options.pid if steers else None
+    pid = options.pid if options.name == "run" else None
     if pid and command:
         raise BadInput("--pid attaches to a running job, so it takes no command. Give one or the other.")
     if pid and options.progress_regex is not None:
@@ -95,13 +90,11 @@ def _wrap(options: Namespace) -> int:
     if options.json == "-" and not pid:
         raise BadInput("standard output belongs to the job, so --json cannot be -. Give it a file.")
     if options.name == "sweep":
-        status, result = sweep.perform(options, command, _rules(options), _say)
+        status, result = sweep.perform(options, command, run.rules(options), _say)
         if options.json:
             _save(options.json, result)
         return status
-    request = Request(command, progress_regex=options.progress_regex, tariff=_tariff(options))
-    if steers:
-        request = replace(request, rules=_rules(options), sudo=options.sudo, remembers=not options.no_memory)
+    request = run.request(options, command)
     said_s: dict[str, float] = {}
 
     def on_note(note: str) -> None:
@@ -128,12 +121,3 @@ def _wrap(options: Namespace) -> int:
 def _save(destination: str, result: Result) -> None:
     if path := write_result(Path(destination), result):
         User.calling().give(path)
-
-
-def _rules(options: Namespace) -> Rules:
-    objective = Objective(Metric(options.objective), options.max_slowdown / 100, options.host_watts)
-    return Rules(objective, options.knobs, slurm_locks=bool(os.environ.get("SLURM_GPU_FREQ")))
-
-
-def _tariff(options: Namespace) -> Tariff:
-    return Tariff(options.price_per_kwh, options.co2_g_per_kwh)

@@ -4,6 +4,7 @@ import argparse
 from typing import NoReturn
 
 from wattsmith.cli.commands import ON_FILES
+from wattsmith.cli.run import add_options as add_run_options
 from wattsmith.cli.sweep import add_options as add_sweep_options
 from wattsmith.cli.values import number
 from wattsmith.core.errors import BadInput
@@ -24,12 +25,6 @@ def _knobs(text: str) -> frozenset[Knob]:
         return frozenset(Knob(name.strip().lower()) for name in text.split(","))
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of {', '.join(Knob)}") from None
-
-
-def _pid(text: str) -> int:
-    if not (text.strip().isdecimal() and len(text) < 12 and int(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not one process id")
-    return int(text)
 
 
 def build() -> argparse.ArgumentParser:
@@ -87,7 +82,6 @@ def build() -> argparse.ArgumentParser:
     for sub in (run, measure, demo):
         sub.add_argument("--price-per-kwh", type=number("", 1e9), metavar="PRICE", help="in any currency")
         sub.add_argument("--co2-g-per-kwh", type=number("", 1e9), metavar="GRAMS", help="your grid's carbon intensity")
-    run.add_argument("--pid", type=_pid, help="govern this running process and its children, instead of a CMD")
-    run.add_argument("--no-memory", action="store_true", help="neither use nor keep what runs of this command learn")
+    add_run_options(run)
     demo.add_argument("--seed", type=int, default=0, help="draws the simulated job's noise")
     return parser

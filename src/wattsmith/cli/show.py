@@ -16,7 +16,7 @@ def summary(result: Result) -> list[str]:
         rows += _steering(result)
     elif "steered" in result and result["energy_j"] is not None:
         rows.append(("saved", "nothing: no setting was changed"))
-    if result["steps"] or result.get("steered"):
+    if result["steps"] or (result.get("steered") and not result.get("fixed_setting")):
         rows.append(("signal", _signal(result)))
     gpus = Counter((gpu["name"], gpu["source"]) for gpu in result["devices"] if gpu["kind"] == "gpu")
     if gpus:
@@ -43,6 +43,10 @@ def _signal(result: Result) -> str:
 
 
 def _steering(result: Result) -> list[tuple[str, str]]:
+    settings = ", ".join(f"{words.setting(used['setting'])} {used['time_pct']:.0f}%" for used in result["settings"][:3])
+    used = ("settings", f"{settings} of the time; {'restored' if result['restored'] else 'NOT RESTORED'}")
+    if result["fixed_setting"]:
+        return [("saved", "unknown, as is the slowdown: the setting was fixed. Compare with `wattsmith measure`"), used]
     saved = "unknown"
     if result["saved_pct"] is not None:
         low, high = result["saved_interval_pct"]
@@ -51,12 +55,7 @@ def _steering(result: Result) -> list[tuple[str, str]]:
     slowdown = f"{result['slowdown_pct']:.1f}% (estimated)"
     if result["slowdown_basis"] == "clock_ratio":
         slowdown = f"at most {result['slowdown_pct']:.1f}% (by the clock ratio)"
-    settings = ", ".join(f"{words.setting(used['setting'])} {used['time_pct']:.0f}%" for used in result["settings"][:3])
-    return [
-        ("saved", saved),
-        ("slowdown", f"{slowdown}, of {result['max_slowdown_pct']:g}% allowed"),
-        ("settings", f"{settings} of the time; {'restored' if result['restored'] else 'NOT RESTORED'}"),
-    ]
+    return [("saved", saved), ("slowdown", f"{slowdown}, of {result['max_slowdown_pct']:g}% allowed"), used]
 
 
 def demo(result: Result) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Activity
-from wattsmith.core.setting import Knob, Offer
+from wattsmith.core.setting import Knob, Offer, Setting
 from wattsmith.devices.base import Gpu, Status
 from wattsmith.meter.gauge import Gauge
 
@@ -21,6 +21,7 @@ class Rules:
     objective: Objective = Objective()
     knobs: frozenset[Knob] | None = None  # None for those that are safe
     slurm_locks: bool = False
+    setting: Setting | None = None  # to hold, in place of the objective
 
 
 @dataclass

@@ -18,7 +18,7 @@ from wattsmith.job.ranks import MANY_MACHINES, beyond_reach
 from wattsmith.keeper.client import KeeperClient
 from wattsmith.meter.bill import Tariff
 from wattsmith.store.result import Result, new_result
-from wattsmith.workflows import summary
+from wattsmith.workflows import fixed, summary
 from wattsmith.workflows.crew import Owner, Rules
 from wattsmith.workflows.session import Session
 from wattsmith.workflows.watcher import Watcher
@@ -68,7 +68,7 @@ def attach(pid: int, request: Request, on_note: Callable[[str], None]) -> tuple[
     watcher.finish(lambda: None)
     if job.spans_machines:
         run.session.note(f"Only measuring: {MANY_MACHINES}")
-    if machine.gpus and not run.session.notes and not (run.session.steering and run.session.steering.governor.phases):
+    if machine.gpus and not run.session.notes and not (run.session.steering and run.session.steering.seconds_at):
         run.session.note(f"Process {pid} was not seen at work on any visible GPU.")
     return 0, lambda: run.sum_up(None, None, pid)
 
@@ -92,6 +92,8 @@ class _Run:
     ) -> None:
         self._request, self._no_cpu = request, machine.no_cpu
         self._keeper = hindrance = None
+        if request.rules and request.rules.setting:
+            fixed.check_range(request.rules.setting, machine.gpus)
         if machine.gpus and request.rules:
             try:
                 self._keeper = _keeper(request, request.rules, environment)
@@ -109,8 +111,12 @@ class _Run:
             # Small matrices gain nothing from threads, whose spinning costs CPU. The job has its environment already.
             os.environ["OPENBLAS_NUM_THREADS"] = "1"
             from wattsmith.store.memory import Memory
+            from wattsmith.workflows.holding import Holding
             from wattsmith.workflows.steering import Steering
 
+            if request.rules.setting:
+                session.steering = Holding(session.members, self._keeper, request.rules, session.owner, session.note)
+                return
             models = [member.gpu.identity.name for member in session.members]
             memory = Memory(request.command, models) if request.remembers else None
             session.steering = Steering(
@@ -131,7 +137,7 @@ class _Run:
             exit_status=exit_status,
             signal=summary.signal(session, heard),
             cpu_note=self._no_cpu,
-            **(summary.governed(session, request.rules.objective) if request.rules else {}),
+            **(summary.governed(session, request.rules.objective, request.rules.setting) if request.rules else {}),
             **summary.measured(session, request.tariff),
         )
 

@@ -131,7 +131,7 @@ class Session:
                 achieved_mem_mhz=min((gpu.mem_mhz for gpu in shown if gpu.mem_mhz), default=None),
                 steps=self.steps,
                 setting=steering.setting if steering else AS_FOUND,
-                slack_s=steering.governor.spare_s if steering and steering.switches else None,
+                slack_s=steering.slack_s if steering else None,
             )
         )
 

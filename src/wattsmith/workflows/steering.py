@@ -44,6 +44,15 @@ class Steering:
         self._last_s = self._switched_s = self._told_s = 0.0
         self._misses: Counter[Knob] = Counter()
 
+    @property
+    def slack_s(self) -> float | None:
+        """The budget in hand."""
+        return self.governor.spare_s if self.switches else None
+
+    @property
+    def _begun(self) -> bool:
+        return self.governor.phases > 0
+
     def _lessons(self) -> list[Lesson]:
         try:
             return self._memory.load() if self._memory else []
@@ -121,7 +130,7 @@ class Steering:
         for member in self._crew:
             if member.gauge.lost:
                 raise DeviceLost(f"{member.label} is lost.")
-        if self.governor.phases:
+        if self._begun:
             self.seconds_at[self.setting] += now_s - self._last_s
         first = self._crew[0].gpu
         seen = Observation(
@@ -132,7 +141,7 @@ class Steering:
             first.history() if self.governor.wants_history else History(),
             first.counters() if self.governor.wants_counters else None,
         )
-        setting = self.governor.observe(seen)
+        setting = self._choose(seen)
         try:
             self._check_holding(seen)
             if setting.core_mhz and not self._vetted:
@@ -144,6 +153,9 @@ class Steering:
             self._note(f"The {error.knob} knob is not used: {error}.")
             self._apply(AS_FOUND, now_s, even_so=True)
             self._use(self._offer.only(crew.ALL_KNOBS - {error.knob}))
+
+    def _choose(self, seen: Observation) -> Setting:
+        return self.governor.observe(seen)
 
     def _apply(self, setting: Setting, now_s: float, even_so: bool = False) -> None:
         if even_so or setting != self.setting or (setting != AS_FOUND and now_s - self._told_s >= REMINDER_S):

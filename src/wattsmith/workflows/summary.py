@@ -5,6 +5,7 @@ from typing import Any
 
 from wattsmith.core import words
 from wattsmith.core.objective import Objective
+from wattsmith.core.setting import Setting
 from wattsmith.meter.bill import Tariff, bill, total_j
 from wattsmith.workflows.session import Session
 
@@ -35,12 +36,13 @@ def signal(session: Session, heard: str | None) -> str:
     return used if used in TELEMETRY else heard or "none"
 
 
-def governed(session: Session, objective: Objective) -> dict[str, Any]:
+def governed(session: Session, objective: Objective, fixed: Setting | None = None) -> dict[str, Any]:
     """What steering did. A job that was never steered saved exactly nothing."""
     steering = session.steering
     content: dict[str, Any] = {
-        "objective": objective.metric.value,
-        "max_slowdown_pct": round(100 * objective.max_slowdown, 9),
+        "objective": None if fixed else objective.metric.value,
+        "max_slowdown_pct": None if fixed else round(100 * objective.max_slowdown, 9),
+        "fixed_setting": asdict(fixed) if fixed else None,
         "host_w": objective.host_w,
         "steered": bool(steering and steering.switches),
         "restored": not (steering and steering.unrestored),
@@ -61,6 +63,15 @@ def governed(session: Session, objective: Objective) -> dict[str, Any]:
             content |= {"saved_pct": 0.0, "saved_interval_pct": [0.0, 0.0]}
         return content
 
+    total_s = sum(steering.seconds_at.values()) or 1
+    content["switches"] = steering.switches
+    content["settings"] = [
+        {"setting": asdict(setting), "time_pct": 100 * seconds / total_s}
+        for setting, seconds in sorted(steering.seconds_at.items(), key=lambda used: -used[1])[:MOST_SETTINGS]
+    ]
+    if fixed:  # the job was never timed as found
+        return content | {"slowdown_pct": None, "slowdown_interval_pct": None, "slowdown_basis": None}
+
     energy_j = total_j([measurement for member, (_, measurement) in pairs if member.steered])
     account = steering.governor.account()
     outcome = account.outcome(energy_j or 0.0, session.duration_s, objective.host_w)
@@ -68,15 +79,9 @@ def governed(session: Session, objective: Objective) -> dict[str, Any]:
     if energy_j is not None and not steering.unrestored:
         content |= {"saved_pct": 100 * saved.value, "saved_interval_pct": [100 * saved.low, 100 * saved.high]}
     timed = account.signal != "none"
-    total_s = sum(steering.seconds_at.values()) or 1
     return content | {
         "slowdown_pct": 100 * (slowdown.value if timed else slowdown.high),
         "slowdown_interval_pct": [100 * slowdown.low, 100 * slowdown.high],
         "slowdown_basis": "telemetry" if account.signal in TELEMETRY else "steps" if timed else "clock_ratio",
         "curves": [asdict(curve) for curve in steering.governor.recall.curves()],
-        "switches": steering.switches,
-        "settings": [
-            {"setting": asdict(setting), "time_pct": 100 * seconds / total_s}
-            for setting, seconds in sorted(steering.seconds_at.items(), key=lambda used: -used[1])[:MOST_SETTINGS]
-        ],
     }

@@ -20,13 +20,24 @@ def section(result: Fields) -> Section:
     measured = measure.section(result)
     alerts: list[tuple[Tone, str]] = [("bad", NOT_RESTORED)] if result.flag("restored") is False else []
     over_time, devices = measured.blocks[:1], measured.blocks[1:]
+    fixed = _fixed_setting(result) and result.flag("steered")
+    changes = [_unknown("Energy saved"), _unknown("Slowdown")] if fixed else [_saved(result), _slowdown(result)]
     return Section(
         measured.title,
         [*measured.facts, *_facts(result)],
         [*alerts, *measured.alerts],
-        [_saved(result), _slowdown(result), *measured.headlines],
-        [*over_time, *curves.blocks(result), *_settings(result), *devices],
+        [*changes, *measured.headlines],
+        [*over_time, *([] if fixed else curves.blocks(result)), *_settings(result), *devices],
     )
+
+
+def _fixed_setting(result: Fields) -> str | None:
+    knobs = timeline.knobs(result.record("fixed_setting"))
+    return words.setting(knobs) if any(knobs.values()) else None
+
+
+def _unknown(label: str) -> Headline:
+    return Headline(label, None, detail="a fixed setting is never compared with the one found")
 
 
 def _saved(result: Fields) -> Headline:
@@ -58,13 +69,13 @@ def _estimate(result: Fields, label: str, figure: str, detail: str) -> Headline:
 
 
 def _facts(result: Fields) -> list[tuple[str, str | None]]:
-    objective = result.text("objective")
-    facts = [("Objective", objective and OBJECTIVES.get(objective, objective))]
+    objective, fixed = result.text("objective"), _fixed_setting(result)
+    facts = [("Objective", objective and OBJECTIVES.get(objective, objective)), ("Fixed setting", fixed)]
     if result.flag("steered"):
         facts += [
             ("Slowdown from", SLOWDOWN_FROM.get(result.text("slowdown_basis") or "")),
             ("Search", "began from what an earlier run learnt" if result.flag("remembered") else None),
-            ("Phases", units.count(result.number("phases"))),
+            ("Phases", None if fixed else units.count(result.number("phases"))),
             ("Setting changes", units.count(result.number("switches"))),
             ("Settings", "restored" if result.flag("restored") else None),
         ]
