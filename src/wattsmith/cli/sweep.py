@@ -1,17 +1,144 @@
 """`wattsmith sweep`."""
 
-from argparse import ArgumentParser, Namespace
+import os
+import re
+import shlex
+import unicodedata
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
-from wattsmith.core.errors import Unavailable
-from wattsmith.devices.discover import discover
-from wattsmith.store.result import Result
+from wattsmith.core import words
+from wattsmith.core.errors import BadInput
+from wattsmith.core.setting import Knob
+from wattsmith.core.sweep import shown
+from wattsmith.core.trial import Span
+from wattsmith.store.result import Result, check_destination
+from wattsmith.sweeping.space import Range
 from wattsmith.workflows.crew import Rules
+
+SETTINGS, MOST_SETTINGS, MOST_REPEATS, LONGEST_NAME = 8, 200, 100, 200
+LISTS = {Knob.CORE: "core_clocks", Knob.MEMORY: "mem_clocks", Knob.POWER: "power_limits"}
+_VALUE = r"\s*([1-9]\d{0,4})\s*(?:{unit})?\s*"
+
+
+def _count(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (re.fullmatch(r"\s*[0-9]{1,9}\s*", text) and least <= int(text) <= most):
+            raise ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
+        return int(text)
+
+    return parse
+
+
+def _ranges(unit: str, example: str) -> Callable[[str], list[Range]]:
+    value = _VALUE.replace("{unit}", unit)
+    pattern = re.compile(rf"{value}(?:-{value}(?::{value})?)?", re.IGNORECASE | re.ASCII)
+
+    def parse(text: str) -> list[Range]:
+        matches = [match for part in text.split(",") if (match := pattern.fullmatch(part))]
+        if len(matches) != text.count(",") + 1 or len(matches) > MOST_SETTINGS:
+            raise ArgumentTypeError(f"{text[:60]!r} is not a list of whole {unit}, such as {example}")
+        numbers = ((int(match[1]), int(match[2] or match[1]), int(match[3] or 0)) for match in matches)
+        return [Range(min(one, other), max(one, other), step or None) for one, other, step in numbers]
+
+    return parse
+
+
+def _name(text: str) -> str:
+    name = unicodedata.normalize("NFC", text.strip())
+    if not (name and name.isprintable() and len(name) <= LONGEST_NAME):
+        raise ArgumentTypeError(f"{shown(text)!r} is not a name of 1 to {LONGEST_NAME} printable characters")
+    return name
 
 
 def add_options(parser: ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar="SWEEP.csv", help="the file to add trials to")
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="SWEEP.csv", help="the file to add trials to, and to resume from")
+    how_many = parser.add_mutually_exclusive_group()
+    budget = f"how many to try, with the one as found (default: {SETTINGS})"
+    how_many.add_argument("--settings", type=_count(1, MOST_SETTINGS), metavar="N", help=budget)
+    how_many.add_argument("--grid", action="store_true", help="try every setting")
+    add("--repeats", type=_count(1, MOST_REPEATS), default=2, metavar="N", help="trials of each setting (default: 2)")
+    clocks, limits = "1200,1305 or 900-1400 or 900-1400:100", "200,250 or 150-300 or 150-300:50"
+    add("--core-clocks", type=_ranges("MHz", clocks), metavar="LIST", help=f"only these, in MHz: {clocks}")
+    add("--mem-clocks", type=_ranges("MHz", clocks), metavar="LIST", help="only these, in MHz")
+    add("--power-limits", type=_ranges("W", limits), metavar="LIST", help="only these, in watts")
+    spans = [span.value for span in Span]
+    add("--span", type=str.lower, choices=spans, help="the part of a run to measure (default: the first that it has)")
+    add("--workload", type=_name, metavar="NAME", help="what the file calls this command (default: its script)")
+    add("--app", type=_name, metavar="NAME", help="the program that it is a variant of (default: the workload)")
 
 
 def perform(options: Namespace, command: Sequence[str], rules: Rules, say: Callable[[str], None]) -> tuple[int, Result]:
-    raise Unavailable(discover().no_gpu or "sweep cannot measure yet.")
+    output = _output(options)
+    wishes = {knob: listed for knob, name in LISTS.items() if (listed := getattr(options, name))}
+    if rules.knobs and (left_out := sorted(set(wishes) - rules.knobs)):
+        raise BadInput(f"--{LISTS[left_out[0]].replace('_', '-')} needs {left_out[0]} among --knobs. Add it.")
+
+    # Small matrices gain nothing from threads, which would spin beside the job. The job keeps its own setting.
+    threads = os.environ.get("OPENBLAS_NUM_THREADS")
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    from wattsmith.workflows.sweep import Request, sweep
+    from wattsmith.workflows.sweep_runs import name_of
+
+    if threads is None:
+        del os.environ["OPENBLAS_NUM_THREADS"]
+    else:
+        os.environ["OPENBLAS_NUM_THREADS"] = threads
+
+    try:
+        workload = options.workload or _name(name_of(command))
+    except ArgumentTypeError as error:
+        raise BadInput(f"{error}. Give --workload.") from None
+    request = Request(
+        command,
+        output,
+        workload,
+        options.app,
+        rules,
+        settings=None if options.grid else options.settings or SETTINGS,
+        repeats=options.repeats,
+        wishes=wishes,
+        span=options.span and Span(options.span),
+        sudo=options.sudo,
+        progress_regex=options.progress_regex,
+    )
+    status, result = sweep(request, say)
+    for line in _summary(result, rules):
+        say(line)
+    return status, result
+
+
+def _output(options: Namespace) -> Path:
+    output = Path(options.output)
+    check_destination(output, "-o")
+    if (
+        options.output == "-"
+        or options.output.startswith(("/dev/fd/", "/dev/std"))
+        or (output.exists() and not output.is_file())
+    ):
+        raise BadInput("a sweep reads its file back in order to resume, so -o must name an ordinary file.")
+    if options.json and Path(options.json).resolve() == output.resolve():
+        raise BadInput("--json would overwrite the sweep file. Give the two different names.")
+    return output
+
+
+def _summary(result: Result, rules: Rules) -> list[str]:
+    trials, path = result["trials"], result["file"]
+    held = f"{shown(path, 4096)} holds {trials} trial{'s' * (trials != 1)} of {result['workload']}"
+    if not result["finished"]:
+        return [f"{held}. The same command goes on from there."] if trials else []
+    lines = [f"{held}, {'simulated' if result['simulated'] else 'measured'} on {result['gpu']}:"]
+    names = [words.setting(one["setting"]) for one in result["settings"]]
+    for name, one in zip(names, result["settings"], strict=True):
+        lines.append(
+            f"  {name:{max(map(len, names))}}  {words.duration(one['time_s']):>12} {words.joules(one['energy_j']):>8}"
+            f"  {one['slowdown_pct']:z5.1f}% slower  {one['saved_pct']:z5.1f}% saved"
+        )
+    usual, asked = Rules().objective, rules.objective
+    command = ["wattsmith", "recommend", f"./{path}" if path.startswith("-") else path]
+    command += ["--max-slowdown", f"{result['max_slowdown_pct']:g}"]
+    command += ["--objective", asked.metric.value] * (asked.metric != usual.metric)
+    command += ["--host-watts", f"{asked.host_w:g}"] * bool(asked.host_w)
+    return [*lines, f"For the best of them, allowing for noise: {shown(shlex.join(command), 8192)}"]

@@ -1,0 +1,141 @@
+"""Add one workload's trials to a sweep file, and read back those that it holds."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from itertools import count
+from time import gmtime, strftime
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.setting import Setting
+from wattsmith.core.sweep import shown
+from wattsmith.core.trial import Span, Trial
+from wattsmith.store.appending import Appender, Cell
+from wattsmith.store.columns import COUNTER
+from wattsmith.store.numbers import read_numbers
+from wattsmith.store.sweep import FORMAT, KNOBS, YES
+from wattsmith.store.table import Table
+
+COUNTERS = (
+    *("sm_active", "sm_occupancy", "dram_active", "tensor_active", "fp64_active", "fp32_active", "fp16_active"),
+    *("integer_active", "gpu_utilization", "mem_copy_utilization"),
+)
+ACHIEVED = tuple(f"achieved_{knob}" for knob in KNOBS)
+HEADINGS = (
+    *("workload", *KNOBS, "time_s", "power_w", "energy_j", "app", "repeat", *ACHIEVED, "suspect", "gpu", "source"),
+    *("gpu_count", "span", "steps", "problem", "ended", "command_digest"),
+    *(COUNTER + name for name in COUNTERS),
+    "format",  # last, so that it shows a line to be whole
+)
+ANOTHER = "Give this sweep another --workload name, or another file."
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What all the trials of a workload share."""
+
+    gpu: str
+    gpu_count: int
+    span: Span
+    simulated: bool = False
+
+
+class SweepWriter:
+    def __init__(self, file: Appender, workload: str, app: str, digest: str) -> None:
+        self.workload, self.app = workload, app
+        self.trials: list[Trial] = []
+        self.gpus: set[str] = set()  # the models in the whole file
+        self.conditions: Conditions | None = None
+        self._file, self._digest = file, digest
+        self._repeats: set[tuple[Setting, str]] = set()
+        if file.table:
+            self._load(file.table)
+        file.check_text(workload + app)
+
+    def _load(self, table: Table) -> None:
+        places = self._file.places
+        texts = [{name: _text(row.cells[at]) for name, (at, _) in places.items()} for row in table.rows]
+        self.gpus = {cells["gpu"] for cells in texts if cells.get("gpu")}
+        own = [(row, cells) for row, cells in zip(table.rows, texts, strict=True) if cells["workload"] == self.workload]
+        for row, cells in own:
+            if cells.get("command_digest") != self._digest:
+                raise BadInput(
+                    f"{table.name}, row {row.number} holds {shown(self.workload)} from another command. {ANOTHER}"
+                )
+        # A row that a user has marked suspect is simply measured again, whatever its figures are.
+        own = [
+            (row, cells) for row, cells in own if cells.get("problem") or not YES.fullmatch(cells.get("suspect", ""))
+        ]
+        columns = {at: column for at, column in places.values() if column and column.quantity}
+        numbers = read_numbers(table, [row for row, _ in own], columns)
+        for at, (row, cells) in enumerate(own):
+            try:
+                trial = _trial({name: values[at] for name, values in numbers.items()}, cells)
+                self.conditions = Conditions(cells["gpu"], int(_count(cells["gpu_count"])), Span(cells["span"]))
+            except (KeyError, ValueError):
+                raise BadInput(
+                    f"{table.name}, row {row.number} has lost its time_s, power_w, gpu, gpu_count, span or steps. "
+                    f"Mend it or mark it suspect. Or: {ANOTHER[0].lower()}{ANOTHER[1:]}"
+                ) from None
+            self.app = cells.get("app") or self.app
+            self._keep(trial, re.sub(r"[.,]0*$", "", cells.get("repeat", "")))
+
+    def _keep(self, trial: Trial, repeat: str) -> None:
+        self.trials.append(trial)
+        if not trial.problem:
+            self._repeats.add((trial.setting, repeat))
+
+    def append(self, trial: Trial, conditions: Conditions) -> None:
+        """It is on the disk when this returns."""
+        repeat = next(number for number in count(1) if (trial.setting, str(number)) not in self._repeats)
+        cells: dict[str, Cell] = {
+            "workload": self.workload,
+            **asdict(trial.setting),
+            "time_s": trial.time_s,
+            "power_w": trial.power_w,
+            "energy_j": trial.energy_j,
+            "app": self.app,
+            "repeat": repeat,
+            **dict(zip(ACHIEVED, asdict(trial.achieved).values(), strict=True)),
+            "suspect": int(bool(trial.problem)),
+            "gpu": conditions.gpu,
+            "source": "simulated" if conditions.simulated else "measured",
+            "gpu_count": conditions.gpu_count,
+            "span": conditions.span,
+            "steps": trial.steps,
+            "problem": trial.problem,
+            "ended": strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()),
+            "command_digest": self._digest,
+            **{COUNTER + name: round(value, 4) for name, value in trial.counters.items()},
+            "format": FORMAT,
+        }
+        self._file.append(cells)
+        self.conditions = conditions
+        self._keep(trial, str(repeat))
+
+
+def _text(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.removeprefix("'"))
+
+
+def _count(cell: str) -> float:
+    """A whole number, which a spreadsheet may have grouped or given decimals."""
+    return float(re.sub(r"[.,]0{1,2}$|\D", "", cell))
+
+
+def _trial(numbers: Mapping[str, float | None], cells: Mapping[str, str]) -> Trial:
+    def setting(core: str, memory: str, limit: str) -> Setting:
+        core_mhz, mem_mhz = (round(numbers.get(name) or 0) or None for name in (core, memory))
+        return Setting(core_mhz, mem_mhz, numbers.get(limit))
+
+    known = {name: value for name, value in numbers.items() if value is not None}
+    return Trial(
+        setting(*KNOBS),
+        known["time_s"],
+        known["power_w"],
+        setting(*ACHIEVED),
+        {name: known[COUNTER + name] for name in COUNTERS if COUNTER + name in known},
+        _count(cells["steps"]) if cells["span"] == Span.STEPS else None,
+        cells.get("problem") if YES.fullmatch(cells.get("suspect", "")) else None,
+    )

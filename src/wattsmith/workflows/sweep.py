@@ -1,0 +1,302 @@
+"""`sweep`: measure a command at one setting after another."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from time import gmtime, monotonic, sleep, strftime
+
+from wattsmith.core import words
+from wattsmith.core.errors import BadInput, Unavailable, Unsupported, WattsmithError
+from wattsmith.core.observation import Activity
+from wattsmith.core.setting import AS_FOUND, Offer, Setting
+from wattsmith.core.sweep import shown
+from wattsmith.core.trial import PAUSED, Span, Trial
+from wattsmith.devices.discover import discover
+from wattsmith.job.lines import compile_pattern
+from wattsmith.job.ranks import beyond_reach
+from wattsmith.job.user import User
+from wattsmith.keeper.client import KeeperClient
+from wattsmith.store.appending import Appender
+from wattsmith.store.result import Result, new_result, source_name
+from wattsmith.store.sweep_writer import ANOTHER, HEADINGS, Conditions, SweepWriter
+from wattsmith.sweeping import planner, space
+from wattsmith.workflows import crew, sweep_span, sweep_summary
+from wattsmith.workflows.crew import Member, Owner, Rules
+from wattsmith.workflows.custody import SWITCH_S, Custody, look_at, refuse_barred
+from wattsmith.workflows.recording import Recording
+from wattsmith.workflows.sweep_runs import Runner, Stopped, digest, wait_for_orphans
+from wattsmith.workflows.trial import measure
+
+ORPHAN_S = 120.0  # on top of a few trials' time
+MOST_PAUSED = 3
+HEAT = {"heat", "hardware slowdown", "power brake"}
+
+
+@dataclass(frozen=True)
+class Request:
+    command: Sequence[str]
+    output: Path
+    workload: str
+    app: str | None = None  # by default the file's, or else the workload
+    rules: Rules = Rules()
+    settings: int | None = 8  # None takes them all
+    repeats: int = 2
+    wishes: space.Wishes = field(default_factory=dict)
+    span: Span | None = None
+    sudo: bool = False
+    progress_regex: str | None = None
+
+
+def sweep(request: Request, say: Callable[[str], None]) -> tuple[int, Result]:
+    """Returns 0, the exit status of a job that failed, or minus the signal that ended the job or the sweep."""
+    if request.progress_regex is not None:
+        compile_pattern(request.progress_regex)
+    if reason := beyond_reach(request.command, os.environ):
+        raise Unsupported(
+            f"only a job on one machine can be swept, and {reason.replace('wattsmith run', 'wattsmith sweep')}"
+        )
+    with closing(Appender(request.output, HEADINGS, User.calling().give)) as file:
+        command = digest(*request.command, request.progress_regex)
+        writer = SweepWriter(file, request.workload, request.app or request.workload, command)
+        if request.app not in (None, writer.app):
+            raise BadInput(f"{shown(writer.workload)} is under the app {shown(writer.app)} already. Leave out --app.")
+        if file.dropped:
+            say(f"Row {file.dropped} was cut short when a sweep was stopped, and is measured again.")
+        return _Sweep(request, writer, say).run()
+
+
+class _Sweep:
+    def __init__(self, request: Request, writer: SweepWriter, say: Callable[[str], None]) -> None:
+        self._request, self._writer, self._say = request, writer, say
+        self._name = source_name(str(request.output))
+        self._plan = planner.Plan(request.rules.objective, request.settings, request.repeats)
+        self._tag = digest(str(request.output.resolve()))
+        self._notes: list[str] = []
+        self._runs_s: list[float] = []
+        self._earlier = len(writer.trials)
+
+    def _note(self, text: str) -> None:
+        if text not in self._notes:
+            self._notes.append(text)
+            self._say(text)
+
+    @property
+    def _valid(self) -> list[Trial]:
+        return [trial for trial in self._writer.trials if not trial.problem]
+
+    @property
+    def _found(self) -> Trial | None:
+        return next((trial for trial in self._valid if trial.setting == AS_FOUND), None)
+
+    def run(self) -> tuple[int, Result]:
+        request, writer = self._request, self._writer
+        started, status, restored = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()), 0, True
+        members = self._look()
+        if self._is_finished(members):
+            self._say(f"{self._name} holds all that was asked for, so nothing was run.")
+        else:
+            custody = Custody(members, KeeperClient(request.sudo), request.rules, self._note)
+            try:
+                self._measure(custody, Runner(request.command, request.progress_regex, self._tag, self._note))
+            except Stopped as stop:
+                self._note(str(stop))
+                status = stop.status
+            finally:
+                custody.release()
+            restored = not custody.unrestored
+        conditions = writer.conditions
+        return status or 125 * (not restored), new_result(
+            "sweep",
+            simulated=bool(conditions and conditions.simulated),
+            command=list(request.command),
+            host=os.uname().nodename,
+            started=started,
+            exit_status=status if status >= 0 else 128 - status,
+            file=str(request.output),
+            workload=writer.workload,
+            app=writer.app,
+            gpu=conditions and conditions.gpu,
+            gpu_count=conditions and conditions.gpu_count,
+            span=conditions and conditions.span.value,
+            objective=request.rules.objective.metric.value,
+            max_slowdown_pct=round(100 * request.rules.objective.max_slowdown, 9),
+            finished=not status,
+            restored=restored,
+            trials=len(self._valid),
+            new_trials=sum(not trial.problem for trial in writer.trials[self._earlier :]),
+            suspect_trials=len(writer.trials) - len(self._valid),
+            settings=sweep_summary.settings(self._valid),
+            notes=self._notes,
+        )
+
+    def _look(self) -> list[Member]:
+        """Whatever can be refused without running the job."""
+        request, earlier = self._request, self._writer.conditions
+        if earlier and request.span not in (None, earlier.span):
+            raise BadInput(f"the trials in {self._name} have --span {earlier.span}. {ANOTHER}")
+        machine = discover()
+        if not machine.gpus:
+            raise Unavailable(f"there is no GPU to sweep: {machine.no_gpu}")
+        wait_for_orphans(self._tag, ORPHAN_S + 3 * max((trial.time_s for trial in self._valid), default=0), self._say)
+        members = look_at(machine.gpus, patient=request.rules.knobs is None)
+        free = [member for member in members if not member.barred]
+        if not free:
+            raise refuse_barred(members[0])
+        refusals = []
+        for member in free:
+            try:
+                self._check_model(member)
+                self._check_any(space.candidates(self._offer_at_rest(member), request.wishes, grid=True), member)
+            except WattsmithError as error:
+                refusals.append(error)
+        if len(refusals) == len(free):
+            raise refusals[0]
+        return members
+
+    def _check_model(self, member: Member) -> None:
+        if others := self._writer.gpus - {member.gpu.identity.name}:
+            raise BadInput(
+                f"{self._name} was measured on {shown(min(others))}, and {member.label} is "
+                f"{shown(member.gpu.identity.name)}. Give each model a file of its own."
+            )
+
+    def _check_any(self, settings: Sequence[Setting], member: Member) -> None:
+        if settings:
+            return
+        _, doubt = crew.safe_knobs(member, member.gpu.offer(), self._request.rules.slurm_locks)
+        if doubt and self._request.rules.knobs is None:
+            raise Unsupported(f"there is no setting to try: {member.label} {doubt}. --knobs core overrides that.")
+        raise Unsupported(f"there is no setting to try on {member.label}. `wattsmith doctor` shows what it offers.")
+
+    def _offer_at_rest(self, member: Member) -> Offer:
+        """What the warm-up would most likely leave of it."""
+        offer, rules, found = member.gpu.offer(), self._request.rules, self._found
+        at_work = Activity(mem_mhz=(found and found.achieved.mem_mhz) or max(offer.mem_mhz, default=None))
+        safe, _ = crew.safe_knobs(replace(member, activity=at_work), offer, rules.slurm_locks)
+        return self._wanted(offer.only(rules.knobs or safe))
+
+    def _wanted(self, offer: Offer) -> Offer:
+        """Listing the values of some knobs leaves the others alone, unless --knobs names them."""
+        request = self._request
+        return offer.only(frozenset(request.wishes)) if request.wishes and not request.rules.knobs else offer
+
+    def _allowed(self, offer: Offer, reached: Setting = AS_FOUND) -> list[Setting]:
+        request, trials, found = self._request, self._writer.trials, self._found
+        working = self._wanted(offer).only(crew.ALL_KNOBS - space.ignored(trials))
+        settings = space.holdable(space.candidates(working, request.wishes, grid=request.settings is None), trials)
+        return space.below(space.below(settings, reached), found.achieved if found else AS_FOUND)
+
+    def _is_finished(self, members: Sequence[Member]) -> bool:
+        for member in members:
+            if self._found and not member.barred and self._writer.gpus == {member.gpu.identity.name}:
+                with suppress(BadInput):
+                    allowed = self._allowed(self._offer_at_rest(member))
+                    return bool(allowed) and not planner.trials_left(self._plan, allowed, self._valid)
+        return False
+
+    def _measure(self, custody: Custody, runner: Runner) -> None:
+        custody.recover()
+        conditions = self._warm_up(custody, runner)
+        while custody.offer:
+            allowed = self._allowed(custody.offer, custody.reached)
+            if all(trial.setting == AS_FOUND for trial in self._valid):
+                self._check_any(allowed, custody.crew[0])
+            setting = planner.next_setting(self._plan, custody.offer, allowed, self._valid)
+            if setting is None:
+                break
+            began_s, before = monotonic(), custody.setting
+            runner.check()
+            custody.wait_until_free()
+            if custody.hold(setting):
+                sleep(SWITCH_S * (setting != before))
+                self._try(custody, runner, conditions, allowed, began_s)
+        if hot := HEAT & frozenset().union(*(member.throttled_by for member in custody.crew)):
+            self._note(f"The GPU was slowed by {' and '.join(sorted(hot))} at times, which blurs the comparison.")
+
+    def _warm_up(self, custody: Custody, runner: Runner) -> Conditions:
+        def learn(recording: Recording, owner: Owner, has_marks: bool) -> None:
+            custody.learn(recording, owner, has_marks)
+            if custody.offer is None and custody.seen_enough:
+                self._begin(custody, recording)
+
+        request, earlier = self._request, self._writer.conditions
+        resumed = f" {self._name} has {len(self._valid)} of its trials already." * bool(self._valid)
+        self._say(f"Warming up {shown(request.workload)} with a run that is not recorded.{resumed}")
+        recording, steps = runner.run(custody.members, learn, custody.release)
+        tracks = custody.tracks(recording)
+        if not tracks:
+            raise BadInput(
+                "the job was not seen at work on a free GPU. It must start its GPU processes itself, "
+                f"and keep them busy for {sweep_span.STEADY_S:g} s or so."
+            )
+        span = (earlier and earlier.span) or request.span or sweep_span.choose(recording, tracks, steps)
+        window = sweep_span.window_of(span, recording, tracks, steps)
+        sweep_span.judge(span, window, recording, tracks, self._note)
+        measure(recording, tracks, window, AS_FOUND, AS_FOUND, self._note)  # a GPU with no sensor fails here
+        if custody.offer is None:
+            self._begin(custody, recording)
+        identity = custody.crew[0].gpu.identity
+        if earlier and earlier.gpu_count != len(tracks):
+            raise BadInput(f"the job worked on {len(tracks)} GPUs, and on {earlier.gpu_count} before. {ANOTHER}")
+        if request.progress_regex is not None and steps.signal != "regex":
+            self._note("--progress-regex matched nothing in the job's output.")
+        self._runs_s = [recording.now_s - recording.began_s + SWITCH_S]
+        left = planner.trials_left(self._plan, self._allowed(custody.offer or Offer(), custody.reached), self._valid)
+        self._say(
+            f"A trial runs {sweep_span.ENDS[span]}, on {', '.join(member.label for member in custody.crew)}. "
+            f"{sweep_summary.outlook(left, self._runs_s)}"
+        )
+        return Conditions(identity.name, len(tracks), span, identity.simulated)
+
+    def _begin(self, custody: Custody, recording: Recording) -> None:
+        """Check the job's GPUs against the file. Their first write comes now, so that a refusal comes early."""
+        member, found = custody.crew[0], self._found
+        self._check_model(member)
+        then_w = found and found.achieved.power_limit_w
+        now_w = min(filter(None, (one.found.enforced_limit_w for one in custody.crew)), default=None)
+        if then_w and now_w and abs(then_w - now_w) >= 1:
+            raise BadInput(f"{member.label} was found at {then_w:g} W before, and is at {now_w:g} W now. {ANOTHER}")
+        offer = custody.vet(recording)
+        for knob in sorted(set(self._request.wishes) - offer.knobs):
+            self._note(f"The {knob} knob cannot be used here, so its list is left out.")
+        for knob in sorted(space.ignored(self._writer.trials)):
+            self._note(f"The {knob} knob is not used, because rows of {self._name} show that it does not hold.")
+        while custody.offer:
+            allowed = self._allowed(custody.offer, custody.reached)
+            self._check_any(allowed, member)
+            if custody.hold(allowed[0]):
+                break
+        custody.hold(AS_FOUND)
+
+    def _try(
+        self, custody: Custody, runner: Runner, conditions: Conditions, allowed: Sequence[Setting], began_s: float
+    ) -> None:
+        setting, writer = custody.setting, self._writer
+        recording, steps = runner.run(custody.crew, lambda seen, owner, _: custody.tend(seen, owner), custody.release)
+        custody.tend(recording, lambda _: None)
+        custody.hold(setting)  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
+        window = sweep_span.window_of(conditions.span, recording, recording.tracks, steps)
+        for track in recording.tracks:
+            if not any(track.at_work(now) for _, now in track.activities):
+                raise BadInput(
+                    f"the job left {track.member.label} idle this time. Fix its GPUs with CUDA_VISIBLE_DEVICES."
+                )
+        trial = measure(recording, recording.tracks, window, setting, custody.reached, self._note)
+        if conditions.span is Span.STEPS and steps.first and steps.last:
+            # A job that stops by the clock does less work when it is slower.
+            done = steps.last[1] - steps.first[1]
+            usual = next((earlier.steps for earlier in writer.trials if earlier.steps), None) or max(round(done), 1)
+            trial = replace(trial, time_s=trial.time_s * usual / done, steps=usual)
+        writer.append(trial, conditions)
+        self._runs_s.append(monotonic() - began_s)
+        if trial.problem:
+            self._note(sweep_summary.doubt(trial))
+            if [earlier.problem for earlier in writer.trials[self._earlier :][-MOST_PAUSED:]] == [PAUSED] * MOST_PAUSED:
+                raise Unavailable("the machine stalled in three trials in a row. Run again when it is less busy.")
+            return
+        left = planner.trials_left(self._plan, allowed, self._valid)
+        number, name = len(self._valid), words.setting(asdict(setting))
+        figures = sweep_summary.figures(trial, self._valid)
+        self._say(f"[{number}/{number + left}] {name}: {figures}. {sweep_summary.outlook(left, self._runs_s)}".rstrip())

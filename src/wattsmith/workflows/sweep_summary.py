@@ -1,0 +1,62 @@
+"""What a sweep says of its trials."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from statistics import fmean, median
+from typing import Any
+
+from wattsmith.core import words
+from wattsmith.core.setting import AS_FOUND, Knob
+from wattsmith.core.trial import Trial
+
+
+def settings(trials: Sequence[Trial]) -> list[dict[str, Any]]:
+    """The mean of each setting's valid trials: the one as found, and then the fastest first."""
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[trial.setting].append(trial)
+    means = {setting: _mean(group) for setting, group in groups.items()}
+    found = means.get(AS_FOUND)
+    return [
+        {
+            "setting": asdict(setting),
+            "repeats": len(groups[setting]),
+            "time_s": time_s,
+            "power_w": energy_j / time_s,
+            "energy_j": energy_j,
+            "slowdown_pct": found and 100 * (time_s / found[0] - 1),
+            "saved_pct": found and 100 * (1 - energy_j / found[1]),
+        }
+        for setting, (time_s, energy_j) in sorted(means.items(), key=lambda one: (one[0] != AS_FOUND, one[1]))
+    ]
+
+
+def _mean(trials: Sequence[Trial]) -> tuple[float, float]:
+    return fmean(trial.time_s for trial in trials), fmean(trial.energy_j for trial in trials)
+
+
+def figures(trial: Trial, trials: Sequence[Trial]) -> str:
+    line = f"{words.joules(trial.energy_j)} in {words.duration(trial.time_s)}"
+    if trial.setting == AS_FOUND:
+        return line
+    time_s, energy_j = _mean([other for other in trials if other.setting == AS_FOUND])
+    return f"{line} (energy {trial.energy_j / energy_j - 1:+z.1%}, time {trial.time_s / time_s - 1:+z.1%})"
+
+
+def outlook(left: int, runs_s: Sequence[float]) -> str:
+    if not left:
+        return ""
+    return f"{left} trial{'s' * (left > 1)} to go, about {words.duration(left * median(runs_s))}."
+
+
+def doubt(trial: Trial) -> str:
+    seen = {
+        Knob.CORE: f"the core clock was {trial.achieved.core_mhz} MHz",
+        Knob.MEMORY: f"the memory clock was {trial.achieved.mem_mhz} MHz",
+        Knob.POWER: f"the GPU drew {words.figure(trial.power_w)} W",
+    }
+    name = words.setting(asdict(trial.setting))
+    if trial.problem in seen:
+        return f"{name} did not hold: {seen[Knob(trial.problem)]}. Its row is marked suspect."
+    return f"The sweep was paused during a trial ({name}). Its row is marked suspect, and it is measured again."
