@@ -12,9 +12,6 @@ from wattsmith.core.objective import Objective
 from wattsmith.core.sweep import Point
 
 Z_90 = 1.645
-PROOF = 1.645  # standard errors by which a gain must clear zero
-MARGIN = 0.0
-TIE = 0.0
 
 Interval = tuple[float, float]
 
@@ -68,9 +65,10 @@ def advise(points: Sequence[Point], default: Point, objective: Objective) -> Adv
 
     limit = math.log1p(objective.max_slowdown)
     within = (time.measured <= limit + ROUNDING / 1e3) & (cost.measured < -ROUNDING)
-    credible = (time.smoothed + MARGIN * time.doubt <= limit + ROUNDING) & (cost.smoothed + PROOF * cost.doubt < 0)
+    credible = (time.smoothed <= limit + ROUNDING) & (cost.smoothed + Z_90 * cost.doubt < 0)
     plain = _least(cost.measured, time, within, home)
-    chosen = _least(cost.smoothed + TIE * cost.measured, time, within & credible, home)
+    # Half of a row's own figure is kept, because real curves have steps that smoothing takes for noise.
+    chosen = _least(cost.smoothed + cost.measured, time, within & credible, home)
 
     front = set(pareto(time.measured.tolist(), energy.measured.tolist()))
     spread = _quantile(freedom or len(points) - 2) * np.sqrt(1 / counts + 1 / counts[home])
@@ -112,6 +110,7 @@ def _quantile(freedom: int) -> float:
 
 
 def _interval(curve: Curve, row: int, spread: float, sign: int) -> Interval:
-    half = min(spread * curve.noise, 10)
-    low, high = sorted(0.0 + sign * math.expm1(curve.measured[row] + side * half) for side in (-1, 1))
+    """It reaches around the smoothed figure too, since the best of many rows tends to be a lucky one."""
+    half, centres = min(spread * curve.noise, 10), (curve.measured[row], curve.smoothed[row])
+    low, high = sorted(0.0 + sign * math.expm1(end) for end in (min(centres) - half, max(centres) + half))
     return low, high

@@ -13,7 +13,10 @@ Array = NDArray[np.float64]
 
 ROUNDING = 1e-9
 HIDDEN = 4  # the most by which noise is taken to exceed what shows of it: a steep curve stays in order under much
+DOUBTERS = 6  # a claim of more noise than the roughness shows is weighed against this many degrees of freedom
 REACH = 2.0  # the distance over which a curve is smooth, in spans of a knob
+CORNERS = 0.02  # the share of a curve that is not smooth at all
+SIGNAL_TO_NOISE = np.geomspace(2, 1e4, 26)
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,9 @@ def places(points: Sequence[Point]) -> Array:
 
 
 def roughness(at: Array, log_time: Array, log_energy: Array) -> float:
-    """The size of what no GPU does, as a standard deviation of one row. It is 0 for a clean curve, however bent.
+    """The size of a curve's disorder, as a standard deviation of one row. It is 0 for a clean curve, however bent.
 
-    As a knob falls, time does not fall, power does not rise, and energy has one valley.
+    On a clean curve, as a knob falls, time does not fall, power does not rise, and energy has one valley.
     """
     steps = at[:, None] - at[None]
     above = (steps >= 0).all(axis=2)
@@ -60,14 +63,14 @@ def roughness(at: Array, log_time: Array, log_energy: Array) -> float:
 class Smoother:
     """A Gaussian process over the settings, with the noise and the amplitude that make the rows most likely.
 
-    The kernel is Matérn 3/2 (Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006, eq. 4.17),
-    which allows the corner where a job stops waiting for memory.
+    The kernel is Matérn 3/2 with a little of Matérn 1/2, for the corner where a job stops waiting for memory.
     """
 
     def __init__(self, at: Array, counts: Array, default: int) -> None:
         distance = np.linalg.norm(at[:, None] - at[None], axis=2) * math.sqrt(3) / REACH
         self._roots, self._counts, self._default = np.sqrt(counts), counts, default
-        spectrum, self._basis = np.linalg.eigh((1 + distance) * np.exp(-distance) * np.outer(self._roots, self._roots))
+        kernel = (1 + CORNERS + distance) * np.exp(-distance)
+        spectrum, self._basis = np.linalg.eigh(kernel * np.outer(self._roots, self._roots))
         self._spectrum = np.maximum(spectrum, 1e-12)
 
     def curve(self, logs: Array, shown: float, freedom: int = 0) -> Curve:
@@ -76,13 +79,16 @@ class Smoother:
         if shown < ROUNDING:
             return Curve(measured, measured, np.zeros_like(logs), 0.0)
         parts = self._basis.T @ (self._roots * (logs - np.average(logs, weights=self._counts)))
-        noises = (shown * np.geomspace(1 / 16, HIDDEN, 19))[:, None, None]
-        signals = np.geomspace(1e-4, 10, 26)[:, None] ** 2 * self._spectrum
-        variances = signals + noises**2
-        misfit = (np.log(variances) + parts**2 / variances).sum(axis=2)
-        misfit += freedom * (2 * np.log(noises) + (shown / noises) ** 2)[:, :, 0]
-        best_noise, best_signal = np.unravel_index(misfit.argmin(), misfit.shape)
-        noise, kept = noises[best_noise].item(), signals[best_signal] / variances[best_noise, best_signal]
+        scales = np.geomspace(1 / 16, HIDDEN, 19)[:, None]  # of the noise over what is shown
+        variances = 1 + SIGNAL_TO_NOISE[:, None] ** 2 * self._spectrum  # of the parts, over that of the noise
+        # Twice the negative log-likelihood, by scale and signal. Roughness may be real shape, so it only caps.
+        misfit = len(logs) * 2 * np.log(scales) + np.log(variances).sum(axis=1)
+        misfit += (parts**2 / variances).sum(axis=1) / (shown * scales) ** 2
+        excess = scales if freedom else np.maximum(scales, 1)
+        misfit += (freedom or DOUBTERS) * (2 * np.log(excess) + excess**-2)
+        scale, signal = np.unravel_index(misfit.argmin(), misfit.shape)
+        noise, kept = shown * scales[scale].item(), 1 - 1 / variances[signal]
         rows = self._basis / self._roots[:, None]
         against_default = rows - rows[self._default]
-        return Curve(measured, against_default @ (kept * parts), noise * np.sqrt(against_default**2 @ kept), noise)
+        smoothed, doubt = against_default @ (kept * parts), noise * np.sqrt(against_default**2 @ kept)
+        return Curve(measured, smoothed, doubt, shown if freedom else max(noise, shown))

@@ -16,7 +16,7 @@ from wattsmith.store.table import LAYOUT, Row, Table, read_table
 
 FORMAT = 1
 MOST_WORKLOADS = 2_000
-MOST_SETTINGS = 2_000  # of one workload
+MOST_SETTINGS = 1_000  # of one workload
 KNOBS = ("core_mhz", "mem_mhz", "power_limit_w")
 FIGURES = ("time_s", "power_w", "energy_j")
 YES, NO = re.compile(r"(?i)1(?:[.,]0*)?|true|yes|y|x"), re.compile(r"(?i)0(?:[.,]0*)?|false|no|n")
