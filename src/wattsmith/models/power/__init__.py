@@ -1,0 +1,1 @@
+"""What drives power at one setting, after Chen et al., "Tree Structured Analysis on GPU Power Study", ICCD 2011."""
