@@ -39,7 +39,8 @@ def as_recorded(files: dict[str, list[Curve]]) -> None:
     print(
         "| file | workloads | best row saves | chosen row saves | same row | left at the default |\n" + "|---" * 6 + "|"
     )
-    for name, group in {**files, "all": [curve for group in files.values() for curve in group]}.items():
+    everything = [curve for group in files.values() for curve in group]
+    for name, group in {**files, "all": everything}.items():
         advices = [advise(curve, curve[0], OBJECTIVE) for curve in group]
         plain, chosen = np.mean([(one.plain.saved, one.chosen.saved) for one in advices], axis=0)
         same = sum(one.chosen is one.plain for one in advices)

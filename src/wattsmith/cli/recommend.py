@@ -97,7 +97,7 @@ def _cells(row: Result) -> tuple[str, ...]:
 def _remark(workload: Result) -> str:
     if workload["verdict"] != "change":
         return f"stay at the default: {STAYS[workload['verdict']]}"
-    return "above the default" * workload["above_default"]
+    return "above the default" if workload["above_default"] else ""
 
 
 def _grid(names: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

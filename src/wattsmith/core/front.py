@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wattsmith.core.noise import ROUNDING, Array, Curve, Smoother, places, roughness
 from wattsmith.core.objective import Objective
@@ -59,7 +60,7 @@ def advise(points: Sequence[Point], default: Point, objective: Objective) -> Adv
         shown = np.sqrt(sum(logs.var(axis=1) * logs.shape[1] for logs in trials) / freedom)
     else:
         rough = roughness(at, means[0], np.log([point.energy_j or 1 for point in points]))
-        shown = rough * np.array([1, 1, objective.metric.time_exponent])
+        shown = rough * np.hypot([0, 1, objective.metric.time_exponent], 1)  # energy has the noise of time and of power
     smoother = Smoother(at, counts, home)
     time, energy, cost = (smoother.curve(logs, noise, freedom) for logs, noise in zip(means, shown, strict=True))
 
@@ -98,7 +99,7 @@ def _logs(pairs: Array, objective: Objective) -> Array:
     return np.array([time, energy, energy + (objective.metric.time_exponent - 1) * time])
 
 
-def _least(costs: Array, time: Curve, allowed: Array, default: int) -> int:
+def _least(costs: Array, time: Curve, allowed: NDArray[np.bool_], default: int) -> int:
     """The faster of two that cost the same."""
     return min(np.flatnonzero(allowed).tolist(), key=lambda row: (costs[row], time.measured[row]), default=default)
 

@@ -50,12 +50,13 @@ def roughness(at: Array, log_time: Array, log_energy: Array) -> float:
     """
     steps = at[:, None] - at[None]
     above = (steps >= 0).all(axis=2)
-    in_line = above & ((steps > 0).sum(axis=2) == 1)
     log_power, rise = log_energy - log_time, log_energy[None] - log_energy[:, None]
-    bumps = np.minimum(np.where(in_line, rise, 0).max(axis=0), np.where(in_line, -rise, 0).max(axis=1))
-    faults = np.concatenate(
-        [(log_time[:, None] - log_time[None])[above], (log_power[None] - log_power[:, None])[above], bumps]
-    )
+    sizes = [(log_time[:, None] - log_time[None])[above], (log_power[None] - log_power[:, None])[above]]
+    one_apart = above & ((steps > 0).sum(axis=2) == 1)
+    for knob in range(at.shape[1]):
+        rises = np.where(one_apart & (steps[:, :, knob] > 0), rise, 0)
+        sizes.append(np.minimum(rises.max(axis=0), (-rises).max(axis=1)))  # above a row on each side
+    faults = np.concatenate(sizes)
     faults = faults[faults > ROUNDING]
     return math.sqrt(np.mean(faults**2) / 2) if faults.size else 0.0
 

@@ -1,6 +1,8 @@
 """`recommend`: each workload's front, and the row chosen on it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePath
 from statistics import median
 
 from wattsmith.core import words
@@ -46,7 +48,8 @@ def section(result: Fields) -> Section:
         alerts.append(
             ("warn", f"Overclocking: the setting is above the default for {units.counted(above, 'workload')}.")
         )
-    title, allowed = result.text("sweep") or "Sweep", "" if limit is None else f"{limit:g}% allowed"
+    title = PurePath(result.text("sweep") or "Sweep").name  # a page is for sharing, so it shows no folders
+    allowed = "" if limit is None else f"{limit:g}% allowed"
     if len(workloads) == 1:
         (one,) = workloads
         headlines = [
@@ -65,7 +68,7 @@ def section(result: Fields) -> Section:
 
 
 def _single(workload: Fields, limit: float | None) -> list[Block]:
-    chart = _chart(workload, "Energy against time", limit)
+    chart = replace(_chart(workload, "Every row against the default", limit), height_px=340)
     marked = {workload.record("default").number("row"): "default", workload.number("row"): "chosen"}
     rows = [
         (
@@ -94,13 +97,13 @@ def _single(workload: Fields, limit: float | None) -> list[Block]:
 
 def _many(workloads: Sequence[Fields], limit: float | None) -> list[Block]:
     ranked = sorted(workloads, key=lambda one: -(one.number("saved_pct") or 0))
-    marks: list[Mark] = [*_limit(ranked, limit)]
+    x_axis, y_axis = _axes(ranked, limit, reach=2 if len(ranked) <= MOST_FRONTS else 1.1)
+    marks: list[Mark] = [*_too_slow(x_axis, limit)]
     if len(ranked) <= MOST_FRONTS:
         breaks = [row for one in ranked for row in (*one.records("front"), None)]
-        x, y = ([row and row.number(key) for row in breaks] for key in ("slowdown_pct", "saved_pct"))
+        x, y = ([row.number(key) if row else None for row in breaks] for key in ("slowdown_pct", "saved_pct"))
         marks.append(Line("fronts", x, y, Colour.POWER, "dotted"))
     marks.append(_dots("chosen", ranked, Colour.SAVING, 0.02, [f"{_name(one)}: {_setting(one)}" for one in ranked]))
-    x_axis, y_axis = _axes(ranked, limit, reach=2 if len(ranked) <= MOST_FRONTS else 1.1)
     overview = Chart("Every workload's chosen row", x_axis, y_axis, marks, height_px=340)
 
     count = min(len(ranked), MOST_CHARTS)
@@ -128,8 +131,7 @@ def _many(workloads: Sequence[Fields], limit: float | None) -> list[Block]:
 def _chart(workload: Fields, title: str, limit: float | None) -> Chart:
     points, front = workload.records("points"), workload.records("front")
     x, y = ([row.number(key) for row in front] for key in ("slowdown_pct", "saved_pct"))
-    marks = [
-        *_limit(points, limit),
+    marks: list[Mark] = [
         Line("front", x, y, Colour.POWER),
         _dots("rows", points, Colour.POWER, 0),
         _dots("default", [workload.record("default")], Colour.INK, 0.03),
@@ -144,7 +146,8 @@ def _chart(workload: Fields, title: str, limit: float | None) -> Chart:
         _remark(workload),
         f"{units.counted(hidden, 'slower row')} out of view" if hidden else "",
     )
-    return Chart(title, *_axes(near, limit, reach=1.2), marks, caption)
+    x_axis, y_axis = _axes(near, limit, reach=1.2)
+    return Chart(title, x_axis, y_axis, [*_too_slow(x_axis, limit), *marks], caption)
 
 
 def _axes(rows: Sequence[Fields], limit: float | None, reach: float) -> tuple[Axis, Axis]:
@@ -159,9 +162,9 @@ def _axes(rows: Sequence[Fields], limit: float | None, reach: float) -> tuple[Ax
     return slowdown, Axis("energy saved", "%", view=view("saved_pct", 0))
 
 
-def _limit(rows: Sequence[Fields], limit: float | None) -> list[Spans]:
-    fastest = min([0, *(row.number("slowdown_pct") or 0 for row in rows)])
-    return [] if limit is None else [Spans("within the limit", [(fastest, limit)], Colour.SAVING)]
+def _too_slow(slowdown: Axis, limit: float | None) -> list[Spans]:
+    edge = slowdown.view[1] if slowdown.view else 0
+    return [Spans("too slow", [(limit, edge)])] if limit is not None and limit < edge else []
 
 
 def _dots(name: str, rows: Sequence[Fields], colour: Colour, weight: float, remarks: Sequence[str] = ()) -> Dots:
