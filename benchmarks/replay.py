@@ -35,6 +35,7 @@ CASES = {
     "torch": Case(job="--torch", rig=THREE),
     "torch-marked": Case(rig=THREE),
     "60s": Case(rig="--seconds 60"),
+    "60s-no-prior": Case(command="run --model none", rig="--seconds 60"),
     "budget-2": Case(command="run --max-slowdown 2", rig="--budget 2"),
     "budget-10": Case(command="run --max-slowdown 10", rig="--budget 10"),
     "no-signal": Case(job=""),

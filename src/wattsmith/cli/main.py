@@ -55,7 +55,7 @@ def _dispatch(arguments: list[str]) -> int:
     if options.name == "demo":
         from wattsmith.workflows.demo import demo
 
-        result = demo(run.rules(options), run.tariff(options), options.seed)
+        result = demo(run.guided_rules(options), run.tariff(options), options.seed)
         lines = show.demo(result)
     elif options.name in ON_FILES:
         result, lines = ON_FILES[options.name][0].perform(options)

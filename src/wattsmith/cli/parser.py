@@ -4,6 +4,7 @@ import argparse
 from typing import NoReturn
 
 from wattsmith.cli.commands import ON_FILES
+from wattsmith.cli.run import add_model_option
 from wattsmith.cli.run import add_options as add_run_options
 from wattsmith.cli.sweep import add_options as add_sweep_options
 from wattsmith.cli.values import number
@@ -83,5 +84,6 @@ def build() -> argparse.ArgumentParser:
         sub.add_argument("--price-per-kwh", type=number("", 1e9), metavar="PRICE", help="in any currency")
         sub.add_argument("--co2-g-per-kwh", type=number("", 1e9), metavar="GRAMS", help="your grid's carbon intensity")
     add_run_options(run)
+    add_model_option(demo)
     demo.add_argument("--seed", type=int, default=0, help="draws the simulated job's noise")
     return parser

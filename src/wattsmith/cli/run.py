@@ -6,18 +6,20 @@ import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.setting import Knob, Setting
 from wattsmith.meter.bill import Tariff
-from wattsmith.workflows.crew import Rules
+from wattsmith.workflows.crew import Predictor, Rules
 from wattsmith.workflows.fixed import turned
 
 if TYPE_CHECKING:
     from wattsmith.workflows.run import Request
 
+_THREADS = "OPENBLAS_NUM_THREADS"
 _CLOCK = r"([1-9]\d{0,4})\s*(?:mhz)?"
 _CLOCKS = re.compile(rf"(?:{_CLOCK})?\s*(?:/\s*{_CLOCK})?", re.IGNORECASE | re.ASCII)
 _WATTS = re.compile(r"([1-9]\d{0,4}(?:\.\d{1,3})?)\s*w(?:atts?)?", re.IGNORECASE | re.ASCII)
@@ -46,8 +48,14 @@ def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--pid", type=_pid, help="govern this running process and its children, instead of a CMD")
     add("--no-memory", action="store_true", help="neither use nor keep what runs of this command learn")
+    add_model_option(parser)
     add("--setting", type=setting, metavar="S", help="hold this, with no budget: 1200, 1200/877, /877, 200W or both")
     parser.set_defaults(max_slowdown=None, objective=None)  # --setting must know whether they were given
+
+
+def add_model_option(parser: ArgumentParser) -> None:
+    hint = "start from this model of `model train`; none starts from no prediction (default: the bundled prior)"
+    parser.add_argument("--model", metavar="FILE", help=hint)
 
 
 def rules(options: Namespace) -> Rules:
@@ -55,6 +63,29 @@ def rules(options: Namespace) -> Rules:
     budget = usual.max_slowdown if options.max_slowdown is None else options.max_slowdown / 100
     objective = Objective(Metric(options.objective or usual.metric), budget, options.host_watts)
     return Rules(objective, options.knobs, slurm_locks=bool(os.environ.get("SLURM_GPU_FREQ")))
+
+
+def guided_rules(options: Namespace) -> Rules:
+    """For a command that has --model."""
+    if options.model is None:
+        return rules(options)
+    if options.model.strip().lower() == "none":
+        return replace(rules(options), prior=None)
+    model = _read_model(options.model)
+    if options.json and os.path.exists(options.json) and os.path.samefile(options.json, options.model):
+        raise BadInput("--json names the model, which would be lost. Give it another file.")
+    return replace(rules(options), prior=model)
+
+
+def _read_model(path: str) -> Predictor:
+    # NumPy's threads would spin beside the job, whose own environment must stay as it is.
+    threads, os.environ[_THREADS] = os.environ.get(_THREADS), "1"
+    try:
+        from wattsmith.models.stored import read_model
+    finally:
+        del os.environ[_THREADS]
+        os.environ.update({} if threads is None else {_THREADS: threads})
+    return read_model(Path(path))
 
 
 def tariff(options: Namespace) -> Tariff:
@@ -67,12 +98,12 @@ def request(options: Namespace, command: Sequence[str]) -> "Request":
     measured = Request(command, progress_regex=options.progress_regex, tariff=tariff(options))
     if options.name == "measure":
         return measured
-    steered = _fixed(options) if options.setting else rules(options)
+    steered = _fixed(options) if options.setting else guided_rules(options)
     return replace(measured, rules=steered, sudo=options.sudo, remembers=not options.no_memory)
 
 
 def _fixed(options: Namespace) -> Rules:
-    for name in ("max_slowdown", "objective"):
+    for name in ("max_slowdown", "objective", "model"):
         if getattr(options, name) is not None:
             flag = f"--{name.replace('_', '-')}"
             raise BadInput(f"--setting holds one setting whatever it costs, so {flag} cannot apply. Leave one out.")

@@ -16,6 +16,10 @@ def summary(result: Result) -> list[str]:
         rows += _steering(result)
     elif "steered" in result and result["energy_j"] is not None:
         rows.append(("saved", "nothing: no setting was changed"))
+    if result.get("predicted_saved_pct") is not None:
+        low, high = result["predicted_saved_interval_pct"]
+        saving = f"about {result['predicted_saved_pct']:.0f}% (90% interval {low:.0f} to {high:.0f})"
+        rows.append(("predicted", f"`wattsmith run`, with root, could save {saving} within a 5% slowdown"))
     if result["steps"] or (result.get("steered") and not result.get("fixed_setting")):
         rows.append(("signal", _signal(result)))
     gpus = Counter((gpu["name"], gpu["source"]) for gpu in result["devices"] if gpu["kind"] == "gpu")

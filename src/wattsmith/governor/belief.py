@@ -88,6 +88,12 @@ class Belief:
         kept = self.weights > NEGLIGIBLE
         return self.weights[kept] / self.weights[kept].sum(), self.means[kept]
 
+    def hoped(self) -> Array:
+        """The weights of the likely shapes, if a prediction is to be believed."""
+        hopes = self._prior.hopes
+        weights: Array = (self.weights if hopes is None else self.weights * hopes)[self.weights > NEGLIGIBLE]
+        return weights / float(weights.sum())
+
     def at_gain(self, sign: str, gain: float) -> Array:
         """For each likely shape, how much higher its curve would be if a sign's gain were no more than this."""
         gains = self._prior.sensors[sign].gains

@@ -64,7 +64,7 @@ class Situation:
 class Forecast:
     """Arrays hold one value a rung."""
 
-    slowdown: Array  # the expected logarithm of step time
+    slowdown: Array  # the logarithm of step time that is hoped for. Nothing else here rests on a prediction.
     charge: Array  # the seconds of budget used each second, with a margin for doubt
     safe: Mask  # whether the budget would still hold after one stay there
     spare_s: float  # the budget that is in hand even on a pessimistic view
@@ -138,7 +138,7 @@ def by_curve(now: Situation) -> Forecast:
         safe &= now.affords(np.minimum(loss - np.expm1(-unproven), ceiling), spare_s + LESSON_STAKE_S) | (unproven == 0)
     # Only the time of a step means the same at another memory clock.
     seen = (now.rungs.mem_depths == 0) | (now.phase.lead is not None and now.phase.lead.sign == Sign.PACE)
-    slowdown = np.where(seen, weights @ slowdowns, np.inf)
+    slowdown = np.where(seen, belief.hoped() @ slowdowns, np.inf)
     return Forecast(slowdown, np.minimum(charge, ceiling), safe & seen, max(spare_s, certain_s))
 
 

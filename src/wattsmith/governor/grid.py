@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 _KNOTS = (0, 0.02, 0.045, 0.07, 0.1, 0.13, 0.16, 0.2, 0.24, 0.28, 0.33, 0.38, 0.44, 0.5, 0.57, 0.65, 0.74, 0.85, 1, 1.3)
 KNOTS: Array = np.array(_KNOTS)
@@ -34,7 +35,7 @@ def add(row: Array, depth: float, level: int, weight: float) -> None:
     row[at + 1] += weight * along
 
 
-def rows(depths: Array, level: NDArray[np.intp], levels: int) -> Array:
+def rows(depths: Array, level: Indices, levels: int) -> Array:
     """One row for each position."""
     knot = np.minimum(np.searchsorted(KNOTS, depths, side="right"), len(KNOTS) - 1) - 1
     along = (depths - KNOTS[knot]) / (KNOTS[knot + 1] - KNOTS[knot])

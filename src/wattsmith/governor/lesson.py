@@ -111,7 +111,7 @@ def informed_prior(prior: Prior, knots: Sequence[Knot], lesson: Lesson, mem_dept
     }
     trust = float(np.interp(lesson.noises.get(Sign.PACE, 0), *TRUST))
     odds = np.repeat([trust, 1 - trust], half)
-    return replace(prior, shapes=shapes, sensors=sensors, at_start=prior.spread - explained, odds=odds)
+    return replace(prior, shapes=shapes, sensors=sensors, at_start=prior.spread - explained, odds=odds, hopes=None)
 
 
 def refuted(lesson: Lesson, phase: Phase) -> bool:

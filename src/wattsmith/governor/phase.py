@@ -16,6 +16,7 @@ from wattsmith.governor.belief import ENERGY, TIME
 from wattsmith.governor.change import Suspects
 from wattsmith.governor.grid import Array
 from wattsmith.governor.hinting import Credit, Gain
+from wattsmith.governor.hunch import Guide, Look, guided
 from wattsmith.governor.ladder import Ladder
 from wattsmith.governor.learner import Evidence, Learner
 from wattsmith.governor.priors import POWER
@@ -32,13 +33,14 @@ SIGNALS: dict[str, str] = {Sign.PACE: "period", Sign.COUNTERS: "counters"}  # th
 
 
 class Phase:
-    def __init__(self, ladder: Ladder, first: Activity) -> None:
+    def __init__(self, ladder: Ladder, first: Activity, power_w: float, guide: Guide) -> None:
+        """`first` and `power_w` are one GPU's."""
         self.ladder = ladder
         depths = ladder.mem_depths
-        self.time_prior = priors.slowdown(depths, first)
-        self.power_prior = (
-            priors.power_by_limit(depths, ladder.headroom) if ladder.by_limit else priors.power_by_clock(depths)
-        )
+        headroom = ladder.headroom if ladder.by_limit else None
+        power = priors.power_by_clock(depths) if headroom is None else priors.power_by_limit(depths, headroom)
+        look = Look(power_w, first, headroom, depths, priors.slowdown(depths, first), power)
+        self.time_prior, self.power_prior = guided(look, guide)
         self.time, self.power = Learner(self.time_prior), Learner(self.power_prior)
         self.open = Stretch(depths)
         self.booked = Account()  # the part of the account that does not depend on the curves

@@ -11,6 +11,7 @@ from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.governor.account import Account
 from wattsmith.governor.choice import choose, choose_to_hold
 from wattsmith.governor.forecast import Situation, by_clock_ratio, by_curve
+from wattsmith.governor.hunch import Guide
 from wattsmith.governor.ladder import TOP, Ladder
 from wattsmith.governor.listening import Listening
 from wattsmith.governor.phase import GRACE, Phase
@@ -31,13 +32,15 @@ FIRST_MARK_S = 10.0  # a mark this early in a phase is of the work that it began
 
 
 class Governor:
-    def __init__(self, offer: Offer, objective: Objective, lessons: Sequence[Lesson] = ()) -> None:
+    def __init__(
+        self, offer: Offer, objective: Objective, lessons: Sequence[Lesson] = (), guide: Guide = lambda _: None
+    ) -> None:
         self.setting = AS_FOUND
         self.settling = False  # a switch is under way, and the next observation is wanted soon, to time it
         self.phases = 0
         self.spare_s = 0.0  # the budget in hand at the last decision, on a pessimistic view
         self.recall = Recall(lessons)
-        self._offer, self._objective = offer, objective
+        self._offer, self._objective, self._guide = offer, objective, guide
         self._pacer, self._periods = Pacer(), Periods()
         self._past = Account()
         self._phase: Phase | None = None
@@ -137,7 +140,8 @@ class Governor:
         self._looked_s += seconds
         self._looked_w = max(self._looked_w, now.power_w)  # the first of them may hold some idling
         if self._looked_s >= FIRST_LOOK_S:
-            self._phase = Phase(Ladder(self._offer, now, self._looked_w), _busiest(now))
+            ladder = Ladder(self._offer, now, self._looked_w)
+            self._phase = Phase(ladder, _busiest(now), self._looked_w / len(now.gpus), self._guide)
             self._telemetry = Telemetry(self._periods, now.time_s) if self._unmarked(now.time_s) else None
             self.phases += 1
             self._seconds_at = Counter()

@@ -51,6 +51,7 @@ class Prior:
     ages_s: float  # the curve may move by its whole spread in this time
     odds: Array | None = None  # of each shape, where they differ
     at_start: Array | None = None  # what is left of the spread, where something is known already
+    hopes: Array | None = None  # a prediction's factor on the odds, which the budget never sees
 
 
 def slowdown(mem_depths: Sequence[float], first: Activity) -> Prior:

@@ -44,7 +44,7 @@ def _against_noise(now: Situation, noise: float) -> int | None:
     if depth < DEPTHS[0] or (deep := _rung_at(now, depth)) is None:
         return None
     belief = now.phase.time.belief
-    weights, means = belief.likely()
+    weights, means = belief.hoped(), belief.likely()[1]
     slopes = means[:, : belief.knots] @ now.rungs.time_rows[deep] / depth
     doubt = math.sqrt(weights @ (slopes - weights @ slopes) ** 2)
     return deep if doubt > DOUBT and weights @ (slopes < FLAT) > HOPE else None
@@ -58,7 +58,7 @@ def _for_scale(now: Situation) -> int | None:
     deep = _rung_at(now, SCALING_DEPTH)
     if deep is None or _around(stays_s, now.rungs.clock_depths[deep]):
         return None
-    weights, means = phase.time.belief.likely()
+    weights, means = phase.time.belief.hoped(), phase.time.belief.likely()[1]
     slope = (weights * phase.caution()) @ means[:, : len(KNOTS)] @ stays_s / (stays_s @ KNOTS)
     return deep if slope > STEEP_HINT else None
 

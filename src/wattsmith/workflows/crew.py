@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Activity
 from wattsmith.core.setting import Knob, Offer, Setting
 from wattsmith.devices.base import Gpu, Status
 from wattsmith.meter.gauge import Gauge
+
+if TYPE_CHECKING:  # the job would wait while they load
+    from wattsmith.core.prediction import Prediction
+    from wattsmith.core.sweep import Point
+    from wattsmith.models.bundled import Fitted
 
 Owner = Callable[[int], bool | None]
 """Whether a process is the job's; None where that cannot be told, as inside a container."""
@@ -16,12 +22,22 @@ ALL_KNOBS = frozenset(Knob)
 LOCKED_MEMORY = 0.95  # of the top clock. GeForce cards compute a little below it by themselves.
 
 
+class Predictor(Protocol):
+    """A trained model."""
+
+    @property
+    def gpu(self) -> str | None: ...
+
+    def predict(self, row: "Point", /) -> "Prediction": ...
+
+
 @dataclass(frozen=True)
 class Rules:
     objective: Objective = Objective()
     knobs: frozenset[Knob] | None = None  # None for those that are safe
     slurm_locks: bool = False
     setting: Setting | None = None  # to hold, in place of the objective
+    prior: 'Literal["bundled"] | Fitted | Predictor | None' = "bundled"  # what the governor starts from
 
 
 @dataclass
@@ -42,6 +58,10 @@ class Member:
     @property
     def label(self) -> str:
         return self.gpu.identity.label
+
+    @property
+    def limit_w(self) -> float | None:
+        return self.found.enforced_limit_w or self.found.power_limit_w
 
 
 def barred(status: Status, proof: Owner | None = None) -> str | None:

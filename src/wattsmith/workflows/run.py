@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import gmtime, monotonic, strftime
 
-from wattsmith.core.errors import DeviceLost, WattsmithError
+from wattsmith.core.errors import Denied, DeviceLost, WattsmithError
 from wattsmith.core.setting import Knob
 from wattsmith.devices.base import Gpu
 from wattsmith.devices.discover import Machine, discover
@@ -20,6 +20,7 @@ from wattsmith.meter.bill import Tariff
 from wattsmith.store.result import Result, new_result
 from wattsmith.workflows import fixed, summary
 from wattsmith.workflows.crew import Owner, Rules
+from wattsmith.workflows.outlook import NO_OUTLOOK, Outlook
 from wattsmith.workflows.session import Session
 from wattsmith.workflows.watcher import Watcher
 
@@ -92,6 +93,7 @@ class _Run:
     ) -> None:
         self._request, self._no_cpu = request, machine.no_cpu
         self._keeper = hindrance = None
+        self._denied = False
         if request.rules and request.rules.setting:
             fixed.check_range(request.rules.setting, machine.gpus)
         if machine.gpus and request.rules:
@@ -99,8 +101,11 @@ class _Run:
                 self._keeper = _keeper(request, request.rules, environment)
             except WattsmithError as error:
                 hindrance = f"Only measuring: {error}"
+                self._denied = isinstance(error, Denied)
         self._started = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime())
         self.session = Session(machine.gpus, machine.cpus, monotonic(), on_note, proof)
+        if environment is not None and not beyond_reach(request.command, environment):
+            self.session.outlook = Outlook(self.session.members)
         if hindrance or machine.no_gpu:
             self.session.note(hindrance or f"No GPU is measured: {machine.no_gpu}")
 
@@ -138,8 +143,19 @@ class _Run:
             signal=summary.signal(session, heard),
             cpu_note=self._no_cpu,
             **(summary.governed(session, request.rules.objective, request.rules.setting) if request.rules else {}),
+            **self._predicted(),
             **summary.measured(session, request.tariff),
         )
+
+    def _predicted(self) -> Result:
+        """Only for a user who did not try to steer, or had not the rights."""
+        session, steering = self.session, self.session.steering
+        denied = self._denied or bool(steering and steering.denied and not steering.switches)
+        if session.outlook and (denied or not self._request.rules):
+            with suppress(DeviceLost):
+                energies_j = [measurement.energy_j for _, measurement in session.measurements()]
+                return session.outlook.predict(energies_j, has_steps=bool(session.steps))
+        return NO_OUTLOOK
 
 
 def _keeper(request: Request, rules: Rules, environment: Mapping[str, str] | None) -> KeeperClient:

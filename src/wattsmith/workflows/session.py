@@ -15,7 +15,8 @@ from wattsmith.meter.timeline import Point, Timeline
 from wattsmith.workflows import crew
 from wattsmith.workflows.crew import Member
 
-if TYPE_CHECKING:  # it loads NumPy, which must not delay the job's start
+if TYPE_CHECKING:  # loading them must not delay the job's start
+    from wattsmith.workflows.outlook import Outlook
     from wattsmith.workflows.steering import Steering
 
 SETTLING_S = 0.1
@@ -37,6 +38,7 @@ class Session:
         self.timeline = Timeline()
         self.steps: float | None = None
         self.steering: Steering | None = None
+        self.outlook: Outlook | None = None
         self.owner: crew.Owner = proof or (lambda _: None)
         self.members = [_member(gpu) for gpu in gpus]
         self._gauges = [member.gauge for member in self.members] + [Gauge(cpu) for cpu in cpus]
@@ -70,6 +72,7 @@ class Session:
 
     def tick(self, now_s: float, marks: Sequence[Mark] = ()) -> float:
         """Sample, and steer if there is steering. Returns the seconds until the next tick."""
+        seconds = now_s - self._now_s
         self._sample(now_s)
         self.count(marks)
         for member in self.members:
@@ -81,6 +84,8 @@ class Session:
             self._check_status()
         if self.timeline.due(self.duration_s):
             self._add_point()
+        if self.outlook:
+            self.outlook.add(seconds, self.steps is not None)
         if self.steering:
             self.steering.tick(now_s, marks)
         return SETTLING_S if self.steering and self.steering.governor.settling else self._jitter.choice(PAUSES_S)

@@ -3,14 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from wattsmith.core.errors import Busy, DeviceLost, Unsupported, WattsmithError
+from wattsmith.core.errors import Busy, Denied, DeviceLost, Unsupported, WattsmithError
 from wattsmith.core.lesson import Lesson
 from wattsmith.core.observation import History, Mark, Observation
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.governor.hunch import Hunch, Look
 from wattsmith.governor.policy import Governor
 from wattsmith.keeper.keeper import Keeping
 from wattsmith.store.memory import Memory
-from wattsmith.workflows import crew
+from wattsmith.workflows import crew, guides
 from wattsmith.workflows.crew import Member, Rules
 
 REMINDER_S = 5.0  # the keeper restores a GPU whose client has gone quiet
@@ -33,13 +34,14 @@ class Steering:
         self.seconds_at: defaultdict[Setting, float] = defaultdict(float)
         self.switches = 0
         self.unrestored: list[str] = []
-        self.stopped = False
+        self.stopped = self.denied = False
+        self.prior: str | None = None  # that the last phase started from
         self._members, self._keeper, self._rules, self._owner, self._note = members, keeper, rules, owner, note
         self._waiting = [member for member in members if not member.barred]
         self._crew: list[Member] = []
         self._offer: Offer | None = None
         self._memory = memory
-        self.governor = Governor(Offer(), rules.objective, self._lessons())
+        self.governor = Governor(Offer(), rules.objective, self._lessons(), self._guide)
         self._recovered = self._vetted = self._opened = False
         self._last_s = self._switched_s = self._told_s = 0.0
         self._misses: Counter[Knob] = Counter()
@@ -52,6 +54,10 @@ class Steering:
     @property
     def _begun(self) -> bool:
         return self.governor.phases > 0
+
+    def _guide(self, look: Look) -> Hunch | None:
+        self.prior, hunch = guides.hunch_for(self._rules, self._crew[0], look, self._note)
+        return hunch
 
     def _lessons(self) -> list[Lesson]:
         try:
@@ -82,6 +88,7 @@ class Steering:
             if self._crew:
                 self._steer(now_s, marks)
         except WattsmithError as error:
+            self.denied = isinstance(error, Denied)
             self.stop(str(error))
         self._last_s = now_s
 

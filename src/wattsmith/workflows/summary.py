@@ -55,6 +55,7 @@ def governed(session: Session, objective: Objective, fixed: Setting | None = Non
         "phases": steering.governor.phases if steering else 0,
         "settings": [],
         "remembered": bool(steering and steering.governor.recall.remembered),
+        "prior": steering.prior if steering else None,
         "curves": [],
     }
     pairs = list(zip(session.members, session.measurements(), strict=False))

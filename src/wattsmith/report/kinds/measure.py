@@ -53,7 +53,16 @@ def _headlines(result: Fields) -> list[Headline]:
         headlines.append(Headline("Energy a step", per_step, measured, f"over {units.count(steps)} steps"))
     if (cpu_j := result.number("cpu_energy_j")) is not None:
         headlines.append(Headline("CPU energy", units.joules(cpu_j), measured, "the whole machine's", compared=False))
-    return headlines + _bill(result)
+    return headlines + _bill(result) + _outlook(result)
+
+
+def _outlook(result: Fields) -> list[Headline]:
+    saved_pct, ends = result.number("predicted_saved_pct"), result.interval("predicted_saved_interval_pct")
+    if saved_pct is None:
+        return []
+    detail = "within a 5% slowdown, going by other jobs on other GPUs"
+    interval = ends and f"{ends[0]:z.0f} to {ends[1]:z.0f}%"
+    return [Headline("Steering could save", f"{saved_pct:z.0f}%", "predicted", detail, interval, compared=False)]
 
 
 def _together(gpus: int) -> str:

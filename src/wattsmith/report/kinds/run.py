@@ -13,6 +13,7 @@ SLOWDOWN_FROM = {
     "telemetry": "the GPU's telemetry, without counting the job's steps",
     "clock_ratio": "the clock ratio, as if the job slowed as much as its clock",
 }
+PRIORS = {"bundled": "the bundled one", "model": "a trained model", "none": "no prediction"}
 NOT_RESTORED = "The settings were not restored. Run `sudo wattsmith restore` on that machine."
 
 
@@ -75,6 +76,7 @@ def _facts(result: Fields) -> list[tuple[str, str | None]]:
         facts += [
             ("Slowdown from", SLOWDOWN_FROM.get(result.text("slowdown_basis") or "")),
             ("Search", "began from what an earlier run learnt" if result.flag("remembered") else None),
+            ("Prior", PRIORS.get(result.text("prior") or "")),
             ("Phases", None if fixed else units.count(result.number("phases"))),
             ("Setting changes", units.count(result.number("switches"))),
             ("Settings", "restored" if result.flag("restored") else None),
