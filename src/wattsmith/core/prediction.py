@@ -19,3 +19,5 @@ class Prediction:
     log_energy: NDArray[np.float64]
     covariance: NDArray[np.float64]  # of the two end to end, time first
     unlike: Sequence[str] = ()  # the ways in which the workload is unlike those that the model has seen
+    interval: NDArray[np.float64] | None = None  # at 90%, in the same order: a row of lows and one of highs
+    lacking: Sequence[str] = ()  # the counters that the model wants and had to guess

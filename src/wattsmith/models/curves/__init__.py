@@ -1,0 +1,1 @@
+"""Predict a workload's time and energy at every setting. Only `fitting` needs more than NumPy."""

@@ -1,0 +1,134 @@
+"""A sweep as a model learns from it: each workload's inputs, and its curves on one grid."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from statistics import median_high
+
+import numpy as np
+
+from wattsmith.core.default import default_point
+from wattsmith.core.errors import BadInput
+from wattsmith.core.setting import Setting
+from wattsmith.core.sweep import Point, Sweep, Workload, require, shown
+from wattsmith.models.curves.grid import SAME, Array, Grid, Indices, Mask
+from wattsmith.models.curves.inputs import Inputs, describe
+
+FEWEST_PROGRAMS = 5
+MOST_WORKLOADS, MOST_SETTINGS, MOST_COUNTERS = 1000, 400, 300
+WILDEST = math.log(1000)  # a ratio to the default row beyond this is a slip of units
+UNSEEN_TOP = 1.01  # a default that was not recorded is taken to lie just above the highest setting
+
+
+@dataclass(frozen=True)
+class Examples:
+    grid: Grid
+    workloads: Sequence[Workload]
+    defaults: Sequence[Point]
+    programs: Indices
+    measured: Array  # by workload: log time, then log power, each over the default row's. NaN where not measured
+
+    def __len__(self) -> int:
+        return len(self.workloads)
+
+    def take(self, rows: Mask) -> "Examples":
+        at = np.flatnonzero(rows).tolist()
+        workloads, defaults = [self.workloads[i] for i in at], [self.defaults[i] for i in at]
+        return replace(
+            self, workloads=workloads, defaults=defaults, programs=self.programs[at], measured=self.measured[at]
+        )
+
+    def curves(self) -> Array:
+        return np.hstack([self.grid.completed(half) for half in np.hsplit(self.measured, 2)])
+
+    def inputs(self) -> Inputs:
+        """The counters that half of the workloads have. A gap takes the median."""
+        rows = [describe(point, self.grid.default) for point in self.defaults]
+        names = sorted({name for row in rows for name in row})
+        names = [name for name in names if 2 * sum(name in row for row in rows) >= len(rows)]
+        values = np.array([[row.get(name, math.nan) for name in names] for row in rows])
+        return Inputs(names, np.where(np.isnan(values), np.nanmedian(values, axis=0), values))
+
+
+def gather(sweep: Sweep, default: Setting | None) -> tuple[Examples, list[str]]:
+    """The examples, and notes on what was left out."""
+    if len(sweep.workloads) > MOST_WORKLOADS:
+        raise BadInput(f"{sweep.name} has {len(sweep.workloads):,} workloads, and a model takes {MOST_WORKLOADS:,}.")
+    require(sweep, "time_s", "energy_j")
+    # By name, so that the order of a file's rows changes nothing.
+    every = sorted(sweep.workloads, key=lambda workload: workload.name)
+    defaults = [default_point(sweep, workload, default) for workload in every]
+    if (count := len({name for point in defaults for name in point.counters})) > MOST_COUNTERS:
+        raise BadInput(f"{sweep.name} has {count:,} counters, and a model takes {MOST_COUNTERS}. Remove some columns.")
+    grid = _grid(sweep, every, defaults)
+    measured = np.array([_on_grid(sweep, grid, *pair) for pair in zip(every, defaults, strict=True)])
+    apps, programs = np.unique([workload.app for workload in every], return_inverse=True)
+    swept = ~np.isnan(measured).all(axis=1)
+    examples = Examples(grid, every, defaults, programs, measured).take(swept)
+    if len(kept := apps[np.unique(examples.programs)]) < FEWEST_PROGRAMS:
+        raise BadInput(
+            f"{sweep.name} has sweeps of {len(kept)} program{'s' * (len(kept) > 1)} ({_listed(kept.tolist())}), and a "
+            f"model needs at least {FEWEST_PROGRAMS}. Sweep more programs, or tell them apart in the column app."
+        )
+    alone = [workload.name for workload, has in zip(every, swept, strict=True) if not has]
+    return examples, [f"Left out, as measured at the default setting only: {_listed(alone)}."] * bool(alone)
+
+
+def ratios(source: str, point: Point, default: Point) -> tuple[float, float]:
+    """The logarithms of a row's time and power over the default row's."""
+    assert point.time_s and point.energy_j and default.time_s and default.energy_j
+    time, energy = math.log(point.time_s / default.time_s), math.log(point.energy_j / default.energy_j)
+    if max(abs(time), abs(energy)) > WILDEST:
+        column = "time_s" if abs(time) > WILDEST else "energy_j"
+        raise BadInput(
+            f"{source}, row {point.row}: {column} differs over a thousandfold from row {default.row}'s, "
+            "which is its default. Check their units."
+        )
+    return time, energy - time
+
+
+def _grid(sweep: Sweep, workloads: Sequence[Workload], defaults: Sequence[Point]) -> Grid:
+    asked = sorted(
+        {point.setting for workload in workloads for point in workload.points},
+        key=lambda setting: [-(value or math.inf) for value in astuple(setting)],
+    )
+    core, mem, limit = (
+        _top([astuple(point.place)[knob] for point in defaults], [astuple(setting)[knob] for setting in asked])
+        for knob in range(3)
+    )
+    whole = Grid(Setting(round(core) or None, round(mem) or None, limit or None), asked)
+    for workload, point in zip(workloads, defaults, strict=True):
+        if np.abs(whole.depth(point.setting) - whole.depth(defaults[0].setting)).max() > 0.01:
+            raise BadInput(
+                f"in {sweep.name}, the default rows of {shown(workloads[0].name)} (row {defaults[0].row}) and "
+                f"{shown(workload.name)} (row {point.row}) are at different settings. A model is of one GPU: "
+                "give a setting that all have with --default, or split the file."
+            )
+    if len(asked) > MOST_SETTINGS + 1:
+        raise BadInput(f"{sweep.name} has {len(asked):,} settings, and a model takes {MOST_SETTINGS}. Remove some.")
+    kept: list[int] = []
+    for at, depth in enumerate(whole.depths):
+        if np.abs(np.vstack([whole.depths[kept], np.zeros(3)]) - depth).max(axis=1).min() > SAME:
+            kept.append(at)
+    if not kept:
+        raise BadInput(f"{sweep.name} has rows at the default setting only. A model learns from sweeps of several.")
+    return Grid(whole.default, [asked[at] for at in kept])
+
+
+def _top(at_default: Sequence[float | None], asked: Sequence[float | None]) -> float:
+    if not (seen := sorted(filter(None, at_default))):
+        return UNSEEN_TOP * max(filter(None, asked), default=0)
+    # As found, some workloads sag under the power limit, and a few boost.
+    return median_high(seen[len(seen) // 2 :])
+
+
+def _on_grid(sweep: Sweep, grid: Grid, workload: Workload, default: Point) -> Array:
+    curves = np.full((2, len(grid)), math.nan)
+    for point in workload.points:
+        if point is not default and (at := grid.find(point.setting)) is not None:
+            curves[:, at] = ratios(sweep.name, point, default)
+    return curves.ravel()
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(shown(name, 40) for name in names[:5]) + f" and {len(names) - 5:,} more" * (len(names) > 5)

@@ -1,0 +1,121 @@
+"""Fit every method to a set of workloads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+from sklearn import config_context
+from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor
+
+from wattsmith.models.curves import power_law
+from wattsmith.models.curves.examples import Examples
+from wattsmith.models.curves.grid import CORE, Array, Grid, Indices
+from wattsmith.models.curves.methods import DRAWS, Methods, by_setting, physics
+from wattsmith.models.curves.roofline import Loads, Roofline, around, expected, loads
+from wattsmith.models.curves.scenarios import with_energy
+from wattsmith.models.curves.trees import LEAF, Trees
+
+FOREST_TREES, BOOSTED_TREES, LEARNING_RATE = 50, 60, 0.12
+MOST_CELLS = 4000  # that boosting learns from. Neighbouring settings say much the same
+ENOUGH_SETTINGS = 24
+
+
+@config_context(assume_finite=True, skip_parameter_validation=True)  # the checks take longer than such small trees
+def fit(examples: Examples) -> Methods:
+    grid, inputs, curves = examples.grid, examples.inputs(), examples.curves()
+    of = loads(inputs, inputs.values)
+    log_time, log_power = np.hsplit(curves, 2)
+    roofline = _roofline(grid, of, log_time)
+    outputs = np.hsplit(with_energy(curves), 2)
+    some = _spaced(len(grid), ENOUGH_SETTINGS)
+    forest = ExtraTreesRegressor(FOREST_TREES, min_samples_leaf=max(2, len(examples) // 100), random_state=0)
+    forest.fit(physics(roofline, inputs, inputs.values), np.hstack([output[:, some] for output in outputs]))
+    cells = by_setting(roofline, inputs, inputs.values)
+    return Methods(
+        inputs,
+        examples.programs,
+        curves,
+        roofline,
+        _closest(roofline, of, log_time),
+        power_law.fit(grid, of, log_time, log_power),
+        as_arrays(forest.estimators_, scale=0),
+        [_boosted(grid, cells, output) for output in outputs],
+    )
+
+
+def _spaced(count: int, most: int) -> Indices:
+    return np.linspace(0, count - 1, min(count, most)).astype(np.intp)
+
+
+def _roofline(grid: Grid, of: Loads, log_time: Array) -> Roofline:
+    depths = _core_depths(grid, log_time)
+    means, sds = expected(of.units.shape[1])
+    tolerance = 0.1 * grid.distances + 0.01
+
+    def misfit(parameters: Array) -> Array:
+        roofline = Roofline(grid, parameters, depths)
+        errors = (roofline.log_time(roofline.shape(of), of) - log_time) / tolerance
+        robust = np.sign(errors) * np.sqrt((np.hypot(1, 2 * errors) - 1) / 2)
+        # A workload's errors at different settings are much the same error, and count as four.
+        return np.append(robust * np.sqrt(4 / len(grid)), (parameters - means) / sds)
+
+    bounds = (means - 5 * sds, means + 5 * sds)
+    return Roofline(grid, least_squares(misfit, means, x_scale=sds, bounds=bounds, ftol=1e-3, max_nfev=25).x, depths)
+
+
+def _core_depths(grid: Grid, log_time: Array) -> Array:
+    """Some GPUs slow more than their clock says far down, and some never reach the highest clocks asked for."""
+    depths = grid.depths[:, CORE].copy()
+    for nominal in set(depths.tolist()) - {0.0}:
+        same = np.flatnonzero(grid.depths[:, CORE] == nominal)
+        purest = same[grid.distances[same].argmin()]
+        if grid.distances[purest] <= abs(nominal) + 1e-9:
+            depths[same] = max(nominal, np.quantile(log_time[:, purest], 0.8 if nominal > 0 else 0.2))
+    return depths
+
+
+def _closest(roofline: Roofline, of: Loads, log_time: Array) -> Array:
+    tolerance = 0.04 * roofline.grid.distances + 0.004
+    closest = []
+    for at, measured in enumerate(log_time):
+        own = Loads(*(column[at : at + 1] for column in of))
+        curves = roofline.log_time(around(roofline.shape(own), DRAWS), own)
+        misfit = 2 * (((curves - measured) / tolerance) ** 2).mean(axis=1)
+        closest.append(np.average(curves, axis=0, weights=np.exp(misfit.min() - misfit)))
+    return np.array(closest)
+
+
+def _boosted(grid: Grid, cells: Array, curves: Array) -> Trees:
+    """It learns a curve's slope from the default, which changes less between settings than its height does."""
+    enough = min(len(cells), MOST_CELLS, ENOUGH_SETTINGS * len(curves))
+    some = np.random.default_rng(0).permutation(len(cells))[:enough]
+    slopes, weights = (curves / grid.distances).ravel(), np.tile(grid.distances**2, len(curves))
+    boosting = GradientBoostingRegressor(
+        n_estimators=BOOSTED_TREES,
+        learning_rate=LEARNING_RATE,
+        max_depth=4,
+        max_features=0.3,
+        init="zero",
+        random_state=0,
+    )
+    boosting.fit(cells[some], slopes[some], weights[some])
+    return as_arrays(boosting.estimators_[:, 0], LEARNING_RATE)
+
+
+def as_arrays(estimators: Sequence[Any], scale: float) -> Trees:
+    trees = [estimator.tree_ for estimator in estimators]
+    roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
+    left, right = (
+        np.concatenate([getattr(tree, side) + root for tree, root in zip(trees, roots, strict=True)])
+        for side in ("children_left", "children_right")
+    )
+    leaf = np.concatenate([tree.children_left < 0 for tree in trees])
+    return Trees(
+        roots,
+        np.where(leaf, LEAF, np.concatenate([tree.feature for tree in trees])),
+        np.concatenate([tree.threshold for tree in trees]) * ~leaf,
+        left * ~leaf,
+        right * ~leaf,
+        scale * np.concatenate([tree.value[:, 0, 0] for tree in trees]) * leaf,
+    )

@@ -1,0 +1,107 @@
+"""What a model is told of a workload: its power and counters at the default setting."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wattsmith.core.setting import Setting
+from wattsmith.core.sweep import Point, shown
+from wattsmith.models.curves.grid import Array, Mask
+from wattsmith.models.vocabulary import MEANINGS, SHARES, features
+
+POWER, SAG = "power_w", "clock_sag"
+TRAFFIC = ("dram", "dram_gb_s")
+CORE_WORK = ("ipc", "l2", "l2_gb_s", "shared", "shared_gb_s", "fp32", "fp64", "fp16", "tensor", "integer")
+TELLING = (POWER, *TRAFFIC, "mem_utilisation", "utilisation", "sm_active", "occupancy", *CORE_WORK)
+ATTAINED = 0.85  # of peak DRAM bandwidth: by the best of a set of workloads, and while memory is in use
+LARGEST = 1e12
+DONORS = 6
+OUTSIDE = 0.2  # of the training range's top, beyond either end
+ALONE = 1.25  # times as far from its nearest neighbour as any training workload is from its own
+
+
+def describe(point: Point, default: Setting) -> dict[str, float]:
+    known = features(point)
+    if "mem_utilisation" in known and not known.keys() & set(TRAFFIC):
+        known["dram"] = ATTAINED * known["mem_utilisation"]
+    if point.power_w:
+        known[POWER] = point.power_w
+    # A GPU at its power limit runs below the default clock, and a ceiling between the two costs it nothing.
+    seen_mhz = point.achieved.core_mhz
+    known[SAG] = max(math.log(default.core_mhz / seen_mhz), 0) if seen_mhz and default.core_mhz else 0.0
+    return {name: value for name, value in known.items() if abs(value) < LARGEST}
+
+
+def in_words(name: str) -> str:
+    return "power" if name == POWER else MEANINGS.get(name) or shown(name, 40)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Those of the training workloads, one a row."""
+
+    names: Sequence[str]
+    values: Array
+
+    @cached_property
+    def tops(self) -> Array:
+        """What each is measured against. A pipe that hardly anything used must not look full."""
+        least = np.array([0.25 if name in SHARES else 1e-9 for name in self.names])
+        return np.asarray(np.maximum(np.abs(self.values).max(axis=0), least))
+
+    @cached_property
+    def telling(self) -> Mask:
+        """The counters whose physics is known. All of them, where there are none such."""
+        known = np.isin(self.names, TELLING)
+        return known if known.sum() > 1 else np.array([name != SAG for name in self.names])
+
+    def column(self, rows: Array, name: str, otherwise: float) -> Array:
+        return rows[:, self.names.index(name)] if name in self.names else np.full(len(rows), otherwise)
+
+    def relative(self, rows: Array, names: Sequence[str]) -> Array:
+        """Those of these columns that it has, each over its top."""
+        at = [self.names.index(name) for name in names if name in self.names]
+        return np.clip(rows[:, at] / self.tops[at], 0, 2)
+
+    def row(self, known: Mapping[str, float]) -> Array:
+        """NaN where a counter is not known."""
+        if "dram" in known and "dram_gb_s" in self.names:
+            peak_gb_s = self.tops[self.names.index("dram_gb_s")] / ATTAINED
+            known = {"dram_gb_s": known["dram"] * peak_gb_s, **known}
+        return np.array([known.get(name, math.nan) for name in self.names])
+
+    def stand_ins(self, row: Array) -> Array:
+        """Rows without gaps. Each borrows from another of the nearest workloads, so their spread is the doubt."""
+        gaps = np.isnan(row)
+        if not gaps.any():
+            return row[None]
+        apart = self._apart(row)
+        lacking = gaps[self.telling].mean()
+        near = np.argsort(apart, kind="stable")[: max(DONORS, round(lacking**2 * len(apart)))]
+        donors = near[np.linspace(0, len(near) - 1, min(DONORS, len(near))).astype(int)] if lacking else near[:1]
+        return np.where(gaps, self.values[donors], row)
+
+    def lacking(self, row: Array) -> list[str]:
+        return [in_words(name) for name, gap in zip(self.names, np.isnan(row) & self.telling, strict=True) if gap]
+
+    def unlike(self, row: Array) -> list[str]:
+        low, high = self.values.min(axis=0), self.values.max(axis=0)
+        margin = OUTSIDE * self.tops
+        outside = np.flatnonzero(self.telling & ((row < low - margin) | (row > high + margin)))
+        reasons = [
+            f"{in_words(self.names[at])} is {row[at]:.3g}, and in training was {low[at]:.3g} to {high[at]:.3g}"
+            for at in outside.tolist()
+        ]
+        if not reasons and self._apart(row).min() > ALONE * self._loneliest:
+            return ["no training workload has such a mix of counters"]
+        return reasons
+
+    def _apart(self, row: Array) -> Array:
+        return np.asarray(np.sqrt(np.nansum((((self.values - row) / self.tops) ** 2)[:, self.telling], axis=1)))
+
+    @cached_property
+    def _loneliest(self) -> float:
+        return max(float(np.partition(self._apart(row), 1)[1]) for row in self.values) + 0.05

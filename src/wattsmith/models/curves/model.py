@@ -1,0 +1,81 @@
+"""A trained model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattsmith.core.prediction import Prediction
+from wattsmith.core.setting import Setting
+from wattsmith.core.sweep import Point
+from wattsmith.models.curves.blend import Blend
+from wattsmith.models.curves.grid import Array, Grid
+from wattsmith.models.curves.inputs import describe
+from wattsmith.models.curves.methods import Methods
+from wattsmith.models.curves.scenarios import Z_90, Evidence, Scenarios
+
+Measured = Sequence[tuple[Setting, float, float]]
+"""Further rows: each setting, with the logarithms of its time and power over the default row's."""
+
+SURPRISE = 3.0  # times the reach of the interval
+LEAST_SURPRISE = 0.05
+
+
+@dataclass(frozen=True)
+class Model:
+    methods: Methods
+    from_default: Blend
+    with_more: Blend
+    errors_pct: Sequence[float]  # held out, from the default row: of time and energy, then the mean curve's
+    gpu: str | None = None
+    simulated: bool = False
+
+    @property
+    def grid(self) -> Grid:
+        return self.methods.grid
+
+    @property
+    def default(self) -> Setting:
+        return self.grid.default
+
+    @property
+    def settings(self) -> Sequence[Setting]:
+        return self.grid.settings
+
+    def predict(self, row: Point, more: Measured = ()) -> Prediction:
+        """From a workload's row at the default setting. What it lacks widens the prediction."""
+        inputs = self.methods.inputs
+        known = inputs.row(describe(row, self.default))
+        beliefs = self.methods.scenarios(inputs.stand_ins(known))
+        blend, summary = self.from_default, self.from_default.of(summaries(beliefs))
+        unlike = inputs.unlike(known)
+        if more:
+            found = evidence(self.grid, more)
+            unlike += _surprise(summary, found)
+            beliefs = [belief.given(found) for belief in beliefs]
+            blend, summary = self.with_more, self.with_more.of(summaries(beliefs))
+        middle, below, above = summary
+        spread = sum(weight * belief.spread() for weight, belief in zip(blend.weights[0], beliefs, strict=True))
+        scale = (below + above) / (2 * Z_90) / np.sqrt(np.diag(spread))
+        time, energy = np.split(middle, 2)
+        covariance, interval = spread * np.outer(scale, scale), np.array([middle - below, middle + above])
+        return Prediction(
+            self.default, self.settings, time, energy, covariance, unlike, interval, inputs.lacking(known)
+        )
+
+
+def summaries(beliefs: Sequence[Scenarios]) -> Array:
+    return np.array([belief.summary() for belief in beliefs])
+
+
+def evidence(grid: Grid, more: Measured) -> Evidence:
+    readings = np.array([grid.reading(setting) for setting, _, _ in more])
+    return Evidence(np.kron(np.eye(2), readings), np.array([ratios for _, *ratios in more]).T.ravel())
+
+
+def _surprise(summary: Array, found: Evidence) -> list[str]:
+    middle, below, above = summary @ found.readings.T
+    time, power = np.split(found.values, 2)
+    off = np.append(time, time + power) - middle
+    reach = np.maximum(SURPRISE * np.abs(np.where(off > 0, above, below)), LEAST_SURPRISE)
+    return ["its measured rows are far from what its default row suggests"] * bool((np.abs(off) > reach).any())

@@ -1,0 +1,79 @@
+"""Train a model: try every method on programs that it has not seen, and blend them by how they did."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from wattsmith.models.curves.blend import choose
+from wattsmith.models.curves.examples import Examples
+from wattsmith.models.curves.fitting import fit
+from wattsmith.models.curves.grid import Array, Grid, Indices, Mask
+from wattsmith.models.curves.inputs import describe
+from wattsmith.models.curves.methods import METHODS, Methods
+from wattsmith.models.curves.model import Measured, Model, evidence, summaries
+from wattsmith.models.curves.scenarios import Scenarios, with_energy
+
+FOLDS = 5
+PROBINGS = 3  # pairs of further rows that are tried for each workload
+MOST_TRIED = 40  # workloads in each fold
+
+
+def train(examples: Examples, method: str | None = None) -> Model:
+    """With `method`, that one alone counts."""
+    rng = np.random.default_rng(0)
+    alone: list[tuple[Array, Array, int]] = []
+    probed: list[tuple[Array, Array, int]] = []
+    for held in folds(examples.programs, FOLDS):
+        methods = fit(examples.take(~held))
+        for at in rng.permutation(np.flatnonzero(held))[:MOST_TRIED].tolist():
+            beliefs, measured, program = beliefs_of(methods, examples, at), examples.measured[at], examples.programs[at]
+            alone.append((summaries(beliefs), with_energy(measured), program))
+            settings = measured_at(measured)
+            for _ in range(PROBINGS if len(settings) > 1 else 0):
+                more, rest = reveal(examples.grid, measured, rng.permutation(settings)[: min(2, len(settings) - 1)])
+                found = evidence(examples.grid, more)
+                probed.append((summaries([belief.given(found) for belief in beliefs]), rest, program))
+
+    only = METHODS.index(method) if method else None
+    said, truths, programs = _stacked(alone)
+    from_default = choose(said, truths, programs, only)
+    with_more = choose(*_stacked(probed), only) if probed else from_default
+    blended = np.array([from_default.of(one)[0] for one in said])
+    errors = [*errors_pct(blended, truths), *errors_pct(said[:, METHODS.index("mean"), 0], truths)]
+    return Model(fit(examples), from_default, with_more, errors)
+
+
+def _stacked(cases: Sequence[tuple[Array, Array, int]]) -> tuple[Array, Array, Indices]:
+    said, truths, programs = map(np.array, zip(*cases, strict=True))
+    return said, truths, programs
+
+
+def folds(programs: Indices, most: int) -> Iterator[Mask]:
+    """Which workloads to hold out, in turn. A program is never on both sides."""
+    _, program = np.unique(programs, return_inverse=True)
+    count = program.max() + 1
+    fold = np.random.default_rng(0).permutation(count)[program] % most
+    return (fold == at for at in range(min(count, most)))
+
+
+def beliefs_of(methods: Methods, examples: Examples, at: int) -> list[Scenarios]:
+    inputs = methods.inputs
+    return methods.scenarios(inputs.stand_ins(inputs.row(describe(examples.defaults[at], examples.grid.default))))
+
+
+def measured_at(measured: Array) -> Indices:
+    return np.flatnonzero(~np.isnan(measured[: len(measured) // 2]))
+
+
+def reveal(grid: Grid, measured: Array, settings: Sequence[int] | Indices) -> tuple[Measured, Array]:
+    """The rows at these settings, and the time and energy that are left to score."""
+    time, power = measured.reshape(2, -1)
+    rest = with_energy(measured).reshape(2, -1)
+    rest[:, settings] = np.nan
+    return [(grid.settings[at], time[at], power[at]) for at in settings], rest.ravel()
+
+
+def errors_pct(said: Array, truths: Array) -> tuple[float, float]:
+    """The mean absolute percentage errors of time and of energy."""
+    time, energy = (100 * float(np.nanmean(half)) for half in np.split(np.abs(np.expm1(said - truths)), 2, axis=-1))
+    return time, energy
