@@ -15,11 +15,12 @@ from typing import BinaryIO
 from wattsmith.core.errors import BadInput, Busy
 from wattsmith.store.columns import Column, column_of
 from wattsmith.store.result import source_name
-from wattsmith.store.table import LAYOUT, Table, read_table
+from wattsmith.store.table import LAYOUT, MOST_BYTES, Table, read_table
 
 Cell = str | float | None
 
 FORMULA = ("=", "+", "-", "@", "\t", "\r", "'", "#")  # a reader takes a line that begins with the last for a remark
+NOT_ASCII = bytes(range(128, 256))
 DECIMAL_COMMA = re.compile(r"\d+,(?:\d{1,2}|\d{4,})")
 
 
@@ -108,7 +109,10 @@ class Appender:
         self.table, self.places, self._codec = None, {}, "utf_8"
         file.seek(0)
         ours = _lines([self._headings]).encode()
-        if ours.startswith(file.read(len(ours) + 1).rstrip(b"\0")) and _version(file)[0] <= len(ours):
+        data = file.read(MOST_BYTES + 1)
+        if data.startswith(ours) and len(data) <= MOST_BYTES and data[-1] in NOT_ASCII:
+            file.truncate(len(data.rstrip(NOT_ASCII)))  # a row torn inside a character would hide the encoding
+        if ours.startswith(data.rstrip(b"\0")) and len(data) <= MOST_BYTES:
             file.truncate(0)  # at most a part of our own headings
         else:
             self._find_columns(read_table(str(self._path)))

@@ -35,14 +35,23 @@ class Draws:
 def draw(settings: Sequence[Setting], trials: Sequence[Trial], found: Trial, offer: Offer) -> Draws:
     """`settings` holds those of all the trials, and begins with the one as found."""
     rng = np.random.default_rng(0)
-    depth, mem_depth = _depths(settings, found, offer)
-    by_limit = np.array([setting.power_limit_w is not None for setting in settings])
+    found_w = offer.power_limit_w[0] if offer.power_limit_w else found.power_w
+    core_mhz = found.achieved.core_mhz or max(offer.core_mhz, default=None)
+    mem_mhz = found.achieved.mem_mhz or max(offer.mem_mhz, default=None)
+    clock_depth = _turned_down(core_mhz, [setting.core_mhz for setting in settings])
+    mem_depth = _turned_down(mem_mhz, [setting.mem_mhz for setting in settings])
+    limit_depth = _turned_down(found_w, [setting.power_limit_w for setting in settings])
+    # A limit acts through the core clock, but where it begins to, and how hard, differs from job to job.
+    headroom, size, by_limit = math.log(found_w / found.power_w), (SHAPES, 1), limit_depth > 0
+    bites = _bite(limit_depth, headroom - rng.uniform(-0.05, 0.4, size), rng.uniform(0.02, 0.15, size))
+    depths = clock_depth + bites * rng.uniform(0.5, 1.8, size) / POWER_PER_DEPTH
+    depth = clock_depth + (0.3 * limit_depth + 0.7 * _bite(limit_depth, headroom - 0.15, 0.1)) / POWER_PER_DEPTH
     column = {setting: at for at, setting in enumerate(settings)}
     seen = np.array([column[trial.setting] for trial in trials])
     times, powers = np.log([(trial.time_s / found.time_s, trial.power_w / found.power_w) for trial in trials]).T
 
-    time_shapes = _time_shapes(depth, mem_depth, found.counters.get("mem_copy_utilization"), rng)
-    time_basis = _basis(depth, mem_depth, by_limit, bend=0.06, wiggle=0.006, memory=0.03)
+    time_shapes = _time_shapes(depths, mem_depth, found.counters.get("mem_copy_utilization"), rng)
+    time_basis = _basis(depth, mem_depth, by_limit, bend=0.1, wiggle=0.015, memory=0.03)
     log_time = _posterior(time_shapes, time_basis, seen, times, noise(trials), rng)
     power_shape = -POWER_PER_DEPTH * 0.8 * -np.expm1(-depth / 0.8) - 0.2 * mem_depth
     power_basis = _basis(depth, mem_depth, by_limit, bend=0.4, wiggle=0.02, memory=0.15)
@@ -59,19 +68,13 @@ def noise(trials: Sequence[Trial]) -> float:
     return math.sqrt((squares + USUAL_NOISE**2) / (len(trials) - len(groups) + 1))
 
 
-def _depths(settings: Sequence[Setting], found: Trial, offer: Offer) -> tuple[Array, Array]:
-    def turned_down(top: float, values: list[float | None]) -> Array:
-        return np.log(np.maximum([top / (value or top) for value in values], 1.0))
+def _turned_down(top: float | None, values: Sequence[float | None]) -> Array:
+    return np.log([max(top / value, 1.0) if top and value else 1.0 for value in values])
 
-    core_mhz = found.achieved.core_mhz or max(offer.core_mhz, default=1)
-    mem_mhz = found.achieved.mem_mhz or max(offer.mem_mhz, default=1)
-    depth = turned_down(core_mhz, [setting.core_mhz for setting in settings])
-    if offer.power_limit_w:
-        # A limit trims the peaks before it reaches the mean power, and then holds the clock down.
-        limits_w = np.array([setting.power_limit_w or offer.power_limit_w[0] for setting in settings])
-        bite = _knee(np.log(found.power_w / limits_w), 0.08)
-        depth += np.maximum(bite - bite[0], 0) / POWER_PER_DEPTH
-    return depth, turned_down(mem_mhz, [setting.mem_mhz for setting in settings])
+
+def _bite(limit_depth: Array, headroom: Array | float, softness: Array | float) -> Array:
+    """How far a limit lowers the logarithm of power. It trims a job's peaks long before it reaches the mean."""
+    return _knee(limit_depth - headroom, softness) - _knee(np.asarray(-headroom), softness)
 
 
 def _time_shapes(depth: Array, mem_depth: Array, mem_pct: float | None, rng: np.random.Generator) -> Array:

@@ -13,8 +13,9 @@ from wattsmith.core.trial import Trial
 from wattsmith.sweeping.belief import Array, Draws, draw
 
 FOR_THE_BEST = 6  # the last settings of a budget, which close in on the best while that still gains anything
-WORTH_A_TRIAL = 0.0005  # of the objective
+WORTH_A_TRIAL = 0.001  # of the objective
 FADES = 0.15  # interest in the front falls by e with each such slowdown past the limit
+FAR = 0.2  # a setting further than this from all others is no less known
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -89,7 +90,7 @@ def _ignorance(draws: Draws, known: int, objective: Objective) -> Array:
     behind = np.empty_like(energy)
     ranked = np.take_along_axis(energy, order, axis=1)
     np.put_along_axis(behind, order, ranked - np.minimum.accumulate(ranked, axis=1), axis=1)
-    apart = np.full_like(time, np.inf)
+    apart = np.full_like(time, FAR)
     for at in range(known):
         apart = np.minimum(apart, np.hypot(time - time[:, at, None], energy - energy[:, at, None]))
     interest = np.exp(-behind / 0.02 - np.maximum(time - math.log1p(objective.max_slowdown), 0) / FADES)

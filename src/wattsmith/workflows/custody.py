@@ -22,14 +22,15 @@ ENOUGH_LOOKS = 15
 ALONE = "Choose GPUs that are free with CUDA_VISIBLE_DEVICES."
 
 
-def look_at(gpus: Sequence[Gpu], patient: bool) -> list[Member]:
-    """A GPU that has only just gone idle looks locked, as between two sweeps, so a patient look gives it time."""
-    until_s = monotonic() + CALM_S * patient
+def look_at(gpus: Sequence[Gpu], minds_locks: bool, just_freed: bool) -> list[Member]:
+    """A GPU whose job has only just ended looks taken, and then locked, so it is given a little time."""
+    until_s = monotonic() + CALM_S
     while True:
         members = [Member(gpu, Gauge(gpu), gpu.status(), gpu.lock_sign()) for gpu in gpus]
         for member in members:
             member.barred = bool(crew.barred(member.found))
-        if monotonic() >= until_s or not any(member.lock_sign and not member.barred for member in members):
+        doubts = (just_freed if member.barred else minds_locks and member.lock_sign for member in members)
+        if monotonic() >= until_s or not any(doubts):
             return members
         sleep(SWITCH_S)
 

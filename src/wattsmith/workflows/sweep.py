@@ -139,8 +139,9 @@ class _Sweep:
         machine = discover()
         if not machine.gpus:
             raise Unavailable(f"there is no GPU to sweep: {machine.no_gpu}")
-        wait_for_orphans(self._tag, ORPHAN_S + 3 * max((trial.time_s for trial in self._valid), default=0), self._say)
-        members = look_at(machine.gpus, patient=request.rules.knobs is None)
+        longest_s = max((trial.time_s for trial in self._valid), default=0)
+        waited = wait_for_orphans(self._tag, ORPHAN_S + 3 * longest_s, self._say)
+        members = look_at(machine.gpus, minds_locks=request.rules.knobs is None, just_freed=waited or bool(earlier))
         free = [member for member in members if not member.barred]
         if not free:
             raise refuse_barred(members[0])

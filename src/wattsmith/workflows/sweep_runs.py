@@ -69,8 +69,8 @@ def name_of(command: Sequence[str]) -> str:
     return Path(command[0]).name
 
 
-def wait_for_orphans(tag: str, most_s: float, say: Callable[[str], None]) -> None:
-    """The job of a sweep that was killed goes on, and may not even have reached its GPU yet."""
+def wait_for_orphans(tag: str, most_s: float, say: Callable[[str], None]) -> bool:
+    """Whether there were any. The job of a sweep that was killed goes on, and may not have reached its GPU yet."""
 
     def tagged(process: Path) -> bool:
         with suppress(OSError):
@@ -82,6 +82,7 @@ def wait_for_orphans(tag: str, most_s: float, say: Callable[[str], None]) -> Non
         say(f"Process {orphans[0].name} is left from an earlier run of this sweep. Waiting for it to end.")
     while any(map(tagged, orphans)) and monotonic() < until_s:
         sleep(0.2)
+    return bool(orphans)
 
 
 class Runner:

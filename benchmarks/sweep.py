@@ -1,0 +1,199 @@
+"""Score adaptive sweeps: the true saving of the setting that `recommend` picks, over that of the best fixed setting.
+
+`virtual` runs the planner on every recorded curve. `rig` runs the command on the replay rig, in real time, and kills
+each sweep half way.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import recorded
+
+from wattsmith.core.front import advise
+from wattsmith.core.objective import Objective
+from wattsmith.core.setting import AS_FOUND, Setting
+from wattsmith.core.sweep import Point
+from wattsmith.core.trial import Trial
+from wattsmith.sweeping import planner, space
+
+WATTSMITH = [sys.executable, "-m", "wattsmith"]
+TOLERANCE = 0.0025  # as on the replay rig
+LONG_S = 300
+KILLED_AFTER = 7  # trials, while the next is under way
+
+
+def kept(costs, found, picked, budget):
+    """The saving of a pick and the best saving, and whether the pick is too slow. Costs are (time, energy)."""
+    best = min(energy for seconds, energy in costs if seconds <= found[0] * (1 + budget))
+    over = picked[0] > found[0] * (1 + budget + TOLERANCE)
+    return 0.0 if over else 1 - picked[1] / found[1], 1 - best / found[1], over
+
+
+def describe(name, scores):
+    saved, best, over = (sum(column) for column in zip(*scores, strict=True))
+    share = f"{saved / best:.3f}" if best else "    -"
+    return f"{name:24} sweeps {len(scores):4}  score {share}  best {best / len(scores):5.1%}  over {over}"
+
+
+def sweep_in_virtual_time(recording, plan, options, rng):
+    offer, trials = recording.card().offer, []
+    allowed = space.candidates(offer, {}, grid=False)
+    if options.even:
+        last = len(allowed) - 1
+        allowed = list({allowed[round(last * (at + 1) / (plan.settings - 1))]: 0 for at in range(plan.settings - 1)})
+    memory = recording.memory_sensitivity()
+    traffic = rng.uniform(0.02, 0.9) if memory is None else min(1, (0.1 + memory) * rng.uniform(0.5, 1.5))
+    noise, drift = options.noise / 100, rng.gauss(0, options.noise / 100) / 8
+    while setting := planner.next_setting(plan, offer, allowed, trials):
+        response = recording(setting)
+        time_s = response.time * rng.gauss(1 + drift * len(trials), noise)
+        power_w = response.power_w * rng.gauss(1, 0.003 + noise)
+        achieved = Setting(
+            response.core_mhz, response.mem_mhz, setting.power_limit_w or (offer.power_limit_w or [None])[0]
+        )
+        trials.append(Trial(setting, time_s, power_w, achieved, {"mem_copy_utilization": 100 * traffic}))
+    points = []
+    for setting in dict.fromkeys(trial.setting for trial in trials):
+        own = [trial for trial in trials if trial.setting == setting]
+        repeats = [(trial.time_s, trial.energy_j) for trial in own]
+        time_s, energy_j = map(fmean, zip(*repeats, strict=True))
+        points.append(Point(setting, time_s, energy_j / time_s, energy_j, {}, own[0].achieved, repeats))
+    return advise(points, points[0], plan.objective).chosen.point.setting
+
+
+def virtual(options):
+    paths = sorted((options.data / "jobs").glob("*.csv"))
+    paths += [options.data / "sweeps" / f"{name}.csv" for name in recorded.APPLICATION_SWEEPS]
+    plan, scores = planner.Plan(Objective(max_slowdown=options.budget / 100), options.settings), defaultdict(list)
+    for path in paths:
+        for recording in recorded.read(path)[:: options.every]:
+
+            def cost(setting, recording=recording):
+                response = recording(setting)
+                return response.time, response.time * response.power_w
+
+            rng = random.Random(f"{path.stem}/{recording.workload}/{options.seed}")
+            picked = sweep_in_virtual_time(recording, plan, options, rng)
+            costs = [cost(setting) for setting in recording.settings()]
+            scores[path.stem].append(kept(costs, cost(AS_FOUND), cost(picked), plan.objective.max_slowdown))
+        print(describe(path.stem, scores[path.stem]), flush=True)
+    print(describe("all", list(itertools.chain(*scores.values()))))
+
+
+def true_costs(model, scenario, seconds, seed, picked):
+    """From the rig's own model: the cost of every fixed setting, of the one found, and of the pick."""
+    state = model.State()
+    model.fill(state, scenario, seconds, seed)
+    phases = zip(model.cost(state, 0), model.cost(state, 1), strict=True)
+    costs = [(first[0] + second[0], first[1] + second[1]) for first, second in phases]
+    count = int(state.points)
+    level = state.mem_clock[: int(state.mems)].index(picked["mem_mhz"]) if picked["mem_mhz"] else int(state.mems) - 1
+    fits = [
+        at
+        for at, point in enumerate(state.point[0][level][:count])
+        if point.clock <= (picked["core_mhz"] or point.clock)
+        and point.needs_limit <= (picked["power_limit_w"] or state.max_limit)
+    ]
+    return costs, costs[-1], costs[level * count + max(fits, default=0)]
+
+
+def rig(options):
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, str(options.rig.parent))
+    import model
+
+    data = options.rig.parents[1] / "data"
+    scenarios = model.read_scenarios(options.rig.with_name("scenarios.csv"), [data / "jobs", data / "sweeps"])
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        job = [sys.executable, "{job}", *options.job.split()]
+        inside = [sys.executable, __file__, "killed", folder, "{dir}", str(options.budget), "--", *job]
+        limits = ["--seconds", str(options.seconds), "--timeout", str(60 * options.seconds + 600)]
+        command = [sys.executable, options.rig, "--json", "--only", options.only, "--seed", str(options.seed), *limits]
+        report = json.loads(subprocess.run([*command, "--", *inside], stdout=subprocess.PIPE, check=False).stdout)
+        scores, errors = defaultdict(list), []
+        for result in report["results"]:
+            name = result["scenario"]
+            if result["status"]:
+                print(f"{name} failed:\n{result['output']}")
+                continue
+            recommend = [*WATTSMITH, "recommend", folder / f"{name}.csv", "--max-slowdown", str(options.budget)]
+            (advice,) = json.loads(subprocess.check_output([*recommend, "--json", "-"]))["workloads"]
+            scenario = next(scenario for scenario in scenarios if scenario.name == name)
+            line = f"{name:22} said {advice['saved_pct']:5.1f}% saved {advice['slowdown_pct']:4.1f}% slower"
+            for seconds in dict.fromkeys((options.seconds, LONG_S)):
+                costs, found, picked = true_costs(model, scenario, seconds, options.seed, advice["setting"])
+                scores[seconds].append(kept(costs, found, picked, options.budget / 100))
+                saved_pct, slowdown_pct = 100 * (1 - picked[1] / found[1]), 100 * (picked[0] / found[0] - 1)
+                line += f" | {seconds:g} s: {saved_pct:5.1f}% of {scores[seconds][-1][1]:5.1%}, {slowdown_pct:4.1f}%"
+                errors += [abs(advice["saved_pct"] - saved_pct)] * (seconds == options.seconds)
+            print(line)
+    for seconds, own in scores.items():
+        print(describe(f"on a job of {seconds:g} s", own))
+    print(f"the saving said is off by {fmean(errors):.2f} points, and at most {max(errors):.2f}")
+    print({key: report["summary"][key] for key in ("failed", "not_restored", "foreign_writes", "stragglers")})
+
+
+def killed(options):
+    """Inside the rig: sweep, kill -9, and resume. It fails if a trial that was reported is not in the file."""
+    path = options.folder / f"{options.scenario.name}.csv"
+    path.unlink(missing_ok=True)
+    command = [*WATTSMITH, "sweep", "-o", path, "--max-slowdown", options.budget, "--", *options.job]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as first:
+        for line in first.stderr:
+            print(line, end="", flush=True)
+            if f"[{KILLED_AFTER}/" in line:
+                time.sleep(random.uniform(0, 8))
+                first.kill()
+                break
+    before = path.read_text()
+    subprocess.run(command, check=True)
+    if len(before.splitlines()) <= KILLED_AFTER or not path.read_text().startswith(before):
+        sys.exit("a finished trial was lost")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    modes = parser.add_subparsers(required=True)
+    subs = {action: modes.add_parser(action.__name__) for action in (virtual, rig, killed)}
+    for action, sub in subs.items():
+        sub.set_defaults(action=action)
+    for sub in (subs[virtual], subs[rig]):
+        sub.add_argument("--budget", type=float, default=5)
+        sub.add_argument("--seed", type=int, default=0)
+    add = subs[virtual].add_argument
+    add("data", type=Path, help="the folder that holds jobs/ and sweeps/")
+    add("--settings", type=int, default=8)
+    add("--noise", type=float, default=0.2, help="of one trial's time, in percent")
+    add("--every", type=int, default=1, help="take one workload in this many")
+    add("--even", action="store_true", help="space the settings evenly instead, for a baseline")
+    add = subs[rig].add_argument
+    add("rig", type=lambda text: Path(text).resolve(), help="the path of the rig's `replay` program")
+    add("--job", default="", help="its options, as in --job='--hook wattsmith:step'")
+    add("--seconds", type=float, default=30)
+    add("--only", default="*")
+    add("--keep", type=Path, help="a folder for the sweep files")
+    add = subs[killed].add_argument
+    add("folder", type=Path)
+    add("scenario", type=Path)
+    add("budget")
+    add("job", nargs="+")
+    options = parser.parse_args()
+    options.action(options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""The planner, on simulated curves."""
+
+from collections import Counter
+from dataclasses import replace
+from statistics import fmean
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.objective import Metric, Objective
+from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.core.trial import Trial
+from wattsmith.sim.workload import TRAINING_CARD, training_curve
+from wattsmith.sweeping import space
+from wattsmith.sweeping.planner import Plan, next_setting, trials_left
+from wattsmith.sweeping.space import Range
+
+OFFER = Offer(tuple(range(1500, 299, -15)), (5000, 4000), (300.0, 100.0))
+
+
+def swept(plan, curve, offer=TRAINING_CARD.offer, trials=(), allowed=None):
+    trials = list(trials)
+    allowed = space.candidates(offer, {}, grid=plan.settings is None) if allowed is None else allowed
+    while setting := next_setting(plan, offer, allowed, trials):
+        left, response = trials_left(plan, allowed, trials), curve(setting)
+        trials.append(Trial(setting, 10 * response.time, response.power_w, Setting(response.core_mhz)))
+        assert trials_left(plan, allowed, trials) == left - 1
+    assert trials_left(plan, allowed, trials) == 0
+    return trials
+
+
+@pytest.mark.parametrize(
+    ("core_share", "knob", "objective"),
+    [
+        (0.2, Knob.CORE, Objective()),
+        (0.6, Knob.CORE, Objective()),
+        (1.0, Knob.CORE, Objective(max_slowdown=0.1)),
+        (0.7, Knob.POWER, Objective()),
+        (0.7, Knob.CORE, Objective(Metric.ED2P, max_slowdown=1)),
+        (0.6, Knob.CORE, Objective(max_slowdown=1, host_w=600)),
+    ],
+)
+def test_eight_settings_hold_nearly_the_best(core_share, knob, objective):
+    curve, offer = training_curve(core_share), TRAINING_CARD.offer.only({knob})
+
+    def gain(settings):
+        costs = [
+            (one.power_w + objective.host_w) * one.time**objective.metric.time_exponent
+            for one in map(curve, [AS_FOUND, *settings])
+            if one.time <= 1 + objective.max_slowdown
+        ]
+        return 1 - min(costs) / costs[0]
+
+    tried = [trial.setting for trial in swept(Plan(objective, repeats=1), curve, offer)]
+    assert len(set(tried)) == len(tried) == 8
+    assert gain(tried) > 0.95 * gain(space.candidates(offer, {}, grid=False)) > 0
+
+
+def test_a_larger_budget_goes_on_and_spreads_over_the_front():
+    curve = training_curve(0.8)
+    first = swept(Plan(settings=4), curve)
+    assert swept(Plan(settings=4), curve, trials=first) == swept(Plan(settings=3), curve, trials=first) == first
+    more = swept(Plan(settings=12, repeats=3), curve, trials=first)
+    assert list(Counter(trial.setting for trial in more).values()) == [3] * 12
+    slowdowns = {trial.time_s / 10 - 1 for trial in more}
+    assert all(any(low < one <= high for one in slowdowns) for low, high in ((0, 0.03), (0.06, 0.12), (0.12, 0.4)))
+
+
+@pytest.mark.parametrize("settings", [5, None])
+def test_a_steady_drift_favours_no_setting(settings):
+    allowed = [Setting(mhz) for mhz in range(1395, 1200, -15)]
+    order = [trial.setting for trial in swept(Plan(settings=settings), training_curve(0.5), allowed=allowed)]
+    assert order[0] == AS_FOUND and len(set(order)) == (settings or len(allowed) + 1)
+    assert len({fmean(at for at, other in enumerate(order) if other == setting) for setting in order}) == 1
+
+
+def test_limits_are_a_fallback_unless_asked_for():
+    def limits(*arguments):
+        return sorted({one.power_limit_w for one in space.candidates(*arguments)} - {None})
+
+    assert limits(OFFER, {}, False) == []
+    assert limits(OFFER, {}, True) == list(range(100, 300, 25))
+    assert limits(OFFER.only({Knob.POWER}), {}, False) == list(range(100, 300))
+    assert limits(OFFER, {Knob.POWER: [Range(180, 180), Range(200, 260, 30)]}, False) == [180, 200, 230, 260]
+
+
+def test_listed_values_go_to_the_nearest_and_the_top_is_as_found():
+    wishes = {Knob.CORE: [Range(1207, 1207), Range(1470, 9000)], Knob.MEMORY: [Range(4000, 4000)]}
+    settings = space.candidates(replace(OFFER, power_limit_w=None), wishes, True)
+    assert settings == [Setting(mhz, 4000) for mhz in (None, 1485, 1470, 1200)]
+    assert space.below(settings, Setting(1470, 5000)) == [Setting(None, 4000), Setting(1200, 4000)]
+
+
+@given(
+    st.sampled_from(Knob), st.integers(1, 6000), st.integers(0, 3000), st.none() | st.integers(1, 900), st.booleans()
+)
+def test_nothing_leaves_the_offer(knob, low, width, step, grid):
+    offered = {Knob.CORE: OFFER.core_mhz, Knob.MEMORY: OFFER.mem_mhz, Knob.POWER: range(300, 99, -1)}[knob]
+    try:
+        settings = space.candidates(OFFER.only({knob}), {knob: [Range(low, low + width, step)]}, grid)
+    except BadInput:
+        assert low > offered[0] or low + width < offered[-1]
+    else:
+        assert all(space.value_of(setting, knob) in offered[1:] for setting in settings)
+
+
+def test_what_did_not_hold_is_not_tried_again():
+    missed = [Trial(Setting(mhz), 1, 1, problem="core") for mhz in (900, 1200)]
+    assert space.holdable([Setting(1215), Setting(1200), Setting(600), Setting(None, 4000)], missed) == [
+        Setting(1215),
+        Setting(None, 4000),
+    ]
+    assert space.ignored(missed) == {Knob.CORE}
+    assert not space.ignored(missed[:1]) and not space.ignored([*missed, Trial(Setting(1400), 1, 1)])

@@ -1,0 +1,138 @@
+"""A sweep file through crashes, spreadsheets and other people's rows."""
+
+import csv
+import re
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+import pytest
+
+from wattsmith.core.errors import BadInput, Busy
+from wattsmith.core.setting import AS_FOUND, Setting
+from wattsmith.core.trial import Span, Trial
+from wattsmith.store.appending import Appender
+from wattsmith.store.sweep import read_sweep
+from wattsmith.store.sweep_writer import HEADINGS, Conditions, SweepWriter
+
+CONDITIONS = Conditions("Card", 2, Span.STEPS)
+FOUND = Trial(AS_FOUND, 12.125, 250.5, Setting(1500, 5000, 300), {"dram_active": 0.375}, steps=1200)
+LOWER = Trial(Setting(1200), 13.5, 180.25, Setting(1200, 5000, 300), {"gpu_utilization": 98}, steps=1200)
+
+
+@contextmanager
+def writing(path, workload="größe", digest="sha256:1"):
+    with closing(Appender(path, HEADINGS, lambda _: None)) as file:
+        yield SweepWriter(file, workload, workload, digest)
+
+
+def add(path, *trials, **names):
+    """Returns the trials that were there before."""
+    with writing(path, **names) as writer:
+        before = list(writer.trials)
+        for trial in trials:
+            writer.append(trial, CONDITIONS)
+    return before
+
+
+def repeats(path):
+    return {one.name: [len(point.repeats) for point in one.points] for one in read_sweep(str(path)).workloads}
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "sweep.csv"
+    add(path, FOUND, LOWER)
+    return path
+
+
+def test_a_file_cut_at_any_byte_loses_no_whole_row(path):
+    data = path.read_bytes()
+    ends = [match.start() for match in re.finditer(b"\n", data)]
+    near_ends = [end + step for end in ends for step in range(-2, 7)]
+    for size in {*range(0, len(data), 13), *near_ends}:
+        path.write_bytes(data[:size])
+        whole = [FOUND, LOWER][: sum(end <= size for end in ends[1:])]
+        assert add(path, FOUND) == whole, size
+        assert add(path) == [*whole, FOUND]
+
+
+def semicolons(text):
+    return re.sub(r"(\d)\.(\d)", r"\1,\2", text.replace(",", ";"))
+
+
+SAVED = {
+    "excel": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode(),
+    "german": lambda text: semicolons(text).encode("cp1252"),
+    "unicode text": lambda text: text.replace(",", "\t").encode("utf-16"),
+    "no last newline": lambda text: text.rstrip().encode(),
+    "a column of notes": lambda text: text.replace("format\n", "format,notes\n").replace(",1\n", ",1,\n")[:-1].encode(),
+    "columns reversed": lambda text: "".join(
+        ",".join(row.split(",")[::-1]) + "\n" for row in text.splitlines()
+    ).encode(),
+    "title": lambda text: f"Monday\n\n{text}\n\n".encode(),
+    "power cut": lambda text: text.encode() + bytes(100),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_it_goes_on_in_the_form_that_was_saved(path, form):
+    saved = SAVED[form](path.read_text())
+    path.write_bytes(saved)
+    assert add(path, LOWER, FOUND) == [FOUND, LOWER]
+    assert add(path) == [FOUND, LOWER, LOWER, FOUND]
+    assert path.read_bytes().startswith(saved.rstrip(b"\0"))
+    assert repeats(path) == {"größe": [2, 2]}
+
+
+def test_a_file_saved_in_the_midst_of_a_sweep_gets_the_later_trials(path):
+    with writing(path) as writer:
+        draft = path.with_name("draft")
+        draft.write_text(semicolons(path.read_text()))
+        draft.replace(path)
+        writer.append(LOWER, CONDITIONS)
+        with pytest.raises(Busy, match="another sweep"):
+            add(path)
+    assert add(path) == [FOUND, LOWER, LOWER]
+    assert ";13,5;" in path.read_text().splitlines()[-1]
+
+
+def test_a_file_from_elsewhere_gains_columns_and_keeps_its_cells(path):
+    path.write_text('workload,core_mhz,time_s,energy_j,remark\nold,1500,2,500,"a, b"\nold,1200,2.5,450,')
+    path.chmod(0o640)
+    add(path, FOUND, LOWER)
+    assert repeats(path) == {"old": [1, 1], "größe": [1, 1]}
+    assert (next(csv.DictReader(path.read_text().splitlines()))["remark"], path.stat().st_mode & 0o777) == (
+        "a, b",
+        0o640,
+    )
+    with pytest.raises(BadInput, match="row 2 holds old from another command"):
+        add(path, workload="old")
+
+
+@pytest.mark.parametrize("name", ["=1+1", "-x", "@a", "+b", "'quoted", "# hash", 'a,"b"'])
+def test_names_stay_text(path, name):
+    add(path, FOUND, workload=name)
+    assert list(csv.reader(path.read_text().splitlines()))[-1][0][0] not in "=+-@"
+    assert add(path, workload=name) == [FOUND] and name in repeats(path)
+
+
+def test_a_row_that_is_deleted_or_marked_is_measured_again_under_its_number(path):
+    add(path, LOWER, replace(LOWER, problem="paused"))
+    lines = path.read_text().splitlines(keepends=True)
+    path.write_text("".join([lines[0], lines[1].replace(",0,Card", ",1,Card"), *lines[3:]]))
+    assert [trial.problem for trial in add(path, FOUND, LOWER)] == [None, "paused"]
+    assert [row["repeat"] for row in csv.DictReader(path.read_text().splitlines())] == ["1", "2", "3", "1", "1"]
+    assert repeats(path) == {"größe": [2, 1]}
+
+
+@pytest.mark.parametrize("text", ["import torch\nprint(1)", "time_s,power_w\n1,2", "w"])
+def test_another_kind_of_file_is_left_alone(path, text):
+    path.write_text(text + "x")
+    with pytest.raises(BadInput):
+        add(path, FOUND)
+    assert path.read_text() == text + "x"
+
+
+def test_no_empty_file_is_left(tmp_path):
+    add(tmp_path / "new.csv")
+    assert not list(tmp_path.iterdir())
