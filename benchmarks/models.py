@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from wattsmith.core.methods import METHODS
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import Setting
 from wattsmith.models.curves.evaluation import choice, covered_pct, hold_out, quartiles
 from wattsmith.models.curves.examples import gather
-from wattsmith.models.curves.methods import METHODS
 from wattsmith.models.curves.training import errors_pct
 from wattsmith.store.sweep import read_sweep
 
@@ -41,7 +41,7 @@ def at_random(rng, settings):
 def errors(cases):
     """Of the model, of each method alone, and then the intervals' coverage."""
     truths = np.array([case.truth for case in cases])
-    blended = np.array([np.append(case.prediction.log_time, case.prediction.log_energy) for case in cases])
+    blended = np.array([case.said for case in cases])
     alone = np.array([case.by_method for case in cases]).transpose(1, 0, 2)
     return [*(errors_pct(said, truths) for said in (blended, *alone)), covered_pct(cases)]
 

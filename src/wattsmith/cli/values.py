@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable
 
+from wattsmith.core.objective import Metric
 from wattsmith.core.setting import Setting
 
 
@@ -27,3 +28,15 @@ def clocks(text: str) -> Setting:
     if not match:
         raise argparse.ArgumentTypeError(f"{text!r} is not CORE or CORE/MEM in MHz, written like 1410 or 1100/3600")
     return Setting(int(match[1]), int(match[2]) if match[2] else None)
+
+
+def add_goal_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--max-slowdown", type=number("%", 1000), default=5.0, metavar="PCT", help="the limit (default: 5)")
+    add(
+        "--objective",
+        type=str.lower,
+        choices=[metric.value for metric in Metric],
+        default="energy",
+        help="what to minimise (default: energy)",
+    )

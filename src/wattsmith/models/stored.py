@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.methods import METHODS
 from wattsmith.core.setting import Setting
 from wattsmith.core.version import VERSION
 from wattsmith.models.curves import power_law
@@ -15,7 +16,7 @@ from wattsmith.models.curves.blend import Blend
 from wattsmith.models.curves.examples import MOST_COUNTERS, MOST_SETTINGS, MOST_WORKLOADS
 from wattsmith.models.curves.grid import Array, Grid, Indices
 from wattsmith.models.curves.inputs import LARGEST, POWER, Inputs
-from wattsmith.models.curves.methods import METHODS, Methods, by_setting, physics
+from wattsmith.models.curves.methods import Methods, by_setting, physics
 from wattsmith.models.curves.model import Model
 from wattsmith.models.curves.roofline import Roofline, expected, loads
 from wattsmith.models.curves.trees import LEAF, Trees

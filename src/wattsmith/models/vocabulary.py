@@ -5,6 +5,7 @@ DCGM and GPM give shares of a unit's peak. nvprof gives counts and throughputs, 
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from wattsmith.core.sweep import Point
 
@@ -132,29 +133,37 @@ _NAMES = {
     for name, aliases in table.items()
     for alias in aliases.split()
 }
-_PREFIX = re.compile(r"dcgm_fi_(prof|dev)_(pipe_)?|(nvml_)?gpm_(metric_)?")
+_PREFIX = re.compile(r"^(dcgm_fi_(prof|dev)_)?(pipe_)?((nvml_)?gpm_(metric_)?)?")
 SHARES = frozenset(_PERCENT) | {"occupancy", *RATES.values()}
 _IN_PERCENT_OR_NOT = SHARES | {"active_lanes", "uniform_branches", "l1_hits", "texture_hits"}
 
 
 def features(point: Point) -> dict[str, float]:
     """A row's counters under the common names. One that is not known here keeps its own."""
-    raw: dict[str, float] = {}
+    known = [(_alias(heading), heading, value) for heading, value in point.counters.items()]
+    # No share reaches 1.5, so a row with such a figure has its shares in percent. nvprof's occupancy never is.
+    in_percent = any(value > 1.5 for alias, _, value in known if _is_share(alias))
+    gpm = any(alias == "sm_util" or "gpm_" in heading.lower() for alias, heading, _ in known)
     named: dict[str, float] = {}
-    for heading, value in point.counters.items():
-        plain = re.sub(r"\W+", "_", heading.lower()).strip("_")
-        alias = _PREFIX.sub("", plain, count=1) if _PREFIX.match(plain) else plain
-        if alias in _PARTS:
-            raw[alias] = value
-        elif not _REPEATS.fullmatch(alias):
+    for alias, heading, value in known:
+        if alias not in _PARTS and not _REPEATS.fullmatch(alias):
             name, scale = _NAMES.get(alias, (alias if alias in MEANINGS else heading, 1.0))
-            if name == "occupancy" and "gpm_" in plain:  # GPM has DCGM's name for it, but counts in percent
-                scale = 0.01
-            # No share reaches 1.5, so such a figure was written in percent.
-            named[name] = value / 100 if name in _IN_PERCENT_OR_NOT and value * scale > 1.5 else value * scale
-    if any(heading.lower() == "achieved_occupancy" for heading in point.counters):
+            percent = value > 1.5 if alias == "achieved_occupancy" else in_percent or (gpm and name == "occupancy")
+            named[name] = value * (0.01 if _is_share(alias) and percent else scale)
+    if any(alias == "achieved_occupancy" for alias, _, _ in known):
         named["occupancy"] *= named.get("sm_active", 1)  # nvprof leaves out the cycles in which a multiprocessor idles
-    return _rates(raw, point.time_s) | named
+    return _rates({alias: value for alias, _, value in known}, point.time_s) | named
+
+
+@lru_cache(maxsize=1024)
+def _alias(heading: str) -> str:
+    return _PREFIX.sub("", re.sub(r"\W+", "_", heading.lower()).strip("_"))
+
+
+def _is_share(alias: str) -> bool:
+    """Whether its tool gives it from 0 to 1."""
+    name, scale = _NAMES.get(alias, (alias, 1.0))
+    return scale == 1 and name in _IN_PERCENT_OR_NOT
 
 
 def _rates(raw: Mapping[str, float], time_s: float | None) -> dict[str, float]:

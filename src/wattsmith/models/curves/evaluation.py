@@ -31,6 +31,10 @@ class Case:
     prediction: Prediction
     by_method: Array
 
+    @property
+    def said(self) -> Array:
+        return np.append(self.prediction.log_time, self.prediction.log_energy)
+
 
 @dataclass(frozen=True)
 class Choice:

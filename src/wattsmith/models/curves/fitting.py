@@ -21,8 +21,12 @@ MOST_CELLS = 4000  # that boosting learns from. Neighbouring settings say much t
 ENOUGH_SETTINGS = 24
 
 
-@config_context(assume_finite=True, skip_parameter_validation=True)  # the checks take longer than such small trees
 def fit(examples: Examples) -> Methods:
+    with config_context(assume_finite=True, skip_parameter_validation=True):  # they take longer than such small trees
+        return _fit(examples)
+
+
+def _fit(examples: Examples) -> Methods:
     grid, inputs, curves = examples.grid, examples.inputs(), examples.curves()
     of = loads(inputs, inputs.values)
     log_time, log_power = np.hsplit(curves, 2)

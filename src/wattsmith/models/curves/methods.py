@@ -13,7 +13,6 @@ from wattsmith.models.curves.roofline import Loads, Roofline, around, loads
 from wattsmith.models.curves.scenarios import Scenarios, shrunk
 from wattsmith.models.curves.trees import Trees
 
-METHODS = ("roofline", "neighbours", "forest", "boosting", "mean")
 DRAWS = 256
 NEAR, ANYWHERE = 0.25, 0.03  # how close a neighbour's shape is, and the weight of one that is not
 LIKE_CURVE = 0.5  # of the spread between curves
@@ -37,7 +36,7 @@ class Methods:
         return self.roofline.grid
 
     def scenarios(self, rows: Array) -> list[Scenarios]:
-        """In the order of METHODS. `rows` are one workload's inputs, or several guesses at them."""
+        """In the order of `core.methods`. `rows` are one workload's inputs, or several guesses at them."""
         each = [loads(self.inputs, row[None]) for row in rows]
         total = self._total_covariance
         mean = Scenarios(self.curves.mean(axis=0)[None], np.ones(1), total)

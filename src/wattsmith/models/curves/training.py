@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from wattsmith.core.methods import METHODS
 from wattsmith.models.curves.blend import choose
 from wattsmith.models.curves.examples import Examples
 from wattsmith.models.curves.fitting import fit
 from wattsmith.models.curves.grid import Array, Grid, Indices, Mask
 from wattsmith.models.curves.inputs import describe
-from wattsmith.models.curves.methods import METHODS, Methods
+from wattsmith.models.curves.methods import Methods
 from wattsmith.models.curves.model import Measured, Model, evidence, summaries
 from wattsmith.models.curves.scenarios import Scenarios, with_energy
 

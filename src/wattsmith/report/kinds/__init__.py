@@ -3,7 +3,20 @@
 from collections.abc import Callable
 
 from wattsmith.report.fields import Fields
-from wattsmith.report.kinds import analyze, doctor, measure, report, restore, run, unknown
+from wattsmith.report.kinds import (
+    analyze,
+    doctor,
+    explain,
+    measure,
+    model,
+    predict,
+    recommend,
+    report,
+    restore,
+    run,
+    sweep,
+    unknown,
+)
 from wattsmith.report.parts import Section
 
 SECTIONS: dict[str, Callable[[Fields], Section]] = {
@@ -12,6 +25,12 @@ SECTIONS: dict[str, Callable[[Fields], Section]] = {
     "measure": measure.section,
     "window": measure.section,
     "analyze": analyze.section,
+    "sweep": sweep.section,
+    "recommend": recommend.section,
+    "train": model.trained,
+    "evaluate": model.evaluated,
+    "explain": explain.section,
+    "predict": predict.section,
     "doctor": doctor.section,
     "restore": restore.section,
     "report": report.section,
