@@ -2,14 +2,13 @@
 
 import argparse
 from collections import Counter
-from dataclasses import asdict
-from functools import cache
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 import recorded
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import logsumexp
+from scipy.special import log_softmax, logsumexp, softmax
 
 from wattsmith.core.observation import Activity
 from wattsmith.core.setting import AS_FOUND
@@ -42,14 +41,27 @@ LIMITS_W = {
 }
 KERNEL_WEIGHT = 0.25  # a kernel is not a whole job
 MOST_A_FILE = 20  # curves' worth of weight
-DEPTHS = np.array([0.07, 0.15, 0.3, 0.5])
+DEPTHS = (0.07, 0.15, 0.3, 0.5)
 NOISE = 0.008  # of a recorded time
 RIDGE = 0.05
+GENERIC = priors.slowdown([0.0], Activity())
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What the fit needs of one recorded curve."""
+
+    recording: recorded.Recording
+    load: float
+    depths: np.ndarray  # those of DEPTHS that it reaches
+    log_power: np.ndarray
+    log_likelihoods: np.ndarray  # of its time, under each generic shape
+    best_saving: float
 
 
 def read_all(data):
     sweeps = [data / "sweeps" / f"{name}.csv" for name in recorded.APPLICATION_SWEEPS]
-    return [one for path in (*sorted((data / "jobs").glob("*.csv")), *sweeps) for one in recorded.read(path)]
+    return [sample(one) for path in (*sorted((data / "jobs").glob("*.csv")), *sweeps) for one in recorded.read(path)]
 
 
 def limit_w(recording):
@@ -58,83 +70,64 @@ def limit_w(recording):
     return next(float(watts) for card, watts in LIMITS_W.items() if recording.source.startswith(card))
 
 
-def is_job(recording):
-    return recording.source not in recorded.APPLICATION_SWEEPS or recording.source == "a100-apps-dcgm"
-
-
-def load(recording):
-    return bundled.load_of(recording.top[2], limit_w(recording))
-
-
-def weights(recordings):
-    counts = Counter(one.source for one in recordings)
-    return np.array(
-        [(1 if is_job(one) else KERNEL_WEIGHT) * min(MOST_A_FILE / counts[one.source], 1) for one in recordings]
-    )
-
-
-def curve(recording, column):
-    """At those of DEPTHS that it reaches: the logarithm of time (column 1) or power (2) over that at the top."""
-    logs = np.log(recording.tables[max(recording.tables)][::-1] / recording.top)
-    depths = DEPTHS[-logs[-1, 0] >= DEPTHS]
-    return depths, np.interp(depths, -logs[:, 0], logs[:, column])
-
-
-@cache
-def generic():
-    return priors.slowdown([0.0], Activity())
-
-
-def log_likelihoods(recording):
-    """Under each generic shape. The tails are Student's, since a few recorded curves jump."""
-    prior, (depths, values) = generic(), curve(recording, 1)
+def sample(recording):
+    knob, time, power = np.log(recording.tables[max(recording.tables)][::-1] / recording.top).T
+    depths = np.array([depth for depth in DEPTHS if depth <= -knob[-1]])
     rows = grid.rows(depths, np.zeros(len(depths), dtype=np.intp), 1)
-    errors = prior.shapes @ rows.T - values
-    inverse = np.linalg.inv(rows @ prior.spread @ rows.T + NOISE**2 * np.eye(len(depths)))
-    return -(4 + len(depths)) / 2 * np.log1p(((errors @ inverse) * errors).sum(axis=1) / 4)
+    errors = GENERIC.shapes @ rows.T - np.interp(depths, -knob, time)
+    inverse = np.linalg.inv(rows @ GENERIC.spread @ rows.T + NOISE**2 * np.eye(len(depths)))
+    # Student's tails, since a few recorded curves jump.
+    likelihoods = -(4 + len(depths)) / 2 * np.log1p(((errors @ inverse) * errors).sum(axis=1) / 4)
+    responses = [recording(setting) for setting in (AS_FOUND, *recording.settings())]
+    least = min(one.time * one.power_w for one in responses if one.time <= 1 + bundled.BUDGET_PCT / 100)
+    found_w = responses[0].power_w
+    load = bundled.load_of(found_w, limit_w(recording))
+    return Sample(recording, load, depths, np.interp(depths, -knob, power), likelihoods, 1 - least / found_w)
 
 
-def fit_tilt(recordings):
+def weights(samples):
+    counts = Counter(one.recording.source for one in samples)
+    kernels = set(recorded.APPLICATION_SWEEPS) - {"a100-apps-dcgm"}
+    each = {
+        name: min(MOST_A_FILE / count, 1) * (KERNEL_WEIGHT if name in kernels else 1) for name, count in counts.items()
+    }
+    return np.array([each[one.recording.source] for one in samples])
+
+
+def fit_tilt(samples):
     """The log-linear odds over the shapes under which the recorded curves are likeliest."""
-    fits = np.array([log_likelihoods(one) for one in recordings])
-    features = np.array([shape_features(generic(), load(one)) for one in recordings])
-    weight = weights(recordings)
+    likelihoods, weight = np.array([one.log_likelihoods for one in samples]), weights(samples)
+    features = np.array([shape_features(GENERIC, one.load) for one in samples])
 
-    def loss(tilt):
-        odds = features @ tilt
-        return RIDGE * tilt @ tilt - weight @ (logsumexp(odds + fits, axis=1) - logsumexp(odds, axis=1))
+    def loss_and_slope(tilt):
+        before = log_softmax(features @ tilt, axis=1)
+        after = before + likelihoods
+        moved = weight[:, None] * (softmax(after, axis=1) - np.exp(before))
+        loss = RIDGE * tilt @ tilt - weight @ logsumexp(after, axis=1)
+        return loss, 2 * RIDGE * tilt - np.tensordot(moved, features)
 
-    return minimize(loss, np.zeros(features.shape[-1])).x
-
-
-def fit_peaks(recordings):
-    curves = [(*curve(one, 2), -np.log(load(one))) for one in recordings]
-
-    def loss(peaks):
-        errors = [np.abs(values + priors.limit_bite(depths, room - peaks)).mean() for depths, values, room in curves]
-        return weights(recordings) @ errors
-
-    return minimize_scalar(loss, bounds=(0, 0.5), method="bounded").x
+    return minimize(loss_and_slope, np.zeros(features.shape[-1]), jac=True).x
 
 
-def best_saving(recording):
-    responses = [recording(setting) for setting in recording.settings()]
-    allowed = [one.time * one.power_w for one in responses if one.time <= 1 + bundled.BUDGET_PCT / 100]
-    return 1 - min(allowed) / recording(AS_FOUND).power_w
+def fit_peaks(samples):
+    def error(one, peaks):
+        return np.abs(one.log_power + priors.limit_bite(one.depths, -np.log(one.load) - peaks)).mean()
+
+    return minimize_scalar(lambda peaks: weights(samples) @ [error(one, peaks) for one in samples], bounds=(0, 0.5)).x
 
 
-def fit_saving(recordings):
-    loads = np.array([load(one) for one in recordings]) - bundled.USUAL_LOAD
-    roots, weight = np.sqrt([max(best_saving(one), 0) for one in recordings]), weights(recordings)
+def fit_saving(samples):
+    loads = np.array([one.load for one in samples]) - bundled.USUAL_LOAD
+    roots, weight = np.sqrt([one.best_saving for one in samples]), weights(samples)
     slope, usual = np.polyfit(loads, roots, 1, w=np.sqrt(weight))
     return usual, slope, np.sqrt(np.average((roots - usual - slope * loads) ** 2, weights=weight))
 
 
-def fit(recordings):
-    by_clock = [one for one in recordings if one.by_clock]
-    by_limit = [one for one in recordings if not one.by_clock]
+def fit(samples):
+    by_clock = [one for one in samples if one.recording.by_clock]
+    by_limit = [one for one in samples if not one.recording.by_clock]
     fitted = (fit_tilt(by_clock), fit_peaks(by_limit), fit_saving(by_clock), fit_saving(by_limit))
-    return bundled.Fitted(*(np.round(part, 3).tolist() for part in fitted))
+    return bundled.Fitted(*(np.round(part, 2).tolist() for part in fitted))
 
 
 def main():
@@ -142,10 +135,10 @@ def main():
     parser.add_argument("data", type=Path, help="the folder that holds jobs/ and sweeps/")
     parser.add_argument("-o", "--output", type=Path, default=bundled.PATH)
     options = parser.parse_args()
-    recordings = read_all(options.data)
-    parameters = asdict(fit(recordings))
+    samples = read_all(options.data)
+    parameters = asdict(fit(samples))
     replace_json(options.output, {"format": bundled.FORMAT, "credit": CREDIT, "parameters": parameters})
-    print(f"{options.output}: fitted to {len(recordings)} curves: {parameters}")
+    print(f"{options.output}: fitted to {len(samples)} curves: {parameters}")
 
 
 if __name__ == "__main__":

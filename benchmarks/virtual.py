@@ -14,6 +14,7 @@ from statistics import fmean, median
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import recorded
+from fit_prior import limit_w
 
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND
@@ -56,6 +57,8 @@ def draw(recording, rng, options):
         burst=0 if options.no_signal else math.ceil(1.5 / step_s) if rng.random() < 0.2 else 1,
     )
     card = replace(recording.card(), switch_s=math.exp(rng.uniform(math.log(0.02), math.log(0.4))))
+    if recording.by_clock:  # the governor sees the limit, and turns the clock
+        card = replace(card, offer=replace(card.offer, power_limit_w=(limit_w(recording), card.idle_w)))
     return card, workload
 
 
@@ -71,17 +74,22 @@ def best_fixed(recording, card, workload, budget):
     return 1 - min(map(energy, allowed)) / energy(recording(AS_FOUND))
 
 
-def run(task, options):
+def build(task, options, **job):
+    """The same task always gives the same job, so that runs of it can be paired. `job` overrides what is drawn."""
     recording, seed = task
-    rng, budget = random.Random(f"{recording.source}/{recording.workload}/{seed}"), options.budget / 100
+    rng = random.Random(f"{recording.source}/{recording.workload}/{seed}")
     recording = replace(recording, core_share=rng.uniform(0.3, 1))
     card, workload = draw(recording, rng, options)
-    gpu = SimGpu(card, workload, rng.getrandbits(32))
-    session = simulate(gpu, Rules(Objective(max_slowdown=budget)))
+    gpu = SimGpu(card, replace(workload, **job), rng.getrandbits(32))
+    return gpu, best_fixed(recording, card, workload, options.budget / 100)
+
+
+def run(task, options, prior="bundled", **job):
+    gpu, best = build(task, options, **job)
+    session = simulate(gpu, Rules(Objective(max_slowdown=options.budget / 100), prior=prior))
     saved = session.steering.governor.account().outcome(gpu.energy_j, gpu.now_s).saved
     covered = saved.low - 1e-9 <= gpu.true_saving() <= saved.high + 1e-9
-    best = best_fixed(recording, card, workload, budget)
-    return Run(recording, gpu.true_saving(), gpu.true_slowdown, best, covered, saved.high - saved.low)
+    return Run(task[0], gpu.true_saving(), gpu.true_slowdown, best, covered, saved.high - saved.low)
 
 
 def row(name, runs, budget):
@@ -103,18 +111,21 @@ def main():
     parser.add_argument("--budget", type=float, default=5)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--no-signal", action="store_true")
+    parser.add_argument("--no-prior", action="store_true")
+    parser.add_argument("--processes", type=int)
     options = parser.parse_args()
     groups = {
         "all jobs": sorted((options.data / "jobs").glob("*.csv")),
         "all sweeps": [options.data / "sweeps" / f"{name}.csv" for name in recorded.APPLICATION_SWEEPS],
     }
     budget = options.budget / 100
+    govern = partial(run, options=options, prior=None if options.no_prior else "bundled")
     print("Simulated. `over` counts runs past the budget, and `>0.25` those past it by over a quarter of a point.")
     print(f"{'curves':24}  runs  score   saved   best  over  >0.25  worst  covered  width")
-    with Pool() as pool:
+    with Pool(options.processes) as pool:
         for group, paths in groups.items():
             tasks = [(recording, seed) for path in paths for recording in recorded.read(path) for seed in options.seeds]
-            runs, by_source = pool.map(partial(run, options=options), tasks, 1), defaultdict(list)
+            runs, by_source = pool.map(govern, tasks, 1), defaultdict(list)
             for one in runs:
                 by_source[one.recording.source].append(one)
             for name, some in (*by_source.items(), (group, runs)):

@@ -9,44 +9,46 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wattsmith.core.observation import Activity
+from wattsmith.governor import priors
 from wattsmith.governor.grid import Array
+from wattsmith.governor.ladder import Ladder
 from wattsmith.governor.priors import Prior
 
 MOST_TRUST = 0.9
-STEEPEST_POWER = 5.0  # a logarithm of power beyond this is no prediction
 
 
 @dataclass(frozen=True)
 class Look:
-    """A phase at first sight, at the settings as found, and what is believed of any job there."""
+    """A phase at first sight, at the settings as found."""
 
     power_w: float  # of one GPU
     gpu: Activity
-    headroom: float | None  # where the knob is the power limit: the depth at which that meets the mean power
     mem_depths: Sequence[float]
-    time: Prior
-    power: Prior
+    generic: Prior  # of step time
 
 
 @dataclass(frozen=True)
 class Hunch:
+    """It holds no curve of power. A true one gained nothing, and one too steep kept jobs at the edge of the budget."""
+
     trust: float  # the generic prior keeps the rest, so that nothing becomes impossible
-    log_odds: Array | None = None  # of each generic shape of step time
-    power: Array | None = None  # the curve
+    log_odds: Array  # of each generic shape
+    peaks: float = 0.0  # a power limit begins to bite this much higher than is generic, as a logarithm
 
 
 Guide = Callable[[Look], Hunch | None]
 
 
-def guided(look: Look, guide: Guide) -> tuple[Prior, Prior]:
-    """The priors of step time and power. A part of the hunch that is not a number is left out."""
-    time, power, hunch = look.time, look.power, guide(look)
-    if hunch is None or not hunch.trust > 0:
+def guided(ladder: Ladder, first: Activity, power_w: float, guide: Guide) -> tuple[Prior, Prior]:
+    """The priors of step time and of power."""
+    depths = ladder.mem_depths
+    time = priors.slowdown(depths, first)
+    power = priors.power_by_limit(depths, ladder.headroom) if ladder.by_limit else priors.power_by_clock(depths)
+    hunch = guide(Look(power_w, first, depths, time))
+    if hunch is None or not np.isfinite(hunch.log_odds).all():
         return time, power
-    trust = min(hunch.trust, MOST_TRUST)
-    if hunch.log_odds is not None and np.isfinite(hunch.log_odds).all():
-        odds = np.exp(hunch.log_odds - hunch.log_odds.max())
-        time = replace(time, hopes=trust * odds / odds.mean() + 1 - trust)
-    if hunch.power is not None and (np.abs(hunch.power) < STEEPEST_POWER).all():
-        power = replace(power, shapes=np.vstack([hunch.power, power.shapes]), odds=np.array([trust, 1 - trust]))
-    return time, power
+    trust, odds = min(hunch.trust, MOST_TRUST), np.exp(hunch.log_odds - hunch.log_odds.max())
+    if ladder.by_limit and hunch.peaks:
+        earlier = priors.power_by_limit(depths, ladder.headroom - hunch.peaks)
+        power = replace(power, shapes=np.vstack([earlier.shapes, power.shapes]), odds=np.array([trust, 1 - trust]))
+    return replace(time, hopes=trust * odds / odds.mean() + 1 - trust), power

@@ -10,13 +10,13 @@ import numpy as np
 
 from wattsmith.core.lesson import Lesson
 from wattsmith.core.observation import Activity
-from wattsmith.governor import grid, priors
+from wattsmith.governor import grid
 from wattsmith.governor.account import Account, Uncertain
 from wattsmith.governor.belief import ENERGY, TIME
 from wattsmith.governor.change import Suspects
 from wattsmith.governor.grid import Array
 from wattsmith.governor.hinting import Credit, Gain
-from wattsmith.governor.hunch import Guide, Look, guided
+from wattsmith.governor.hunch import Guide, guided
 from wattsmith.governor.ladder import Ladder
 from wattsmith.governor.learner import Evidence, Learner
 from wattsmith.governor.priors import POWER
@@ -37,10 +37,7 @@ class Phase:
         """`first` and `power_w` are one GPU's."""
         self.ladder = ladder
         depths = ladder.mem_depths
-        headroom = ladder.headroom if ladder.by_limit else None
-        power = priors.power_by_clock(depths) if headroom is None else priors.power_by_limit(depths, headroom)
-        look = Look(power_w, first, headroom, depths, priors.slowdown(depths, first), power)
-        self.time_prior, self.power_prior = guided(look, guide)
+        self.time_prior, self.power_prior = guided(ladder, first, power_w, guide)
         self.time, self.power = Learner(self.time_prior), Learner(self.power_prior)
         self.open = Stretch(depths)
         self.booked = Account()  # the part of the account that does not depend on the curves

@@ -33,11 +33,8 @@ def hunch_for(rules: Rules, member: Member, look: Look, note: Callable[[str], No
         except Exception as error:  # the generic prior is always enough to steer by
             note(f"The model gave no prediction ({str(error)!r}), so the bundled prior is used.")
     fitted = rules.prior if isinstance(rules.prior, Fitted) else bundled()
-    load = load_of(look.power_w, member.limit_w)
-    power = None
-    if look.headroom is not None:
-        power = priors.power_by_limit(look.mem_depths, look.headroom - fitted.peaks).shapes[0]
-    return "bundled", Hunch(BUNDLED_TRUST, shape_features(look.time, load) @ np.array(fitted.tilt), power)
+    features = shape_features(look.generic, load_of(look.power_w, member.limit_w))
+    return "bundled", Hunch(BUNDLED_TRUST, features @ np.array(fitted.tilt), fitted.peaks)
 
 
 def shape_features(time: priors.Prior, load: float) -> Array:
@@ -61,26 +58,22 @@ def _from_model(model: Predictor, member: Member, look: Look, note: Callable[[st
     if prediction.unlike:
         trust *= DOUBTED
         note("The job is unlike those that the model was trained on, so it is trusted less.")
+    return Hunch(trust, _log_odds(prediction, look, member.limit_w))
 
-    at, levels, clock_depths, limit_depths = _places(prediction, look, member.limit_w)
-    count, by_limit = len(prediction.settings), look.headroom is not None
-    covariance = prediction.covariance
-    of_time, across = covariance[np.ix_(at, at)], covariance[np.ix_(at, at + count)]
-    of_power = covariance[np.ix_(at + count, at + count)] - across - across.T + of_time
-    log_time, log_power = prediction.log_time[at], (prediction.log_energy - prediction.log_time)[at]
 
+def _log_odds(prediction: Prediction, look: Look, limit_w: float | None) -> Array:
+    """How well each generic shape agrees with the times that are predicted."""
+    at, levels, clock_depths, limit_depths = _places(prediction, look, limit_w)
+    log_time = prediction.log_time[at]
     # A sweep of limits does not say what became of the clock, so it is taken to have fallen as the power did.
-    usual_power = priors.power_by_clock([0.0]).shapes[0]
-    reached = np.where(limit_depths > 0, np.interp(-log_power, -usual_power, KNOTS), 0)
-    rows, inverse = _against(look.time, np.maximum(clock_depths, reached), levels, of_time)
-    errors = log_time - look.time.shapes @ rows.T
-    log_odds = -((errors @ inverse) * errors).sum(axis=1) / 2
-
-    own, other = (limit_depths, clock_depths) if by_limit else (clock_depths, limit_depths)
-    alone = other == 0  # only there does the power follow the knob that the governor turns
-    rows, inverse = _against(look.power, own[alone], levels[alone], of_power[np.ix_(alone, alone)])
-    usual = look.power.shapes[0]
-    return Hunch(trust, log_odds, usual + (log_power[alone] - rows @ usual) @ inverse @ rows @ look.power.spread)
+    by_power = np.interp(log_time - prediction.log_energy[at], -priors.power_by_clock([0.0]).shapes[0], KNOTS)
+    depths = np.maximum(clock_depths, by_power * (limit_depths > 0))
+    rows = grid.rows(depths, levels, len(look.mem_depths))
+    least = LEAST_SD**2 * np.eye(len(depths)) + LEAST_SHARE**2 * np.outer(depths, depths)
+    inverse = np.linalg.inv(rows @ look.generic.spread @ rows.T + prediction.covariance[np.ix_(at, at)] + least)
+    errors = log_time - look.generic.shapes @ rows.T
+    log_odds: Array = -((errors @ inverse) * errors).sum(axis=1) / 2
+    return log_odds
 
 
 def _same_gpu(trained: str, name: str) -> bool:
@@ -109,10 +102,3 @@ def _places(
 
 def _depth(value: float | None, top: float | None) -> float:
     return math.log(top / value) if top and value else 0.0
-
-
-def _against(prior: priors.Prior, depths: Array, levels: grid.Indices, covariance: Array) -> tuple[Array, Array]:
-    """The rows of these places, and the inverse covariance of a prediction about a shape there."""
-    rows = grid.rows(depths, levels, len(prior.spread) // len(KNOTS))
-    least = LEAST_SD**2 * np.eye(len(depths)) + LEAST_SHARE**2 * np.outer(depths, depths)
-    return rows, np.linalg.inv(rows @ prior.spread @ rows.T + covariance + least)
