@@ -2,6 +2,7 @@
 
 import argparse
 import subprocess
+import time
 
 import pytest
 from conftest import JOB, WATTSMITH, eventually
@@ -73,12 +74,14 @@ def test_it_is_held_on_the_jobs_gpu_alone_then_restored_and_nothing_is_claimed(m
     gpu = machine.fit(2, two_memories=1)
     hold(machine, "--setting", "1204/4000,250W")
     eventually(lambda: (gpu.lock_max, gpu.memory_lock, gpu.limit_w) == (1200, 4000, 250))
+    time.sleep(2)
     result = machine.finish()
 
     assert machine.as_found and not machine.journals and machine.gpus[1].attempts == 0
     assert "the nearest is used: 1200 MHz" in machine.said() and "saved     unknown" in machine.said()
     assert result["fixed_setting"] == {"core_mhz": 1204, "mem_mhz": 4000, "power_limit_w": 250}
     assert (result["steered"], result["restored"], result["switches"]) == (True, True, 1)
+    assert len(result["settings"]) == 2 and min(used["time_pct"] for used in result["settings"]) > 5
     unknown = ("saved_pct", "saved_interval_pct", "slowdown_pct", "slowdown_interval_pct", "max_slowdown_pct", "prior")
     assert [result[key] for key in unknown] == [None] * len(unknown)
     assert machine.wattsmith("report", "result.json", "-o", "page.html").returncode == 0

@@ -77,6 +77,7 @@ class Steering:
     def tick(self, now_s: float, marks: Sequence[Mark]) -> None:
         if self.stopped:
             return
+        self._last_s = self._last_s or now_s
         try:
             self._recover()
             if not self._crew:
