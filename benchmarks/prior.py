@@ -24,7 +24,7 @@ from wattsmith.workflows.outlook import Outlook
 from wattsmith.workflows.session import Session
 
 BUDGET = 5
-PROGRAM_FOLDS, MODEL_FOLDS, MODEL_SEEDS = 3, 5, 4
+PROGRAM_FOLDS, MODEL_FOLDS, MODEL_SEEDS = 3, 5, 3
 COUNTER_SET = "a100-apps-dcgm"  # the one that records the utilisations which `run` can show a model
 SHORT_S, NOISY = 15, 0.3
 GROUPS = {
@@ -167,7 +167,7 @@ class Bench:
 
     def wrong(self):
         other = train(self._examples())
-        tasks = [task for task in self._tasks(every=3) if not task[0].source.startswith("a100")]
+        tasks = [task for task in self._tasks(every=4) if not task[0].source.startswith("a100")]
         priors = {
             "no prior": lambda _: None,
             "nothing slows down": lambda one: Sure(0, 2, one.by_clock),

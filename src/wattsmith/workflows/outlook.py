@@ -10,9 +10,9 @@ from wattsmith.workflows import crew
 from wattsmith.workflows.crew import Member
 
 LEAST_BUSY_S = 1.0
-# The governor gets a share of the best fixed setting's saving, and half of that on a job of this many seconds.
-# From its scores in benchmarks/virtual.py at 60 and 300 s.
-WITH_STEPS, WITHOUT_STEPS = (0.9, 11.0), (0.78, 36.0)
+# The share of the best fixed setting's saving that the governor gets on a long job: usually, at the low end and at the
+# high end. Then the seconds of work in which it gets half of that. From its runs in benchmarks/virtual.py.
+WITH_STEPS, WITHOUT_STEPS = ((0.9, 0.6, 1.05), 11.0), ((0.78, 0.4, 1.0), 36.0)
 DEVIATIONS = (0, -1.645, 1.645)  # the median and a 90% interval
 NO_OUTLOOK = {"predicted_saved_pct": None, "predicted_saved_interval_pct": None}
 
@@ -39,7 +39,7 @@ class Outlook:
         self, energies_j: Sequence[float | None], has_steps: bool, fitted: Fitted | None = None
     ) -> dict[str, Any]:
         """Of those GPUs' energy over the whole command, as `run` reports its saving. Idle time saves nothing."""
-        most, half_s = WITH_STEPS if has_steps else WITHOUT_STEPS
+        shares, half_s = WITH_STEPS if has_steps else WITHOUT_STEPS
         saved_j, used_j = [0.0] * len(DEVIATIONS), 0.0
         for at, busy_s in self._busy_s.items():
             member, energy_j = self._members[at], energies_j[at]
@@ -49,10 +49,10 @@ class Outlook:
                 continue
             load = load_of(self._busy_j[at] / busy_s, member.limit_w)
             by_limit = not offer.core_mhz or member.lock_sign is not None
-            reach_j = min(self._busy_j[at], energy_j) * most * busy_s / (busy_s + half_s)
+            reach_j = min(self._busy_j[at], energy_j) * busy_s / (busy_s + half_s)
             used_j += energy_j
             for end, deviations in enumerate(DEVIATIONS):
-                saved_j[end] += reach_j * (fitted or bundled()).best_saving(load, by_limit, deviations)
+                saved_j[end] += reach_j * shares[end] * (fitted or bundled()).best_saving(load, by_limit, deviations)
         if not used_j:
             return NO_OUTLOOK
         likely, *interval = (100 * joules / used_j for joules in saved_j)
