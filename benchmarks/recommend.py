@@ -23,6 +23,8 @@ from wattsmith.store.sweep import read_sweep
 OBJECTIVE = Objective()
 LIMIT = OBJECTIVE.max_slowdown
 BADLY = 0.01  # past the limit
+LUCK = 0.85
+MICRO = ("gtxtitanx-micro-ptx", "v100-micro-dcgm-ptx", "v100-sycl-micro")  # no constant was chosen on these
 NOISES = ((0, 1), (0.005, 1), (0.01, 1), (0.02, 1), (0.04, 1), (0.01, 3), (0.02, 3))  # and repeats
 
 Curve = list[Point]  # the default first
@@ -104,15 +106,31 @@ def planted(truths: list[Curve], noise: float, repeats: int, seeds: range) -> st
     return " | ".join([*pairs, f"{np.mean(covered):.0%}" if noise else "-"])
 
 
+def one_lucky_row(truths: list[Curve], seeds: range) -> str:
+    """One row's time or power is cut. Only the cases count in which that makes it, wrongly, the best row."""
+    taken = []
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        for truth in truths:
+            seen, row = noisy(truth, 0.005, 1, rng), rng.integers(1, len(truth))
+            seen[row] = measured(seen[row], [(seen[row].time_s * rng.choice([1, LUCK]), seen[row].energy_j * LUCK)])
+            advice = advise(seen, seen[0], OBJECTIVE)
+            if advice.plain.point is seen[row] and advise(truth, truth[0], OBJECTIVE).plain.point is not truth[row]:
+                taken.append(advice.chosen is advice.plain)
+    return f"A row that is wrongly the best by {1 - LUCK:.0%} of luck is chosen in {sum(taken)} of {len(taken)} cases."
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=100)
     options = parser.parse_args()
     paths = sorted(options.data.glob("jobs/*.csv")) + [options.data / f"sweeps/{n}.csv" for n in APPLICATION_SWEEPS]
     files = {path.stem: list(curves(path)) for path in paths}
     as_recorded(files)
+    print()
+    as_recorded({name: list(curves(options.data / f"sweeps/{name}.csv")) for name in MICRO})
 
     truths = [in_order(curve) for group in files.values() for curve in group]
     seeds = range(options.first_seed, options.first_seed + options.seeds)
@@ -121,6 +139,7 @@ def main() -> None:
     print("|---" * 7 + "|")
     for noise, repeats in NOISES:
         print(f"| {noise:.1%} | {repeats} | {planted(truths, noise, repeats, seeds)} |", flush=True)
+    print(f"\n{one_lucky_row(truths, seeds)}")
 
 
 if __name__ == "__main__":

@@ -1,15 +1,13 @@
 """`recommend`: its options, and its result as text."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 from wattsmith.cli import show
-from wattsmith.cli.values import clocks, number
+from wattsmith.cli.paths import keep_apart
+from wattsmith.cli.values import add_goal_options, clocks, number
 from wattsmith.core import words
-from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.store.result import Result
 
@@ -29,14 +27,7 @@ MOST_NAMED = 4
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("sweep", metavar="SWEEP.csv", help="time and energy by workload and setting; - reads standard input")
-    add("--max-slowdown", type=number("%", 1000), default=5.0, metavar="PCT", help="the limit (default: 5)")
-    add(
-        "--objective",
-        type=str.lower,
-        choices=[metric.value for metric in Metric],
-        default="energy",
-        help="what to minimise (default: energy)",
-    )
+    add_goal_options(parser)
     add("--host-watts", type=number("W", 1e6), default=0.0, metavar="W", help="the power of the rest of the machine")
     add("--default", type=clocks, metavar="CORE[/MEM]", help="the row to compare with (default: as found, or highest)")
     add("--workload", metavar="NAME", help="only this one, with its whole front")
@@ -45,10 +36,7 @@ def add_options(parser: ArgumentParser) -> None:
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     from wattsmith.workflows.recommend import recommend
 
-    if options.json not in (None, "-") and os.path.isfile(options.json):
-        with suppress(OSError):  # a missing sweep gets its own error
-            if os.path.samefile(0 if options.sweep == "-" else options.sweep, options.json):
-                raise BadInput("--json names the sweep itself, which would be lost. Give it another file.")
+    keep_apart([options.sweep], "the sweep", {"--json": options.json})
     objective = Objective(Metric(options.objective), options.max_slowdown / 100, options.host_watts)
     result = recommend(options.sweep, objective, options.default, options.workload)
     return result, _lines(result)

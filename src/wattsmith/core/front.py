@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from wattsmith.core.noise import ROUNDING, Array, Curve, Smoother, places, roughness
+from wattsmith.core.noise import NO_WEIGHT, ROUNDING, Array, Curve, Smoother, places, roughness, strays
 from wattsmith.core.objective import Objective
 from wattsmith.core.sweep import Point
 
@@ -52,16 +52,20 @@ def pareto(times: Sequence[float], energies: Sequence[float]) -> list[int]:
 def advise(points: Sequence[Point], default: Point, objective: Objective) -> Advice:
     """`default` is one of `points`, and each has a time and an energy."""
     home = points.index(default)
-    means = _logs(np.array([(point.time_s, point.energy_j) for point in points], float), objective)
+    pairs = np.array([(point.time_s, point.energy_j) for point in points], float)
+    means = _logs(pairs, objective)
     counts = np.array([max(1, len(point.repeats)) for point in points], float)
     at, freedom = places(points), int((counts - 1).sum())
+    astray = np.zeros(len(points), bool)
     if freedom:
         trials = [_logs(np.array(point.repeats), objective) for point in points if len(point.repeats) > 1]
         shown = np.sqrt(sum(logs.var(axis=1) * logs.shape[1] for logs in trials) / freedom)
     else:
-        rough = roughness(at, means[0], np.log([point.energy_j or 1 for point in points]))
+        log_time, log_energy = means[0], np.log(pairs[:, 1])
+        astray = strays(at, log_time, log_energy, home)
+        rough = roughness(at[~astray], log_time[~astray], log_energy[~astray])
         shown = rough * np.hypot([0, 1, objective.metric.time_exponent], 1)  # energy has the noise of time and of power
-    smoother = Smoother(at, counts, home)
+    smoother = Smoother(at, np.where(astray, NO_WEIGHT, counts), home)
     time, energy, cost = (smoother.curve(logs, noise, freedom) for logs, noise in zip(means, shown, strict=True))
 
     limit = math.log1p(objective.max_slowdown)
@@ -69,7 +73,7 @@ def advise(points: Sequence[Point], default: Point, objective: Objective) -> Adv
     credible = (time.smoothed <= limit + ROUNDING) & (cost.smoothed + Z_90 * cost.doubt < 0)
     plain = _least(cost.measured, time, within, home)
     # Half of a row's own figure is kept, because real curves have steps that smoothing takes for noise.
-    chosen = _least(cost.smoothed + cost.measured, time, within & credible, home)
+    chosen = _least(cost.smoothed + cost.measured, time, within & credible & ~astray, home)
 
     front = set(pareto(time.measured.tolist(), energy.measured.tolist()))
     spread = _quantile(freedom or len(points) - 2) * np.sqrt(1 / counts + 1 / counts[home])

@@ -12,10 +12,13 @@ from wattsmith.core.sweep import Point
 Array = NDArray[np.float64]
 
 ROUNDING = 1e-9
+NO_WEIGHT = 1e-4
 HIDDEN = 4  # the most by which noise is taken to exceed what shows of it: a steep curve stays in order under much
 DOUBTERS = 6  # a claim of more noise than the roughness shows is weighed against this many degrees of freedom
 REACH = 2.0  # the distance over which a curve is smooth, in spans of a knob
 CORNERS = 0.02  # the share of a curve that is not smooth at all
+MOST_STRAYS, ROWS_A_STRAY = 3, 6
+STRAY_FROM, STRAY_FACTOR = 0.01, 4  # the roughness that is worth explaining, and how far strays must bring it down
 SIGNAL_TO_NOISE = np.geomspace(2, 1e4, 26)
 
 
@@ -61,6 +64,21 @@ def roughness(at: Array, log_time: Array, log_energy: Array) -> float:
     return math.sqrt(np.mean(faults**2) / 2) if faults.size else 0.0
 
 
+def strays(at: Array, log_time: Array, log_energy: Array, default: int) -> NDArray[np.bool_]:
+    """The few rows, if any, that make nearly all the roughness. Left in, they would cast doubt on all the others."""
+    rough, astray = roughness(at, log_time, log_energy), np.zeros(len(at), bool)
+    for _ in range(min(MOST_STRAYS, len(at) // ROWS_A_STRAY) if rough > STRAY_FROM else 0):
+        smoother = Smoother(at, np.where(astray, NO_WEIGHT, 1), default)
+        misses = np.array([smoother.misses(logs, rough) for logs in (log_time, log_energy)])
+        worst = np.where(astray, 0, np.abs(misses).max(axis=0)).argmax()
+        if worst == default:
+            break
+        astray[worst] = True
+        if roughness(at[~astray], log_time[~astray], log_energy[~astray]) < rough / STRAY_FACTOR:
+            return astray
+    return np.zeros(len(at), bool)
+
+
 class Smoother:
     """A Gaussian process over the settings, with the noise and the amplitude that make the rows most likely.
 
@@ -73,6 +91,12 @@ class Smoother:
         kernel = (1 + CORNERS + distance) * np.exp(-distance)
         spectrum, self._basis = np.linalg.eigh(kernel * np.outer(self._roots, self._roots))
         self._spectrum = np.maximum(spectrum, 1e-12)
+
+    def misses(self, logs: Array, shown: float) -> Array:
+        """How far each row lies from the curve."""
+        curve = self.curve(logs, shown)
+        apart = curve.measured - curve.smoothed
+        return apart - float(np.median(apart))
 
     def curve(self, logs: Array, shown: float, freedom: int = 0) -> Curve:
         """`shown` is the noise that can be seen: in repeats with so many degrees of freedom, or else as roughness."""

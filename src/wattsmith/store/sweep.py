@@ -17,6 +17,7 @@ from wattsmith.store.table import LAYOUT, Row, Table, read_table
 FORMAT = 1
 MOST_WORKLOADS = 2_000
 MOST_SETTINGS = 1_000  # of one workload
+MOST_NOTES = 10
 KNOBS = ("core_mhz", "mem_mhz", "power_limit_w")
 FIGURES = ("time_s", "power_w", "energy_j")
 YES, NO = re.compile(r"(?i)1(?:[.,]0*)?|true|yes|y|x"), re.compile(r"(?i)0(?:[.,]0*)?|false|no|n")
@@ -41,7 +42,8 @@ def read_sweep(source: str) -> Sweep:
 def sweep_of(table: Table) -> Sweep:
     name, columns = table.name, _columns(table)
     notes = [f"Row {table.torn} was cut short when a sweep was stopped, and is left out."] if table.torn else []
-    trials, suspects, totals = _trials(table, columns)
+    rows, totals = _measurements(table, columns)
+    trials, suspects = _trials(replace(table, rows=rows), columns)
     if remarks := sorted([*table.remarks, *totals]):
         notes.append(f"Left out as a remark or a total: {_rows(remarks)}.")
     if suspects:
@@ -55,7 +57,12 @@ def sweep_of(table: Table) -> Sweep:
     if lost := [shown(workload) for workload in doubted if workload not in groups]:
         notes.append(f"Every row is suspect for {_some(lost)}.")
     absent = [knob for knob in KNOBS if knob not in {column.name for column in columns.values()}]
-    workloads = [_workload(name, rows, doubted.get(workload, ()), absent) for workload, rows in groups.items()]
+    workloads = [_workload(name, own, doubted.get(workload, ()), absent) for workload, own in groups.items()]
+    spellings: dict[str, str] = {}
+    for workload in groups:
+        first = spellings.setdefault(unicodedata.normalize("NFKC", workload).casefold().rstrip("."), workload)
+        if first != workload and len(notes) < MOST_NOTES:
+            notes.append(f"{shown(first)} and {shown(workload)} are read as two workloads. If one, spell them alike.")
 
     gpus = sorted({trial.text("gpu") for trial in trials} - {""})
     if len(gpus) > 1:
@@ -77,52 +84,72 @@ def _columns(table: Table) -> dict[int, Column]:
             raise BadInput(
                 f"{table.name} has two columns of {shown(column.name)}: numbers {first + 1} and {at + 1}. Remove one."
             )
-    if "format" in places:
-        _check_format(table, places["format"])
-    if "workload" not in places:
-        raise BadInput(f"{table.name} has no column workload. Add one that names what each row measured. {LAYOUT}")
-    if not places.keys() & FIGURES:
-        raise BadInput(f"{table.name} has no column time_s, power_w or energy_j. {LAYOUT}")
     return columns
 
 
-def _check_format(table: Table, at: int) -> None:
-    for row in table.rows:
+def _measurements(table: Table, columns: Mapping[int, Column]) -> tuple[Sequence[Row], list[int]]:
+    """Without a first row of units or a last row of totals, and the number of the latter."""
+    places = {column.name: at for at, column in columns.items()}
+    rows, totals = list(table.rows), []
+    if (at := places.get("workload")) is not None and rows:
+        if MISSING.fullmatch(rows[0].cells[at]) and _holds_units(table, rows[0], columns):
+            del rows[0]
+        names = [row.cells[at] for row in rows]
+        # Where each workload has one row, or this name has several, it is a kernel called sum.
+        if names and TOTALS.fullmatch(names[-1]) and names.count(names[-1]) == 1 and len(set(names)) < len(names):
+            totals.append(rows.pop().number)
+    if "format" in places:  # first, because a later format may have other columns
+        _check_format(table.name, rows, places["format"])
+    if at is None:
+        raise BadInput(f"{table.name} has no column workload. Add one that names what each row measured. {LAYOUT}")
+    if not places.keys() & FIGURES:
+        raise BadInput(f"{table.name} has no column time_s, power_w or energy_j. {LAYOUT}")
+    return rows, totals
+
+
+def _holds_units(table: Table, row: Row, columns: Mapping[int, Column]) -> bool:
+    if any(re.search(r"\d", row.cells[at]) for at in columns):
+        return False
+    for at, column in columns.items():
+        unit = row.cells[at].strip("()[]")
+        if column.quantity and (column.quantity.scale(unit) or column.scale) != column.scale:
+            raise BadInput(
+                f"{table.name}, row {row.number}, column {shown(table.headings[at])}: the unit {unit} is not that of "
+                "the heading. Put it in the heading, as in Time (ms), and remove this row."
+            )
+    return True
+
+
+def _check_format(name: str, rows: Sequence[Row], at: int) -> None:
+    for row in rows:
         cell = _text(row.cells[at])
         version = re.fullmatch(r"([1-9]\d{0,8})(?:[.,]0*)?", cell)
         if version and int(version[1]) > FORMAT:
             raise BadInput(
-                f"{table.name}, row {row.number} has format {version[1]}, and this release reads format {FORMAT}. "
+                f"{name}, row {row.number} has format {version[1]}, and this release reads format {FORMAT}. "
                 "Upgrade Wattsmith."
             )
         if not version and not MISSING.fullmatch(cell):
             raise BadInput(
-                f'{table.name}, row {row.number}, column format: "{shown(cell)}" is not a version of the file format. '
+                f'{name}, row {row.number}, column format: "{shown(cell)}" is not a version of the file format. '
                 f"Write {FORMAT}, or rename the column."
             )
 
 
-def _trials(table: Table, columns: Mapping[int, Column]) -> tuple[list[_Trial], list[_Trial], list[int]]:
-    """The rows to use, the suspect ones, and the numbers of those that sum up a spreadsheet."""
+def _trials(table: Table, columns: Mapping[int, Column]) -> tuple[list[_Trial], list[_Trial]]:
+    """The rows to use, and the suspect ones."""
     numeric = {at: column for at, column in columns.items() if column.quantity}
     knobs = {at: column for at, column in numeric.items() if column.name in KNOBS}
     textual = {at: column.name for at, column in columns.items() if not column.quantity}
     texts = {row.number: {name: _text(row.cells[at]) for at, name in textual.items()} for row in table.rows}
-    counts: dict[str, int] = {}
-    for cells in texts.values():
-        counts[cells["workload"]] = counts.get(cells["workload"], 0) + 1
 
     kept: list[Row] = []
     suspects: list[Row] = []
-    totals = []
     for row in table.rows:
         workload = texts[row.number]["workload"]
         if not workload:
             raise BadInput(f"{table.name}, row {row.number}: workload is empty. Name it on every row.")
-        if TOTALS.fullmatch(workload) and counts[workload] == 1 and max(counts.values()) > 1 and row is table.rows[-1]:
-            totals.append(row.number)
-        else:
-            (suspects if _is_suspect(table.name, row, texts[row.number].get("suspect", "")) else kept).append(row)
+        (suspects if _is_suspect(table.name, row, texts[row.number].get("suspect", "")) else kept).append(row)
 
     def read(rows: Sequence[Row], wanted: Mapping[int, Column]) -> list[_Trial]:
         values = read_numbers(table, rows, wanted)
@@ -133,12 +160,12 @@ def _trials(table: Table, columns: Mapping[int, Column]) -> tuple[list[_Trial], 
         return [_Trial(row.number, texts[row.number], own) for row, own in zip(rows, numbers, strict=True)]
 
     # The figures of a suspect row may be anything.
-    return read(kept, numeric), read(suspects, knobs), totals
+    return read(kept, numeric), read(suspects, knobs)
 
 
 def _text(cell: str) -> str:
     """Without the apostrophe that keeps a spreadsheet from taking it for a formula."""
-    return unicodedata.normalize("NFC", cell.removeprefix("'"))
+    return unicodedata.normalize("NFC", cell.removeprefix("'")).replace("\xa0", " ").rstrip("\0")
 
 
 def _is_suspect(name: str, row: Row, cell: str) -> bool:

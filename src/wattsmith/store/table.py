@@ -19,7 +19,7 @@ MOST_ROWS = 100_000
 MOST_COLUMNS = 1_000
 TITLE_ROWS, TITLE_CHARACTERS = 50, 100_000  # the headings are looked for within these
 DELIMITERS = ",;\t| "
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # with more, UTF-8 is misjudged
 PACKED = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|\x1f\x8b|\xfd7zXZ|\x28\xb5\x2f\xfd|PAR1")
 RULE = re.compile(r":?[-=+]{3,}:?|")  # under the headings of a typed table
 LAYOUT = "A sweep file has the headings workload,core_mhz,mem_mhz,power_limit_w,time_s,power_w,energy_j."
@@ -47,7 +47,7 @@ def read_table(path: str) -> Table:
     text, encoding = _read(path, name)
     text = re.sub(r"\A\"?sep=.\"?[ ,;\t]*(?:\r\n?|\n)", "", text)  # Excel's hint, which it does not show as a row
     delimiter, heading_row = _layout(text, name)
-    records = islice(_records(text, delimiter, name), heading_row - 1, None)
+    records = (row for row in _records(text, delimiter, name) if row.number >= heading_row)
     headings = list(next(records).cells)
     while not headings[-1]:
         headings.pop()
@@ -82,7 +82,7 @@ def _read(path: str, name: str) -> tuple[str, str]:
         raise BadInput(f"{name} is over {MOST_BYTES >> 20} MiB. Split it by workload.")
     match = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
     if match is None:
-        raise BadInput(f"{name} is not text. Save it as CSV in UTF-8.")
+        raise BadInput(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
     # A crash leaves NULs, joining files leaves byte-order marks, and DOS leaves its end of file.
     text = str(match).replace("\ufeff", "").rstrip("\0\x1a")
     if not text.strip():
@@ -99,7 +99,8 @@ def _records(text: str, delimiter: str, name: str) -> Iterator[Row]:
             if reader.line_num > line + 1 and cells[-1].count(delimiter) > 1 and text.endswith(cells[-1][-100:]):
                 raise csv.Error
             line = reader.line_num
-            yield Row(number, [cell.strip() for cell in cells])
+            if any(cells):  # a spreadsheet may save a million empty rows
+                yield Row(number, [cell.strip() for cell in cells])
     except csv.Error as error:
         row = number if reader.line_num > line + 1 and not error.args else number + 1
         raise BadInput(f"{name}, row {row}: a cell is too long, or its quote is never closed. Mend it.") from error
@@ -118,6 +119,8 @@ def _layout(text: str, name: str) -> tuple[str, int]:
             if len(known) > most and (delimiter != " " or (best is None and 2 * len(known) > len(cells))):
                 best, most = (delimiter, number), len(known)
     if best is None:
+        if "\0" in text:
+            raise BadInput(f"{name} is not plain text, or is UTF-16 with no byte-order mark. Save it as CSV in UTF-8.")
         raise BadInput(f"{name} has no headings in its first {TITLE_ROWS} rows. {LAYOUT}")
     return best
 
