@@ -106,14 +106,15 @@ def test_a_lock_leaves_only_the_limit_and_a_signal_records_no_trial(machine):
 
 @pytest.mark.parametrize("trouble", ["keeper", "limit"])
 def test_a_trial_that_was_disturbed_is_not_recorded(machine, trouble):
-    process = start(machine, "--power-limits", "200")
+    process = start(machine, *ONE_CLOCK)
     until_a_trial_is_steered(machine)
     if trouble == "keeper":
         os.kill(machine.keeper(), signal.SIGKILL)
     else:
         machine.gpu.limit_w = 150
     assert process.wait(PATIENCE_S) == 125 and "Traceback" not in machine.said()
-    assert (len(rows(machine)), machine.gpu.limit_w) == (1, 300 if trouble == "keeper" else 150)
+    assert (len(rows(machine)), machine.gpu.lock_max) == (1, 0)
+    assert machine.gpu.limit_w == (300 if trouble == "keeper" else 150)
 
 
 @pytest.mark.parametrize(
@@ -157,8 +158,10 @@ def test_what_cannot_work_is_refused_before_the_job_runs(machine, traits, option
     assert not any((machine.folder / name).exists() for name in ("finished", "sweep.csv"))
 
 
-def test_read_only_runs_nothing_and_a_missing_command_is_127(machine):
+def test_without_rights_only_the_setting_as_found_is_measured(machine):
     assert machine.wattsmith("sweep", "-o", "sweep.csv", "--", "no-such-program").returncode == 127
     machine.env["WATTSMITH_READ_ONLY"] = "1"
     done = sweep(machine)
     assert (done.returncode, "WATTSMITH_READ_ONLY" in done.stderr, machine.gpu.pid) == (125, True, 0)
+    assert sweep(machine, "--settings", "1", "--repeats", "1").returncode == 0
+    assert ([row["achieved_core_mhz"] for row in rows(machine)], machine.gpu.attempts) == (["1500"], 0)

@@ -79,8 +79,9 @@ def perform(options: Namespace, command: Sequence[str], rules: Rules, say: Calla
     # Small matrices gain nothing from threads, which would spin beside the job. The job keeps its own setting.
     threads = os.environ.get("OPENBLAS_NUM_THREADS")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    from wattsmith.workflows.sweep import Request, sweep
+    from wattsmith.workflows.sweep import sweep
     from wattsmith.workflows.sweep_runs import name_of
+    from wattsmith.workflows.sweep_scope import Request
 
     if threads is None:
         del os.environ["OPENBLAS_NUM_THREADS"]
@@ -134,8 +135,10 @@ def _summary(result: Result, rules: Rules) -> list[str]:
     for name, one in zip(names, result["settings"], strict=True):
         lines.append(
             f"  {name:{max(map(len, names))}}  {words.duration(one['time_s']):>12} {words.joules(one['energy_j']):>8}"
-            f"  {one['slowdown_pct']:z5.1f}% slower  {one['saved_pct']:z5.1f}% saved"
+            + f"  {one['saved_pct']:z5.1f}% saved  {one['slowdown_pct']:z5.1f}% slower" * any(one["setting"].values())
         )
+    if len(names) == 1:
+        return lines
     usual, asked = Rules().objective, rules.objective
     command = ["wattsmith", "recommend", f"./{path}" if path.startswith("-") else path]
     command += ["--max-slowdown", f"{result['max_slowdown_pct']:g}"]

@@ -48,7 +48,7 @@ class SweepWriter:
         self.gpus: set[str] = set()  # the models in the whole file
         self.conditions: Conditions | None = None
         self._file, self._digest = file, digest
-        self._repeats: set[tuple[Setting, str]] = set()
+        self._repeats: set[tuple[Setting, int]] = set()
         if file.table:
             self._load(file.table)
         file.check_text(workload + app)
@@ -57,6 +57,8 @@ class SweepWriter:
         places = self._file.places
         texts = [{name: _text(row.cells[at]) for name, (at, _) in places.items()} for row in table.rows]
         self.gpus = {cells["gpu"] for cells in texts if cells.get("gpu")}
+        if any(_whole(cells.get("format", "")) > FORMAT for cells in texts):
+            raise BadInput(f"{table.name} has a format later than {FORMAT}. Upgrade Wattsmith, or give another file.")
         own = [(row, cells) for row, cells in zip(table.rows, texts, strict=True) if cells["workload"] == self.workload]
         for row, cells in own:
             if cells.get("command_digest") != self._digest:
@@ -72,23 +74,23 @@ class SweepWriter:
         for at, (row, cells) in enumerate(own):
             try:
                 trial = _trial({name: values[at] for name, values in numbers.items()}, cells)
-                self.conditions = Conditions(cells["gpu"], int(_count(cells["gpu_count"])), Span(cells["span"]))
+                self.conditions = Conditions(cells["gpu"], _whole(cells["gpu_count"]), Span(cells["span"]))
             except (KeyError, ValueError):
                 raise BadInput(
                     f"{table.name}, row {row.number} has lost its time_s, power_w, gpu, gpu_count, span or steps. "
-                    f"Mend it or mark it suspect. Or: {ANOTHER[0].lower()}{ANOTHER[1:]}"
+                    "Mend it, or remove the row."
                 ) from None
             self.app = cells.get("app") or self.app
-            self._keep(trial, re.sub(r"[.,]0*$", "", cells.get("repeat", "")))
+            self._keep(trial, _whole(cells.get("repeat", "")))
 
-    def _keep(self, trial: Trial, repeat: str) -> None:
+    def _keep(self, trial: Trial, repeat: int) -> None:
         self.trials.append(trial)
         if not trial.problem:
             self._repeats.add((trial.setting, repeat))
 
     def append(self, trial: Trial, conditions: Conditions) -> None:
         """It is on the disk when this returns."""
-        repeat = next(number for number in count(1) if (trial.setting, str(number)) not in self._repeats)
+        repeat = next(number for number in count(1) if (trial.setting, number) not in self._repeats)
         cells: dict[str, Cell] = {
             "workload": self.workload,
             **asdict(trial.setting),
@@ -112,16 +114,16 @@ class SweepWriter:
         }
         self._file.append(cells)
         self.conditions = conditions
-        self._keep(trial, str(repeat))
+        self._keep(trial, repeat)
 
 
 def _text(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.removeprefix("'"))
 
 
-def _count(cell: str) -> float:
-    """A whole number, which a spreadsheet may have grouped or given decimals."""
-    return float(re.sub(r"[.,]0{1,2}$|\D", "", cell))
+def _whole(cell: str) -> int:
+    """A count, which a spreadsheet may have grouped or given decimals. 0 for none."""
+    return int(re.sub(r"[.,]0{1,2}$|[^0-9]", "", cell)[:18] or 0)
 
 
 def _trial(numbers: Mapping[str, float | None], cells: Mapping[str, str]) -> Trial:
@@ -136,6 +138,6 @@ def _trial(numbers: Mapping[str, float | None], cells: Mapping[str, str]) -> Tri
         known["power_w"],
         setting(*ACHIEVED),
         {name: known[COUNTER + name] for name in COUNTERS if COUNTER + name in known},
-        _count(cells["steps"]) if cells["span"] == Span.STEPS else None,
+        _whole(cells["steps"]) or None,
         cells.get("problem") if YES.fullmatch(cells.get("suspect", "")) else None,
     )

@@ -12,8 +12,8 @@ from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.core.trial import Trial
 from wattsmith.sweeping.belief import Array, Draws, draw
 
-FOR_THE_BEST = 6  # the last settings of a budget, which close in on the best while that still gains anything
-WORTH_A_TRIAL = 0.001  # of the objective
+FOR_THE_BEST = 5  # the last settings of a budget, which close in on the best while that still gains anything
+WORTH_A_TRIAL = 0.0015  # of the objective
 FADES = 0.15  # interest in the front falls by e with each such slowdown past the limit
 FAR = 0.2  # a setting further than this from all others is no less known
 GOLDEN = (math.sqrt(5) - 1) / 2

@@ -6,10 +6,10 @@ from functools import reduce
 from time import monotonic, sleep
 
 from wattsmith.core.errors import Busy, DeviceLost, Unsupported, WattsmithError
-from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.devices.base import Gpu
 from wattsmith.devices.nvml import HARD_AT_WORK
-from wattsmith.keeper.keeper import Keeping
+from wattsmith.keeper.keeper import Keeping, Restoration
 from wattsmith.meter.gauge import Gauge
 from wattsmith.workflows import crew
 from wattsmith.workflows.crew import Member, Owner, Rules
@@ -37,6 +37,22 @@ def look_at(gpus: Sequence[Gpu], minds_locks: bool, just_freed: bool) -> list[Me
 
 def refuse_barred(member: Member) -> Busy:
     return Busy(f"{member.label} {crew.barred(member.found)}. {ALONE}")
+
+
+class NoKeeper:
+    """For trials at the settings as found, which need no rights."""
+
+    def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
+        return []
+
+    def lease(self, gpu_id: str) -> Offer:
+        return Offer()
+
+    def apply(self, setting: Setting) -> None:
+        assert setting == AS_FOUND
+
+    def release(self) -> list[Restoration]:
+        return []
 
 
 class Custody:
@@ -111,7 +127,7 @@ class Custody:
             member.activity = max(seen, key=lambda now: now.mem_mhz or 0, default=member.activity)
             member.lock_sign = member.lock_sign or next((sign for sign, _ in self._signs(member).most_common(1)), None)
             knobs, doubt = crew.safe_knobs(member, offer, self._rules.slurm_locks)
-            if doubt and self._rules.knobs is None:
+            if doubt and offer.knobs and self._rules.knobs is None:
                 self._note(f"{member.label} {doubt}. Only its power limit is used; --knobs core overrides that.")
             offers.append(offer.only(self._rules.knobs or knobs))
         self.reached = Setting(min(filter(None, cores), default=None), min(filter(None, memories), default=None))
@@ -126,13 +142,10 @@ class Custody:
             if error.knob is None or self.offer is None:
                 raise
             self._note(f"The {error.knob} knob is not used: {error}.")
-            self.drop(error.knob)
+            self.offer = self.offer.only(crew.ALL_KNOBS - {error.knob})
             self._apply(AS_FOUND)
             return False
         return True
-
-    def drop(self, knob: Knob) -> None:
-        self.offer = self.offer and self.offer.only(crew.ALL_KNOBS - {knob})
 
     def _apply(self, setting: Setting) -> None:
         try:
@@ -156,6 +169,9 @@ class Custody:
                 raise DeviceLost(f"{member.label} is lost: {member.gauge.lost}.")
             if crew.has_stranger(member, track.status, owner):
                 raise Busy(f"{member.label} computes for a process that the job did not start. {ALONE}")
+            limit_w, found_w = track.status.power_limit_w, member.found.power_limit_w
+            if not self.setting.power_limit_w and limit_w and found_w and limit_w != found_w:
+                raise Busy(f"somebody has changed the power limit of {member.label}. Run again once it is back.")
         if self.offer and recording.now_s - self._told_s >= REMINDER_S:
             self._apply(self.setting)
 

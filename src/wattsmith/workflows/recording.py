@@ -12,6 +12,7 @@ from wattsmith.core.observation import Activity, Sample
 from wattsmith.devices.base import Profile, Status
 from wattsmith.meter.gauge import Totals
 from wattsmith.workflows.crew import Member
+from wattsmith.workflows.watcher import FINISH_S
 
 PAUSES_S = (0.08, 0.18)  # uneven, so that a sensor's lag averages out
 SLOWLY_EVERY_S = 0.5
@@ -36,7 +37,7 @@ class Track:
 
 
 class Recording:
-    """A context manager. `each_tick` gets the time after every sample, and must not raise."""
+    """A context manager. `each_tick` is called after every sample, and an error of its is raised at the end."""
 
     def __init__(self, members: Sequence[Member], each_tick: Callable[["Recording"], None]) -> None:
         self.tracks = [Track(member) for member in members]
@@ -59,7 +60,9 @@ class Recording:
     def __exit__(self, *_: object) -> None:
         self.ended_s = monotonic()
         self._ended.set()
-        self._thread.join()
+        self._thread.join(FINISH_S)
+        if self._thread.is_alive():
+            raise DeviceLost("the driver does not answer. Once it does, run `sudo wattsmith restore`.")
         if self._fault:
             raise self._fault
         # The sensors lag, and the next trial must not see this one's end.

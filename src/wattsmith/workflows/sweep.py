@@ -2,31 +2,30 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from contextlib import closing
+from dataclasses import asdict, replace
 from time import gmtime, monotonic, sleep, strftime
 
 from wattsmith.core import words
-from wattsmith.core.errors import BadInput, Unavailable, Unsupported, WattsmithError
-from wattsmith.core.observation import Activity
+from wattsmith.core.errors import BadInput, Unavailable, Unsupported
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.core.sweep import shown
-from wattsmith.core.trial import PAUSED, Span, Trial
+from wattsmith.core.trial import PAUSED, Span
 from wattsmith.devices.discover import discover
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.ranks import beyond_reach
 from wattsmith.job.user import User
 from wattsmith.keeper.client import KeeperClient
 from wattsmith.store.appending import Appender
-from wattsmith.store.result import Result, new_result, source_name
+from wattsmith.store.result import Result, new_result
 from wattsmith.store.sweep_writer import ANOTHER, HEADINGS, Conditions, SweepWriter
-from wattsmith.sweeping import planner, space
-from wattsmith.workflows import crew, sweep_span, sweep_summary
-from wattsmith.workflows.crew import Member, Owner, Rules
-from wattsmith.workflows.custody import SWITCH_S, Custody, look_at, refuse_barred
+from wattsmith.sweeping import planner
+from wattsmith.workflows import sweep_span, sweep_summary
+from wattsmith.workflows.crew import Member, Owner
+from wattsmith.workflows.custody import SWITCH_S, Custody, NoKeeper, look_at
 from wattsmith.workflows.recording import Recording
 from wattsmith.workflows.sweep_runs import Runner, Stopped, digest, wait_for_orphans
+from wattsmith.workflows.sweep_scope import Request, Scope
 from wattsmith.workflows.trial import measure
 
 ORPHAN_S = 120.0  # on top of a few trials' time
@@ -34,34 +33,16 @@ MOST_PAUSED = 3
 HEAT = {"heat", "hardware slowdown", "power brake"}
 
 
-@dataclass(frozen=True)
-class Request:
-    command: Sequence[str]
-    output: Path
-    workload: str
-    app: str | None = None  # by default the file's, or else the workload
-    rules: Rules = Rules()
-    settings: int | None = 8  # None takes them all
-    repeats: int = 2
-    wishes: space.Wishes = field(default_factory=dict)
-    span: Span | None = None
-    sudo: bool = False
-    progress_regex: str | None = None
-
-
 def sweep(request: Request, say: Callable[[str], None]) -> tuple[int, Result]:
     """Returns 0, the exit status of a job that failed, or minus the signal that ended the job or the sweep."""
     if request.progress_regex is not None:
         compile_pattern(request.progress_regex)
     if reason := beyond_reach(request.command, os.environ):
-        raise Unsupported(
-            f"only a job on one machine can be swept, and {reason.replace('wattsmith run', 'wattsmith sweep')}"
-        )
+        advice = reason.replace("wattsmith run", "wattsmith sweep")
+        raise Unsupported(f"a sweep must see the whole job, and {advice}")
     with closing(Appender(request.output, HEADINGS, User.calling().give)) as file:
         command = digest(*request.command, request.progress_regex)
         writer = SweepWriter(file, request.workload, request.app or request.workload, command)
-        if request.app not in (None, writer.app):
-            raise BadInput(f"{shown(writer.workload)} is under the app {shown(writer.app)} already. Leave out --app.")
         if file.dropped:
             say(f"Row {file.dropped} was cut short when a sweep was stopped, and is measured again.")
         return _Sweep(request, writer, say).run()
@@ -70,8 +51,7 @@ def sweep(request: Request, say: Callable[[str], None]) -> tuple[int, Result]:
 class _Sweep:
     def __init__(self, request: Request, writer: SweepWriter, say: Callable[[str], None]) -> None:
         self._request, self._writer, self._say = request, writer, say
-        self._name = source_name(str(request.output))
-        self._plan = planner.Plan(request.rules.objective, request.settings, request.repeats)
+        self._scope = Scope(request, writer)
         self._tag = digest(str(request.output.resolve()))
         self._notes: list[str] = []
         self._runs_s: list[float] = []
@@ -82,22 +62,16 @@ class _Sweep:
             self._notes.append(text)
             self._say(text)
 
-    @property
-    def _valid(self) -> list[Trial]:
-        return [trial for trial in self._writer.trials if not trial.problem]
-
-    @property
-    def _found(self) -> Trial | None:
-        return next((trial for trial in self._valid if trial.setting == AS_FOUND), None)
-
     def run(self) -> tuple[int, Result]:
         request, writer = self._request, self._writer
         started, status, restored = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()), 0, True
         members = self._look()
-        if self._is_finished(members):
-            self._say(f"{self._name} holds all that was asked for, so nothing was run.")
+        if self._scope.is_finished(members):
+            self._say(f"{self._scope.name} holds all that was asked for, so nothing was run.")
         else:
-            custody = Custody(members, KeeperClient(request.sudo), request.rules, self._note)
+            self._scope.check_at_rest(members)
+            keeper = KeeperClient(request.sudo) if request.writes else NoKeeper()
+            custody = Custody(members, keeper, request.rules, self._note)
             try:
                 self._measure(custody, Runner(request.command, request.progress_regex, self._tag, self._note))
             except Stopped as stop:
@@ -124,87 +98,29 @@ class _Sweep:
             max_slowdown_pct=round(100 * request.rules.objective.max_slowdown, 9),
             finished=not status,
             restored=restored,
-            trials=len(self._valid),
+            trials=len(self._scope.valid),
             new_trials=sum(not trial.problem for trial in writer.trials[self._earlier :]),
-            suspect_trials=len(writer.trials) - len(self._valid),
-            settings=sweep_summary.settings(self._valid),
+            suspect_trials=len(writer.trials) - len(self._scope.valid),
+            settings=sweep_summary.settings(self._scope.valid),
             notes=self._notes,
         )
 
     def _look(self) -> list[Member]:
-        """Whatever can be refused without running the job."""
-        request, earlier = self._request, self._writer.conditions
-        if earlier and request.span not in (None, earlier.span):
-            raise BadInput(f"the trials in {self._name} have --span {earlier.span}. {ANOTHER}")
         machine = discover()
         if not machine.gpus:
             raise Unavailable(f"there is no GPU to sweep: {machine.no_gpu}")
-        longest_s = max((trial.time_s for trial in self._valid), default=0)
-        waited = wait_for_orphans(self._tag, ORPHAN_S + 3 * longest_s, self._say)
-        members = look_at(machine.gpus, minds_locks=request.rules.knobs is None, just_freed=waited or bool(earlier))
-        free = [member for member in members if not member.barred]
-        if not free:
-            raise refuse_barred(members[0])
-        refusals = []
-        for member in free:
-            try:
-                self._check_model(member)
-                self._check_any(space.candidates(self._offer_at_rest(member), request.wishes, grid=True), member)
-            except WattsmithError as error:
-                refusals.append(error)
-        if len(refusals) == len(free):
-            raise refusals[0]
-        return members
-
-    def _check_model(self, member: Member) -> None:
-        if others := self._writer.gpus - {member.gpu.identity.name}:
-            raise BadInput(
-                f"{self._name} was measured on {shown(min(others))}, and {member.label} is "
-                f"{shown(member.gpu.identity.name)}. Give each model a file of its own."
-            )
-
-    def _check_any(self, settings: Sequence[Setting], member: Member) -> None:
-        if settings:
-            return
-        _, doubt = crew.safe_knobs(member, member.gpu.offer(), self._request.rules.slurm_locks)
-        if doubt and self._request.rules.knobs is None:
-            raise Unsupported(f"there is no setting to try: {member.label} {doubt}. --knobs core overrides that.")
-        raise Unsupported(f"there is no setting to try on {member.label}. `wattsmith doctor` shows what it offers.")
-
-    def _offer_at_rest(self, member: Member) -> Offer:
-        """What the warm-up would most likely leave of it."""
-        offer, rules, found = member.gpu.offer(), self._request.rules, self._found
-        at_work = Activity(mem_mhz=(found and found.achieved.mem_mhz) or max(offer.mem_mhz, default=None))
-        safe, _ = crew.safe_knobs(replace(member, activity=at_work), offer, rules.slurm_locks)
-        return self._wanted(offer.only(rules.knobs or safe))
-
-    def _wanted(self, offer: Offer) -> Offer:
-        """Listing the values of some knobs leaves the others alone, unless --knobs names them."""
-        request = self._request
-        return offer.only(frozenset(request.wishes)) if request.wishes and not request.rules.knobs else offer
-
-    def _allowed(self, offer: Offer, reached: Setting = AS_FOUND) -> list[Setting]:
-        request, trials, found = self._request, self._writer.trials, self._found
-        working = self._wanted(offer).only(crew.ALL_KNOBS - space.ignored(trials))
-        settings = space.holdable(space.candidates(working, request.wishes, grid=request.settings is None), trials)
-        return space.below(space.below(settings, reached), found.achieved if found else AS_FOUND)
-
-    def _is_finished(self, members: Sequence[Member]) -> bool:
-        for member in members:
-            if self._found and not member.barred and self._writer.gpus == {member.gpu.identity.name}:
-                with suppress(BadInput):
-                    allowed = self._allowed(self._offer_at_rest(member))
-                    return bool(allowed) and not planner.trials_left(self._plan, allowed, self._valid)
-        return False
+        longest_s = max((trial.time_s for trial in self._writer.trials), default=0)
+        just_freed = wait_for_orphans(self._tag, ORPHAN_S + 3 * longest_s, self._say) or bool(longest_s)
+        return look_at(machine.gpus, self._request.writes and self._request.rules.knobs is None, just_freed)
 
     def _measure(self, custody: Custody, runner: Runner) -> None:
         custody.recover()
         conditions = self._warm_up(custody, runner)
         while custody.offer:
-            allowed = self._allowed(custody.offer, custody.reached)
-            if all(trial.setting == AS_FOUND for trial in self._valid):
-                self._check_any(allowed, custody.crew[0])
-            setting = planner.next_setting(self._plan, custody.offer, allowed, self._valid)
+            allowed = self._allowed(custody)
+            if all(trial.setting == AS_FOUND for trial in self._scope.valid):
+                self._scope.check_any(allowed, custody.crew[0])
+            setting = planner.next_setting(self._scope.plan, custody.offer, allowed, self._scope.valid)
             if setting is None:
                 break
             began_s, before = monotonic(), custody.setting
@@ -223,7 +139,7 @@ class _Sweep:
                 self._begin(custody, recording)
 
         request, earlier = self._request, self._writer.conditions
-        resumed = f" {self._name} has {len(self._valid)} of its trials already." * bool(self._valid)
+        resumed = f" {self._scope.name} has {len(self._scope.valid)} of its trials already." * bool(self._scope.valid)
         self._say(f"Warming up {shown(request.workload)} with a run that is not recorded.{resumed}")
         recording, steps = runner.run(custody.members, learn, custody.release)
         tracks = custody.tracks(recording)
@@ -244,7 +160,7 @@ class _Sweep:
         if request.progress_regex is not None and steps.signal != "regex":
             self._note("--progress-regex matched nothing in the job's output.")
         self._runs_s = [recording.now_s - recording.began_s + SWITCH_S]
-        left = planner.trials_left(self._plan, self._allowed(custody.offer or Offer(), custody.reached), self._valid)
+        left = self._scope.left(self._allowed(custody))
         self._say(
             f"A trial runs {sweep_span.ENDS[span]}, on {', '.join(member.label for member in custody.crew)}. "
             f"{sweep_summary.outlook(left, self._runs_s)}"
@@ -253,23 +169,18 @@ class _Sweep:
 
     def _begin(self, custody: Custody, recording: Recording) -> None:
         """Check the job's GPUs against the file. Their first write comes now, so that a refusal comes early."""
-        member, found = custody.crew[0], self._found
-        self._check_model(member)
-        then_w = found and found.achieved.power_limit_w
-        now_w = min(filter(None, (one.found.enforced_limit_w for one in custody.crew)), default=None)
-        if then_w and now_w and abs(then_w - now_w) >= 1:
-            raise BadInput(f"{member.label} was found at {then_w:g} W before, and is at {now_w:g} W now. {ANOTHER}")
-        offer = custody.vet(recording)
-        for knob in sorted(set(self._request.wishes) - offer.knobs):
-            self._note(f"The {knob} knob cannot be used here, so its list is left out.")
-        for knob in sorted(space.ignored(self._writer.trials)):
-            self._note(f"The {knob} knob is not used, because rows of {self._name} show that it does not hold.")
-        while custody.offer:
-            allowed = self._allowed(custody.offer, custody.reached)
-            self._check_any(allowed, member)
+        scope = self._scope
+        scope.check_crew(custody.crew)
+        scope.explain(custody.vet(recording), custody.reached, self._note)
+        while self._request.writes:
+            allowed = self._allowed(custody)
+            scope.check_any(allowed, custody.crew[0])
             if custody.hold(allowed[0]):
                 break
         custody.hold(AS_FOUND)
+
+    def _allowed(self, custody: Custody) -> list[Setting]:
+        return self._scope.allowed(custody.offer or Offer(), custody.reached)
 
     def _try(
         self, custody: Custody, runner: Runner, conditions: Conditions, allowed: Sequence[Setting], began_s: float
@@ -297,7 +208,7 @@ class _Sweep:
             if [earlier.problem for earlier in writer.trials[self._earlier :][-MOST_PAUSED:]] == [PAUSED] * MOST_PAUSED:
                 raise Unavailable("the machine stalled in three trials in a row. Run again when it is less busy.")
             return
-        left = planner.trials_left(self._plan, allowed, self._valid)
-        number, name = len(self._valid), words.setting(asdict(setting))
-        figures = sweep_summary.figures(trial, self._valid)
+        left = self._scope.left(allowed)
+        number, name = len(self._scope.valid), words.setting(asdict(setting))
+        figures = sweep_summary.figures(trial, self._scope.valid)
         self._say(f"[{number}/{number + left}] {name}: {figures}. {sweep_summary.outlook(left, self._runs_s)}".rstrip())

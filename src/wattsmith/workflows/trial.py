@@ -11,6 +11,7 @@ from wattsmith.core.errors import Unavailable
 from wattsmith.core.observation import Activity
 from wattsmith.core.setting import Knob, Setting
 from wattsmith.core.trial import PAUSED, Trial
+from wattsmith.workflows.holding import LIMIT_HOLDS_WITHIN
 from wattsmith.workflows.recording import Recording, Track
 from wattsmith.workflows.steering import HOLDS_WITHIN
 
@@ -18,7 +19,6 @@ Window = tuple[float, float]
 """From and to, in monotonic seconds."""
 
 EDGE_SHARE = 0.01  # of the work
-LIMIT_HOLDS_WITHIN = 1.1
 UNMOVED_WITHIN = 1.004  # less than one step of any clock
 
 
