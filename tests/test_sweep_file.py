@@ -100,7 +100,7 @@ BAD = [
     ("", "is empty"),
     (HEAD, "no usable rows"),
     (PLAIN.removeprefix(HEAD), "no headings"),
-    (PLAIN.encode("utf_16_le"), "no byte-order mark"),
+    *[(text.encode("utf_16_le"), "byte-order mark") for text in (PLAIN, SWEPT)],
     (b"PK\x03\x04\x14\x00", ".xlsx"),
     (bytes(range(128, 256)) * 3 + b"\x81", "Save it as CSV in UTF-8"),
     (PLAIN.replace("workload", "kernel"), "no column workload"),

@@ -22,6 +22,7 @@ DELIMITERS = ",;\t| "
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # with more, UTF-8 is misjudged
 PACKED = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|\x1f\x8b|\xfd7zXZ|\x28\xb5\x2f\xfd|PAR1")
 RULE = re.compile(r":?[-=+]{3,}:?|")  # under the headings of a typed table
+NOT_TEXT = "is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. Save it as CSV in UTF-8."
 LAYOUT = "A sweep file has the headings workload,core_mhz,mem_mhz,power_limit_w,time_s,power_w,energy_j."
 
 
@@ -81,8 +82,8 @@ def _read(path: str, name: str) -> tuple[str, str]:
     if len(data) > MOST_BYTES:
         raise BadInput(f"{name} is over {MOST_BYTES >> 20} MiB. Split it by workload.")
     match = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
-    if match is None:
-        raise BadInput(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
+    if match is None or "\0" in str(match)[:2]:
+        raise BadInput(f"{name} {NOT_TEXT}")
     # A crash leaves NULs, joining files leaves byte-order marks, and DOS leaves its end of file.
     text = str(match).replace("\ufeff", "").rstrip("\0\x1a")
     if not text.strip():
@@ -119,8 +120,6 @@ def _layout(text: str, name: str) -> tuple[str, int]:
             if len(known) > most and (delimiter != " " or (best is None and 2 * len(known) > len(cells))):
                 best, most = (delimiter, number), len(known)
     if best is None:
-        if "\0" in text:
-            raise BadInput(f"{name} is not plain text, or is UTF-16 with no byte-order mark. Save it as CSV in UTF-8.")
         raise BadInput(f"{name} has no headings in its first {TITLE_ROWS} rows. {LAYOUT}")
     return best
 
