@@ -1,17 +1,16 @@
 """`model explain`: its options, and its result as text."""
 
-import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 
 from wattsmith.cli import show
+from wattsmith.cli.columns import aligned
+from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import clocks
 from wattsmith.core import explanation, words
-from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
 from wattsmith.core.sweep import shown
-from wattsmith.store.result import STANDARD_INPUT, Result
+from wattsmith.store.result import Result
 
 MOST_COUNTERS = 8
 
@@ -23,10 +22,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
-    with suppress(OSError):
-        source = 0 if options.sweep == STANDARD_INPUT else options.sweep
-        if options.json not in (None, "-") and os.path.samestat(os.stat(source), os.stat(options.json)):
-            raise BadInput("--json names the sweep itself, which would be lost. Give it another file.")
+    keep_apart([options.sweep], "the sweep itself", {"--json": options.json})
     with extra("models"):
         from wattsmith.workflows.explain import explain
 
@@ -49,22 +45,19 @@ def _lines(result: Result) -> list[str]:
         f"How far to trust that: {result['trust']}.",
         *(f"  {caution}" for caution in result["cautions"]),
         "",
-        *_grid([("importance", "shuffled", "splits", "top three"), *map(_counter, result["counters"][:MOST_COUNTERS])]),
+        *aligned(
+            [("importance", "shuffled", "splits", "top three"), *map(_counter, result["counters"][:MOST_COUNTERS])]
+        ),
         *([f"and {len(counters) - MOST_COUNTERS:,} more, in --json"] if len(counters) > MOST_COUNTERS else []),
         "",
         f"Predicted power, holding out {held_out}:",
-        *_grid([("model", "error", "90% interval", "RMS"), *map(_model, result["models"])]),
+        *aligned([("model", "error", "90% interval", "RMS"), *map(_model, result["models"])]),
         "",
         "One tree, with the mean power in each branch:",
         *_tree(result["tree"], "all", counters),
         *([""] if result["notes"] else []),
         *result["notes"],
     ]
-
-
-def _grid(rows: Sequence[Sequence[str]]) -> list[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
 
 
 def _counter(counter: Result) -> tuple[str, ...]:

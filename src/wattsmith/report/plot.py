@@ -144,8 +144,16 @@ def _bars(bars: Bars, chart: Chart) -> list[Json]:
 
 
 def _labels(labels: Labels, position: str) -> Json:
-    words = {"mode": "text", "text": [_text(text) for text in labels.texts], "textposition": position}
-    return words | {"x": _short(labels.x), "y": _short(labels.y), "hoverinfo": "skip", "marker": {"size": 12}}
+    return {
+        "mode": "markers+text",
+        "marker": {"size": 6, "opacity": 0},  # keeps the text clear of its point
+        "x": _short(labels.x),
+        "y": _short(labels.y),
+        "text": [_text(text) for text in labels.texts],
+        "textposition": position,
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+    }
 
 
 def _heat(heat: Heat, chart: Chart) -> Json:

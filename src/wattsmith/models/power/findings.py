@@ -69,7 +69,7 @@ def _second_opinion(study: Json, errors: Mapping[str, float]) -> Iterator[str]:
         leading = sorted(study["counters"], key=lambda counter: -abs(counter["blend_swing_w"]))[:3]
         swings = [f"{_named(one)}, {one['blend_swing_w']:+,.0f} W" for one in leading if abs(one["blend_swing_w"]) >= 1]
         if swings:
-            yield f"The blend errs less than the forest. Its largest effects are: {'; '.join(swings)}."
+            yield f"The blend of models errs less than the forest. Its largest effects: {'; '.join(swings)}."
 
 
 def _verdict(study: Json, errors: Mapping[str, float]) -> tuple[str, str]:

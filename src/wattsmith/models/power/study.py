@@ -18,7 +18,7 @@ TREES = 500
 CURVES, PAIRED, SURFACES = 6, 5, 2  # curves for the leading counters; every pair of fewer is tried, and some are kept
 NO_BETTER = 0.95  # of the mean's error
 DRIVER_PCT, DRIVER_ERRORS = 5, 2  # shuffling a driver raises the error by this much, and by so many standard errors
-INTERACTS = 0.1  # Friedman's H
+INTERACTS = 0.15  # Friedman's H. A forest gives effects that only add up to about 0.12
 
 
 def study(table: Table, workloads: Sequence[Workload]) -> Json:

@@ -18,7 +18,7 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 FEWEST_PROGRAMS = 5
-MOST_COUNTERS = 300
+MOST_COUNTERS, MOST_CELLS = 300, 200_000
 LARGEST = 1e29  # a result holds nothing larger
 # These say how work is done and not how much, so they cost no energy of their own.
 SHARES_OF_WORK = frozenset({"active_lanes", "uniform_branches", "l1_hits", "texture_hits"})
@@ -86,8 +86,11 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 def _columns(source: str, points: Sequence[Point]) -> tuple[list[Counter], Array, Mapping[str, Sequence[str]]]:
     rows = [features(point) for point in points]
     names = sorted({name for row in rows for name in row})
-    if len(names) > MOST_COUNTERS:
-        raise BadInput(f"{source} has {len(names):,} counters, and the limit is {MOST_COUNTERS}. Remove some columns.")
+    if len(names) > (most := min(MOST_COUNTERS, MOST_CELLS // len(rows))):
+        raise BadInput(
+            f"{source} has {len(names):,} counters, and the limit for {len(rows):,} workloads is {most}. "
+            "Remove some columns."
+        )
     time_s = np.array([point.time_s or np.nan for point in points])
     counters, columns, sparse, constant, counts, gappy = [], [], [], [], [], []
     for name in names:

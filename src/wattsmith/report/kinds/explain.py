@@ -1,6 +1,8 @@
 """`model explain`: what drives power, and the figures behind that."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePath
 from statistics import median
 
 from wattsmith.core import explanation, words
@@ -28,8 +30,13 @@ from wattsmith.report.parts import (
 
 Counters = Mapping[str | None, Fields]
 
-MOST_BARS, MOST_CURVES, MOST_LABELS, DEEPEST = 10, 6, 5, 6
+MOST_BARS, MOST_CURVES, MOST_LABELS, DEEPEST = 10, 6, 15, 6
+LABEL_WIDTH, LABEL_HEIGHT = 0.33, 0.06  # in the map's units, in which no two workloads are more than 1 apart
 WILD = 2  # an error over this many times the mean's runs off its chart
+BLEND = (
+    "The blend averages models of idle power plus a cost for each kind of activity, "
+    "and takes in ridge regression or the forest where they beat those."
+)
 TONES: dict[str | None, Tone] = {"none": "bad", "weak": "warn"}
 
 
@@ -52,12 +59,11 @@ def section(result: Fields) -> Section:
         blocks.append(Block("One tree", text, tree=_branch(root, "All", counters)))
     default = result.record("default")
     facts = [
-        ("Sweep", result.text("sweep")),
         ("GPU", result.text("gpu")),
         ("Setting", words.setting(timeline.knobs(default)) if default.values else None),
     ]
     return Section(
-        f"Power in {result.text('sweep') or 'a sweep'}",
+        f"Power in {PurePath(result.text('sweep') or 'a sweep').name}",
         facts,
         [(tone, cautions[0])] if tone and cautions else [],
         _headlines(result),
@@ -68,7 +74,11 @@ def section(result: Fields) -> Section:
 def _headlines(result: Fields) -> list[Headline]:
     models = {model.text("model"): model for model in result.records("models")}
     headlines = []
-    for name, label in (("blend", "Error of the blend"), ("forest", "Error of the forest"), ("mean", "Of the mean")):
+    for name, label in (
+        ("blend", "Error of the blend"),
+        ("forest", "Error of the forest"),
+        ("mean", "Error of the mean"),
+    ):
         if model := models.get(name):
             ends = model.interval("error_interval_pct")
             interval = ends and f"{ends[0]:.1f} to {ends[1]:.1f}%"
@@ -164,17 +174,27 @@ def _map(result: Fields) -> Block:
         if third := workloads[len(workloads) * at // 3 : len(workloads) * (at + 1) // 3]:
             low, high = (units.watts(one.number("power_w")) or "unknown" for one in (third[0], third[-1]))
             marks.append(_dots(f"{low} to {high}", third, "x", "y", colour))
-    isolated = [one for one in workloads if one.flag("isolated")]
-    named = sorted(isolated, key=lambda one: one.number("proximity") or 0)[:MOST_LABELS]
-    names = [shown(one.text("workload") or "unknown", 24) for one in named]
-    labels = Labels([one.number("x") for one in named], [one.number("y") for one in named], names)
     share = result.number("map_shows_pct")
     caption = f"The plane shows {share:.0f}% of the spread. " if share else ""
-    caption += "Those named are unlike any other program, wherever they fall here." if named else ""
+    if isolated := [one for one in workloads if one.flag("isolated")]:
+        marks.append(replace(_dots("isolated", isolated, "x", "y", Colour.INK), style="diamond"))
+        caption += "An isolated workload is unlike any other program, wherever it falls here."
     axes = Axis("First coordinate", ""), Axis("Second coordinate", "")
-    chart = Chart("Workloads", *axes, [*marks, labels], caption.strip(), height_px=380, to_scale=True)
+    chart = Chart("Workloads", *axes, [*marks, _names(workloads)], caption.strip(), height_px=380, to_scale=True)
     text = "Workloads that the trees put in the same leaves lie together, and draw power for like reasons."
     return Block("Proximity", text, charts=[chart] if marks else [], layout="column")
+
+
+def _names(workloads: Sequence[Fields]) -> Labels:
+    """As many as have room, from the loneliest on."""
+    named: dict[tuple[float, float], str] = {}
+    for workload in sorted(workloads, key=lambda one: one.number("proximity") or 0):
+        x, y = workload.number("x"), workload.number("y")
+        if x is None or y is None or len(named) == MOST_LABELS:
+            continue
+        if all(abs(x - other_x) > LABEL_WIDTH or abs(y - other_y) > LABEL_HEIGHT for other_x, other_y in named):
+            named[x, y] = shown(workload.text("workload") or "unknown", 16)
+    return Labels([x for x, _ in named], [y for _, y in named], list(named.values()))
 
 
 def _errors(result: Fields) -> Block:
@@ -199,7 +219,7 @@ def _errors(result: Fields) -> Block:
         charts.append(Chart("Each workload", x, Axis("Predicted power", "W"), marks, height_px=252))
     programs, folds = result.number("program_count"), result.number("fold_count")
     text = f"Holding out {explanation.held_out(programs, folds)}." if programs and folds else ""
-    return Block("Held-out error", text, charts=charts, layout="row")
+    return Block("Held-out error", f"{text} {BLEND}".strip(), charts=charts, layout="row")
 
 
 def _branch(node: Fields, text: str, counters: Counters, depth: int = 0) -> Branch:
