@@ -3,6 +3,7 @@
 import csv
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -165,3 +166,16 @@ def test_without_rights_only_the_setting_as_found_is_measured(machine):
     assert (done.returncode, "WATTSMITH_READ_ONLY" in done.stderr, machine.gpu.pid) == (125, True, 0)
     assert sweep(machine, "--settings", "1", "--repeats", "1").returncode == 0
     assert ([row["achieved_core_mhz"] for row in rows(machine)], machine.gpu.attempts) == (["1500"], 0)
+
+
+def test_a_trial_in_which_the_sweep_was_stopped_is_measured_again(machine):
+    process = start(machine, "--settings", "1", "--repeats", "1")
+    eventually(lambda: "A trial runs" in machine.said() and machine.gpu.pid in machine.pids())
+    os.killpg(process.pid, signal.SIGSTOP)
+    time.sleep(3.1)
+    os.killpg(process.pid, signal.SIGCONT)
+    assert process.wait(PATIENCE_S) == 0, machine.said()
+    assert [(row["problem"], row["suspect"], row["repeat"]) for row in rows(machine)] == [
+        ("paused", "1", "1"),
+        ("", "0", "1"),
+    ]

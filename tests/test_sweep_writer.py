@@ -125,7 +125,9 @@ def test_a_row_that_is_deleted_or_marked_is_measured_again_under_its_number(path
     assert repeats(path) == {"größe": [2, 1]}
 
 
-@pytest.mark.parametrize("text", ["import torch\nprint(1)", "time_s,power_w\n1,2", "w"])
+@pytest.mark.parametrize(
+    "text", ["import torch\nprint(1)", "time_s,power_w\n1,2", "w", "workload,time_s,format,note\na,1,2,"]
+)
 def test_another_kind_of_file_is_left_alone(path, text):
     path.write_text(text + "x")
     with pytest.raises(BadInput):

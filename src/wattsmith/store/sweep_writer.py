@@ -57,8 +57,12 @@ class SweepWriter:
         places = self._file.places
         texts = [{name: _text(row.cells[at]) for name, (at, _) in places.items()} for row in table.rows]
         self.gpus = {cells["gpu"] for cells in texts if cells.get("gpu")}
-        if any(_whole(cells.get("format", "")) > FORMAT for cells in texts):
-            raise BadInput(f"{table.name} has a format later than {FORMAT}. Upgrade Wattsmith, or give another file.")
+        for row, cells in zip(table.rows, texts, strict=True):
+            if _whole(cells.get("format", "")) > FORMAT:
+                raise BadInput(
+                    f"{table.name}, row {row.number} has a format later than {FORMAT}. "
+                    "Upgrade Wattsmith, or remove the row if it holds a spreadsheet's totals."
+                )
         own = [(row, cells) for row, cells in zip(table.rows, texts, strict=True) if cells["workload"] == self.workload]
         for row, cells in own:
             if cells.get("command_digest") != self._digest:

@@ -36,7 +36,8 @@ def look_at(gpus: Sequence[Gpu], minds_locks: bool, just_freed: bool) -> list[Me
 
 
 def refuse_barred(member: Member) -> Busy:
-    return Busy(f"{member.label} {crew.barred(member.found)}. {ALONE}")
+    reason = "is split by MIG" if member.found.mig else "already computes for someone else"
+    return Busy(f"{member.label} {reason}, so it cannot be swept. {ALONE}")
 
 
 class NoKeeper:
