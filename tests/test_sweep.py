@@ -84,12 +84,12 @@ def test_it_is_killed_resumes_and_then_has_nothing_to_do(machine):
 
 def test_start_up_is_left_out_and_a_clock_that_is_ignored_is_suspect(machine):
     machine.fit(core_stuck=1)
-    command = ["sh", "-c", 'sleep 0.8; exec "$@"', "sh", *JOB, *BRIEF, "--signal", "none"]
+    command = ["sh", "-c", 'sleep 1; exec "$@"', "sh", *JOB, "--seconds", "1.5", "--signal", "none"]
     done = machine.wattsmith("sweep", "-o", "sweep.csv", *ONE_CLOCK, "--", *command)
     assert done.returncode == 125 and "1200 MHz did not hold" in done.stderr and machine.as_found
     found, ignored = rows(machine)
     assert (found["span"], found["suspect"], ignored["suspect"], ignored["problem"]) == ("work", "0", "1", "core")
-    assert float(found["time_s"]) < 1.9
+    assert float(found["time_s"]) < 2.4
 
 
 def test_a_lock_leaves_only_the_limit_and_a_signal_records_no_trial(machine):
@@ -169,7 +169,7 @@ def test_without_rights_only_the_setting_as_found_is_measured(machine):
 
 
 def test_a_trial_in_which_the_sweep_was_stopped_is_measured_again(machine):
-    process = start(machine, "--settings", "1", "--repeats", "1")
+    process = start(machine, "--settings", "1", "--repeats", "1", "--span", "command")
     eventually(lambda: "A trial runs" in machine.said() and machine.gpu.pid in machine.pids())
     os.killpg(process.pid, signal.SIGSTOP)
     time.sleep(3.1)

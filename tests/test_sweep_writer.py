@@ -125,14 +125,18 @@ def test_a_row_that_is_deleted_or_marked_is_measured_again_under_its_number(path
     assert repeats(path) == {"größe": [2, 1]}
 
 
-@pytest.mark.parametrize(
-    "text", ["import torch\nprint(1)", "time_s,power_w\n1,2", "w", "workload,time_s,format,note\na,1,2,"]
-)
+@pytest.mark.parametrize("text", ["import torch\nprint(1)", "time_s,power_w\n1,2", "w"])
 def test_another_kind_of_file_is_left_alone(path, text):
     path.write_text(text + "x")
     with pytest.raises(BadInput):
         add(path, FOUND)
     assert path.read_text() == text + "x"
+
+
+def test_a_later_format_is_not_added_to(path):
+    path.write_text(path.read_text().replace(",1\n", ",2\n"))
+    with pytest.raises(BadInput, match="row 2 has a format later"):
+        add(path, workload="other")
 
 
 def test_no_empty_file_is_left(tmp_path):
