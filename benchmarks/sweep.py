@@ -7,6 +7,7 @@ each sweep half way.
 import argparse
 import itertools
 import json
+import math
 import os
 import random
 import subprocess
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -30,6 +32,7 @@ from wattsmith.sweeping import planner, space
 
 WATTSMITH = [sys.executable, "-m", "wattsmith"]
 TOLERANCE = 0.0025  # as on the replay rig
+LOWEST_MHZ = 130
 LONG_S = 300
 KILLED_AFTER = 7  # trials, while the next is under way
 
@@ -47,8 +50,18 @@ def describe(name, scores):
     return f"{name:24} sweeps {len(scores):4}  score {share}  best {best / len(scores):5.1%}  over {over}"
 
 
+def respond(recording, setting):
+    """Below the recorded clocks, a job is taken to slow as its clock does."""
+    response, idle_w = recording(setting), recording.card().idle_w
+    share = min((setting.core_mhz or math.inf) / recording.tables[response.mem_mhz][0, 0], 1)
+    return replace(response, time=response.time / share, power_w=idle_w + (response.power_w - idle_w) * share)
+
+
 def sweep_in_virtual_time(recording, plan, options, rng):
+    """Returns the pick, and the mean trial's time against that as found."""
     offer, trials = recording.card().offer, []
+    if offer.core_mhz and not options.even:  # a real GPU offers far lower clocks than anybody records
+        offer = replace(offer, core_mhz=tuple(range(offer.core_mhz[0], LOWEST_MHZ, -recorded.CLOCK_STEP_MHZ)))
     allowed = space.candidates(offer, {}, grid=False)
     if options.even:
         last = len(allowed) - 1
@@ -57,7 +70,7 @@ def sweep_in_virtual_time(recording, plan, options, rng):
     traffic = rng.uniform(0.02, 0.9) if memory is None else min(1, (0.1 + memory) * rng.uniform(0.5, 1.5))
     noise, drift = options.noise / 100, rng.gauss(0, options.noise / 100) / 8
     while setting := planner.next_setting(plan, offer, allowed, trials):
-        response = recording(setting)
+        response = respond(recording, setting)
         time_s = response.time * rng.gauss(1 + drift * len(trials), noise)
         power_w = response.power_w * rng.gauss(1, 0.003 + noise)
         achieved = Setting(
@@ -70,26 +83,31 @@ def sweep_in_virtual_time(recording, plan, options, rng):
         repeats = [(trial.time_s, trial.energy_j) for trial in own]
         time_s, energy_j = map(fmean, zip(*repeats, strict=True))
         points.append(Point(setting, time_s, energy_j / time_s, energy_j, {}, own[0].achieved, repeats))
-    return advise(points, points[0], plan.objective).chosen.point.setting
+    return advise(points, points[0], plan.objective).chosen.point.setting, fmean(trial.time_s for trial in trials)
 
 
 def virtual(options):
     paths = sorted((options.data / "jobs").glob("*.csv"))
     paths += [options.data / "sweeps" / f"{name}.csv" for name in recorded.APPLICATION_SWEEPS]
     plan, scores = planner.Plan(Objective(max_slowdown=options.budget / 100), options.settings), defaultdict(list)
+    lengths = []
     for path in paths:
         for recording in recorded.read(path)[:: options.every]:
 
             def cost(setting, recording=recording):
-                response = recording(setting)
+                response = respond(recording, setting)
                 return response.time, response.time * response.power_w
 
             rng = random.Random(f"{path.stem}/{recording.workload}/{options.seed}")
-            picked = sweep_in_virtual_time(recording, plan, options, rng)
+            picked, length = sweep_in_virtual_time(recording, plan, options, rng)
+            lengths.append(length)
             costs = [cost(setting) for setting in recording.settings()]
             scores[path.stem].append(kept(costs, cost(AS_FOUND), cost(picked), plan.objective.max_slowdown))
         print(describe(path.stem, scores[path.stem]), flush=True)
     print(describe("all", list(itertools.chain(*scores.values()))))
+    print(
+        f"a sweep takes {fmean(lengths):.2f} times as long as its runs would as found, and at most {max(lengths):.2f}"
+    )
 
 
 def true_costs(model, scenario, seconds, seed, picked):

@@ -169,13 +169,11 @@ def test_without_rights_only_the_setting_as_found_is_measured(machine):
 
 
 def test_a_trial_in_which_the_sweep_was_stopped_is_measured_again(machine):
-    process = start(machine, "--settings", "1", "--repeats", "1", "--span", "command")
+    process = start(machine, "--settings", "1", "--repeats", "1")
     eventually(lambda: "A trial runs" in machine.said() and machine.gpu.pid in machine.pids())
     os.killpg(process.pid, signal.SIGSTOP)
     time.sleep(3.1)
     os.killpg(process.pid, signal.SIGCONT)
     assert process.wait(PATIENCE_S) == 0, machine.said()
-    assert [(row["problem"], row["suspect"], row["repeat"]) for row in rows(machine)] == [
-        ("paused", "1", "1"),
-        ("", "0", "1"),
-    ]
+    (row,) = rows(machine)
+    assert float(row["time_s"]) < 3 and "was paused" in machine.said()

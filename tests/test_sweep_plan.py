@@ -55,6 +55,7 @@ def test_eight_settings_hold_nearly_the_best(core_share, knob, objective):
 
     tried = [trial.setting for trial in swept(Plan(objective, repeats=1), curve, offer)]
     assert len(set(tried)) == len(tried) == 8
+    assert max(curve(setting).time for setting in tried) < 2 * (1 + objective.max_slowdown)
     assert gain(tried) > 0.95 * gain(space.candidates(offer, {}, grid=False)) > 0
 
 

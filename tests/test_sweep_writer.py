@@ -117,10 +117,10 @@ def test_names_stay_text(path, name):
 
 
 def test_a_row_that_is_deleted_or_marked_is_measured_again_under_its_number(path):
-    add(path, LOWER, replace(LOWER, problem="paused"))
+    add(path, LOWER, replace(LOWER, problem="core"))
     lines = path.read_text().splitlines(keepends=True)
     path.write_text("".join([lines[0], lines[1].replace(",0,Card", ",1,Card"), *lines[3:]]))
-    assert [trial.problem for trial in add(path, FOUND, LOWER)] == [None, "paused"]
+    assert [trial.problem for trial in add(path, FOUND, LOWER)] == [None, "core"]
     assert [row["repeat"] for row in csv.DictReader(path.read_text().splitlines())] == ["1", "2", "3", "1", "1"]
     assert repeats(path) == {"größe": [2, 1]}
 

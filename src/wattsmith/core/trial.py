@@ -6,8 +6,6 @@ from enum import StrEnum
 
 from wattsmith.core.setting import Setting
 
-PAUSED = "paused"
-
 
 class Span(StrEnum):
     """The part of a run that is measured."""
@@ -25,7 +23,7 @@ class Trial:
     achieved: Setting = Setting()  # the clocks at work, and the limit in force
     counters: Mapping[str, float] = field(default_factory=dict)  # by DCGM's names
     steps: float | None = None  # that `time_s` stands for
-    problem: str | None = None  # why it is suspect: the knob that did not hold, or PAUSED
+    problem: str | None = None  # the knob that did not hold, which makes it suspect
 
     @property
     def energy_j(self) -> float:

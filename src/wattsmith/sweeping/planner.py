@@ -16,6 +16,7 @@ FOR_THE_BEST = 5  # the last settings of a budget, which close in on the best wh
 WORTH_A_TRIAL = 0.0015  # of the objective
 FADES = 0.15  # interest in the front falls by e with each such slowdown past the limit
 FAR = 0.2  # a setting further than this from all others is no less known
+SLOWEST = 1.4  # times the slowest that the limit allows, while any faster setting is left
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -67,11 +68,14 @@ def _most_telling(plan: Plan, offer: Offer, fresh: Sequence[Setting], trials: Se
     found = next(trial for trial in trials if trial.setting == AS_FOUND)
     draws = draw([*known, *fresh], trials, found, offer)
     objective = plan.objective
+    # A GPU's lowest clocks slow a job tenfold. Little is known of them, but they are worth nobody's wait.
+    log_time = np.quantile(draws.log_time[:, len(known) :], 0.75, axis=0)
+    bearable = log_time <= max(math.log(SLOWEST * (1 + objective.max_slowdown)), log_time.min())
     if (plan.settings or 0) - len(known) <= FOR_THE_BEST:
-        gain = _gain(draws, len(known), objective, objective.host_w / found.power_w)
+        gain = _gain(draws, len(known), objective, objective.host_w / found.power_w) * bearable
         if gain.max() > WORTH_A_TRIAL:
             return fresh[int(gain.argmax())]
-    return fresh[int(_ignorance(draws, len(known), objective).argmax())]
+    return fresh[int(np.where(bearable, _ignorance(draws, len(known), objective), -1).argmax())]
 
 
 def _gain(draws: Draws, known: int, objective: Objective, host_share: float) -> Array:

@@ -10,7 +10,7 @@ from wattsmith.core import words
 from wattsmith.core.errors import BadInput, Unavailable, Unsupported
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.core.sweep import shown
-from wattsmith.core.trial import PAUSED, Span
+from wattsmith.core.trial import Span
 from wattsmith.devices.discover import discover
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.ranks import beyond_reach
@@ -29,7 +29,7 @@ from wattsmith.workflows.sweep_scope import Request, Scope
 from wattsmith.workflows.trial import measure
 
 ORPHAN_S = 120.0  # on top of a few trials' time
-MOST_PAUSED = 3
+MOST_PAUSED = 3  # runs in a row
 HEAT = {"heat", "hardware slowdown", "power brake"}
 
 
@@ -55,6 +55,7 @@ class _Sweep:
         self._tag = digest(str(request.output.resolve()))
         self._notes: list[str] = []
         self._runs_s: list[float] = []
+        self._paused = 0
         self._earlier = len(writer.trials)
 
     def _note(self, text: str) -> None:
@@ -189,6 +190,12 @@ class _Sweep:
         recording, steps = runner.run(custody.crew, lambda seen, owner, _: custody.tend(seen, owner), custody.release)
         custody.tend(recording, lambda _: None)
         custody.hold(setting)  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
+        self._paused = self._paused + 1 if recording.paused else 0
+        if self._paused >= MOST_PAUSED:
+            raise Unavailable("the machine stalled in one run after another. Run again when it is less busy.")
+        if self._paused:
+            self._note("The sweep was paused during a run, which is not recorded and is run again.")
+            return
         window = sweep_span.window_of(conditions.span, recording, recording.tracks, steps)
         for track in recording.tracks:
             if not any(track.at_work(now) for _, now in track.activities):
@@ -205,8 +212,6 @@ class _Sweep:
         self._runs_s.append(monotonic() - began_s)
         if trial.problem:
             self._note(sweep_summary.doubt(trial))
-            if [earlier.problem for earlier in writer.trials[self._earlier :][-MOST_PAUSED:]] == [PAUSED] * MOST_PAUSED:
-                raise Unavailable("the machine stalled in three trials in a row. Run again when it is less busy.")
             return
         left = self._scope.left(allowed)
         number, name = len(self._scope.valid), words.setting(asdict(setting))

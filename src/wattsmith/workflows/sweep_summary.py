@@ -57,6 +57,4 @@ def doubt(trial: Trial) -> str:
         Knob.POWER: f"the GPU drew {words.figure(trial.power_w)} W",
     }
     name = words.setting(asdict(trial.setting))
-    if trial.problem in seen:
-        return f"{name} did not hold: {seen[Knob(trial.problem)]}. Its row is marked suspect."
-    return f"The sweep was paused during a trial ({name}). Its row is marked suspect, and it is measured again."
+    return f"{name} did not hold: {seen[Knob(trial.problem or '')]}. Its row is marked suspect."

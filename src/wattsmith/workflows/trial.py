@@ -10,7 +10,7 @@ from wattsmith.core import words
 from wattsmith.core.errors import Unavailable
 from wattsmith.core.observation import Activity
 from wattsmith.core.setting import Knob, Setting
-from wattsmith.core.trial import PAUSED, Trial
+from wattsmith.core.trial import Trial
 from wattsmith.workflows.holding import LIMIT_HOLDS_WITHIN
 from wattsmith.workflows.recording import Recording, Track
 from wattsmith.workflows.steering import HOLDS_WITHIN
@@ -87,7 +87,7 @@ def measure(
         min(filter(None, (gpu.mem_mhz for gpu in each)), default=None),
         min(filter(None, (gpu.power_limit_w for gpu in each)), default=None),
     )
-    problem = PAUSED if recording.paused else next(filter(None, unheld), None)
+    problem = next(filter(None, unheld), None)
     return Trial(setting, time_s, fmean(powers_w), achieved, _counters(tracks, window), problem=problem)
 
 
