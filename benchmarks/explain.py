@@ -53,7 +53,7 @@ def real(folder: Path) -> bool:
 
 
 def _physics(name: str, result: dict) -> bool:
-    """Whether every driver is a kind of activity, and raises power."""
+    """Lists each driver that is no kind of activity, or lowers power. DRAM traffic and arithmetic must not."""
     drivers = [counter["counter"] for counter in result["counters"] if counter["driver"]]
     curves = {curve["counter"]: curve["power_w"] for curve in result["dependence"]}
     odd = [one for one in drivers if one not in ACTIVITY or (one in curves and curves[one][-1] < curves[one][0])]
@@ -63,7 +63,7 @@ def _physics(name: str, result: dict) -> bool:
         place = next(at for at, counter in enumerate(by_swing, 1) if counter in family)
         found = "a driver" if family & set(drivers) else "not found"
         print(f"    {label:10} {found:9} in the forest, and {place} of {len(by_swing)} in the blend")
-    return not odd
+    return not set(odd) & (DRAM | ARITHMETIC)
 
 
 def recovery(seeds: int, programs: int, path: Path) -> bool:

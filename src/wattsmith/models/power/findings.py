@@ -46,7 +46,7 @@ def _drivers(study: Json, counters: Mapping[str, Json]) -> Iterator[str]:
 def _shape(curve: Json, counter: Json) -> str:
     x, power_w = np.array(curve["x"]), np.array(curve["power_w"])
     span_w, net_w = float(np.ptp(power_w)), power_w[-1] - power_w[0]
-    if abs(net_w) < span_w / 2:
+    if abs(net_w) <= span_w / 2:
         peaks = power_w.max() + power_w.min() > power_w[0] + power_w[-1]
         turn = quantity(x[power_w.argmax() if peaks else power_w.argmin()], counter["unit"])
         course = "rises and then falls" if peaks else "falls and then rises"

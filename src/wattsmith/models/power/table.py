@@ -1,5 +1,6 @@
 """One row a workload: its counters and its power at the default setting."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,7 @@ Mask = NDArray[np.bool_]
 FEWEST_PROGRAMS = 5
 MOST_COUNTERS, MOST_CELLS = 300, 200_000
 LARGEST = 1e29  # a result holds nothing larger
+COUNTS = re.compile(r"inst_.*|flop_count_.*|.*(_transactions|_executed|_issued|\.sum)")  # in nvprof and Nsight Compute
 # These say how work is done and not how much, so they cost no energy of their own.
 SHARES_OF_WORK = frozenset({"active_lanes", "uniform_branches", "l1_hits", "texture_hits"})
 RATIOS = SHARES_OF_WORK | {"load_sectors", "store_sectors", "shared_load_conflicts", "shared_store_conflicts"}
@@ -96,7 +98,7 @@ def _columns(source: str, points: Sequence[Point]) -> tuple[list[Counter], Array
     for name in names:
         values = np.array([row.get(name, np.nan) for row in rows])
         values[~(abs(values) < LARGEST)] = np.nan
-        counted = name not in MEANINGS and _is_count(values, time_s)
+        counted = name not in MEANINGS and _is_count(name, values, time_s)
         if counted:
             values = np.minimum(values / time_s, LARGEST)
         known = values[~np.isnan(values)]
@@ -119,7 +121,7 @@ def _columns(source: str, points: Sequence[Point]) -> tuple[list[Counter], Array
     remarks = {
         "Left out as missing for most workloads": sparse,
         "Left out as constant": constant,
-        "Divided by time_s, because they grow with it as counts do": counts,
+        "Taken for counts, and divided by time_s": counts,
         "Missing cells take their column's median": gappy,
     }
     return counters, np.column_stack(columns), remarks
@@ -129,13 +131,13 @@ def _constant(values: Array) -> bool:
     return bool(np.ptp(values) <= 1e-6 * abs(values).max())
 
 
-def _is_count(values: Array, time_s: Array) -> bool:
+def _is_count(name: str, values: Array, time_s: Array) -> bool:
     """Across workloads, a count grows in step with run time and a rate does not. Power has no say in this."""
     both = (values > 0) & (time_s > 0)
     if both.sum() < FEWEST_PROGRAMS or values[both].max() <= 100 or _constant(time_s[both]):
         return False
     line = linregress(np.log(time_s[both]), np.log(values[both]))
-    return bool(line.slope > max(0.5, 3 * line.stderr))
+    return bool(COUNTS.fullmatch(name) or line.slope > max(0.5, 3 * line.stderr))
 
 
 def _unit(name: str) -> str | None:
