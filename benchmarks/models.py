@@ -3,6 +3,7 @@
 import argparse
 import random
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -51,12 +52,14 @@ def main():
     parser.add_argument("data", type=Path, help="the folder that holds jobs/ and sweeps/")
     parser.add_argument("--others", action="store_true", help="use the sets without counters instead")
     options = parser.parse_args()
-    scores, choices, flagged = {}, [], []
+    scores, flagged = {}, []
+    choices = {key: [] for key in product((0, 1), (2, 5, 10), (10, 25, 33, 40, 50))}
     for name, default in (OTHER_SETS if options.others else COUNTER_SETS).items():
         examples, _ = gather(read_sweep(str(options.data / f"{name}.csv")), default)
         tasks = hold_out(examples, probings=(quartiles, partial(at_random, random.Random(name))))
         scores[Path(name).name] = [errors(cases) for cases in tasks]
-        choices += [choice(examples, case, Objective()) for case in tasks[0]]
+        for (task, budget, risk), made in choices.items():
+            made += [choice(examples, case, Objective(max_slowdown=budget / 100), risk / 100) for case in tasks[task]]
         flagged += [(bool(case.prediction.unlike), errors([case])[0][0]) for case in tasks[0]]
     scores["mean"] = np.mean(list(scores.values()), axis=0)
 
@@ -65,11 +68,14 @@ def main():
         print(f"\n{task:38}" + "".join(f"{column:>13}" for column in ("model", *METHODS, "covered")))
         for name, tasks in scores.items():
             print(f"{name:38}" + "".join(f"{f'{time:.2f}/{energy:.2f}':>13}" for time, energy in tasks[at]))
-    broke = [one for one in choices if one.broke]
-    kept = sum(one.gain for one in choices if not one.broke) / sum(one.best_gain for one in choices)
-    worst = max(one.slowdown for one in choices)
-    print(f"\nWithin 5%: {len(broke)} of {len(choices)} break the limit, the worst at {worst:.1%}.")
-    print(f"Counting those as saving nothing, the choices keep {kept:.1%} of the best saving.")
+    print("\nChoices. One that breaks the limit counts as saving nothing. `expected` sums the predicted risks.")
+    print("rows  limit  max risk  workloads  broke  expected   worst   kept")
+    for (task, budget, risk), made in choices.items():
+        kept = sum(one.gain for one in made if not one.broke) / sum(one.best_gain for one in made)
+        print(
+            f"{1 + 2 * task:4} {budget:5}% {risk:8}% {len(made):10} {sum(one.broke for one in made):6} "
+            f"{sum(one.risk for one in made):9.1f} {max(one.slowdown for one in made):7.1%} {kept:6.1%}"
+        )
     for label, wanted in (("Flagged as unlike", True), ("Not flagged", False)):
         if some := [error for unlike, error in flagged if unlike == wanted]:
             print(f"{label}: {len(some)}, whose time is off by {np.mean(some):.1f}%.")

@@ -1,14 +1,14 @@
 """`analyze`: its options, and its result as text."""
 
 import math
-import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from wattsmith.cli import show
+from wattsmith.cli.columns import aligned
+from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import number
 from wattsmith.core import words
-from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
 from wattsmith.store.result import Result
 
@@ -52,9 +52,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         from wattsmith.logs.read import Hints
         from wattsmith.workflows.analyze import analyze
 
-    paths = [options.log, options.json]
-    if all(path not in (None, "-") and os.path.isfile(path) for path in paths) and os.path.samefile(*paths):
-        raise BadInput("--json names the log itself, which would be lost. Give it another file.")
+    keep_apart([options.log], "the log itself", {"--json": options.json})
     result = analyze(options.log, Hints(options.columns, options.interval, options.gpus), options.from_s, options.to_s)
     return result, _lines(result)
 
@@ -68,15 +66,13 @@ def _lines(result: Result) -> list[str]:
         ("energy", f"{words.joules(result['energy_j'])} in {words.duration(result['duration_s'])}"),
     ]
     grid = [("GPU", "energy", "mean", "peak", "idle", "gaps", "period", "an iteration"), *map(_cells, devices)]
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    aligned = ["  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in grid]
     remarks = list(result["notes"])
     if any(device["idle_basis"] == "power" for device in devices):
         remarks.append("~ is estimated from power, because the log has no utilisation.")
     for reason in dict.fromkeys(device["period_note"] for device in devices if device["period_note"]):
         ids = ", ".join(device["id"] for device in devices if device["period_note"] == reason)
         remarks.append(f"No period on GPU {ids}: {reason.rstrip('.')}.")
-    return [*show.table(rows), "", *aligned, *([""] if remarks else []), *remarks]
+    return [*show.table(rows), "", *aligned(grid, text=()), *([""] if remarks else []), *remarks]
 
 
 def _cells(device: Result) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ import signal
 import sys
 from argparse import Namespace
 from contextlib import suppress
+from io import TextIOWrapper
 from pathlib import Path
 from time import monotonic
 from typing import NoReturn
@@ -22,6 +23,8 @@ SCROLLED_AWAY_S = 120  # an older note is said again with the summary
 
 def main() -> NoReturn:
     arguments = sys.argv[1:]
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names may be beyond the terminal's encoding
     try:
         status = _dispatch(arguments)
     except WattsmithError as error:

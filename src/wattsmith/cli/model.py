@@ -6,17 +6,15 @@ from pathlib import Path
 from wattsmith.cli import explain, show
 from wattsmith.cli.columns import aligned
 from wattsmith.cli.paths import keep_apart
-from wattsmith.cli.values import add_goal_options, clocks
+from wattsmith.cli.values import add_goal_options, add_risk_option, clocks
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
 from wattsmith.core.methods import METHODS
 from wattsmith.core.objective import Metric, Objective
-from wattsmith.core.sweep import shown
+from wattsmith.core.sweep import listed, shown
 from wattsmith.job.user import User
 from wattsmith.store.result import Result, check_destination, source_name
-
-MOST_NAMED = 5
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -42,6 +40,7 @@ def add_options(parser: ArgumentParser) -> None:
         add("--method", type=str.lower, choices=METHODS, help="use this one alone (default: blend by held-out error)")
     train.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
     add_goal_options(evaluate)
+    add_risk_option(evaluate)
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
@@ -56,7 +55,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
 
     if output is None:
         objective = Objective(Metric(options.objective), options.max_slowdown / 100)
-        result = model.evaluate(options.sweep, options.default, options.method, objective)
+        result = model.evaluate(options.sweep, options.default, options.method, objective, options.max_risk / 100)
         return result, _evaluated(result)
     result, written = model.train(options.sweep, options.default, options.method, Path(output))
     if written:
@@ -128,8 +127,7 @@ def _evaluated(result: Result) -> list[str]:
         f"Choosing within {result['max_slowdown_pct']:g}% from the default row broke that limit for "
         f"{chosen['broke_count']:,} of {count:,} workloads, and {kept}."
     )
-    unlike = [shown(one["workload"], 40) for one in result["workloads"] if one["unlike"]]
-    more = f" and {len(unlike) - MOST_NAMED:,} more" * (len(unlike) > MOST_NAMED)
-    flagged = [f"Unlike the other programs: {', '.join(unlike[:MOST_NAMED])}{more}."] * bool(unlike)
+    unlike = [one["workload"] for one in result["workloads"] if one["unlike"]]
+    flagged = [f"Unlike the other programs: {listed(unlike)}."] * bool(unlike)
     head = show.table([*_head(result), ("held out", held)])
     return [*head, "", *aligned(rows), "", verdict, *flagged, *result["notes"]]

@@ -7,9 +7,8 @@ from wattsmith.cli.commands import ON_FILES
 from wattsmith.cli.run import add_model_option
 from wattsmith.cli.run import add_options as add_run_options
 from wattsmith.cli.sweep import add_options as add_sweep_options
-from wattsmith.cli.values import number
+from wattsmith.cli.values import add_goal_options, add_host_option, number
 from wattsmith.core.errors import BadInput
-from wattsmith.core.objective import Metric
 from wattsmith.core.setting import Knob
 from wattsmith.core.version import VERSION
 
@@ -52,23 +51,9 @@ def build() -> argparse.ArgumentParser:
     restore = command("restore", "put back the settings that a killed run left changed")
 
     for sub in (run, sweep, demo):
-        add = sub.add_argument
-        add("--max-slowdown", type=number("%", 1000), default=5.0, metavar="PCT", help="the budget (default: 5)")
-        add(
-            "--objective",
-            type=str.lower,
-            choices=[m.value for m in Metric],
-            default="energy",
-            help="what to minimise (default: energy)",
-        )
-        add(
-            "--host-watts",
-            type=number("W", 1e6),
-            default=0.0,
-            metavar="W",
-            help="the power of the rest of the machine",
-        )
-        add(
+        add_goal_options(sub)
+        add_host_option(sub)
+        sub.add_argument(
             "--knobs",
             type=_knobs,
             metavar="LIST",

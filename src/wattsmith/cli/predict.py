@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from wattsmith.cli import show
 from wattsmith.cli.columns import aligned
 from wattsmith.cli.paths import keep_apart
-from wattsmith.cli.values import add_goal_options
+from wattsmith.cli.values import add_goal_options, add_risk_option
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric, Objective
@@ -22,6 +22,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     add("--model", metavar="MODEL", help="a file from `wattsmith model train`")
     add_goal_options(parser)
+    add_risk_option(parser)
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
@@ -32,7 +33,8 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     keep_apart([options.rows, options.model], "an input", {"--json": options.json})
     from wattsmith.workflows.predict import predict
 
-    result = predict(options.rows, options.model, Objective(Metric(options.objective), options.max_slowdown / 100))
+    objective = Objective(Metric(options.objective), options.max_slowdown / 100)
+    result = predict(options.rows, options.model, objective, options.max_risk / 100)
     return result, _lines(result)
 
 
@@ -45,10 +47,10 @@ def _lines(result: Result) -> list[str]:
     head = [
         ("model", f"{result['model']}{origin}, from {words.setting(result['default'])}"),
         ("error", f"{errors['time_error_pct']:.1f}% in time and {errors['energy_error_pct']:.1f}% in energy, held out"),
-        ("goal", f"least {goal}, with the slowdown's whole interval within {result['max_slowdown_pct']:g}%"),
+        ("goal", f"least {goal} within {result['max_slowdown_pct']:g}% slowdown; risk is the chance of breaking that"),
     ]
     rows: list[tuple[str, ...]] = [
-        ("workload", "rows", "setting", "saved", "90% interval", "slowdown", "90% interval", "")
+        ("workload", "rows", "setting", "saved", "90% interval", "slowdown", "90% interval", "risk", "")
     ]
     for one in workloads:
         remark = one["basis"] if one["changes"] else "stay at the default"
@@ -57,9 +59,10 @@ def _lines(result: Result) -> list[str]:
             for name in ("saved", "slowdown")
             for cell in (f"{one[f'{name}_pct']:z.1f}%", _ends(one[f"{name}_interval_pct"], "z.1f"))
         ]
+        figures.append(f"{one['risk_pct']:.0f}%" * one["changes"])
         remark += "; UNLIKE the training set" * bool(one["unlike"])
         rows.append((shown(one["workload"]), str(one["row_count"]), words.setting(one["setting"]), *figures, remark))
-    lines = [*show.table(head), "", *aligned(rows, text=(0, 2, 7))]
+    lines = [*show.table(head), "", *aligned(rows, text=(0, 2, 8))]
     if len(workloads) == 1:
         lines += ["", *_curve(result["predictions"])]
     if len(workloads) == 1 and (command := workloads[0]["commands"]["wattsmith"]):

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from wattsmith.cli import show
+from wattsmith.cli.columns import aligned
 from wattsmith.cli.paths import keep_apart
-from wattsmith.cli.values import add_goal_options, clocks, number
+from wattsmith.cli.values import add_goal_options, add_host_option, clocks
 from wattsmith.core import words
 from wattsmith.core.objective import Metric, Objective
+from wattsmith.core.sweep import listed, shown
 from wattsmith.store.result import Result
 
 DEFAULT_FROM = {"option": "from --default", "as_found": "the row with no setting", "highest": "the highest setting"}
@@ -21,14 +23,13 @@ ABOVE = (
     "A setting above the default is overclocking. The GPU may refuse it or be unstable, and `wattsmith run` never "
     "goes above the settings that it finds."
 )
-MOST_NAMED = 4
 
 
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("sweep", metavar="SWEEP.csv", help="time and energy by workload and setting; - reads standard input")
     add_goal_options(parser)
-    add("--host-watts", type=number("W", 1e6), default=0.0, metavar="W", help="the power of the rest of the machine")
+    add_host_option(parser)
     add("--default", type=clocks, metavar="CORE[/MEM]", help="the row to compare with (default: as found, or highest)")
     add("--workload", metavar="NAME", help="only this one, with its whole front")
 
@@ -43,8 +44,6 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
 
 
 def _lines(result: Result) -> list[str]:
-    from wattsmith.core.sweep import shown
-
     workloads = [{**one, "workload": shown(one["workload"])} for one in result["workloads"]]
     count = f"{len(workloads):,} workload{'s' * (len(workloads) > 1)}"
     host = f", counting {result['host_w']:g} W of host" if result["host_w"] else ""
@@ -89,14 +88,9 @@ def _remark(workload: Result) -> str:
 
 
 def _grid(names: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    """Text columns under `names`, then the figures, then a remark. A column that no row fills is left out."""
+    """Text columns under `names`, then the figures, then a remark."""
     headings = (*names, "saved", "90% interval", "slowdown", "90% interval", "")
-    columns = [
-        [cell.rjust(width) if len(names) <= at < len(headings) - 1 else cell.ljust(width) for cell in column]
-        for at, column in enumerate(zip(headings, *rows, strict=True))
-        if any(column[1:]) and (width := max(map(len, column)))
-    ]
-    return ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+    return aligned([headings, *rows], text=(*range(len(names)), len(headings) - 1))
 
 
 def _front(workload: Result) -> list[str]:
@@ -121,12 +115,11 @@ def _commands(workloads: Sequence[Result]) -> list[list[str]]:
     parts = []
     for group in groups.values():
         commands, names = group[0]["commands"], [one["workload"] for one in group]
-        more = f" and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)
         rows = [
             ("one job", commands["wattsmith"]),
             ("Slurm", commands["srun"] or "has no option for a power limit"),
             ("GPU 0", " && ".join(commands["apply"])),
             ("undo", "; ".join(commands["undo"])),
         ]
-        parts.append([f"For {', '.join(names[:MOST_NAMED])}{more}:", *(f"  {line}" for line in show.table(rows))])
+        parts.append([f"For {listed(names, 4)}:", *(f"  {line}" for line in show.table(rows))])
     return parts

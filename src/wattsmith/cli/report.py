@@ -1,22 +1,13 @@
 """`report`: its options, and its result as text."""
 
-import os
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
 from pathlib import Path
 
+from wattsmith.cli.paths import keep_apart
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
 from wattsmith.job.user import User
-from wattsmith.store.result import (
-    STANDARD_INPUT,
-    Result,
-    check_destination,
-    new_result,
-    read_result,
-    source_name,
-    write_output,
-)
+from wattsmith.store.result import Result, check_destination, new_result, read_result, source_name, write_output
 
 MOST_RESULTS = 100
 
@@ -49,20 +40,9 @@ def _check_outputs(sources: list[str], page: str, json: str | None) -> None:
     if page == "-":
         raise BadInput("the page cannot go to standard output. Give -o a file, such as report.html.")
     check_destination(Path(page), "-o")
-    outputs = {"-o": page} | ({} if json in (None, "-") else {"--json": json})
-    for option, output in outputs.items():
-        if any(_is_same(source, str(output)) for source in sources):
-            raise BadInput(f"{output} is one of the results to draw, and would be lost. Give {option} another path.")
+    keep_apart(sources, "a result to draw", {"-o": page, "--json": json})
     if Path(page).suffix.lower() == ".json":  # as when `-o *.json` takes the first result for the page
         raise BadInput(f"{page} is named like a result, but -o names the page. Give it a name such as report.html.")
-    if json not in (None, "-") and os.path.realpath(str(json)) == os.path.realpath(page):
-        raise BadInput(f"-o and --json both name {page}. Give each its own file.")
-
-
-def _is_same(source: str, output: str) -> bool:
-    with suppress(OSError):  # a missing output is new, and a missing source gets its own error
-        return os.path.samestat(os.stat(0 if source == STANDARD_INPUT else source), os.stat(output))
-    return False
 
 
 def _labels(sources: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from wattsmith.cli.paths import keep_apart
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.setting import Knob, Setting
@@ -71,10 +72,8 @@ def guided_rules(options: Namespace) -> Rules:
         return rules(options)
     if options.model.strip().lower() == "none":
         return replace(rules(options), prior=None)
-    model = _read_model(options.model)
-    if options.json and os.path.exists(options.json) and os.path.samefile(options.json, options.model):
-        raise BadInput("--json names the model, which would be lost. Give it another file.")
-    return replace(rules(options), prior=model)
+    keep_apart([options.model], "the model", {"--json": options.json})
+    return replace(rules(options), prior=_read_model(options.model))
 
 
 def _read_model(path: str) -> Predictor:

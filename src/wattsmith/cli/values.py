@@ -32,7 +32,7 @@ def clocks(text: str) -> Setting:
 
 def add_goal_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--max-slowdown", type=number("%", 1000), default=5.0, metavar="PCT", help="the limit (default: 5)")
+    add("--max-slowdown", type=number("%", 1000), default=5.0, metavar="PCT", help="the slowdown allowed (default: 5)")
     add(
         "--objective",
         type=str.lower,
@@ -40,3 +40,13 @@ def add_goal_options(parser: argparse.ArgumentParser) -> None:
         default="energy",
         help="what to minimise (default: energy)",
     )
+
+
+def add_host_option(parser: argparse.ArgumentParser) -> None:
+    hint = "the power of the rest of the machine"
+    parser.add_argument("--host-watts", type=number("W", 1e6), default=0.0, metavar="W", help=hint)
+
+
+def add_risk_option(parser: argparse.ArgumentParser) -> None:
+    hint = "the highest chance of breaking the limit that a predicted setting may have (default: 40)"
+    parser.add_argument("--max-risk", type=number("%", 100), default=40.0, metavar="PCT", help=hint)

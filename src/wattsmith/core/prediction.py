@@ -1,6 +1,6 @@
 """What a model expects of one workload."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,3 +21,4 @@ class Prediction:
     unlike: Sequence[str] = ()  # the ways in which the workload is unlike those that the model has seen
     interval: NDArray[np.float64] | None = None  # at 90%, in the same order: a row of lows and one of highs
     lacking: Sequence[str] = ()  # the counters that the model wants and had to guess
+    slower_than: Callable[[float], NDArray[np.float64]] | None = None  # the chance of a log time above this, at each

@@ -74,3 +74,8 @@ def shown(text: str, longest: int = 100) -> str:
     """A file's own words, fit for one line of a terminal."""
     short = text[:longest] + "..." * (len(text) > longest)
     return short if short.isprintable() else repr(short)
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" * (len(names) > most)
+    return ", ".join(shown(name, 60) for name in names[:most]) + more

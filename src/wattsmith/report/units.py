@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wattsmith.core import words
+from wattsmith.report.fields import Fields
 from wattsmith.report.parts import Axis, Values
 
 # Each unit takes over at three of itself, so that an axis always has a few whole ticks.
@@ -26,6 +27,15 @@ seconds = _or_unknown(_seconds)
 watts = _or_unknown(lambda value: f"{words.figure(value)} W")
 percent = _or_unknown(lambda value: f"{value:z.1f}%")
 count = _or_unknown(lambda value: f"{value:,.0f}")
+
+
+def pct_of(row: Fields, figure: str) -> str | None:
+    return percent(row.number(f"{figure}_pct"))
+
+
+def interval_of(row: Fields, figure: str) -> str | None:
+    ends = row.interval(f"{figure}_interval_pct")
+    return f"{ends[0]:z.1f} to {ends[1]:z.1f}%" if ends and any(ends) else None
 
 
 def counted(number: int, noun: str) -> str:

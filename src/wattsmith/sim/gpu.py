@@ -144,8 +144,9 @@ class SimGpu:
         return Counters(then[0], self.now_s, 0.7 * self._workload.mem_utilisation * speed, None)
 
     def profile(self) -> Profile | None:
-        counted = self.counters()
-        return counted and Profile(counted.from_s, counted.to_s, {"dram_active": counted.dram or 0.0})
+        if not (counted := self.counters()):
+            return None
+        return Profile(counted.from_s, counted.to_s, {"dram_active": counted.dram or 0.0})
 
     def status(self) -> Status:
         limit_w = self.asked.power_limit_w or (self._card.offer.power_limit_w or (None,))[0]

@@ -42,10 +42,10 @@ def train(source: str, default: Setting | None, method: str | None, output: Path
     return result | {"model": str(output), "weights": weights, "held_out": errors}, written
 
 
-def evaluate(source: str, default: Setting | None, method: str | None, objective: Objective) -> Result:
+def evaluate(source: str, default: Setting | None, method: str | None, objective: Objective, max_risk: float) -> Result:
     examples, result = _begin("evaluate", source, default, method)
     alone, probed = evaluation.hold_out(examples, method)
-    choices = [evaluation.choice(examples, case, objective) for case in alone]
+    choices = [evaluation.choice(examples, case, objective, max_risk) for case in alone]
     best_gain, kept = sum(one.best_gain for one in choices), sum(one.gain for one in choices if not one.broke)
     from_default = _task(alone)
     result["notes"] += _no_better(from_default["errors"])
@@ -53,6 +53,7 @@ def evaluate(source: str, default: Setting | None, method: str | None, objective
         "fold_count": min(result["program_count"], evaluation.MOST_FOLDS),
         "objective": objective.metric.value,
         "max_slowdown_pct": round(100 * objective.max_slowdown, 9),
+        "max_risk_pct": round(100 * max_risk, 9),
         "from_default": from_default,
         "with_two_rows": _task(probed) if probed else None,
         "choices": {
@@ -117,6 +118,7 @@ def _workload(examples: Examples, case: Case, choice: Choice) -> Result:
         },
         "unlike": list(case.prediction.unlike),
         "setting": asdict(examples.defaults[case.at].setting if choice.chosen is None else settings[choice.chosen]),
+        "risk_pct": 100 * choice.risk,
         "slowdown_pct": 100 * choice.slowdown,
         "saved_pct": 100 * choice.gain,
         "best_saved_pct": 100 * choice.best_gain,

@@ -13,7 +13,7 @@ from wattsmith.core.objective import Objective
 from wattsmith.core.prediction import Prediction
 from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import Point, Sweep, Workload, require, shown
-from wattsmith.models.curves.choice import best
+from wattsmith.models.curves.choice import best, risks
 from wattsmith.models.curves.examples import MOST_WORKLOADS, ratios
 from wattsmith.models.curves.model import Model
 from wattsmith.models.stored import read_model
@@ -24,7 +24,7 @@ from wattsmith.workflows.applying import changes, commands
 AT_DEFAULT = 0.01  # a clock that was seen is a mean of samples
 
 
-def predict(source: str, model_file: str, objective: Objective) -> Result:
+def predict(source: str, model_file: str, objective: Objective, max_risk: float) -> Result:
     model, sweep = read_model(model_file), read_sweep(source)
     if len(sweep.workloads) > MOST_WORKLOADS:
         raise BadInput(f"{sweep.name} has {len(sweep.workloads):,} workloads, and the limit is {MOST_WORKLOADS:,}.")
@@ -43,8 +43,8 @@ def predict(source: str, model_file: str, objective: Objective) -> Result:
         rows = _rows(model, prediction, more)
         home = _row(default.setting, (0.0, 0.0))
         predictions += [{"workload": workload.name, **row} for row in _falling([home, *rows], model.default)]
-        chosen = _chosen(prediction, rows, objective)
-        workloads.append(_workload(workload, default, prediction, chosen or home, len(more)))
+        chosen = _chosen(prediction, rows, objective, max_risk)
+        workloads.append(_workload(workload, default, prediction, chosen or home | {"risk_pct": 0.0}, len(more)))
         if prediction.lacking:
             remarks[f"Guessed, which widens the intervals: {', '.join(prediction.lacking)}"] += 1
         if len(usable) < len(others):
@@ -63,6 +63,7 @@ def predict(source: str, model_file: str, objective: Objective) -> Result:
             *sweep.notes,
             *(f"{text} ({count:,} of {len(workloads):,} workloads)." for text, count in remarks.items()),
         ],
+        max_risk_pct=round(100 * max_risk, 9),
         workloads=workloads,
         predictions=predictions,
     )
@@ -122,10 +123,10 @@ def _ratio(logarithm: float) -> float:
     return float(f"{math.exp(min(logarithm, 50)):.6g}")
 
 
-def _chosen(prediction: Prediction, rows: Sequence[Result], objective: Objective) -> Result | None:
+def _chosen(prediction: Prediction, rows: Sequence[Result], objective: Objective, max_risk: float) -> Result | None:
     within = np.array([row["relative_time"] <= 1 + objective.max_slowdown for row in rows])
-    at = best(prediction, objective, among=within)
-    return None if at is None else rows[at]
+    at = best(prediction, objective, max_risk, among=within)
+    return None if at is None else rows[at] | {"risk_pct": round(100 * float(risks(prediction, objective)[at]), 2)}
 
 
 def _workload(workload: Workload, default: Point, prediction: Prediction, chosen: Result, more: int) -> Result:
@@ -139,6 +140,7 @@ def _workload(workload: Workload, default: Point, prediction: Prediction, chosen
         "setting": asdict(setting),
         "changes": changed,
         "basis": chosen["basis"],
+        "risk_pct": chosen["risk_pct"],
         "saved_pct": round(100 * (1 - chosen["relative_energy"]), 4),
         "saved_interval_pct": energy and [round(100 * (1 - end), 4) for end in reversed(energy)],
         "slowdown_pct": round(100 * (chosen["relative_time"] - 1), 4),

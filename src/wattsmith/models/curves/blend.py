@@ -9,6 +9,7 @@ from wattsmith.models.curves.grid import Array, Indices
 
 PARTS = 6  # weights are tried in sixths
 RESAMPLES = 200
+HALF_CONVINCED = 30  # programs
 TAIL = 0.05
 STRETCHES = (0.3, 5.0)
 
@@ -26,14 +27,19 @@ class Blend:
         return np.asarray(blended.reshape(3, -1))
 
 
-def choose(summaries: Array, truths: Array, programs: Indices, only: int | None = None) -> Blend:
-    """From held-out predictions, by case and method, and the true curves with NaN where they are not to be scored."""
-    weights, stretch = [], []
+def choose(summaries: Array, truths: Array, programs: Indices, usual: Array, only: int | None) -> Blend:
+    """From held-out predictions, by case and method, and the true curves with NaN where they are not to be scored.
+
+    The weights start from `usual`, and follow the evidence the further, the more programs it rests on.
+    """
+    weights, stretch, count = [], [], len(np.unique(programs))
     for said, true in zip(np.split(summaries, 2, axis=-1), np.hsplit(truths, 2), strict=True):
-        mix = _weights(said[:, :, 0], true, programs) if only is None else np.eye(said.shape[1])[only]
+        if only is None:
+            mix = usual + (_weights(said[:, :, 0], true, programs) - usual) * count / (count + HALF_CONVINCED)
+        else:
+            mix = np.eye(len(usual))[only]
         middle, below, above = np.einsum("m,cmsk->sck", mix, said)
-        # A case counts as one, however many settings it has, and there is one more to come.
-        share = min((1 - TAIL) * (1 + 0.5 / len(np.unique(programs))), 1)
+        share = min((1 - TAIL) * (1 + 0.25 / count), 1)  # a few programs seldom hold the worst that is to come
         weights.append(mix)
         stretch.append([np.nanquantile((middle - true) / below, share), np.nanquantile((true - middle) / above, share)])
     return Blend(np.array(weights), np.clip(stretch, *STRETCHES))

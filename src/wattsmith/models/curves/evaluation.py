@@ -9,7 +9,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from wattsmith.core.objective import Objective
 from wattsmith.core.prediction import Prediction
-from wattsmith.models.curves.choice import best, costs
+from wattsmith.models.curves.choice import best, gains, risks
 from wattsmith.models.curves.examples import Examples
 from wattsmith.models.curves.grid import Array, Indices, Mask
 from wattsmith.models.curves.model import Model, evidence, summaries
@@ -41,6 +41,7 @@ class Choice:
     """What a setting chosen from a prediction did in truth. Shares of the default row."""
 
     chosen: int | None
+    risk: float  # of breaking the limit, as predicted
     slowdown: float
     gain: float
     best_gain: float
@@ -91,12 +92,13 @@ def covered_pct(cases: Sequence[Case]) -> tuple[float, float]:
     return time, energy
 
 
-def choice(examples: Examples, case: Case, objective: Objective) -> Choice:
+def choice(examples: Examples, case: Case, objective: Objective, max_risk: float) -> Choice:
     """The choice is among the settings at which the workload was measured, so that it can be judged."""
     time, energy = with_energy(examples.measured[case.at]).reshape(2, -1)
-    gains, within = -np.expm1(costs(time, energy, objective)), time <= math.log1p(objective.max_slowdown)
-    best_gain = float(gains[within].max(initial=0))
-    chosen = best(case.prediction, objective, among=~np.isnan(time))
+    gain, within = gains(time, energy, objective), time <= math.log1p(objective.max_slowdown)
+    best_gain = float(gain[within].max(initial=0))
+    chosen = best(case.prediction, objective, max_risk, among=~np.isnan(time))
     if chosen is None:
-        return Choice(None, 0.0, 0.0, best_gain, False)
-    return Choice(chosen, math.expm1(time[chosen]), float(gains[chosen]), best_gain, not within[chosen])
+        return Choice(None, 0.0, 0.0, 0.0, best_gain, False)
+    risk = float(risks(case.prediction, objective)[chosen])
+    return Choice(chosen, risk, math.expm1(time[chosen]), float(gain[chosen]), best_gain, not within[chosen])

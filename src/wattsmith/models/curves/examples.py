@@ -10,7 +10,7 @@ import numpy as np
 from wattsmith.core.default import default_point
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point, Sweep, Workload, require, shown
+from wattsmith.core.sweep import Point, Sweep, Workload, listed, require, shown
 from wattsmith.models.curves.grid import SAME, Array, Grid, Indices, Mask
 from wattsmith.models.curves.inputs import Inputs, describe
 
@@ -67,11 +67,11 @@ def gather(sweep: Sweep, default: Setting | None) -> tuple[Examples, list[str]]:
     examples = Examples(grid, every, defaults, programs, measured).take(swept)
     if len(kept := apps[np.unique(examples.programs)]) < FEWEST_PROGRAMS:
         raise BadInput(
-            f"{sweep.name} has sweeps of {len(kept)} program{'s' * (len(kept) > 1)} ({_listed(kept.tolist())}), and a "
+            f"{sweep.name} has sweeps of {len(kept)} program{'s' * (len(kept) > 1)} ({listed(kept.tolist())}), and a "
             f"model needs at least {FEWEST_PROGRAMS}. Sweep more programs, or tell them apart in the column app."
         )
     alone = [workload.name for workload, has in zip(every, swept, strict=True) if not has]
-    return examples, [f"Left out, as measured at the default setting only: {_listed(alone)}."] * bool(alone)
+    return examples, [f"Left out, as measured at the default setting only: {listed(alone)}."] * bool(alone)
 
 
 def ratios(source: str, point: Point, default: Point) -> tuple[float, float]:
@@ -128,7 +128,3 @@ def _on_grid(sweep: Sweep, grid: Grid, workload: Workload, default: Point) -> Ar
         if point is not default and (at := grid.find(point.setting)) is not None:
             curves[:, at] = ratios(sweep.name, point, default)
     return curves.ravel()
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(shown(name, 40) for name in names[:5]) + f" and {len(names) - 5:,} more" * (len(names) > 5)

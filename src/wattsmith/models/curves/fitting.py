@@ -1,6 +1,8 @@
 """Fit every method to a set of workloads."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,9 @@ from wattsmith.models.curves.trees import LEAF, Trees
 
 FOREST_TREES, BOOSTED_TREES, LEARNING_RATE = 50, 60, 0.12
 MOST_CELLS = 4000  # that boosting learns from. Neighbouring settings say much the same
-ENOUGH_SETTINGS = 24
+ENOUGH_SETTINGS, ENOUGH_WORKLOADS = 24, 60
+WIDE_DOUBTS = np.array([0.18, 0.05])
+DOUBTS = np.array(list(product((0.05, 0.1, 0.2), (0.01, 0.03, 0.08))))
 
 
 def fit(examples: Examples) -> Methods:
@@ -36,16 +40,18 @@ def _fit(examples: Examples) -> Methods:
     forest = ExtraTreesRegressor(FOREST_TREES, min_samples_leaf=max(2, len(examples) // 100), random_state=0)
     forest.fit(physics(roofline, inputs, inputs.values), np.hstack([output[:, some] for output in outputs]))
     cells = by_setting(roofline, inputs, inputs.values)
-    return Methods(
+    methods = Methods(
         inputs,
         examples.programs,
         curves,
         roofline,
+        WIDE_DOUBTS,
         _closest(roofline, of, log_time),
         power_law.fit(grid, of, log_time, log_power),
         as_arrays(forest.estimators_, scale=0),
         [_boosted(grid, cells, output) for output in outputs],
     )
+    return replace(methods, doubts=_doubts(methods, of, log_time))
 
 
 def _spaced(count: int, most: int) -> Indices:
@@ -55,14 +61,14 @@ def _spaced(count: int, most: int) -> Indices:
 def _roofline(grid: Grid, of: Loads, log_time: Array) -> Roofline:
     depths = _core_depths(grid, log_time)
     means, sds = expected(of.units.shape[1])
-    tolerance = 0.1 * grid.distances + 0.01
+    tolerance = 0.1 * grid.distances + 0.003
 
     def misfit(parameters: Array) -> Array:
         roofline = Roofline(grid, parameters, depths)
         errors = (roofline.log_time(roofline.shape(of), of) - log_time) / tolerance
         robust = np.sign(errors) * np.sqrt((np.hypot(1, 2 * errors) - 1) / 2)
-        # A workload's errors at different settings are much the same error, and count as four.
-        return np.append(robust * np.sqrt(4 / len(grid)), (parameters - means) / sds)
+        # A workload's errors at different settings are much the same error, and count as eight.
+        return np.append(robust * np.sqrt(8 / len(grid)), (parameters - means) / sds)
 
     bounds = (means - 5 * sds, means + 5 * sds)
     return Roofline(grid, least_squares(misfit, means, x_scale=sds, bounds=bounds, ftol=1e-3, max_nfev=25).x, depths)
@@ -79,15 +85,24 @@ def _core_depths(grid: Grid, log_time: Array) -> Array:
     return depths
 
 
+def _misfits(roofline: Roofline, own: Loads, doubts: Array, count: int, measured: Array) -> tuple[Array, Array]:
+    """Curves about the one that a workload's counters give, and how badly each fits."""
+    curves = roofline.log_time(around(roofline.shape(own), doubts, count), own)
+    return curves, 2 * (((curves - measured) / (0.04 * roofline.grid.distances + 0.004)) ** 2).mean(axis=1)
+
+
 def _closest(roofline: Roofline, of: Loads, log_time: Array) -> Array:
-    tolerance = 0.04 * roofline.grid.distances + 0.004
-    closest = []
-    for at, measured in enumerate(log_time):
-        own = Loads(*(column[at : at + 1] for column in of))
-        curves = roofline.log_time(around(roofline.shape(own), DRAWS), own)
-        misfit = 2 * (((curves - measured) / tolerance) ** 2).mean(axis=1)
-        closest.append(np.average(curves, axis=0, weights=np.exp(misfit.min() - misfit)))
-    return np.array(closest)
+    tried = (_misfits(roofline, of.row(at), WIDE_DOUBTS, DRAWS, measured) for at, measured in enumerate(log_time))
+    return np.array([np.average(curves, axis=0, weights=np.exp(misfit.min() - misfit)) for curves, misfit in tried])
+
+
+def _doubts(methods: Methods, of: Loads, log_time: Array) -> Array:
+    """Counters tell more on some GPUs than on others. The mean of DOUBTS, by how likely each makes the curves."""
+    unbent, evidence = log_time - methods.bend(methods.ideal), np.zeros(len(DOUBTS))
+    for at, which in product(_spaced(len(log_time), ENOUGH_WORKLOADS).tolist(), range(len(DOUBTS))):
+        _, misfit = _misfits(methods.roofline, of.row(at), DOUBTS[which], DRAWS // 4, unbent[at])
+        evidence[which] += np.logaddexp.reduce(-5 * np.log1p(misfit / 5))
+    return np.asarray(np.exp(np.average(np.log(DOUBTS), axis=0, weights=np.exp((evidence - evidence.max()) / 2))))
 
 
 def _boosted(grid: Grid, cells: Array, curves: Array) -> Trees:

@@ -1,7 +1,7 @@
 """The ways of predicting a workload's curves. Evaluation decides how much each counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ class Methods:
     programs: Indices
     curves: Array  # by workload: log time at each setting, then log power
     roofline: Roofline
+    doubts: Array  # how far shapes strayed from those that the counters gave
     ideal: Array  # the roofline's closest log time to each
     power_law: Array
     forest: Trees
@@ -38,22 +39,18 @@ class Methods:
     def scenarios(self, rows: Array) -> list[Scenarios]:
         """In the order of `core.methods`. `rows` are one workload's inputs, or several guesses at them."""
         each = [loads(self.inputs, row[None]) for row in rows]
-        total = self._total_covariance
-        mean = Scenarios(self.curves.mean(axis=0)[None], np.ones(1), total)
-        return [
-            self._by_roofline(each),
-            self._by_neighbours(each),
-            self._by_forest(rows),
-            self._by_boosting(rows),
-            mean,
-        ]
+        like = self._likeness(self.roofline.log_time(self.roofline.shape(each[0]), each[0]))[0]
+        scatter = like @ np.abs(self._time_errors) / like.sum()
+        several = (self._by_roofline(each), self._by_neighbours(each), self._by_forest(rows))
+        mean = _even(self.curves.mean(axis=0)[None], self._total_covariance)
+        return [*(replace(belief, time_scatter=scatter) for belief in several), self._by_boosting(rows), mean]
 
     def _by_roofline(self, each: Sequence[Loads]) -> Scenarios:
         """Shapes about the one that the counters give, each bent as like curves were in training."""
         curves = []
         for of in each:
-            ideal = self.roofline.log_time(around(self.roofline.shape(of), DRAWS // len(each)), of)
-            curves.append(self._with_power(of, ideal + self._bend(self._likeness(ideal))))
+            ideal = self.roofline.log_time(around(self.roofline.shape(of), self.doubts, DRAWS // len(each)), of)
+            curves.append(self._with_power(of, ideal + self.bend(ideal)))
         return _even(np.vstack(curves), self._roofline_covariance)
 
     def _by_neighbours(self, each: Sequence[Loads]) -> Scenarios:
@@ -89,6 +86,10 @@ class Methods:
         apart = (ideal**2).sum(axis=1)[:, None] + (known**2).sum(axis=1) - 2 * ideal @ known.T
         return np.asarray(np.exp(-apart / (2 * LIKE_CURVE**2 * (known.var(axis=0).sum() + 1e-9))) + 0.01)
 
+    def bend(self, ideal: Array) -> Array:
+        """How measured times depart from the roofline, near each of these curves."""
+        return self._bend(self._likeness(ideal))
+
     def _bend(self, likeness: Array) -> Array:
         return np.asarray(likeness @ (self._log_time - self.ideal) / (likeness.sum(axis=1, keepdims=True) + 0.3))
 
@@ -114,9 +115,12 @@ class Methods:
 
     @cached_property
     def _roofline_covariance(self) -> Array:
+        return shrunk(self.grid, np.hstack([self._time_errors, self._power_errors]), 0.6, 0.1)
+
+    @cached_property
+    def _time_errors(self) -> Array:
         others = self._likeness(self.ideal) * (self.programs[:, None] != self.programs)
-        errors = self._log_time - self.ideal - self._bend(others)
-        return shrunk(self.grid, np.hstack([errors, self._power_errors]), 0.6, 0.1)
+        return self._log_time - self.ideal - self._bend(others)
 
     @cached_property
     def _total_covariance(self) -> Array:

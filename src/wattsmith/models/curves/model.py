@@ -59,9 +59,12 @@ class Model:
         scale = (below + above) / (2 * Z_90) / np.sqrt(np.diag(spread))
         time, energy = np.split(middle, 2)
         covariance, interval = spread * np.outer(scale, scale), np.array([middle - below, middle + above])
-        return Prediction(
-            self.default, self.settings, time, energy, covariance, unlike, interval, inputs.lacking(known)
-        )
+
+        def slower_than(log_time: float) -> Array:
+            return np.asarray(blend.weights[0] @ np.array([belief.slower_than(log_time) for belief in beliefs]))
+
+        lacking = inputs.lacking(known)
+        return Prediction(self.default, self.settings, time, energy, covariance, unlike, interval, lacking, slower_than)
 
 
 def summaries(beliefs: Sequence[Scenarios]) -> Array:

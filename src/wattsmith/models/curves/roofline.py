@@ -1,7 +1,7 @@
 """Time as the slower of the core's work and memory's, beside a share that waits on the host."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ EXPECTED = {
     "log_least_load": (-1.2, 0.5),
     "log_sharpness": (1.8, 0.5),  # of the knee between the two bounds
     "log_overlap": (1.4, 0.3),  # of the core's units: high where only the busiest counts
+    "log_unexplained_load": (-0.7, 0.6),  # where memory is not saturated, something in the core is the bound
+    "softness_by_few_warps": (0.5, 0.5),
     "host": (0.0, 0.15),
     "host_by_idle": (1.0, 0.5),
     "host_by_idle_sms": (0.0, 0.15),
@@ -54,6 +56,9 @@ class Loads(NamedTuple):
     power_w: Array
     sag: Array
 
+    def row(self, at: int) -> "Loads":
+        return Loads(*(column[at : at + 1] for column in self))
+
 
 def loads(inputs: Inputs, rows: Array) -> Loads:
     def share(name: str) -> Array:
@@ -88,10 +93,12 @@ class Roofline:
         overlap = np.exp(named["log_overlap"])
         core = (np.hstack([of.units, of.few_warps, of.power]) * weights) ** overlap
         least = (np.exp(named["log_traffic_load"]) * of.traffic) ** overlap + np.exp(overlap * named["log_least_load"])
+        least += (np.exp(named["log_unexplained_load"]) * np.maximum(1 - of.traffic**4, 0) ** 0.25) ** overlap
         balance = np.log(core.sum(axis=1, keepdims=True) + least) / overlap - np.log(of.traffic)
         host = named["host"] + named["host_by_idle"] * of.idle + named["host_by_idle_sms"] * of.idle_sms
         latency = of.traffic * (named["latency_by_traffic"] + named["latency_by_few_warps"] * of.few_warps)
-        return bounded(Shape(balance, host, np.full_like(host, np.exp(named["log_sharpness"])), latency))
+        sharpness = np.exp(named["log_sharpness"] - named["softness_by_few_warps"] * (of.few_warps - 0.2))
+        return bounded(Shape(balance, host, sharpness, latency))
 
     def log_time(self, shape: Shape, of: Loads) -> Array:
         balance, host, sharpness, latency = shape
@@ -128,20 +135,22 @@ def bounded(shape: Shape) -> Shape:
     return shape._replace(host=np.clip(shape.host, -0.03, 1), latency=np.clip(shape.latency, 0, 0.9))
 
 
-def _halton(count: int, bases: Sequence[int]) -> Array:
-    """Evenly spread numbers that, unlike a generator's, no later NumPy can change."""
-    index, base = np.arange(1, count + 1)[:, None], np.array(bases)
-    return np.asarray(sum(index // base**digit % base / base ** (digit + 1.0) for digit in range(9)))
+@cache
+def _strays(count: int) -> list[Array]:
+    """Four columns of Student's t with two degrees of freedom. Halton's numbers, which no later NumPy can change."""
+    index, base = np.arange(1, count + 1)[:, None], np.array([2, 3, 5, 7])
+    even = sum(index // base**digit % base / base ** (digit + 1.0) for digit in range(9))
+    return np.hsplit((2 * even - 1) / np.sqrt(2 * even * (1 - even)), 4)
 
 
-def around(shape: Shape, count: int) -> Shape:
-    """What one workload's shape may really be. The tails are Student's, with two degrees of freedom."""
-    even = _halton(count, (2, 3, 5, 7))
-    balance, host, sharpness, latency = np.hsplit((2 * even - 1) / np.sqrt(2 * even * (1 - even)), 4)
+def around(shape: Shape, doubts: Array, count: int) -> Shape:
+    """What one workload's shape may really be. `doubts` says how far its balance, and its host's share, can be off."""
+    balance, host, sharpness, latency = _strays(count)
+    leeway = 4 * np.sqrt(np.maximum(shape.host * (1 - shape.host), 0) + 0.003)  # a share near 0 or 1 is surer
     return bounded(
         Shape(
-            shape.balance + 0.18 * balance,
-            shape.host + 0.05 * host,
+            shape.balance + doubts[0] * balance,
+            shape.host + doubts[1] * leeway * host,
             shape.sharpness * np.exp(0.35 * np.clip(sharpness, -2.5, 3)),
             shape.latency + 0.03 * latency,
         )

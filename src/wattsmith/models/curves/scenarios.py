@@ -25,6 +25,7 @@ class Scenarios:
     weights: Array
     covariance: Array
     adds: float = 1.0  # the share of the covariance that the spread of the curves does not hold already
+    time_scatter: Array | None = None  # about each curve, where like workloads tell it better than the covariance
 
     def given(self, evidence: Evidence) -> "Scenarios":
         readings, values = evidence
@@ -45,6 +46,13 @@ class Scenarios:
         variance = np.append(time, time + power + 2 * np.diag(self.covariance, count))
         blur = Z_90 * np.sqrt(self.adds * np.maximum(variance, 0) + NOISE**2)
         return np.array([middle, np.hypot(middle - low, blur), np.hypot(high - middle, blur)])
+
+    def slower_than(self, log_time: float) -> Array:
+        """The chance of that at each setting."""
+        count = len(self.covariance) // 2
+        sds = np.sqrt(np.abs(np.diag(self.covariance)[:count])) if self.time_scatter is None else self.time_scatter
+        over = (self.curves[:, :count] - log_time) / np.hypot(sds, 0.002)
+        return np.asarray(self.weights @ (1 + np.tanh(0.85 * over)) / 2)  # within 0.01 of the normal distribution
 
     def spread(self) -> Array:
         """The covariance of time and energy."""

@@ -17,6 +17,7 @@ from wattsmith.models.curves.scenarios import Scenarios, with_energy
 FOLDS = 5
 PROBINGS = 3  # pairs of further rows that are tried for each workload
 MOST_TRIED = 40  # workloads in each fold
+USUAL_FROM_DEFAULT, USUAL_WITH_MORE = np.array([[0.75, 0.08, 0.17, 0, 0], [0.4, 0.3, 0.3, 0, 0]])  # by METHODS
 
 
 def train(examples: Examples, method: str | None = None) -> Model:
@@ -37,8 +38,8 @@ def train(examples: Examples, method: str | None = None) -> Model:
 
     only = METHODS.index(method) if method else None
     said, truths, programs = _stacked(alone)
-    from_default = choose(said, truths, programs, only)
-    with_more = choose(*_stacked(probed), only) if probed else from_default
+    from_default = choose(said, truths, programs, USUAL_FROM_DEFAULT, only)
+    with_more = choose(*_stacked(probed), USUAL_WITH_MORE, only) if probed else from_default
     blended = np.array([from_default.of(one)[0] for one in said])
     errors = [*errors_pct(blended, truths), *errors_pct(said[:, METHODS.index("mean"), 0], truths)]
     return Model(fit(examples), from_default, with_more, errors)

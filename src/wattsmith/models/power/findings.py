@@ -6,9 +6,8 @@ import numpy as np
 
 from wattsmith.core import words
 from wattsmith.core.explanation import quantity
-from wattsmith.core.sweep import shown
+from wattsmith.core.sweep import listed, shown
 from wattsmith.models.power.study import NO_BETTER, Json
-from wattsmith.models.power.table import listed
 
 FEW_PROGRAMS, ENOUGH_PROGRAMS = 10, 30
 SHAKY_PCT, STEADY_PCT = 50, 80  # of the halves, with the leading counter among their first three

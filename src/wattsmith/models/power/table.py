@@ -11,7 +11,7 @@ from scipy.stats import linregress
 from wattsmith.core.default import default_point
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point, Sweep, Workload, require, shown
+from wattsmith.core.sweep import Point, Sweep, Workload, listed, require
 from wattsmith.models.vocabulary import MEANINGS, SHARES, features
 
 Array = NDArray[np.float64]
@@ -78,11 +78,6 @@ def tabulate(sweep: Sweep, default: Setting | None) -> tuple[Table, list[tuple[W
     remarks = {"Left out for lack of power or counters": lacking, **remarks}
     notes = [f"{remark}: {listed(names)}." for remark, names in remarks.items() if names]
     return Table(counters, x, power_w, programs), rows, notes
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" * (len(names) > most)
-    return ", ".join(shown(name, 60) for name in names[:most]) + more
 
 
 def _columns(source: str, points: Sequence[Point]) -> tuple[list[Counter], Array, Mapping[str, Sequence[str]]]:

@@ -52,7 +52,9 @@ def section(result: Fields) -> Section:
     headlines = model.error_headlines(result, result.record("held_out"))
     if len(workloads) == 1:
         headlines[:0] = [
-            Headline(label, _pct(workloads[0], figure), "predicted", interval=_interval(workloads[0], figure))
+            Headline(
+                label, units.pct_of(workloads[0], figure), "predicted", interval=units.interval_of(workloads[0], figure)
+            )
             for label, figure in (("Energy saved", "saved"), ("Slowdown", "slowdown"))
         ]
     charts = [_chart(one, by_workload[one.text("workload")], default, limit) for one in workloads[:MOST_CHARTS]]
@@ -64,23 +66,24 @@ def section(result: Fields) -> Section:
 
 
 def _table(workloads: Sequence[Fields]) -> Table:
-    columns = ("Workload", "Setting", "Energy saved", "90% interval", "Slowdown", "90% interval", "")
+    columns = ("Workload", "Setting", "Energy saved", "90% interval", "Slowdown", "90% interval", "Risk", "")
     rows = [
         (
             *(one.text("workload"), model.setting(one.record("setting"))),
             *(
-                _pct(one, "saved"),
-                _interval(one, "saved") or "",
-                _pct(one, "slowdown"),
-                _interval(one, "slowdown") or "",
+                units.pct_of(one, "saved"),
+                units.interval_of(one, "saved") or "",
+                units.pct_of(one, "slowdown"),
+                units.interval_of(one, "slowdown") or "",
             ),
+            units.pct_of(one, "risk"),
             Cell(units.listed(*one.texts("unlike")), "warn")
             if one.texts("unlike")
             else (one.text("basis") if one.flag("changes") else "stay at the default"),
         )
         for one in workloads
     ]
-    return Table(columns, rows, columns[2:5])
+    return Table(columns, rows, columns[2:7])
 
 
 def _chart(workload: Fields, rows: Sequence[Fields], default: Fields, limit: float | None) -> Chart:
@@ -99,7 +102,7 @@ def _chart(workload: Fields, rows: Sequence[Fields], default: Fields, limit: flo
     points: dict[str, list[tuple[float | None, float | None]]] = {"measured": [], "chosen": []}
     for figure, colour in COLOURS.items():
         y = [_percent(row.number(f"relative_{figure}")) for row in along]
-        ends = [row.interval(f"relative_{figure}_interval") for row in along]
+        ends = [row.interval(f"relative_{figure}units.interval_of") for row in along]
         low, high = ([_percent(end[side]) if end else mid for end, mid in zip(ends, y, strict=True)] for side in (0, 1))
         marks += [Band(figure, x, low, high, colour), Line(figure, x, y, colour)]
         for row, point in zip(along, zip(x, y, strict=True), strict=True):
@@ -120,12 +123,3 @@ def _chart(workload: Fields, rows: Sequence[Fields], default: Fields, limit: flo
 
 def _percent(ratio: float | None) -> float | None:
     return None if ratio is None else 100 * ratio
-
-
-def _pct(row: Fields, figure: str) -> str | None:
-    return units.percent(row.number(f"{figure}_pct"))
-
-
-def _interval(row: Fields, figure: str) -> str | None:
-    ends = row.interval(f"{figure}_interval_pct")
-    return ends and f"{ends[0]:z.1f} to {ends[1]:z.1f}%"

@@ -53,8 +53,8 @@ def section(result: Fields) -> Section:
     if len(workloads) == 1:
         (one,) = workloads
         headlines = [
-            Headline("Energy saved", _pct(one, "saved"), basis, _remark(one), _interval(one, "saved")),
-            Headline("Slowdown", _pct(one, "slowdown"), basis, allowed, _interval(one, "slowdown")),
+            Headline("Energy saved", units.pct_of(one, "saved"), basis, _remark(one), units.interval_of(one, "saved")),
+            Headline("Slowdown", units.pct_of(one, "slowdown"), basis, allowed, units.interval_of(one, "slowdown")),
             Headline("Setting", _setting(one), compared=False),
         ]
         return Section(f"{_name(one)} in {title}", [*facts, *_noise(one)], alerts, headlines, _single(one, limit))
@@ -72,7 +72,7 @@ def _single(workload: Fields, limit: float | None) -> list[Block]:
     marked = {workload.record("default").number("row"): "default", workload.number("row"): "chosen"}
     rows = [
         (
-            *(_setting(row), _pct(row, "saved"), _pct(row, "slowdown")),
+            *(_setting(row), units.pct_of(row, "saved"), units.pct_of(row, "slowdown")),
             *(units.seconds(row.number("time_s")), units.joules(row.number("energy_j"))),
             *(units.count(row.number("repeats")), marked.get(row.number("row"), "")),
         )
@@ -115,8 +115,8 @@ def _many(workloads: Sequence[Fields], limit: float | None) -> list[Block]:
     most = max(ranked[0].number("saved_pct") or 0, 1)
     rows = [
         (
-            *(_name(one), _setting(one), Cell(_pct(one, "saved"), bar_pct=_bar(one, most))),
-            *(_interval(one, "saved") or "", _pct(one, "slowdown"), _remark(one)),
+            *(_name(one), _setting(one), Cell(units.pct_of(one, "saved"), bar_pct=_bar(one, most))),
+            *(units.interval_of(one, "saved") or "", units.pct_of(one, "slowdown"), _remark(one)),
         )
         for one in ranked
     ]
@@ -142,7 +142,7 @@ def _chart(workload: Fields, title: str, limit: float | None) -> Chart:
     near = [row for row in points if (row.number("slowdown_pct") or 0) <= max(1.25 * widest, 30, limit or 0)]
     hidden = len(points) - len(near)
     caption = units.listed(
-        f"{_setting(workload)}: {_pct(workload, 'saved') or 'unknown'} saved",
+        f"{_setting(workload)}: {units.pct_of(workload, 'saved') or 'unknown'} saved",
         _remark(workload),
         f"{units.counted(hidden, 'slower row')} out of view" if hidden else "",
     )
@@ -196,15 +196,6 @@ def _name(workload: Fields) -> str:
 
 def _setting(row: Fields) -> str:
     return words.setting(timeline.knobs(row.record("setting")))
-
-
-def _pct(row: Fields, figure: str) -> str | None:
-    return units.percent(row.number(f"{figure}_pct"))
-
-
-def _interval(row: Fields, figure: str) -> str | None:
-    ends = row.interval(f"{figure}_interval_pct")
-    return f"{ends[0]:z.1f} to {ends[1]:z.1f}%" if ends and any(ends) else None
 
 
 def _remark(workload: Fields) -> str:
