@@ -53,7 +53,7 @@ def main():
     parser.add_argument("--others", action="store_true", help="use the sets without counters instead")
     options = parser.parse_args()
     scores, flagged = {}, []
-    choices = {key: [] for key in product((0, 1), (2, 5, 10), (10, 25, 33, 40, 50))}
+    choices = {key: [] for key in product((0, 1), (2, 5, 10), (10, 25))}
     for name, default in (OTHER_SETS if options.others else COUNTER_SETS).items():
         examples, _ = gather(read_sweep(str(options.data / f"{name}.csv")), default)
         tasks = hold_out(examples, probings=(quartiles, partial(at_random, random.Random(name))))

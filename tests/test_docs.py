@@ -1,6 +1,8 @@
 """The manual against the product."""
 
+import json
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -8,6 +10,18 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def keys(value):
+    if isinstance(value, dict):
+        return set(value).union(*map(keys, value.values()))
+    return set().union(*map(keys, value)) if isinstance(value, list) else set()
+
+
+def commands_of(page):
+    """Those of its shell blocks that work on the examples."""
+    blocks = [block for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL) if "examples/" in block]
+    return "\n".join(re.findall(r"^wattsmith .*", "".join(blocks), re.MULTILINE))
 
 
 def test_the_python_example_runs(machine):
@@ -18,19 +32,48 @@ def test_the_python_example_runs(machine):
 
 @pytest.mark.parametrize("command", ["run -- sleep 1.5", "demo", "doctor"])
 def test_every_key_of_a_result_is_documented(machine, command):
-    def keys(value):
-        if isinstance(value, dict):
-            return set(value).union(*map(keys, value.values()))
-        return set().union(*map(keys, value)) if isinstance(value, list) else set()
-
     name, *rest = command.split()
     machine.wattsmith(name, "--json", "result.json", *rest)
     assert keys(machine.result()) <= set(re.findall(r"`(\w+)`", (ROOT / "docs" / "results.md").read_text()))
 
 
-def test_every_option_of_run_is_documented(machine):
-    options = set(re.findall(r"--[a-z][a-z0-9-]+", machine.wattsmith("run", "--help").stdout)) - {"--help"}
-    assert options <= set(re.findall(r"--[a-z][a-z0-9-]+", (ROOT / "docs" / "run.md").read_text()))
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "examples/" in commands_of(page)], ids=lambda page: page.name
+)
+def test_commands_on_the_examples_run_as_written(machine, page):
+    (machine.folder / "examples").symlink_to(ROOT / "examples")
+    for line in commands_of(page).splitlines():
+        done = machine.wattsmith(*shlex.split(line, comments=True)[1:])
+        assert (done.returncode, done.stderr) == (0, ""), line
+    documented = set(re.findall(r"`(\w+)`", page.read_text() + (ROOT / "docs" / "results.md").read_text()))
+    for result in machine.folder.glob("*.json"):
+        if (found := json.loads(result.read_text()))["kind"] != "curve model":
+            assert keys(found) - {"wattsmith", "srun", "apply", "undo"} <= documented
+
+
+def test_printed_output_is_what_the_command_prints(machine):
+    (machine.folder / "examples").symlink_to(ROOT / "examples")
+    command, shown = re.search(
+        r"```\n\$ (.*?)\n(.*?)```", (ROOT / "docs" / "recommend.md").read_text(), re.DOTALL
+    ).groups()
+    assert machine.wattsmith(*command.split()[1:]).stdout == shown
+
+
+@pytest.mark.parametrize(
+    ("command", "page"),
+    [
+        ("run", "run"),
+        ("sweep", "sweep"),
+        ("recommend", "recommend"),
+        ("model train", "model"),
+        ("model evaluate", "model"),
+        ("predict", "model"),
+        ("model explain", "explain"),
+    ],
+)
+def test_every_option_is_documented(machine, command, page):
+    options = set(re.findall(r"--[a-z][a-z0-9-]+", machine.wattsmith(*command.split(), "--help").stdout)) - {"--help"}
+    assert options <= set(re.findall(r"--[a-z][a-z0-9-]+", (ROOT / "docs" / f"{page}.md").read_text()))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

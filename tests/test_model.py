@@ -102,7 +102,7 @@ def evaluated(home):
 
 @pytest.fixture
 def guess(tmp_path, model):
-    def predicted(rows, model=model, max_risk=0.4, **goal):
+    def predicted(rows, model=model, max_risk=0.25, **goal):
         return predict(write(tmp_path / "rows.csv", rows), model, Objective(**goal), max_risk)
 
     return predicted
@@ -247,7 +247,7 @@ def test_a_program_has_no_say_in_its_own_prediction(tmp_path, evaluated):
     def said(result, app):
         return [[row["relative_time"] for row in one["points"]] for one in result["workloads"] if one["app"] == app]
 
-    again = workflow.evaluate(write(tmp_path / "slow.csv", list(map(slowed, FEW))), None, None, Objective(), 0.4)
+    again = workflow.evaluate(write(tmp_path / "slow.csv", list(map(slowed, FEW))), None, None, Objective(), 0.25)
     assert said(again, "llm") == [pytest.approx(times, abs=1e-3) for times in said(evaluated, "llm")]
     assert said(again, "bert") != [pytest.approx(times, abs=1e-3) for times in said(evaluated, "bert")]
 

@@ -48,5 +48,5 @@ def add_host_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_risk_option(parser: argparse.ArgumentParser) -> None:
-    hint = "the highest chance of breaking the limit that a predicted setting may have (default: 40)"
-    parser.add_argument("--max-risk", type=number("%", 100), default=40.0, metavar="PCT", help=hint)
+    hint = "the highest chance of breaking the limit that a predicted setting may have (default: 25)"
+    parser.add_argument("--max-risk", type=number("%", 100), default=25.0, metavar="PCT", help=hint)
