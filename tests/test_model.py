@@ -18,6 +18,7 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import Setting
 from wattsmith.report import page
+from wattsmith.report.parts import Band
 from wattsmith.workflows import model as workflow
 from wattsmith.workflows.predict import predict
 
@@ -311,6 +312,15 @@ def test_a_damaged_result_is_drawn_or_refused(trained, predicted, evaluated):
                 except BadInput:
                     refused += 1
     assert refused > 50
+
+
+def test_a_charts_bands_are_the_intervals(guess):
+    result = guess(ROWS[1:2])
+    (chart,) = page.entry(result, "result.json", "result").section.blocks[0].charts
+    bands = [mark for mark in chart.marks if isinstance(mark, Band)]
+    (slowest,) = [row for row in result["predictions"] if (row["core_mhz"], row["mem_mhz"]) == (bands[0].x[0], 1215)]
+    for band, figure in zip(bands, ("time", "energy"), strict=True):
+        assert [band.low[0] / 100, band.high[0] / 100] == pytest.approx(slowest[f"relative_{figure}_interval"])
 
 
 @needs_chromium

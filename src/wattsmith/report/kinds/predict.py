@@ -102,7 +102,7 @@ def _chart(workload: Fields, rows: Sequence[Fields], default: Fields, limit: flo
     points: dict[str, list[tuple[float | None, float | None]]] = {"measured": [], "chosen": []}
     for figure, colour in COLOURS.items():
         y = [_percent(row.number(f"relative_{figure}")) for row in along]
-        ends = [row.interval(f"relative_{figure}units.interval_of") for row in along]
+        ends = [row.interval(f"relative_{figure}_interval") for row in along]
         low, high = ([_percent(end[side]) if end else mid for end, mid in zip(ends, y, strict=True)] for side in (0, 1))
         marks += [Band(figure, x, low, high, colour), Line(figure, x, y, colour)]
         for row, point in zip(along, zip(x, y, strict=True), strict=True):
