@@ -84,6 +84,14 @@ def test_it_goes_on_in_the_form_that_was_saved(path, form):
     assert repeats(path) == {"größe": [2, 2]}
 
 
+def test_the_decimal_comma_is_kept_where_every_power_has_three_decimals(tmp_path):
+    path, trial = tmp_path / "sweep.csv", replace(FOUND, time_s=12.3457, power_w=250.123)
+    add(path, trial)
+    path.write_text(semicolons(path.read_text()).replace("250,1230", "250,123"))
+    add(path, trial)
+    assert add(path) == [trial, trial] and repeats(path) == {"größe": [2]}
+
+
 def test_a_file_saved_in_the_midst_of_a_sweep_gets_the_later_trials(path):
     with writing(path) as writer:
         draft = path.with_name("draft")

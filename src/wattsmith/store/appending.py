@@ -21,7 +21,7 @@ Cell = str | float | None
 
 FORMULA = ("=", "+", "-", "@", "\t", "\r", "'", "#")  # a reader takes a line that begins with the last for a remark
 NOT_ASCII = bytes(range(128, 256))
-DECIMAL_COMMA = re.compile(r"\d+,(?:\d{1,2}|\d{4,})")
+DECIMAL_COMMA = re.compile(r"[\d.]+,(?:\d{1,2}|\d{4,})|0,\d+")  # 250,123 could be either
 
 
 class Appender:
@@ -66,8 +66,8 @@ class Appender:
                 self._write(file, _lines([self._headings, [_spell(cells.get(name)) for name in self._headings]]))
                 self._read(file)
                 return
-            at_power = self.places["power_w"][0]
-            comma = any(DECIMAL_COMMA.fullmatch(row.cells[at_power]) for row in table.rows)
+            numeric = [at for at, column in self.places.values() if column and column.quantity]
+            comma = any(DECIMAL_COMMA.fullmatch(row.cells[at]) for row in table.rows for at in numeric)
             row = [""] * len(table.headings)
             for name, (at, column) in self.places.items():
                 row[at] = _spell(cells.get(name), column.scale if column else 1.0, comma)
