@@ -117,6 +117,12 @@ def test_a_file_from_elsewhere_gains_columns_and_keeps_its_cells(path):
         add(path, workload="old")
 
 
+def test_a_table_typed_with_spaces_stays_readable(path):
+    path.write_text("workload  core_mhz  time_s  power_w\nold       1500      2       250\n")
+    add(path, FOUND, LOWER)
+    assert add(path) == [FOUND, LOWER] and repeats(path) == {"old": [1], "größe": [1, 1]}
+
+
 @pytest.mark.parametrize("name", ["=1+1", "-x", "@a", "+b", "'quoted", "# hash", 'a,"b"'])
 def test_names_stay_text(path, name):
     add(path, FOUND, workload=name)

@@ -206,5 +206,9 @@ def _spell(cell: Cell, scale: float = 1.0, comma: bool = False) -> str:
 
 def _lines(rows: Sequence[Sequence[str]], delimiter: str = ",") -> str:
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    spaced = delimiter == " "  # a run of spaces is one delimiter, so an empty cell needs its quotes
+    writer = csv.writer(
+        text, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL if spaced else csv.QUOTE_MINIMAL
+    )
+    writer.writerows(rows)
     return text.getvalue()
