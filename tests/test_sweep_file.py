@@ -182,6 +182,12 @@ def test_a_torn_line_is_never_read_as_a_shorter_number(read):
     assert len(read(SWEPT[:-1]).workloads[0].points[1].repeats) == 2
 
 
+def test_a_last_row_without_its_newline_is_whole_under_a_column_of_notes(read):
+    headings, *rows = SWEPT.splitlines()
+    sweep = read("\n".join([f"{headings},notes", *(f"{row}," for row in rows)]))
+    assert len(sweep.workloads[0].points[1].repeats) == 2 and "cut short" not in str(sweep.notes)
+
+
 def test_names_that_look_alike_are_noted(read):
     assert "café and Café are read as two" in read(PLAIN.replace("café,1200", "Café,1200")).notes[0]
 

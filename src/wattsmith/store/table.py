@@ -129,7 +129,9 @@ def _torn(headings: Sequence[str], last: Row) -> bool:
     names = [column and column.name for column in map(column_of, headings)]
     if not {"repeat", "format"} <= set(names):
         return False
-    return names[-1] != "format" or not any(last.cells[len(names) - 1 :])
+    if len(last.cells) < len(names) or not last.cells[names.index("format")]:
+        return True
+    return any(names[names.index("format") + 1 :])  # a column of a user's notes may follow it
 
 
 def _is_remark(cells: Sequence[str], width: int) -> bool:
