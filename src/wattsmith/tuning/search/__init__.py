@@ -1,0 +1,1 @@
+"""Which configuration to try next. A strategy only proposes: it holds no budget, clock or device."""
