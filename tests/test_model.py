@@ -199,6 +199,16 @@ def test_a_workload_unlike_the_training_set_is_flagged(guess, predicted):
     assert "measured rows are far" in guess(flat)["workloads"][0]["unlike"][0]
 
 
+def test_a_row_found_at_other_clocks_is_flagged_and_yields_to_one_at_the_default(guess):
+    def as_found(core_mhz):
+        return ROWS[0] | {"core_mhz": "", "mem_mhz": "", "achieved_core_mhz": core_mhz, "achieved_mem_mhz": "1215"}
+
+    assert "ran at 1755 MHz" in guess([as_found("1755")])["workloads"][0]["unlike"][0]
+    assert not guess([as_found("1425")])["workloads"][0]["unlike"]
+    both = guess([as_found("1755") | {"power_w": "400", "energy_j": ""}, ROWS[0]])
+    assert both["predictions"] == guess(ROWS[:1])["predictions"]
+
+
 def test_sweeps_that_each_took_other_settings_from_a_row_as_found(train, guess):
     """As `sweep` writes them."""
     rng, rows = random.Random(0), []

@@ -22,6 +22,7 @@ from wattsmith.store.sweep import read_sweep
 from wattsmith.workflows.applying import changes, commands
 
 AT_DEFAULT = 0.01  # a clock that was seen is a mean of samples
+AS_FOUND_WITHIN = 0.05  # boost clocks differ between workloads
 
 
 def predict(source: str, model_file: str, objective: Objective, max_risk: float) -> Result:
@@ -39,6 +40,10 @@ def predict(source: str, model_file: str, objective: Objective, max_risk: float)
         prediction = model.predict(default, more)
         if sweep.gpu and model.gpu and sweep.gpu != model.gpu:
             other = f"it ran on {shown(sweep.gpu)}, and the model is of {shown(model.gpu)}"
+            prediction = replace(prediction, unlike=[other, *prediction.unlike])
+        if _found_elsewhere(model, default):
+            seen, usual = (words.setting(asdict(setting)) for setting in (default.place, model.default))
+            other = f"its default row ran at {seen}, and the model's default is {usual}"
             prediction = replace(prediction, unlike=[other, *prediction.unlike])
         rows = _rows(model, prediction, more)
         home = _row(default.setting, (0.0, 0.0))
@@ -78,9 +83,17 @@ def _apart(model: Model, point: Point) -> float:
     return float(np.abs(model.grid.depth(point.setting)).max())
 
 
+def _found_elsewhere(model: Model, point: Point) -> bool:
+    """A knob left as found may not be where the model found it. A core clock can also sag under load by itself."""
+    core, *others = model.grid.depth(point.place).tolist()
+    return max(-core, *map(abs, others)) > AS_FOUND_WITHIN
+
+
 def _default(sweep: Sweep, workload: Workload, model: Model) -> Point:
     # Of rows that differ only in a knob that the model does not know, the highest.
-    nearest = min(_falling_points(workload.points), key=lambda point: _apart(model, point))
+    nearest = min(
+        _falling_points(workload.points), key=lambda point: (_apart(model, point), _found_elsewhere(model, point))
+    )
     if _apart(model, nearest) > AT_DEFAULT:
         raise BadInput(
             f"{sweep.name} has no row of {shown(workload.name)} at the model's default setting, "
