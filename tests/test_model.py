@@ -165,6 +165,13 @@ def test_the_chosen_setting_keeps_the_limit(guess, limit):
     assert any(one["changes"] for one in workloads) == (limit > 0)
 
 
+def test_a_setting_above_the_default_is_called_overclocking(tmp_path, guess, predicted):
+    workflow.train(write(tmp_path / "low.csv", FEW), Setting(750, 1215), None, tmp_path / "low.json")
+    result = guess([row for row in FEW if row["app"] == "nbody"], str(tmp_path / "low.json"))
+    assert result["workloads"][0]["setting"]["core_mhz"] > 750 and "overclocking" in result["notes"][0]
+    assert not predicted["notes"]
+
+
 def test_less_risk_takes_a_milder_setting(guess):
     bold, shy = (guess(ROWS[1:2], max_risk=risk)["workloads"][0] for risk in (0.5, 0.0))
     assert bold["saved_pct"] > 5 and 0 < bold["risk_pct"] <= 50 and not shy["changes"]

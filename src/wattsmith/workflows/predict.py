@@ -23,6 +23,7 @@ from wattsmith.workflows.applying import changes, commands
 
 AT_DEFAULT = 0.01  # a clock that was seen is a mean of samples
 AS_FOUND_WITHIN = 0.05  # boost clocks differ between workloads
+OVERCLOCKING = "The setting is above the default, which is overclocking, and `wattsmith run` never raises one"
 
 
 def predict(source: str, model_file: str, objective: Objective, max_risk: float) -> Result:
@@ -50,6 +51,8 @@ def predict(source: str, model_file: str, objective: Objective, max_risk: float)
         predictions += [{"workload": workload.name, **row} for row in _falling([home, *rows], model.default)]
         chosen = _chosen(prediction, rows, objective, max_risk)
         workloads.append(_workload(workload, default, prediction, chosen or home | {"risk_pct": 0.0}, len(more)))
+        if chosen and model.grid.depth(Setting(**workloads[-1]["setting"])).min() < 0:
+            remarks[OVERCLOCKING] += 1
         if prediction.lacking:
             remarks[f"Guessed, which widens the intervals: {', '.join(prediction.lacking)}"] += 1
         if len(usable) < len(others):
