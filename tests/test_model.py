@@ -341,6 +341,13 @@ def test_a_charts_bands_are_the_intervals(guess):
 
 
 @needs_chromium
+def test_the_page_shows_the_whole_reason_why_a_workload_is_unlike(report, guess):  # noqa: F811
+    tab = report(guess([ROWS[0] | {"power_w": "690", "energy_j": "", "counter_fp64_active": "0.99"}]))
+    box = tab.locator("td", has_text="power is 690").bounding_box()
+    assert box["x"] + box["width"] <= tab.viewport_size["width"]
+
+
+@needs_chromium
 def test_the_page_shows_predictions_and_errors_and_names_stay_text(report, guess, trained, evaluated):  # noqa: F811
     tab = report(guess([ROWS[1] | {"workload": MARKUP}]), evaluated, trained)
     assert {MARKUP, "Time", "Energy", "Error in time"} <= set(charts(tab))

@@ -13,7 +13,6 @@ from wattsmith.report.parts import (
     Axis,
     Band,
     Block,
-    Cell,
     Chart,
     Colour,
     Dots,
@@ -77,7 +76,7 @@ def _table(workloads: Sequence[Fields]) -> Table:
                 units.interval_of(one, "slowdown") or "",
             ),
             units.pct_of(one, "risk"),
-            Cell(units.listed(*one.texts("unlike")), "warn")
+            f"Unlike the training set: {units.listed(*one.texts('unlike'))}"  # a cell with a tone does not wrap
             if one.texts("unlike")
             else (one.text("basis") if one.flag("changes") else "stay at the default"),
         )
