@@ -89,7 +89,7 @@ def _apart(model: Model, point: Point) -> float:
 def _found_elsewhere(model: Model, point: Point) -> bool:
     """A knob left as found may not be where the model found it. A core clock can also sag under load by itself."""
     core, *others = model.grid.depth(point.place).tolist()
-    return max(-core, *map(abs, others)) > AS_FOUND_WITHIN
+    return bool(max(-core, *map(abs, others)) > AS_FOUND_WITHIN)
 
 
 def _default(sweep: Sweep, workload: Workload, model: Model) -> Point:
