@@ -40,9 +40,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
 
 def _lines(result: Result) -> list[str]:
     errors, workloads = result["held_out"]["model"], result["workloads"]
-    origin = ", trained on SIMULATED sweeps" * result["simulated"] + (
-        f", of {shown(result['gpu'])}" if result["gpu"] else ""
-    )
+    origin = ", with SIMULATED data" * result["simulated"] + (f", of {shown(result['gpu'])}" if result["gpu"] else "")
     goal = result["objective"] if result["objective"] == "energy" else result["objective"].upper()
     head = [
         ("model", f"{result['model']}{origin}, from {words.setting(result['default'])}"),
