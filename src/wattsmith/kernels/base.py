@@ -1,0 +1,88 @@
+"""What is run, and the interface of what runs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Literal, Protocol
+
+from numpy.typing import NDArray
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.outcome import Config
+
+Array = NDArray[Any]
+"""An argument. One without dimensions is passed by value."""
+
+
+class Language(StrEnum):
+    OPENCL = "opencl"
+    CUDA = "cuda"
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    kind: Literal["gpu", "cpu", "other"]
+    driver: str
+    units: int  # multiprocessors, or cores
+    nvidia: bool
+    id: str | None = None  # as NVML has it
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    name: str  # of the kernel
+    options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Geometry:
+    threads: tuple[int, ...]  # at least so many: they are rounded up to whole groups
+    group: tuple[int, ...] | None = None  # OpenCL can choose for itself
+    shared_bytes: int = 0
+
+    @property
+    def groups(self) -> tuple[int, ...]:
+        return tuple(-(-total // each) for total, each in zip(self.threads, self.group or (1, 1, 1), strict=False))
+
+
+@dataclass(frozen=True)
+class Variant:
+    code: Code
+    geometry: Geometry
+
+
+class Backend(Protocol):
+    """A variant that does not work raises Failed. Buffers and functions are the back end's own objects."""
+
+    device: Device
+
+    def allocate(self, like: Array) -> Any: ...
+
+    def write(self, buffer: Any, array: Array) -> None: ...
+
+    def read(self, buffer: Any, into: Array) -> None: ...
+
+    def compile(self, code: Code) -> Any: ...
+
+    def launch(self, function: Any, arguments: Sequence[Any], geometry: Geometry, count: int) -> float:
+        """Launch it so many times, back to back. Returns the seconds that they took on the device."""
+
+
+def with_macros(text: str, macros: Config) -> str:
+    """As lines of source, since options cannot hold spaces. The compiler's line numbers stay those of the file."""
+    lines = (f"#define {name} {int(value) if isinstance(value, bool) else value}\n" for name, value in macros.items())
+    return f"{''.join(lines)}#line 1\n{text}"
+
+
+def choose(names: Sequence[str], wanted: str | None) -> int:
+    """By number, or by a part of its name."""
+    if wanted is None:
+        return 0
+    wanted = wanted.strip().lower()
+    for at, name in enumerate(names):
+        if (wanted == str(at)) if wanted.isdecimal() and len(wanted) < 3 else wanted in name.lower():
+            return at
+    listed = "; ".join(f"{at}, {name}" for at, name in enumerate(names))
+    raise BadInput(f"there is no device {wanted!r}. Give the number, or a part of the name, of one of these: {listed}.")

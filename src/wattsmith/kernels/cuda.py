@@ -1,0 +1,110 @@
+"""CUDA, through the driver's API in cuda-bindings."""
+
+import uuid
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count as counting
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+
+from wattsmith.core.errors import Unavailable
+from wattsmith.core.outcome import Failed, Failure
+from wattsmith.kernels import nvrtc
+from wattsmith.kernels.base import Array, Code, Device, Geometry, choose
+
+USUAL_SHARED_BYTES = 48 * 1024  # more must be asked for
+
+
+class CudaError(Exception):
+    """Its message names the call and the driver's code."""
+
+
+def call(function: Any, *arguments: Any) -> Any:
+    status, *values = function(*arguments)
+    if status:
+        raise CudaError(f"{function.__name__} gave {status.name}")
+    return values[0] if values else None
+
+
+@dataclass(frozen=True)
+class _Function:
+    handle: Any
+    argument_bytes: list[int]
+
+
+class Cuda:
+    def __init__(self, wanted: str | None) -> None:
+        try:
+            call(driver.cuInit, 0)
+        except (RuntimeError, CudaError) as error:
+            raise Unavailable(f"CUDA has no device here ({error}). Check that nvidia-smi lists a GPU.") from error
+        devices = [call(driver.cuDeviceGet, at) for at in range(call(driver.cuDeviceGetCount))]
+        names = [call(driver.cuDeviceGetName, 256, one).partition(b"\0")[0].decode(errors="replace") for one in devices]
+        at = choose(names, wanted)
+        major, minor, units = (
+            call(
+                driver.cuDeviceGetAttribute,
+                getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"),
+                devices[at],
+            )
+            for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
+        )
+        self._target = nvrtc.target(10 * major + minor)
+        gpu_id = f"GPU-{uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, devices[at]).bytes))}"
+        self.device = Device(names[at], "gpu", f"CUDA {call(driver.cuDriverGetVersion)}", units, True, gpu_id)
+        call(driver.cuCtxSetCurrent, call(driver.cuDevicePrimaryCtxRetain, devices[at]))
+        self._start, self._end = (call(driver.cuEventCreate, 0) for _ in range(2))
+
+    def allocate(self, like: Array) -> Any:
+        """Its address, which is passed by value."""
+        address = np.array(int(call(driver.cuMemAlloc, like.nbytes)), np.uint64)
+        weakref.finalize(address, driver.cuMemFree, int(address)).atexit = False
+        return address
+
+    def write(self, buffer: Any, array: Array) -> None:
+        call(driver.cuMemcpyHtoD, int(buffer), array.ctypes.data, array.nbytes)
+
+    def read(self, buffer: Any, into: Array) -> None:
+        call(driver.cuMemcpyDtoH, into.ctypes.data, int(buffer), into.nbytes)
+
+    def compile(self, code: Code) -> Any:
+        compiled = nvrtc.compile_for(code, self._target)
+        try:
+            module = call(driver.cuModuleLoadData, compiled.image)
+            handle = call(driver.cuModuleGetFunction, module, compiled.symbol)
+        except CudaError as error:
+            raise Failed(Failure.COMPILE, str(error)) from error
+        sizes = []
+        for at in counting():
+            past_the_last, _, size = driver.cuFuncGetParamInfo(handle, at)
+            if past_the_last:
+                break
+            sizes.append(size)
+        function = _Function(handle, sizes)
+        weakref.finalize(function, driver.cuModuleUnload, module).atexit = False
+        return function
+
+    def launch(self, function: Any, arguments: Sequence[Any], geometry: Geometry, count: int) -> float:
+        # The driver would read whatever lies past a list that is too short.
+        if (given := [argument.nbytes for argument in arguments]) != function.argument_bytes:
+            raise Failed(
+                Failure.LAUNCH, f"it takes arguments of {function.argument_bytes} bytes, and was given {given}"
+            )
+        pointers = np.array([argument.ctypes.data for argument in arguments], np.uint64)
+        sizes = (*(*geometry.groups, 1, 1)[:3], *(*(geometry.group or ()), 1, 1, 1)[:3], geometry.shared_bytes)
+        try:
+            if geometry.shared_bytes > USUAL_SHARED_BYTES:
+                most = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                call(driver.cuFuncSetAttribute, function.handle, most, geometry.shared_bytes)
+            call(driver.cuEventRecord, self._start, 0)
+            for _ in range(count):
+                call(driver.cuLaunchKernel, function.handle, *sizes, 0, pointers.ctypes.data, 0)
+        except (CudaError, OverflowError) as error:
+            call(driver.cuCtxSynchronize)  # if an earlier launch has faulted, this is a crash and no refusal
+            raise Failed(Failure.LAUNCH, str(error)) from error
+        call(driver.cuEventRecord, self._end, 0)
+        call(driver.cuEventSynchronize, self._end)
+        return float(call(driver.cuEventElapsedTime, self._start, self._end)) / 1000

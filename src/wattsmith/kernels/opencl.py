@@ -1,0 +1,86 @@
+"""OpenCL, through pyopencl."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+import numpy as np
+import pyopencl as cl
+
+from wattsmith.core.errors import Unavailable
+from wattsmith.core.outcome import Failed, Failure
+from wattsmith.kernels.base import Array, Code, Device, Geometry, choose
+
+NVIDIA = 0x10DE
+
+
+class OpenCl:
+    def __init__(self, wanted: str | None) -> None:
+        devices = _devices()
+        device = devices[choose([f"{one.name.strip()} ({_kind(one).upper()})" for one in devices], wanted)]
+        self.device = Device(
+            device.name.strip(),
+            _kind(device),
+            device.driver_version,
+            device.max_compute_units,
+            device.vendor_id == NVIDIA,
+        )
+        self._context = cl.Context([device])
+        self._queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+
+    def allocate(self, like: Array) -> Any:
+        return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, like.nbytes)
+
+    def write(self, buffer: Any, array: Array) -> None:
+        cl.enqueue_copy(self._queue, buffer, array)
+
+    def read(self, buffer: Any, into: Array) -> None:
+        cl.enqueue_copy(self._queue, into, buffer)
+
+    def compile(self, code: Code) -> Any:
+        try:
+            program = cl.Program(self._context, code.text).build(["-I", ".", *code.options])
+        except cl.Error as error:
+            log = re.sub(r"(?s)\A.*?Build on <.*?>:\s*|\s*\(options: .*", "", str(error))
+            raise Failed(Failure.COMPILE, re.sub(r"/\S*/tempfile\S*?\.cl", "source", log) or str(error)) from error
+        try:
+            return cl.Kernel(program, code.name)
+        except cl.Error as error:
+            found = program.get_info(cl.program_info.KERNEL_NAMES).replace(";", ", ") or "none"
+            raise Failed(Failure.COMPILE, f"there is no kernel {code.name}; the source has {found}") from error
+
+    def launch(self, function: Any, arguments: Sequence[Any], geometry: Geometry, count: int) -> float:
+        if function.num_args != len(arguments):
+            raise Failed(Failure.LAUNCH, f"it takes {function.num_args} arguments, and was given {len(arguments)}")
+        if geometry.shared_bytes:
+            raise Failed(Failure.LAUNCH, "shared_bytes is for CUDA. Declare __local arrays in the kernel")
+        for at, argument in enumerate(arguments):
+            try:
+                function.set_arg(at, argument[()] if isinstance(argument, np.ndarray) else argument)
+            except cl.Error as error:
+                raise Failed(Failure.LAUNCH, f"argument {at + 1} has another type than it takes ({error})") from error
+        group = geometry.group
+        threads = tuple(many * each for many, each in zip(geometry.groups, group or (1, 1, 1), strict=False))
+        try:
+            events = [cl.enqueue_nd_range_kernel(self._queue, function, threads, group) for _ in range(count)]
+        except cl.Error as error:
+            raise Failed(Failure.LAUNCH, str(error)) from error
+        events[-1].wait()
+        return float(events[-1].profile.end - events[0].profile.start) / 1e9
+
+
+def _devices() -> list[Any]:
+    """GPUs first."""
+    devices: list[Any] = []
+    with suppress(cl.Error):  # having no platform, or no device, is an error to OpenCL
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                devices += platform.get_devices()
+    if not devices:
+        raise Unavailable("OpenCL has no device here. Install your GPU's OpenCL driver, or PoCL for the CPU.")
+    return sorted(devices, key=lambda device: _kind(device) != "gpu")
+
+
+def _kind(device: Any) -> Literal["gpu", "cpu", "other"]:
+    return "gpu" if device.type & cl.device_type.GPU else "cpu" if device.type & cl.device_type.CPU else "other"

@@ -1,0 +1,151 @@
+"""Run variants in a worker process, and start another when one has crashed or hung."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing import Pipe
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+import numpy as np
+
+from wattsmith.core.errors import BadInput, Unavailable
+from wattsmith.core.outcome import Failed, Failure
+from wattsmith.job import family
+from wattsmith.job.user import User
+from wattsmith.kernels.base import Array, Device, Language, Variant
+
+START_S = 120.0
+SLICE_S = 0.2
+LONGEST_REASON = 4000
+HARMLESS = (Failure.COMPILE, Failure.LAUNCH)  # after any other, a variant may have written where it should not
+FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
+_START = "import sys; sys.path[:] = {path!r}; from wattsmith.kernels.worker import main; main({descriptor}, {parent})"
+
+
+class Killed(Failed):
+    """Somebody ended the worker, which need not be the variant's fault."""
+
+
+@dataclass(frozen=True)
+class Repeats:
+    window: tuple[float, float]  # in monotonic seconds
+    times_s: Sequence[float]  # of a launch: the mean of each batch
+
+
+class Runner:
+    """`folder` is where includes are looked for, and `timeout_s` bounds one compilation or one launch."""
+
+    def __init__(self, language: Language, device: str | None, folder: Path, timeout_s: float) -> None:
+        self.language = language
+        self._wanted, self._folder, self._timeout_s = device, folder, timeout_s
+        self._process: subprocess.Popen[bytes] | None = None
+        self._pids = {os.getpid()}
+        self._loaded: tuple[Mapping[str, Array], Mapping[str, Array], float | None] = ({}, {}, None)
+        self._launch_s = 0.0
+        self.device = self._start()
+
+    def owns(self, pid: int) -> bool | None:
+        """In a container NVML may give the host's ids, which tell nothing."""
+        return True if pid in self._pids else False if family.on_host() else None
+
+    def load(self, arguments: Mapping[str, Array], answers: Mapping[str, Array], tolerance: float | None) -> None:
+        self._loaded = (arguments, answers, tolerance)
+        if self._process:
+            self._set_up("the arguments cannot be put on the device", "load", *self._loaded)
+
+    def prepare(self, variant: Variant) -> None:
+        """Compile it, launch it once and check its answers. Raises Failed."""
+        if not self._process:
+            self._start()
+            self.load(*self._loaded)
+        self._ask(self._timeout_s, "compile", variant)
+        self._launch_s = self._ask(self._timeout_s, "verify")
+
+    def output(self, name: str) -> Array:
+        like = self._loaded[0][name]
+        return np.frombuffer(self._ask(START_S, "read", name), like.dtype).reshape(like.shape)
+
+    def repeat(self, lead_s: float, least_s: float, most_s: float) -> Repeats:
+        # At a lower clock, each of the few launches that it must make can take several times as long as the first.
+        patience_s = self._timeout_s + lead_s + most_s + 40 * self._launch_s
+        from_s, to_s, times_s = self._ask(patience_s, "repeat", lead_s, least_s, most_s)
+        return Repeats((from_s, to_s), times_s)
+
+    def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # with any linker that it has started
+            with suppress(subprocess.TimeoutExpired):  # a driver can hold it
+                process.wait(10)
+            self._connection.close()
+            self._errors.close()
+
+    def _start(self) -> Device:
+        self._connection, theirs = Pipe()
+        self._errors = TemporaryFile()  # noqa: SIM115
+        user, path = User.calling(), [os.path.abspath(folder) for folder in sys.path]
+        code = _START.format(path=path, descriptor=theirs.fileno(), parent=os.getpid())
+        with theirs:
+            try:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-W", "ignore", "-c", code],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=self._errors,
+                    pass_fds=[theirs.fileno()],
+                    cwd=self._folder,
+                    env=user.environment() | {"PYOPENCL_NO_CACHE": "1", "OPENBLAS_NUM_THREADS": "1"},
+                    start_new_session=True,  # Ctrl-C is for the tuner, and is no crash
+                    **user.popen_options(),
+                )
+            except OSError as error:
+                raise Unavailable(f"the worker process cannot be started ({error}).") from error
+        self._pids.add(self._process.pid)
+        return Device(**self._set_up("the device cannot be opened", "open", self.language, self._wanted))
+
+    def _set_up(self, otherwise: str, action: str, *arguments: object) -> Any:
+        try:
+            return self._ask(START_S, action, *arguments)
+        except Failed as failed:
+            raise Unavailable(f"{otherwise}: {' '.join(str(failed).split())}.") from failed
+
+    def _ask(self, patience_s: float, action: str, *arguments: object) -> Any:
+        try:
+            self._connection.send((action, arguments))
+            # In slices, so that time for which we were stopped does not count.
+            if not any(self._connection.poll(SLICE_S) for _ in range(max(round(patience_s / SLICE_S), 1))):
+                self.close()
+                raise Failed(
+                    Failure.HANG, f"it did not {'compile' if action == 'compile' else 'end'} in {patience_s:.3g} s"
+                )
+            reply, content = json.loads(self._connection.recv_bytes()), self._connection.recv_bytes()
+        except (EOFError, OSError, ValueError):
+            raise self._death() from None
+        if "error" in reply:
+            self.close()
+            raise (BadInput if reply["error"] == "BadInput" else Unavailable)(reply["reason"])
+        if "failure" in reply:
+            if reply["failure"] not in HARMLESS:
+                self.close()
+            raise Failed(Failure(reply["failure"]), reply["reason"][:LONGEST_REASON])
+        return reply.get("value", content)
+
+    def _death(self) -> Failed:
+        assert self._process
+        status = None
+        with suppress(subprocess.TimeoutExpired):
+            status = self._process.wait(5)
+        self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - 300, 0))
+        said = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        self.close()
+        how = signal.strsignal(-status) if status and status < 0 else f"exit status {status}"
+        kind = Killed if status and -status in FROM_OUTSIDE else Failed
+        return kind(Failure.CRASH, f"its process ended ({how}){f': {said}' if said else ''}")
