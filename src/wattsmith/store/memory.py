@@ -2,19 +2,15 @@
 
 import hashlib
 import json
-import os
-import pwd
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple
-from pathlib import Path
 from typing import Any
-
-import platformdirs
 
 from wattsmith.core.errors import BadInput, Denied
 from wattsmith.core.lesson import Knot, Lesson
 from wattsmith.store.files import replace_json
+from wattsmith.store.state import state_folder
 
 FORMAT = 1
 MOST_BYTES = 1_000_000
@@ -29,7 +25,7 @@ class Memory:
         self._newer = False
 
     def load(self) -> list[Lesson]:
-        path = _folder() / self._name
+        path = state_folder("jobs") / self._name
         try:
             if not path.is_file():
                 return []
@@ -50,7 +46,7 @@ class Memory:
     def save(self, lessons: Sequence[Lesson]) -> None:
         if self._newer:
             return
-        path = _folder() / self._name  # afresh: whose folder it is may have changed in a week
+        path = state_folder("jobs") / self._name  # afresh: whose folder it is may have changed in a week
         phases = [
             asdict(lesson) | {"time": list(map(astuple, lesson.time)), "power": list(map(astuple, lesson.power))}
             for lesson in lessons
@@ -68,14 +64,6 @@ class Memory:
 
 def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def _folder() -> Path:
-    state = platformdirs.user_state_path("wattsmith")
-    # Under `sudo -E`, root would leave files in a user's home that they cannot replace, or follow their links.
-    if os.geteuid() == 0 and any(os.path.lexists(part) and part.lstat().st_uid for part in (state, *state.parents)):
-        state = Path(pwd.getpwuid(0).pw_dir, ".local/state/wattsmith")
-    return state / "jobs"
 
 
 def _lesson(phase: Any) -> Lesson:

@@ -1,0 +1,35 @@
+"""The tuner's choices and findings in words, for those who show them without loading it."""
+
+from collections.abc import Collection, Mapping
+
+from wattsmith.core.sweep import shown
+
+STRATEGY_NAMES = ("surrogate", "local", "random", "exhaustive")
+APPROACHES = {
+    "race": "the fastest variant, at the highest clock",
+    "code": "the best variant at the highest clock",
+    "race-then-clocks": "the fastest variant, then its best clock",
+    "code-then-clocks": "the best variant at the base clock, then its best clock",
+    "joint": "code and settings together",
+    "clocks": "code and clocks together",
+    "limits": "code and power limits together",
+}
+COMPARISONS = {"approaches": tuple(APPROACHES)[:5], "knobs": ("clocks", "limits")}
+
+
+def config_text(config: Mapping[str, object], varied: Collection[str]) -> str:
+    pairs = (
+        f"{shown(name, 40)}={shown(str(value), 40)}" for name, value in config.items() if name in varied or not varied
+    )
+    return " ".join(pairs)
+
+
+def value_text(value: float | None, unit: str) -> str:
+    if value is None:
+        return "unknown"
+    return f"{f'{value:,.0f}' if 1000 <= abs(value) < 1e9 else f'{value:.4g}'} {shown(unit, 40)}".rstrip()
+
+
+def first_error(log: str) -> str:
+    lines = log.strip().splitlines() or [""]
+    return next((line for line in lines if "error" in line), lines[0]).strip()

@@ -1,0 +1,38 @@
+"""The last calibration of each GPU, kept as its result."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from wattsmith.core.errors import BadInput, Denied
+from wattsmith.store.files import replace_json
+from wattsmith.store.result import Result, read_result, source_name
+from wattsmith.store.state import state_folder
+
+
+def keep(gpu: str, result: Result) -> Path:
+    """`gpu` is one card's id, or a model's name."""
+    path = _path(gpu)
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        replace_json(path, result)
+    except OSError as error:
+        raise Denied(f"{path} cannot be written ({error.strerror})") from error
+    return path
+
+
+def kept(*gpus: str) -> str | None:
+    """The file of the first that has one."""
+    return next((str(path) for path in map(_path, gpus) if os.path.isfile(path)), None)
+
+
+def read_best_mhz(source: str) -> float:
+    result = read_result(source)
+    best_mhz = result.get("best_mhz")
+    if result["kind"] != "calibrate" or not (isinstance(best_mhz, int | float) and 0 < best_mhz < 1e5):
+        raise BadInput(f"{source_name(source)} is not a calibration. Give what `wattsmith calibrate --json` wrote.")
+    return best_mhz
+
+
+def _path(gpu: str) -> Path:
+    return state_folder("calibrations") / f"{hashlib.sha256(ascii(gpu).encode()).hexdigest()[:24]}.json"

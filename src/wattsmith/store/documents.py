@@ -1,0 +1,38 @@
+"""Read other tools' JSON, and users' TOML, as bytes of a bounded size."""
+
+import gzip
+import json
+import zlib
+from typing import Any
+
+from wattsmith.core.errors import BadInput
+from wattsmith.store.result import STANDARD_INPUT, source_name
+
+
+def read_bytes(source: str, most_bytes: int) -> bytes:
+    """From a file or standard input, plain or gzipped."""
+    name, piped = source_name(source), source == STANDARD_INPUT
+    try:
+        with open(0 if piped else source, "rb", closefd=not piped) as file:
+            data = (gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(most_bytes + 1)  # noqa: SIM115
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise BadInput(f"{name} is a damaged gzip file ({error}). Copy it again.") from error
+    except (OSError, ValueError) as error:
+        raise BadInput(f"{name} cannot be read ({getattr(error, 'strerror', error)}). Check its path.") from error
+    if len(data) > most_bytes:
+        raise BadInput(f"{name} is over the limit of {most_bytes >> 20} MiB.")
+    return data
+
+
+def parse_json(data: bytes, name: str) -> Any:
+    try:
+        return json.loads(data)
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+        raise BadInput(f"{name} is not JSON ({cause}).") from error
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{name} is not text in UTF-8 or UTF-16.") from error
+    except ValueError as error:
+        raise BadInput(f"{name} holds a number with too many digits.") from error
+    except RecursionError as error:
+        raise BadInput(f"{name} is nested too deeply.") from error

@@ -1,0 +1,125 @@
+"""A journal of a tuner's trials: one line of JSON each, on the disk before anybody hears of it."""
+
+import fcntl
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from wattsmith.core.errors import BadInput, Busy
+from wattsmith.core.outcome import Config, Failure, Outcome
+from wattsmith.core.setting import Setting
+from wattsmith.store.result import source_name
+
+FORMAT = 1
+HEAD = {"format": FORMAT, "kind": "tuning journal"}
+LONGEST_LINE = 2**20
+
+
+class Journal:
+    """Lines of other problems may share the file. Nothing is ever removed from it."""
+
+    def __init__(self, path: Path, problem: str, on_made: Callable[[int], None]) -> None:
+        self.name = source_name(str(path))
+        self.damaged = self.foreign = 0  # lines
+        self._problem = problem
+        self._outcomes: dict[str, Outcome] = {}
+        try:
+            if path.exists() and not path.is_file():
+                raise BadInput(f"{self.name} is not a plain file. Give --journal another path.")
+            made = not path.exists()
+            self._file = path.open("a+b")
+            try:
+                if made:
+                    on_made(self._file.fileno())
+                self._lock()
+                self._read()
+            except BaseException:
+                self._file.close()
+                raise
+        except OSError as error:
+            raise BadInput(f"{self.name} cannot be used ({error.strerror}). Give --journal another path.") from error
+
+    def get(self, trial: str) -> Outcome | None:
+        return self._outcomes.get(trial)
+
+    def add(self, trial: str, config: Config, outcome: Outcome) -> None:
+        self._append({"problem": self._problem, "trial": trial, "config": dict(config), "outcome": asdict(outcome)})
+        self._outcomes[trial] = outcome
+
+    def forget(self) -> None:
+        if self._outcomes:
+            self._append({"problem": self._problem, "forget": True})
+            self._outcomes.clear()
+
+    def close(self) -> None:
+        with suppress(OSError):  # what could not be written has been reported
+            self._file.close()
+
+    def _lock(self) -> None:
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise Busy(f"another tuner is using {self.name}. Wait for it: two at once spoil both.") from error
+        except OSError:
+            pass  # some network file systems have no locks
+
+    def _read(self) -> None:
+        self._file.seek(0)
+        last = first = self._file.readline(LONGEST_LINE)
+        if _line(HEAD).startswith(first) and not first.endswith(b"\n"):  # new, or cut short at once
+            self._file.truncate(0)
+            self._append(HEAD)
+            return
+        head = _parsed(first)
+        if head.get("kind") != HEAD["kind"] or not isinstance(head.get("format"), int):
+            raise BadInput(f"{self.name} is not a tuning journal, and is left as it is. Give --journal another path.")
+        if head["format"] > FORMAT:
+            raise BadInput(f"{self.name} has format {head['format']}, and this release reads {FORMAT}. Upgrade it.")
+        while line := self._file.readline(LONGEST_LINE):
+            last = line
+            try:
+                self._take(_parsed(line))
+            except (KeyError, TypeError, ValueError):
+                self.damaged += bool(line.strip())
+        if not last.endswith(b"\n"):
+            self._file.write(b"\n")
+
+    def _take(self, entry: dict[str, Any]) -> None:
+        if entry["problem"] != self._problem:
+            self.foreign += 1
+        elif entry.get("forget"):
+            self._outcomes.clear()
+        else:
+            self._outcomes[entry["trial"]] = _outcome(**entry["outcome"])
+
+    def _append(self, entry: dict[str, Any]) -> None:
+        try:
+            self._file.write(_line(entry))
+            self._file.flush()
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            raise BadInput(f"{self.name} cannot be written ({error.strerror}). Make room, and run again.") from error
+
+
+def _line(entry: dict[str, Any]) -> bytes:
+    return json.dumps(entry).encode() + b"\n"
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(entry := json.loads(line), dict):
+            return entry
+    return {}
+
+
+def _outcome(achieved: Any, failure: Any, reason: Any, times_s: Any, figures: Any, **numbers: Any) -> Outcome:
+    seen = Setting(**achieved)
+    every = (*times_s, *(one for one in (*numbers.values(), *achieved.values()) if one is not None))
+    if not all(type(one) in (int, float) and 0 <= one < 1e30 for one in every) or not (failure or numbers["time_s"]):
+        raise ValueError(numbers)
+    why = Failure(failure) if failure else None
+    return Outcome(times_s=times_s, achieved=seen, failure=why, reason=why and str(reason), **numbers)

@@ -1,0 +1,159 @@
+"""A kernel's arguments and answers: from a spec's recipes, or from a caller's arrays."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.sweep import shown
+from wattsmith.kernels.base import Array
+from wattsmith.tuning.expression import Scope
+from wattsmith.tuning.problem import Data, Domain
+from wattsmith.tuning.tables import Table
+
+MOST_BYTES = 16 * 2**30
+KEYS = ("name", "type", "shape", "value", "random", "file", "output", "answer")
+C_TYPES = {"half": "float16", "float": "float32", "double": "float64", "int": "int32", "uint": "uint32"}
+TYPES = (
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *("bool", "float16", "float32", "float64", "complex64", "complex128"),
+)
+
+
+def recipe(spec: Table, domain: Domain, folder: Path, has_reference: bool) -> Callable[[], Data]:
+    """Everything is checked now, and nothing large is made until it is called."""
+    # One array serves every variant, so here a parameter stands for all of its values, as in max(TILE).
+    lists = {name: tuple(values) if len(values) > 1 else values[0] for name, values in domain.parameters.items()}
+    scope = {**domain.constants, **lists}
+    makers: dict[str, Callable[[], Array]] = {}
+    answers, outputs, total = {}, [], 0
+    for at, table in enumerate(spec.tables("arguments")):
+        table.only(KEYS)
+        if (name := shown(table.text("name", f"argument {at + 1}"))) in makers:
+            table.refuse("name", "a name that no other argument has")
+        like, makers[name] = _maker(table, scope, folder, seed=at)
+        total += like.nbytes
+        if table.flag("output") and not like.ndim:
+            table.refuse("shape", "given for an output")
+        if "answer" in table.values:
+            answers[name] = _answer(_stored(table, "answer", scope, folder, like), like, table.where("answer"))
+        elif table.flag("output"):
+            outputs.append(name)
+    _check_size(total, spec.source)
+    if has_reference and not outputs:
+        raise BadInput(f"{spec.source} has a reference kernel, and no output to check. Give one `output = true`.")
+    return lambda: Data({name: make() for name, make in makers.items()}, answers, outputs)
+
+
+def _maker(table: Table, scope: Scope, folder: Path, seed: int) -> tuple[Array, Callable[[], Array]]:
+    """Something of its type and shape that takes no memory, and what makes it."""
+    if len(ways := [key for key in ("value", "random", "file") if key in table.values]) > 1:
+        raise BadInput(f"{table.where(ways[0])} and {ways[1]} are both given. Keep one.")
+    shape = tuple(size.count(scope) for size in table.expressions("shape", scope))
+    _check_size(math.prod(shape), table.source)
+    if len(shape) > 8:
+        table.refuse("shape", "of up to 8 dimensions")
+    if ways == ["file"]:
+        stored = _load(table, "file", folder)
+        if (shape and math.prod(shape) != stored.size) or _type(table, stored.dtype.name).name != stored.dtype.name:
+            table.refuse("file", f"of the type and shape given, not {stored.dtype} {stored.shape}")
+        return stored, partial(_passable, stored, table.where("file"))
+    like = np.broadcast_to(np.zeros((), _type(table)), shape)
+    if ways == ["random"]:
+        ends = [float(end.numbers(scope)) for end in table.expressions("random", scope)]
+        if len(ends) != 2 or not ends[0] < ends[1] or not shape:
+            table.refuse("random", "[low, high], for an argument with a shape")
+        for end in (ends[0], ends[1] - (like.dtype.kind not in "fc")):
+            _fitted(table, "random", end, like)
+        return like, partial(_random, like, ends[0], ends[1], seed)
+    value = _fitted(
+        table, "value", float(table.expression("value", scope, "0" if shape else None).numbers(scope)), like
+    )
+    return like, partial(np.full, shape, value, like.dtype)
+
+
+def _type(table: Table, default: str | None = None) -> np.dtype[Any]:
+    name = table.text("type", default).strip().lower()
+    if C_TYPES.get(name, name) not in TYPES:
+        table.refuse("type", f"one of {', '.join(TYPES)}")
+    return np.dtype(C_TYPES.get(name, name))
+
+
+def _fitted(table: Table, key: str, value: float, like: Array) -> Array:
+    with np.errstate(all="ignore"):
+        cast = np.array(value).astype(like.dtype)
+    if not (np.isfinite(cast) if like.dtype.kind in "fc" else cast == value):
+        table.refuse(key, f"within what {like.dtype} can hold")
+    return cast
+
+
+def _random(like: Array, low: float, high: float, seed: int) -> Array:
+    rng, array = np.random.default_rng(seed), np.empty(like.shape, like.dtype)
+    flat = array.reshape(-1).view(array.real.dtype)
+    for part in np.array_split(flat, flat.size // 2**22 + 1):  # so that no copy in doubles is ever whole
+        drawn = rng.uniform(low, high, part.size)
+        part[:] = drawn if flat.dtype.kind == "f" else np.floor(drawn)
+    return array
+
+
+def _stored(table: Table, key: str, scope: Scope, folder: Path, like: Array) -> Array:
+    if isinstance(table.values[key], str):
+        return _load(table, key, folder)
+    return np.broadcast_to(table.expression(key, scope).numbers(scope), like.shape)
+
+
+def _load(table: Table, key: str, folder: Path) -> Array:
+    try:
+        return np.lib.format.open_memmap(folder / table.text(key), mode="r")
+    except OSError as error:
+        raise BadInput(
+            f"{table.where(key)} cannot be read ({error.strerror}). It is found from the spec's folder."
+        ) from error
+    except (ValueError, SyntaxError, TypeError, OverflowError):
+        table.refuse(key, "an array of numbers that numpy.save wrote")
+
+
+def given(arguments: Sequence[Any] | Mapping[str, Any], answer: Sequence[Any] | Mapping[str, Any] | None) -> Data:
+    """Answers are by name, or in the arguments' order with None for each that is not checked."""
+    if not isinstance(arguments, Mapping | list | tuple) or not isinstance(answer, Mapping | list | tuple | None):
+        raise BadInput("arguments and answer should each be a list, or a dict by name.")
+    if not isinstance(arguments, Mapping):
+        arguments = {f"argument {at + 1}": value for at, value in enumerate(arguments)}
+    if answer is not None and not isinstance(answer, Mapping):
+        if len(answer) != len(arguments):
+            raise BadInput(f"answer should have one item for each of the {len(arguments)} arguments, or None for it.")
+        answer = dict(zip(arguments, answer, strict=True))
+    _check_size(sum(getattr(value, "nbytes", 0) for value in arguments.values()), "the call")
+    arrays = {name: _passable(value, name) for name, value in arguments.items()}
+    if unknown := [name for name in answer or () if name not in arrays]:
+        raise BadInput(f"answer names {unknown[0]!r}, which is not among the arguments.")
+    known = ((name, value) for name, value in (answer or {}).items() if value is not None)
+    return Data(arrays, {name: _answer(value, arrays[name], f"the answer for {name}") for name, value in known})
+
+
+def _passable(value: Any, where: str) -> Array:
+    if type(value) in (int, float) and abs(value) < (2**31 if isinstance(value, int) else math.inf):
+        value = np.int32(value) if isinstance(value, int) else np.float32(value)
+    if not (isinstance(value, np.ndarray | np.generic) and value.dtype.name in TYPES and value.size):
+        raise BadInput(
+            f"{where} should be a NumPy array of numbers that is not empty, or a number such as np.int64(5)."
+        )
+    if value.ndim > 1 and value.flags.f_contiguous and not value.flags.c_contiguous:
+        raise BadInput(f"{where} is in Fortran order. Give its transpose to keep its layout, or np.ascontiguousarray.")
+    return np.asarray(value, value.dtype.newbyteorder("="), order="C")
+
+
+def _answer(value: Any, like: Array, where: str) -> Array:
+    answer = np.asarray(value)
+    if not like.ndim or answer.dtype.kind not in "biufc" or answer.size != like.size:
+        raise BadInput(f"{where} should be {like.size:,} numbers, for an array, and is {answer.dtype} {answer.shape}.")
+    return answer
+
+
+def _check_size(size: int, source: str) -> None:
+    if size > MOST_BYTES:
+        raise BadInput(f"the arguments of {source} are over the limit of {MOST_BYTES >> 30} GiB.")

@@ -1,0 +1,259 @@
+"""Arithmetic in Python's notation, which is parsed and never run as code.
+
+Every number is a float, so no expression can grow without bound, and names may stand for arrays, so one pass judges a
+whole space. What Python would refuse to compute, such as a division by zero, is NaN.
+"""
+
+import ast
+import math
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from functools import reduce
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.outcome import Value
+from wattsmith.core.sweep import listed, shown
+
+Scope = Mapping[str, Any]
+"""Each name's number, text, array, or tuple of them."""
+
+LONGEST, DEEPEST, MOST_ITEMS = 10_000, 100, 10_000
+EXACT = 2.0**53
+
+
+def _exact(operation: np.ufunc) -> Callable[[Any, Any], Any]:
+    return lambda left, right: np.where(np.abs(left) <= EXACT, operation(left, right), np.nan)
+
+
+def _bitwise(operation: np.ufunc) -> Callable[[Any, Any], Any]:
+    def apply(left: Any, right: Any) -> Any:
+        whole = (left % 1 == 0) & (right % 1 == 0) & (np.maximum(np.abs(left), np.abs(right)) <= EXACT)
+        return np.where(whole, operation(np.int64(left), np.int64(right)), np.nan)
+
+    return apply
+
+
+ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: _exact(np.floor_divide),
+    ast.Mod: _exact(np.mod),
+    ast.Pow: lambda left, right: np.power(left, right) + 0 * left * right,  # NaN to the 0 stays NaN
+    ast.LShift: lambda left, right: left * np.exp2(right),
+    ast.RShift: lambda left, right: np.floor(left / np.exp2(right)),
+    ast.BitAnd: _bitwise(np.bitwise_and),
+    ast.BitOr: _bitwise(np.bitwise_or),
+}
+ORDERS = {ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal}
+OF_ONE = {"abs": np.abs, "ceil": np.ceil, "floor": np.floor, "int": np.trunc, "log2": np.log2, "sqrt": np.sqrt}
+OF_MANY = {"min": np.minimum, "max": np.maximum}
+FUNCTIONS = (*OF_ONE, *OF_MANY, "range", "list")
+ALLOWED = (
+    *(ast.Constant, ast.Name, ast.Load, ast.Store, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp),
+    *(ast.Call, ast.List, ast.Tuple, ast.Subscript, ast.ListComp, ast.comprehension, ast.And, ast.Or, ast.Not),
+    *(ast.USub, ast.UAdd, ast.Eq, ast.NotEq, ast.In, ast.NotIn, *ARITHMETIC, *ORDERS),
+)
+
+
+class Expression:
+    def __init__(self, text: str, known: Collection[str], where: str) -> None:
+        """`where` says, for a message, which expression of which file this is."""
+        self.text, self._where = " ".join(text.split()), where
+        if len(self.text) > LONGEST:
+            self._refuse(f"is over {LONGEST:,} characters long")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self._tree = ast.parse(self.text, mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            self._refuse("cannot be read. Write it as in Python, with ==, and, or and not")
+        self.names = frozenset(self._check(self._tree, frozenset(), 0))
+        if unknown := sorted(self.names - set(known)):
+            self._refuse(f"names {listed(unknown)}, and may name only {listed(list(known), 20) or 'numbers'}")
+
+    def numbers(self, scope: Scope) -> NDArray[np.float64]:
+        return np.asarray(self._guarded(lambda: _number(_value(self._tree, scope))))
+
+    def holds(self, scope: Scope) -> NDArray[np.bool_]:
+        return np.asarray(np.abs(self.numbers(scope)) > 0)
+
+    def count(self, scope: Scope, least: int = 1) -> int:
+        """Its value as a size, rounded up."""
+        value = float(self.numbers(scope))
+        if not least - 1 < value <= EXACT:
+            self._refuse(f"is {value:g}, and should be a size from {least}")
+        return math.ceil(value)
+
+    def items(self, scope: Scope) -> list[Value]:
+        """Its value as a list. Computed items are integers unless it holds a fraction."""
+        fractions = any(
+            isinstance(node, ast.Div) or isinstance(getattr(node, "value", None), float)
+            for node in ast.walk(self._tree)
+        )
+
+        def plain(item: Any) -> Value:
+            if type(item) in (bool, int, float, str):
+                return item  # type: ignore[no-any-return]
+            number = float(item)
+            return int(number) if number.is_integer() and not fractions else number
+
+        items: list[Value] = self._guarded(lambda: [plain(item) for item in _list(_value(self._tree, scope))])
+        return items
+
+    def _guarded(self, compute: Callable[[], Any]) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return compute()
+        except _Unfit as error:
+            self._refuse(str(error))
+        except (TypeError, ValueError, OverflowError, IndexError):
+            self._refuse("puts a list, a text or a number where it does not fit")
+
+    def _check(self, node: ast.AST, bound: frozenset[str], depth: int) -> set[str]:
+        """Returns the names that it needs."""
+        children = list(ast.iter_child_nodes(node))
+        if depth > DEEPEST:
+            self._refuse("is nested too deeply")
+        match node:
+            case ast.Name(name):
+                return {name} - bound
+            case ast.Call(ast.Name(name), arguments, []) if name in FUNCTIONS:
+                children = list(arguments)
+            case ast.ListComp(item, [ast.comprehension(ast.Name(name), source, conditions, 0)]):
+                inside = (self._check(child, bound | {name}, depth + 1) for child in (item, *conditions))
+                return self._check(source, bound, depth + 1).union(*inside)
+            case ast.BitXor():
+                self._refuse("uses ^. Write a power as **")
+            case ast.Constant(value) if type(value) in (bool, int, float, str):
+                pass
+            case _ if isinstance(node, ast.Call | ast.ListComp | ast.Constant) or not isinstance(node, ALLOWED):
+                self._refuse(f"may hold only arithmetic, comparisons, lists, and {', '.join(FUNCTIONS)}")
+        return set().union(*(self._check(child, bound, depth + 1) for child in children))
+
+    def _refuse(self, cause: str) -> NoReturn:
+        raise BadInput(f"{self._where}, `{shown(self.text)}`, {cause}.")
+
+
+class _Unfit(Exception):
+    """Its message ends a sentence about the expression."""
+
+
+def _value(node: ast.expr, scope: Scope) -> Any:
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.Name(name):
+            return scope[name]
+        case ast.List(items) | ast.Tuple(items):
+            return tuple(_value(item, scope) for item in items)
+        case ast.Subscript(items, at):
+            return _list(_value(items, scope))[_whole(_value(at, scope))]
+        case ast.UnaryOp(operator, operand):
+            value = _number(_value(operand, scope))
+            return _not(value) if isinstance(operator, ast.Not) else -value if isinstance(operator, ast.USub) else value
+        case ast.BinOp(left, operator, right):
+            first, second = _value(left, scope), _value(right, scope)
+            if isinstance(operator, ast.Add) and isinstance(first, tuple):
+                _limit(len(first) + len(_list(second)))
+                return first + second
+            return _finite(ARITHMETIC[type(operator)](_number(first), _number(second)))
+        case ast.BoolOp(operator, operands):
+            join = _and if isinstance(operator, ast.And) else _or
+            return reduce(join, (_number(_value(operand, scope)) for operand in operands))
+        case ast.Compare(left, operators, others):
+            values = [_value(operand, scope) for operand in (left, *others)]
+            return reduce(_and, map(_compare, operators, values, values[1:]))
+        case ast.IfExp(condition, chosen, otherwise):
+            test, first, second = (_number(_value(part, scope)) for part in (condition, chosen, otherwise))
+            return np.where(test == 0, second, first) + 0 * test
+        case ast.Call(ast.Name(name), arguments):
+            return _call(name, [_value(argument, scope) for argument in arguments])
+        case ast.ListComp(item, [ast.comprehension(ast.Name(name), source, conditions)]):
+            each = np.array([float(_number(one)) for one in _list(_value(source, scope))])
+            for condition in conditions:
+                each = each[np.abs(_number(_value(condition, {**scope, name: each})) + 0 * each) > 0]
+            return tuple(np.broadcast_to(_number(_value(item, {**scope, name: each})), each.shape))
+    raise AssertionError(node)
+
+
+def _call(name: str, arguments: list[Any]) -> Any:
+    if name == "range":
+        whole = range(*map(_whole, arguments))
+        _limit(len(whole))
+        return tuple(whole)
+    if name in OF_MANY:
+        items = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], tuple) else arguments
+        return reduce(OF_MANY[name], map(_number, items))
+    (only,) = arguments
+    return _list(only) if name == "list" else _finite(OF_ONE[name](_number(only)))
+
+
+def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
+    if isinstance(operator, ast.In | ast.NotIn):
+        items = _list(right)
+        if not _is_text(left) and all(type(item) in (int, float) for item in items):
+            same = np.isin(left, np.array(items, float)) + 0 * _number(left)
+        else:
+            same = reduce(_or, (_equal(left, item) for item in items), np.float64(0))
+    elif isinstance(operator, ast.Eq | ast.NotEq):
+        same = _equal(left, right)
+    else:
+        return ORDERS[type(operator)](_number(left), _number(right)) + 0 * _number(left) * _number(right)
+    return same if isinstance(operator, ast.In | ast.Eq) else _not(same)
+
+
+def _equal(left: Any, right: Any) -> Any:
+    if isinstance(left, tuple) or isinstance(right, tuple):
+        first, second = _list(left), _list(right)
+        return reduce(_and, map(_equal, first, second), np.float64(len(first) == len(second)))
+    if _is_text(left) or _is_text(right):
+        return np.float64(np.asarray(left, object) == np.asarray(right, object))
+    return (_number(left) == _number(right)) + 0 * _number(left) * _number(right)
+
+
+def _and(left: Any, right: Any) -> Any:
+    return np.where(np.abs(left) > 0, right, left)
+
+
+def _or(left: Any, right: Any) -> Any:
+    return np.where(left == 0, right, left)
+
+
+def _not(value: Any) -> Any:
+    return (value == 0) + 0 * value
+
+
+def _finite(value: Any) -> Any:
+    return value + 0 * value
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, np.ndarray) and value.dtype == object)
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, tuple) or _is_text(value):
+        raise _Unfit(f"has a {'list' if isinstance(value, tuple) else 'text'} where a number should be")
+    return np.asarray(value, float)
+
+
+def _whole(value: Any) -> int:
+    if _number(value).ndim or not float(value).is_integer():
+        raise _Unfit("needs a fixed whole number in a range or as an index")
+    return int(value)
+
+
+def _list(value: Any) -> tuple[Any, ...]:
+    if not isinstance(value, tuple):
+        raise _Unfit("has one value where a list should be")
+    return value
+
+
+def _limit(count: int) -> None:
+    if count > MOST_ITEMS:
+        raise _Unfit(f"makes a list of over {MOST_ITEMS:,} values")

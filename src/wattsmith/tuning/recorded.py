@@ -1,0 +1,168 @@
+"""Spaces that were measured already: Kernel Tuner's caches, and results in the T4 format."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.outcome import Config, Failure, Outcome, Value
+from wattsmith.core.setting import Setting
+from wattsmith.core.sweep import shown
+from wattsmith.store.documents import parse_json, read_bytes
+from wattsmith.store.result import source_name
+from wattsmith.tuning.problem import knobs_in
+from wattsmith.tuning.space import Space, of_configs
+
+MOST_BYTES = 512 * 2**20
+FAILED_TIME = 1e19  # early caches gave a failure a time of 1e20
+ENERGIES = ("ps_energy", "nvml_energy", "amdsmi_energy", "tegra_energy", "energy")
+POWERS = ("ps_power", "nvml_power", "amdsmi_power", "tegra_power", "power")
+BOOKKEEPING = frozenset({"compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time"})
+MILLISECONDS = {"seconds": 1e3, "milliseconds": 1.0, "miliseconds": 1.0, "microseconds": 1e-3, "nanoseconds": 1e-6}
+MILLISECONDS |= {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
+ERRORS = {"CompilationFailedConfig": Failure.COMPILE, "RuntimeFailedConfig": Failure.LAUNCH}
+ERRORS |= {"ErrorConfig": Failure.LAUNCH}
+INVALIDITIES = {
+    "compile": Failure.COMPILE,
+    "runtime": Failure.LAUNCH,
+    "timeout": Failure.HANG,
+    "correctness": Failure.WRONG,
+}
+EXCLUDED = ("InvalidConfig", "constraints")  # never run, because a constraint forbids it
+
+Entry = tuple[Config, Outcome]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    name: str  # of its file, fit for a message
+    space: Space
+    outcomes: Sequence[Outcome]  # by row. Their figures are the file's own, with `time` in milliseconds
+    device: str | None
+    kernel: str | None
+    closed: bool
+
+
+def read_recorded(source: str) -> Recorded:
+    name = source_name(source)
+    document, closed = _parse(read_bytes(source, MOST_BYTES), name)
+    about = document if isinstance(document, dict) else {}
+    if isinstance(about.get("cache"), dict):
+        entries = list(_cached(about, name))
+    elif isinstance(about.get("results"), list):
+        entries = list(_results(about, name))
+        about = _record(about.get("metadata") or {}, "metadata", name)
+    else:
+        hint = " It is a T1 problem, which holds no measurements." * ("ConfigurationSpace" in about)
+        raise BadInput(f'{name} has neither a Kernel Tuner "cache" nor T4 "results".{hint}')
+    if all(outcome.failure for _, outcome in entries):
+        raise BadInput(f"{name} holds no configuration that was measured.")
+    space, places = of_configs([config for config, _ in entries], name)
+    for knob in knobs_in(space.parameters).values():
+        if any(isinstance(value, str) for value in space.parameters[knob]):
+            raise BadInput(f"in {name}, the parameter {knob} sets the GPU, and its values should all be numbers.")
+    device, kernel = (
+        text if isinstance(text := about.get(key), str) else None for key in ("device_name", "kernel_name")
+    )
+    return Recorded(name, space, [entries[at][1] for at in places.tolist()], device, kernel, closed)
+
+
+def _parse(data: bytes, name: str) -> tuple[Any, bool]:
+    try:
+        return parse_json(data, name), True
+    except BadInput:
+        # Kernel Tuner closes a cache only when it ends well, and one that was killed may stop inside an entry.
+        with suppress(ValueError, RecursionError):
+            text = data.decode(json.detect_encoding(data), errors="ignore")
+            whole = text[: text.rfind("}") + 1]
+            for ending in ("}}", "}") if '"cache"' in whole else ():
+                with suppress(ValueError):
+                    return json.loads(whole + ending), False
+        raise
+
+
+def _cached(document: Mapping[str, Any], name: str) -> Iterator[Entry]:
+    names = document.get("tune_params_keys")
+    if not (isinstance(names, list) and all(isinstance(one, str) for one in names)):
+        raise BadInput(f'{name} has no list "tune_params_keys", which names a cache\'s parameters.')
+    for key, entry in document["cache"].items():
+        where = f'the entry "{shown(key)}"'
+        rest = {key: value for key, value in _record(entry, where, name).items() if key not in names}
+        errors = [value for value in rest.values() if isinstance(value, str) and value in (*ERRORS, *EXCLUDED)]
+        if not set(errors) & set(EXCLUDED):
+            config = _config(entry, names, where, name)
+            failed = errors and Outcome(failure=ERRORS[errors[0]], reason=f"recorded as {errors[0]}")
+            yield config, failed or _outcome(rest, rest.get("times"), 1, f"in {name}, {where}")
+
+
+def _results(document: Mapping[str, Any], name: str) -> Iterator[Entry]:
+    unit = _record(document.get("metadata") or {}, "metadata", name).get("timeunit", "ms")
+    names: list[str] = []
+    for at, entry in enumerate(document["results"]):
+        where = f"result {at + 1}"
+        given = _record(_record(entry, where, name).get("configuration"), f"the configuration of {where}", name)
+        names = names or list(given)
+        config, invalidity = _config(given, names, where, name), str(entry.get("invalidity", "correct"))
+        if invalidity in EXCLUDED:
+            continue
+        if invalidity != "correct" or entry.get("correctness") == 0:
+            failure = INVALIDITIES.get(invalidity, Failure.WRONG)
+            yield config, Outcome(failure=failure, reason=f"recorded as {shown(invalidity)}")
+            continue
+        listed = entry.get("measurements")
+        each = [_record(one, f"a measurement of {where}", name) for one in (listed if isinstance(listed, list) else [])]
+        figures = {str(one.get("name")): one.get("value") for one in each}
+        own_unit = next((one.get("unit") for one in each if one.get("name") == "time"), None)
+        samples = _record(entry.get("times") or {}, f"the times of {where}", name).get("runtimes")
+        scales = [MILLISECONDS.get(str(one).lower()) for one in (unit, own_unit or unit)]
+        if None in scales:
+            raise BadInput(f"in {name}, {where} has its time in an unknown unit. Use {', '.join(MILLISECONDS)}.")
+        if _is_number(time := figures.get("time")):
+            figures["time"] = time * scales[1] / scales[0]  # type: ignore[operator]
+        yield config, _outcome(figures, samples, scales[0] or 1, f"in {name}, {where}")
+
+
+def _outcome(values: Mapping[str, Any], samples: Any, to_ms: float, where: str) -> Outcome:
+    figures = {key: value for key, value in values.items() if _is_number(value) and key not in BOOKKEEPING}
+    times_s = [one * to_ms / 1000 for one in samples if _is_number(one)] if isinstance(samples, list) else []
+    if "time" in figures:
+        figures["time"] *= to_ms
+    elif times_s and "time" not in values:
+        figures["time"] = 1000 * sum(times_s) / len(times_s)
+    elif not isinstance(values.get("time"), float | None):
+        raise BadInput(f"{where} has the time {shown(json.dumps(values['time']), 40)}, which is not a number.")
+    if not 0 < figures.get("time", 0) < FAILED_TIME:
+        return Outcome(failure=Failure.LAUNCH, reason="recorded without a time")
+    time_s = figures["time"] / 1000
+    energy_j, power_w, core_mhz, mem_mhz = (
+        next((figures[key] for key in keys if figures.get(key, 0) > 0), None)
+        for keys in (ENERGIES, POWERS, ("pwr_core_freq", "core_freq"), ("pwr_mem_freq", "mem_freq"))
+    )
+    return Outcome(
+        time_s,
+        energy_j or (power_w and power_w * time_s),
+        power_w or (energy_j and energy_j / time_s),
+        times_s,
+        achieved=Setting(core_mhz and round(core_mhz), mem_mhz and round(mem_mhz)),
+        temperature_c=figures.get("temperature"),
+        figures=figures,
+    )
+
+
+def _config(entry: Mapping[str, Any], names: Sequence[str], where: str, name: str) -> dict[str, Value]:
+    if lacking := [one for one in names if one not in entry]:
+        raise BadInput(f"in {name}, {where} has no value of the parameter {shown(lacking[0])}.")
+    values = ((one, entry[one]) for one in names)
+    return {one: v if _is_number(v) or isinstance(v, bool | str) else json.dumps(v) for one, v in values}
+
+
+def _record(value: Any, where: str, name: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise BadInput(f"in {name}, {where} should be an object, and is {shown(json.dumps(value), 40)}.")
+    return value
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e29

@@ -1,0 +1,145 @@
+"""Every configuration that a problem allows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.outcome import Config, Value
+from wattsmith.core.sweep import shown
+from wattsmith.tuning.expression import Expression, Scope
+
+Rows = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Parameters = Mapping[str, Sequence[Value]]
+
+MOST_CONFIGURATIONS = 2_000_000
+MOST_JUDGED = 20_000_000  # combinations at a time
+MOST_COMBINATIONS = 10**18  # so that a key fits 64 bits
+MOST_PARAMETERS = 64
+
+
+@dataclass(frozen=True)
+class Space:
+    """A row is a configuration. Its codes are the places of its values, and its key is those as one number."""
+
+    parameters: Parameters  # numbers rise
+    keys: Rows  # rising
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def sizes(self) -> Rows:
+        return np.array([len(values) for values in self.parameters.values()], np.int64)
+
+    @cached_property
+    def strides(self) -> Rows:
+        """What one step of each parameter adds to a key."""
+        return np.cumprod([1, *self.sizes[:0:-1]])[::-1]
+
+    @cached_property
+    def codes(self) -> NDArray[np.int32]:
+        codes = np.empty((len(self), len(self.sizes)), np.int32)
+        for at, (stride, size) in enumerate(zip(self.strides, self.sizes, strict=True)):
+            codes[:, at] = self.keys // stride % size
+        return codes
+
+    def config(self, row: int) -> dict[str, Value]:
+        codes = (self.keys[row] // self.strides % self.sizes).tolist()
+        return {name: values[code] for (name, values), code in zip(self.parameters.items(), codes, strict=True)}
+
+    def row(self, config: Config) -> int:
+        codes = [values.index(config[name]) for name, values in self.parameters.items()]
+        return int(self.find(self.strides @ np.array(codes, np.int64)))
+
+    def column(self, name: str) -> NDArray[Any]:
+        return _array(self.parameters[name])[self.codes[:, list(self.parameters).index(name)]]
+
+    def find(self, keys: Rows) -> Rows:
+        """Their rows, and -1 for each that is not here."""
+        rows = np.minimum(np.searchsorted(self.keys, keys), len(self) - 1)
+        return np.where(self.keys[rows] == keys, rows, -1)
+
+    def moved(self, rows: Rows, at: int, codes: NDArray[Any] | int) -> Rows:
+        """The rows that these become when one parameter takes other codes, and -1 where there is none."""
+        found = self.find(self.keys[rows] + (codes - self.codes[rows, at]) * self.strides[at])
+        return np.where((codes >= 0) & (codes < self.sizes[at]), found, -1)
+
+    def where(self, mask: Mask) -> "Space":
+        return replace(self, keys=self.keys[mask])
+
+
+def ordered(values: Sequence[Value]) -> tuple[Value, ...]:
+    distinct = tuple(dict.fromkeys(values))
+    return distinct if any(isinstance(value, str) for value in distinct) else tuple(sorted(distinct))
+
+
+def build(parameters: Parameters, constraints: Sequence[Expression], constants: Scope, source: str) -> Space:
+    """Parameters join one at a time, and each constraint is applied as soon as it has all of its own."""
+    space = Space({name: ordered(values) for name, values in parameters.items()}, np.zeros(1, np.int64))
+    sizes = _sizes(space.parameters, source)
+    strides = dict(zip(sizes, space.strides.tolist(), strict=True))
+    keys, waiting, unbound = space.keys, list(constraints), dict(sizes)
+
+    def keep_within(count: int, most: int) -> None:
+        if count > most:
+            raise BadInput(
+                f"{source} has too many configurations: the limit is {MOST_CONFIGURATIONS:,}, and {MOST_JUDGED:,} "
+                "before each constraint. Give fewer values, or more constraints."
+            )
+
+    def codes(name: str) -> Rows:
+        return np.asarray(keys // strides[name] % sizes[name])
+
+    while waiting:
+        nearest = min(waiting, key=lambda one: math.prod(unbound.get(name, 1) for name in one.names))
+        name = min(nearest.names & set(unbound), key=lambda name: (sizes[name], name), default="")
+        steps = np.arange(unbound.pop(name, 1))
+        keep_within(len(keys) * len(steps), MOST_JUDGED)
+        allowed = np.ones((len(keys), len(steps)), bool)
+        for constraint in [one for one in waiting if not one.names & set(unbound)]:
+            waiting.remove(constraint)
+            scope = {
+                one: _array(space.parameters[one])[steps if one == name else codes(one)[:, None]]
+                for one in constraint.names & set(sizes)
+            }
+            allowed &= constraint.holds({**constants, **scope})
+            if not allowed.any():
+                raise BadInput(f"in {source}, no configuration is left by the constraint `{shown(constraint.text)}`.")
+        kept, step = np.nonzero(allowed)
+        keys = keys[kept] + step * strides.get(name, 0)
+    keep_within(len(keys) * math.prod(unbound.values()), MOST_CONFIGURATIONS)
+    for name, size in unbound.items():
+        keys = (keys[:, None] + np.arange(size) * strides[name]).ravel()
+    return replace(space, keys=np.sort(keys))
+
+
+def of_configs(configs: Sequence[Config], source: str) -> tuple[Space, Rows]:
+    """The space of those that were recorded, and for each of its rows the last of them that is that configuration."""
+    parameters = {name: ordered([config[name] for config in configs]) for name in configs[0]}
+    _sizes(parameters, source)
+    keys = np.zeros(len(configs), np.int64)
+    for name, values in parameters.items():
+        code = {value: at for at, value in enumerate(values)}
+        keys = keys * len(values) + np.array([code[config[name]] for config in configs])
+    distinct, from_end = np.unique(keys[::-1], return_index=True)
+    return Space(parameters, distinct), len(configs) - 1 - from_end
+
+
+def _sizes(parameters: Parameters, source: str) -> dict[str, int]:
+    sizes = {name: len(values) for name, values in parameters.items()}
+    if not 0 < len(sizes) <= MOST_PARAMETERS:
+        raise BadInput(f"{source} has {len(sizes):,} parameters. Give it 1 to {MOST_PARAMETERS}.")
+    if math.prod(sizes.values()) > MOST_COMBINATIONS:
+        raise BadInput(f"{source} has too many configurations: its values make over 10^18 combinations. Give fewer.")
+    return sizes
+
+
+def _array(values: Sequence[Value]) -> NDArray[Any]:
+    return np.array(values, object if any(isinstance(value, str) for value in values) else float)

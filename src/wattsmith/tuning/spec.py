@@ -1,0 +1,165 @@
+"""A problem from its spec. TOML, T1 and the Python call all become the same table first."""
+
+import math
+import re
+import tomllib
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.outcome import Value
+from wattsmith.kernels.base import Code, Language
+from wattsmith.store.documents import parse_json, read_bytes
+from wattsmith.store.result import source_name
+from wattsmith.tuning import t1
+from wattsmith.tuning.arguments import recipe
+from wattsmith.tuning.expression import MOST_ITEMS, Expression, Scope
+from wattsmith.tuning.goal import FIGURES, RESERVED
+from wattsmith.tuning.problem import KNOBS, Data, Domain, Kernel, Problem, knobs_in
+from wattsmith.tuning.tables import Table, plain
+
+MOST_BYTES, MOST_SOURCE_BYTES, MOST_CONSTRAINTS = 2**20, 16 * 2**20, 200
+KERNEL_KEYS = ("source", "name", "options", "global_size", "local_size", "shared_bytes")
+TOP_KEYS = ("language", "constraints", "objective", "max_slowdown_pct", "tolerance")
+TABLES = ("constants", "parameters", "metrics", "arguments", "reference")
+SUFFIXES = {".cl": Language.OPENCL, ".opencl": Language.OPENCL, ".cu": Language.CUDA, ".cuh": Language.CUDA}
+
+
+def read_spec(source: str, whole: bool = True) -> Table:
+    """Without `whole`, a T1 problem needs only its space."""
+    name, data = source_name(source), read_bytes(source, MOST_BYTES)
+    if source.lower().removesuffix(".gz").endswith(".json") or data.lstrip().startswith(b"{"):
+        return Table(t1.as_spec(Table(parse_json(data, name), name), whole), name)
+    try:
+        spec = Table(tomllib.loads(data.decode("utf-8-sig")), name)
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{name} is not text in UTF-8, as TOML must be. Save it so.") from error
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{name} is not TOML ({error}). A spec is TOML, or a T1 problem in JSON.") from error
+    for key in ("constants", "parameters", "metrics"):
+        if astray := sorted(set(spec.table(key).values) & {*TOP_KEYS, *KERNEL_KEYS[3:]}):
+            raise BadInput(f"in {name}, {astray[0]} stands under [{key}]. Move it above the first [table].")
+    spec.only((*KERNEL_KEYS, *TOP_KEYS, *TABLES))
+    return spec
+
+
+def domain_of(spec: Table) -> Domain:
+    constants: dict[str, Any] = {}
+    given = spec.table("constants")
+    for name, value in given.values.items():
+        _check_name(given, name, ())
+        if isinstance(value, list | tuple):
+            constants[name] = tuple(_values(given, name, constants))
+        else:
+            constants[name] = float(given.expression(name, constants).numbers(constants))
+    given = spec.table("parameters")
+    parameters = {name: _values(given, name, constants) for name in given.values}
+    for name, values in parameters.items():
+        _check_name(given, name, constants)
+        if name in KNOBS and not all(isinstance(value, int | float) and 1 < value < 1e5 for value in values):
+            given.refuse(name, "a list of MHz, or of watts")
+    if len(knobs_in(parameters)) < len(set(parameters) & set(KNOBS)):
+        raise BadInput(f"in {spec.source}, two parameters set the same clock or limit. Keep one.")
+    if len(spec.items("constraints")) > MOST_CONSTRAINTS:
+        raise BadInput(f"{spec.source} has over {MOST_CONSTRAINTS} constraints.")
+    return Domain(spec.source, parameters, spec.expressions("constraints", [*constants, *parameters]), constants)
+
+
+def problem_of(spec: Table, folder: Path, text: str | None = None, data: Callable[[], Data] | None = None) -> Problem:
+    """The Python call has its `data` already, and may have the source's `text`."""
+    domain = domain_of(spec)
+    known = [*domain.constants, *(name for name in domain.parameters if name not in KNOBS)]
+    metrics = _metrics(spec.table("metrics"), [*domain.constants, *domain.parameters])
+    path = folder / spec.text("source") if text is None else folder / "source"
+    text = _source(path) if text is None else text
+    language = _language(spec, path, text)
+    kernel, reference = _kernel(spec, text, known, language), None
+    if (plainer := spec.table("reference")).values:
+        plainer.only(KERNEL_KEYS)
+        own = _source(folder / plainer.text("source")) if "source" in plainer.values else text
+        reference = _kernel(plainer, own, known, language, kernel.code.options)
+    return Problem(
+        domain,
+        language,
+        path.absolute().parent,
+        kernel,
+        reference,
+        data or recipe(spec, domain, folder, has_reference=bool(reference)),
+        spec.number("tolerance"),
+        metrics,
+        spec.text("objective", "") or None,
+        spec.number("max_slowdown_pct", 1000),
+    )
+
+
+def files_of(spec: Table) -> list[str]:
+    tables = [spec, spec.table("reference"), *spec.tables("arguments")]
+    named = (table.values.get(key) for table in tables for key in ("source", "file", "answer"))
+    return [name for name in named if isinstance(name, str)]
+
+
+def _values(table: Table, name: str, constants: Scope) -> list[Value]:
+    given = table.values[name]
+    if isinstance(given, str):
+        given = table.expression(name, constants).items(constants)
+    elif isinstance(given, range | np.ndarray):
+        given = list(np.atleast_1d(given[: MOST_ITEMS + 1]))
+    values = [plain(value) for value in (given if isinstance(given, list | tuple) else [given])]
+    if not 0 < len(values) <= MOST_ITEMS or not all(map(_is_value, values)):
+        table.refuse(name, f"a list of 1 to {MOST_ITEMS:,} numbers, or of texts on one line")
+    return values
+
+
+def _is_value(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.isprintable() and not value.endswith("\\")  # which would join the source's next line to it
+    return isinstance(value, int | float) and abs(value) < 1e30 and math.isfinite(value)
+
+
+def _check_name(table: Table, name: str, taken: Collection[str]) -> None:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise BadInput(f"{table.where(name)} is not a name as in C. Use letters, digits and underscores.")
+    if name in taken or name in FIGURES:
+        raise BadInput(f"{table.where(name)} is the name of something else. Rename it.")
+
+
+def _metrics(table: Table, known: list[str]) -> dict[str, Expression]:
+    metrics: dict[str, Expression] = {}
+    for name in table.values:
+        if name in (*known, *FIGURES) or name.lower() in RESERVED:
+            raise BadInput(f"{table.where(name)} is the name of something else. Rename it.")
+        metrics[name] = table.expression(name, [*FIGURES, *known, *filter(str.isidentifier, metrics)])
+    return metrics
+
+
+def _source(path: Path) -> str:
+    # Only comments can hold other characters, and no compiler minds those.
+    text = read_bytes(str(path.absolute()), MOST_SOURCE_BYTES).decode("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise BadInput(f"{source_name(str(path))} is not source code in UTF-8. Save it so.")
+    return text
+
+
+def _language(spec: Table, path: Path, text: str) -> Language:
+    if "language" not in spec.values:
+        guess = Language.CUDA if "__global__" in text else Language.OPENCL
+        return SUFFIXES.get(path.suffix.lower(), guess)
+    if spec.text("language").lower() not in list(Language):
+        spec.refuse("language", " or ".join(Language))
+    return Language(spec.text("language").lower())
+
+
+def _kernel(table: Table, text: str, known: list[str], language: Language, usual: Sequence[str] = ()) -> Kernel:
+    options = table.items("options") or usual
+    if not all(isinstance(option, str) and option.isprintable() for option in options):
+        table.refuse("options", "a list of the compiler's options")
+    threads, group = (table.expressions(key, known) for key in ("global_size", "local_size"))
+    if not 1 <= len(threads) <= 3:
+        table.refuse("global_size", "the number of threads in each of 1 to 3 dimensions")
+    if len(group) != len(threads) and (group or language is Language.CUDA):
+        table.refuse("local_size", f"a group's threads in each of the {len(threads)} dimensions of global_size")
+    code = Code(text, table.text("name"), tuple(options))
+    return Kernel(code, threads, group, table.expression("shared_bytes", known, "0"))
