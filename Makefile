@@ -16,7 +16,7 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs nothing: PYTHON must have nvidia-ml-py and a PyTorch that sees the GPU.
+# Installs nothing: PYTHON must have nvidia-ml-py, cuda-bindings, NVRTC and a PyTorch that sees the GPU.
 gpu-check:
 	WATTSMITH_READ_ONLY=1 PYTHONPATH="$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) benchmarks/gpu_check.py
 

@@ -1,4 +1,4 @@
-"""Check Wattsmith's readings on a real GPU. It only reads, and needs no network: just nvidia-ml-py and PyTorch."""
+"""Check Wattsmith's readings on a real GPU. It only reads, and needs just nvidia-ml-py, cuda-bindings and PyTorch."""
 
 import os
 
@@ -15,11 +15,20 @@ from statistics import median
 
 import numpy as np
 
+import wattsmith
+from wattsmith.core.errors import WattsmithError
 from wattsmith.devices.discover import discover
 from wattsmith.meter.gauge import Gauge
 from wattsmith.progress.period import Series, detect
 
 WATTSMITH = [sys.executable, "-m", "wattsmith"]
+SCALE = """
+__global__ void scale(float *y, int n, const float *x) {
+    int at = blockIdx.x * blockDim.x + threadIdx.x;
+    if (FLAW == 2) __trap();
+    if (at < n - (FLAW == 1)) y[at] = 3 * x[at];
+}
+"""
 TRAIN = """
 import sys, time, torch
 device, seconds = sys.argv[1], float(sys.argv[2])
@@ -137,6 +146,39 @@ def telemetry(gpu, device, seconds):
     return verdict(abs(found.period_s / true_s - 1) < 0.03, f"period {found.period_s:.3f} s, the loop's {true_s:.3f} s")
 
 
+def kernels():
+    """Tune a CUDA kernel for energy, at the settings as found. One variant is wrong, and one faults."""
+    x = np.random.default_rng(0).random(2**26, np.float32)
+    try:
+        result = wattsmith.tune(
+            SCALE,
+            "scale",
+            {"y": np.zeros_like(x), "n": len(x), "x": x},
+            {"FLAW": [0, 1, 2], "GROUP": [64, 256, 2048]},
+            global_size=len(x),
+            local_size="GROUP",
+            answer={"y": 3 * x},
+            constraints="FLAW == 0 or GROUP == 256",
+            metrics={"GB/s": f"{2 * x.nbytes} / 1e9 / time_s"},
+            objective="energy",
+            strategy="random",
+            seed=1,
+            fresh=True,
+            quiet=True,
+        )
+    except WattsmithError as error:
+        return verdict(False, f"CUDA kernels: {error}")
+    for one in result["evaluated"]:
+        figures = one["reason"] or (
+            f"{one['metrics']['GB/s']:.0f} GB/s, {one['power_w']:.0f} ± {one['power_error_w']:.1f} W, "
+            f"{one['achieved']['core_mhz']} MHz, {one['temperature_c']} C"
+        )
+        print(f"     {one['config']}: {figures}")
+    found = {tuple(one["config"].values()): one["failure"] for one in result["evaluated"]}
+    expected = {(0, 64): None, (0, 256): None, (0, 2048): "launch", (1, 256): "wrong", (2, 256): "crash"}
+    return verdict(found == expected, "CUDA kernels are verified and measured, and each flaw is found")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=15, help="for each comparison")
@@ -152,6 +194,7 @@ def main():
         sampling_cost(gpu),
         *training(gpu, options.device, options.seconds),
         telemetry(gpu, options.device, options.seconds),
+        kernels(),
     ]
     return 0 if all(checks) else 1
 

@@ -38,6 +38,7 @@ class Machine:
             "STANDIN_STATE": str(folder / "state"),
             "WATTSMITH_RUN_DIR": str(self.run_dir),
             "XDG_STATE_HOME": str(folder / "state-home"),
+            "POCL_CACHE_DIR": str(library / "pocl"),
             "WATTSMITH_POWERCAP": str(folder / "powercap"),
         }
         self.fit(1)

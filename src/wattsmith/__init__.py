@@ -1,10 +1,11 @@
-"""Cut the energy of GPU work. The public names are `measure` and `step`; the rest is the `wattsmith` command."""
+"""Cut the energy of GPU work. The public names are `measure`, `step` and `tune`; the rest is the command."""
 
 from wattsmith.core.version import VERSION as __version__
 from wattsmith.job.step import step
 
 TYPE_CHECKING = False  # importing `typing` would double the time that this import takes
 if TYPE_CHECKING:
+    from wattsmith.workflows.tune_call import tune
     from wattsmith.workflows.window import measure
 else:
 
@@ -13,7 +14,11 @@ else:
             from wattsmith.workflows.window import measure
 
             return measure
+        if name == "tune":
+            from wattsmith.workflows.tune_call import tune
+
+            return tune
         raise AttributeError(f"module 'wattsmith' has no attribute {name!r}")
 
 
-__all__ = ["__version__", "measure", "step"]
+__all__ = ["__version__", "measure", "step", "tune"]

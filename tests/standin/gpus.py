@@ -15,7 +15,7 @@ TRAITS = (
     *("no_counter", "no_power", "no_instant", "no_utilisation", "no_clocks", "no_lock", "deprecated"),
     *("denied", "flaky", "lost", "reset_fails", "core_stuck", "memory_stuck"),
     *("counter_base_j", "counter_gain", "average_w", "other_pid", "draws", "host_pid"),
-    *("period_s", "gpm", "gpm_denied"),
+    *("period_s", "gpm", "gpm_denied", "ridge_mhz"),
 )
 RECORDS = (
     "pid",
@@ -48,6 +48,7 @@ def build(folder):
     source, library = Path(__file__).with_name("nvml.c"), folder / "libnvidia-ml.so.1"
     flags = ["-shared", "-fPIC", "-pthread", "-O1", f"-DFIELDS={','.join(FIELDS)}"]
     subprocess.run([*compiler, *flags, "-o", library, source], check=True)
+    subprocess.run([*compiler, *flags, "-o", folder / "libcuda.so.1", source.with_name("cuda.c"), "-ldl"], check=True)
 
 
 def create(path, count, traits):

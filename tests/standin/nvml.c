@@ -25,7 +25,11 @@ static double now(void) {
 }
 
 static double memory_clock(Gpu *g) { return g->memory_stuck ? MEMORY : g->memory_lock ? g->memory_lock : g->app_memory; }
-static double draw(Gpu *g, double mhz) { return IDLE_W + 200 * mhz * mhz / TOP / TOP + 30 * memory_clock(g) / MEMORY; }
+static double volts(Gpu *g, double mhz) { return mhz > g->ridge_mhz ? 1 + (mhz - g->ridge_mhz) / TOP : 1; }
+static double draw(Gpu *g, double mhz) {
+    double core = g->ridge_mhz ? 100 * mhz / TOP * volts(g, mhz) * volts(g, mhz) : 200 * mhz * mhz / TOP / TOP;
+    return IDLE_W + core + 30 * memory_clock(g) / MEMORY;
+}
 static int busy(Gpu *g) { return now() < g->busy_until; }
 
 static double working_clock(Gpu *g) {
@@ -34,7 +38,7 @@ static double working_clock(Gpu *g) {
     return mhz;
 }
 
-static double speed(Gpu *g) { return 3 / (2 + TOP / working_clock(g)); }
+static double speed(Gpu *g) { return g->ridge_mhz ? working_clock(g) / TOP : 3 / (2 + TOP / working_clock(g)); }
 static double watts(Gpu *g) { return busy(g) ? draw(g, working_clock(g)) : IDLE_W; }
 
 /* Brings the energy up to date. Whatever changes the power calls this first. */
@@ -63,8 +67,8 @@ int nvmlInitWithFlags(unsigned flags) {
     return gpus->present ? SUCCESS : NO_DRIVER;
 }
 
-/* The job's side: one step on the GPUs of a bit mask. A third of it follows the core clock. */
-void standin_step(unsigned mask, double seconds) {
+/* The job's side: one step on the GPUs of a bit mask. A third of it follows the core clock, or all with a ridge. */
+double standin_step(unsigned mask, double seconds) {
     nvmlInitWithFlags(0);
     double length = 0;
     for (Gpu *g = gpus; g < gpus + MOST; g++)
@@ -76,6 +80,7 @@ void standin_step(unsigned mask, double seconds) {
             g->busy_until = now() + own + 0.1;
         }
     usleep(length * 1e6);
+    return length;
 }
 
 const char *nvmlErrorString(int code) { return "Stand-in error"; }
@@ -95,6 +100,7 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, Gpu **out) {
 }
 int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(Gpu *g, Gpu **out) GIVE(g)
 int nvmlDeviceGetArchitecture(Gpu *g, unsigned *out) GIVE(8)
+int nvmlDeviceGetTemperature(Gpu *g, unsigned sensor, unsigned *out) GIVE(watts(g) / 4)
 int nvmlDeviceGetMigMode(Gpu *g, unsigned *out, unsigned *pending) GIVE(g->mig)
 int nvmlDeviceGetCurrentClocksEventReasons(Gpu *g, unsigned long long *out) 
     GIVE((int)g->reasons | (busy(g) && draw(g, working_clock(g) + SPACING) > g->limit_w ? 4 : 0))

@@ -1,10 +1,8 @@
 """The `wattsmith` command. Each workflow is imported on use, so that a job starts without waiting for the others."""
 
-import os
 import signal
 import sys
 from argparse import Namespace
-from contextlib import suppress
 from io import TextIOWrapper
 from pathlib import Path
 from time import monotonic
@@ -12,6 +10,7 @@ from typing import NoReturn
 
 from wattsmith.cli import parser, run, show, sweep
 from wattsmith.cli.commands import ON_FILES
+from wattsmith.cli.messages import say
 from wattsmith.core.errors import BadInput, CannotStart, WattsmithError
 from wattsmith.job.process import end_like
 from wattsmith.job.user import User
@@ -28,7 +27,7 @@ def main() -> NoReturn:
     try:
         status = _dispatch(arguments)
     except WattsmithError as error:
-        _say(str(error))
+        say(str(error))
         wraps = arguments[:1] and arguments[0] in parser.WRAPPERS  # a 2 could be taken for the job's own
         status = error.exit_status if isinstance(error, CannotStart) else 125 if wraps else 2
     except KeyboardInterrupt:
@@ -36,13 +35,6 @@ def main() -> NoReturn:
     except BrokenPipeError:
         status = -signal.SIGPIPE
     sys.exit(end_like(status))
-
-
-def _say(line: str) -> None:
-    # Unbuffered, and silent on failure: a closed or full standard error must not change the job's exit status.
-    if sys.stderr:
-        with suppress(OSError):
-            os.write(2, f"wattsmith: {line}\n".encode(errors="backslashreplace"))
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -62,6 +54,7 @@ def _dispatch(arguments: list[str]) -> int:
         lines = show.demo(result)
     elif options.name in ON_FILES:
         result, lines = ON_FILES[options.name][0].perform(options)
+        status = _status(result)
     elif options.name == "doctor":
         from wattsmith.workflows.doctor import doctor
 
@@ -79,6 +72,13 @@ def _dispatch(arguments: list[str]) -> int:
     return status
 
 
+def _status(result: Result) -> int:
+    """A tuner prints what it has, however it ended."""
+    if result.get("finished") is False:
+        return -signal.SIGINT
+    return int(result.get("restored") is False or result.get("best", True) is None)
+
+
 def _wrap(options: Namespace) -> int:
     from wattsmith.workflows.run import attach, wrap
 
@@ -93,7 +93,7 @@ def _wrap(options: Namespace) -> int:
     if options.json == "-" and not pid:
         raise BadInput("standard output belongs to the job, so --json cannot be -. Give it a file.")
     if options.name == "sweep":
-        status, result = sweep.perform(options, command, run.rules(options), _say)
+        status, result = sweep.perform(options, command, run.rules(options), say)
         if options.json:
             _save(options.json, result)
         return status
@@ -102,22 +102,20 @@ def _wrap(options: Namespace) -> int:
 
     def on_note(note: str) -> None:
         said_s[note] = monotonic()
-        _say(note)
+        say(note)
 
     status, sum_up = attach(pid, request, on_note) if pid else wrap(request, on_note)
     try:
         result = sum_up()
         old_notes = [note for note, at_s in said_s.items() if monotonic() - at_s > SCROLLED_AWAY_S]
         for line in (*old_notes, *show.summary(result)):
-            _say(line)
+            say(line)
         if options.json == "-":
             print(to_text(result), end="", flush=True)
         elif options.json:
             _save(options.json, result)
     except Exception as error:  # the job's status still matters more
-        _say(
-            str(error) if isinstance(error, WattsmithError) else f"The summary failed ({error!r}). Please report this."
-        )
+        say(str(error) if isinstance(error, WattsmithError) else f"The summary failed ({error!r}). Please report this.")
     return status
 
 

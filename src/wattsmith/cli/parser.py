@@ -7,9 +7,8 @@ from wattsmith.cli.commands import ON_FILES
 from wattsmith.cli.run import add_model_option
 from wattsmith.cli.run import add_options as add_run_options
 from wattsmith.cli.sweep import add_options as add_sweep_options
-from wattsmith.cli.values import add_goal_options, add_host_option, number
+from wattsmith.cli.values import add_goal_options, add_host_option, add_knobs_option, add_sudo_option, number
 from wattsmith.core.errors import BadInput
-from wattsmith.core.setting import Knob
 from wattsmith.core.version import VERSION
 
 WRAPPERS = ("run", "measure", "sweep")
@@ -18,13 +17,6 @@ WRAPPERS = ("run", "measure", "sweep")
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}. See `{self.prog} --help`.")
-
-
-def _knobs(text: str) -> frozenset[Knob]:
-    try:
-        return frozenset(Knob(name.strip().lower()) for name in text.split(","))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of {', '.join(Knob)}") from None
 
 
 def build() -> argparse.ArgumentParser:
@@ -53,14 +45,9 @@ def build() -> argparse.ArgumentParser:
     for sub in (run, sweep, demo):
         add_goal_options(sub)
         add_host_option(sub)
-        sub.add_argument(
-            "--knobs",
-            type=_knobs,
-            metavar="LIST",
-            help="use these of core, memory and power (default: all that are safe)",
-        )
+        add_knobs_option(sub)
     for sub in (run, sweep, restore):
-        sub.add_argument("--sudo", action="store_true", help="start the keeper, and nothing else, through sudo")
+        add_sudo_option(sub)
     for sub in (run, measure, sweep):
         hint = r"count steps in the job's output, as in 'step (\d+)'; 'tqdm' reads tqdm's bars"
         sub.add_argument("--progress-regex", metavar="RE", help=hint)

@@ -1,48 +1,21 @@
 """`wattsmith sweep`."""
 
 import os
-import re
 import shlex
 import unicodedata
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from wattsmith.cli.values import add_list_options, whole, wishes_of
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
-from wattsmith.core.setting import Knob
 from wattsmith.core.sweep import shown
 from wattsmith.core.trial import Span
 from wattsmith.store.result import Result, check_destination
-from wattsmith.sweeping.space import Range
 from wattsmith.workflows.crew import Rules
 
 SETTINGS, MOST_SETTINGS, MOST_REPEATS, LONGEST_NAME = 8, 200, 100, 200
-LISTS = {Knob.CORE: "core_clocks", Knob.MEMORY: "mem_clocks", Knob.POWER: "power_limits"}
-_VALUE = r"\s*([1-9]\d{0,4})\s*(?:{unit})?\s*"
-
-
-def _count(least: int, most: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not (re.fullmatch(r"\s*[0-9]{1,9}\s*", text) and least <= int(text) <= most):
-            raise ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
-        return int(text)
-
-    return parse
-
-
-def _ranges(unit: str, example: str) -> Callable[[str], list[Range]]:
-    value = _VALUE.replace("{unit}", unit)
-    pattern = re.compile(rf"{value}(?:-{value}(?::{value})?)?", re.IGNORECASE | re.ASCII)
-
-    def parse(text: str) -> list[Range]:
-        matches = [match for part in text.split(",") if (match := pattern.fullmatch(part))]
-        if len(matches) != text.count(",") + 1 or len(matches) > MOST_SETTINGS:
-            raise ArgumentTypeError(f"{text[:60]!r} is not a list of whole {unit}, such as {example}")
-        numbers = ((int(match[1]), int(match[2] or match[1]), int(match[3] or 0)) for match in matches)
-        return [Range(min(one, other), max(one, other), step or None) for one, other, step in numbers]
-
-    return parse
 
 
 def _name(text: str) -> str:
@@ -57,13 +30,10 @@ def add_options(parser: ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="SWEEP.csv", help="the file to add trials to, and to resume from")
     how_many = parser.add_mutually_exclusive_group()
     budget = f"how many to try, with the one as found (default: {SETTINGS})"
-    how_many.add_argument("--settings", type=_count(1, MOST_SETTINGS), metavar="N", help=budget)
+    how_many.add_argument("--settings", type=whole(1, MOST_SETTINGS), metavar="N", help=budget)
     how_many.add_argument("--grid", action="store_true", help="try every setting")
-    add("--repeats", type=_count(1, MOST_REPEATS), default=2, metavar="N", help="trials of each setting (default: 2)")
-    clocks, limits = "1200,1305 or 900-1400 or 900-1400:100", "200,250 or 150-300 or 150-300:50"
-    add("--core-clocks", type=_ranges("MHz", clocks), metavar="LIST", help=f"only these, in MHz: {clocks}")
-    add("--mem-clocks", type=_ranges("MHz", clocks), metavar="LIST", help="only these, in MHz")
-    add("--power-limits", type=_ranges("W", limits), metavar="LIST", help="only these, in watts")
+    add("--repeats", type=whole(1, MOST_REPEATS), default=2, metavar="N", help="trials of each setting (default: 2)")
+    add_list_options(parser)
     spans = [span.value for span in Span]
     add("--span", type=str.lower, choices=spans, help="the part of a run to measure (default: the first that it has)")
     add("--workload", type=_name, metavar="NAME", help="what the file calls this command (default: its script)")
@@ -72,9 +42,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def perform(options: Namespace, command: Sequence[str], rules: Rules, say: Callable[[str], None]) -> tuple[int, Result]:
     output = _output(options)
-    wishes = {knob: listed for knob, name in LISTS.items() if (listed := getattr(options, name))}
-    if rules.knobs and (left_out := sorted(set(wishes) - rules.knobs)):
-        raise BadInput(f"--{LISTS[left_out[0]].replace('_', '-')} needs {left_out[0]} among --knobs. Add it.")
+    wishes = wishes_of(options)
 
     # Small matrices gain nothing from threads, which would spin beside the job. The job keeps its own setting.
     threads = os.environ.get("OPENBLAS_NUM_THREADS")

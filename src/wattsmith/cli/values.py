@@ -5,8 +5,14 @@ import math
 import re
 from collections.abc import Callable
 
+from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric
-from wattsmith.core.setting import Setting
+from wattsmith.core.setting import Knob, Setting
+from wattsmith.sweeping.space import Range
+
+MOST_LISTED = 200
+LISTS = {Knob.CORE: "core_clocks", Knob.MEMORY: "mem_clocks", Knob.POWER: "power_limits"}
+_VALUE = r"\s*([1-9]\d{0,4})\s*(?:{unit})?\s*"
 
 
 def number(unit: str, highest: float) -> Callable[[str], float]:
@@ -20,6 +26,36 @@ def number(unit: str, highest: float) -> Callable[[str], float]:
         return value
 
     return parse
+
+
+def whole(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (re.fullmatch(r"\s*[0-9]{1,18}\s*", text) and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most:,}")
+        return int(text)
+
+    return parse
+
+
+def ranges(unit: str, example: str) -> Callable[[str], list[Range]]:
+    value = _VALUE.replace("{unit}", unit)
+    pattern = re.compile(rf"{value}(?:-{value}(?::{value})?)?", re.IGNORECASE | re.ASCII)
+
+    def parse(text: str) -> list[Range]:
+        matches = [match for part in text.split(",") if (match := pattern.fullmatch(part))]
+        if len(matches) != text.count(",") + 1 or len(matches) > MOST_LISTED:
+            raise argparse.ArgumentTypeError(f"{text[:60]!r} is not a list of whole {unit}, such as {example}")
+        numbers = ((int(match[1]), int(match[2] or match[1]), int(match[3] or 0)) for match in matches)
+        return [Range(min(one, other), max(one, other), step or None) for one, other, step in numbers]
+
+    return parse
+
+
+def knobs(text: str) -> frozenset[Knob]:
+    try:
+        return frozenset(Knob(name.strip().lower()) for name in text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of {', '.join(Knob)}") from None
 
 
 def clocks(text: str) -> Setting:
@@ -50,3 +86,27 @@ def add_host_option(parser: argparse.ArgumentParser) -> None:
 def add_risk_option(parser: argparse.ArgumentParser) -> None:
     hint = "the highest chance of breaking the limit that a predicted setting may have (default: 25)"
     parser.add_argument("--max-risk", type=number("%", 100), default=25.0, metavar="PCT", help=hint)
+
+
+def add_knobs_option(parser: argparse.ArgumentParser, default: str = "all that are safe") -> None:
+    hint = f"use these of core, memory and power (default: {default})"
+    parser.add_argument("--knobs", type=knobs, metavar="LIST", help=hint)
+
+
+def add_sudo_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--sudo", action="store_true", help="start the keeper, and nothing else, through sudo")
+
+
+def add_list_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    clocks, limits = "1200,1305 or 900-1400 or 900-1400:100", "200,250 or 150-300 or 150-300:50"
+    add("--core-clocks", type=ranges("MHz", clocks), metavar="LIST", help=f"only these, in MHz: {clocks}")
+    add("--mem-clocks", type=ranges("MHz", clocks), metavar="LIST", help="only these, in MHz")
+    add("--power-limits", type=ranges("W", limits), metavar="LIST", help="only these, in watts")
+
+
+def wishes_of(options: argparse.Namespace) -> dict[Knob, list[Range]]:
+    wishes = {knob: listed for knob, name in LISTS.items() if (listed := getattr(options, name))}
+    if options.knobs and (left_out := sorted(set(wishes) - options.knobs)):
+        raise BadInput(f"--{LISTS[left_out[0]].replace('_', '-')} needs {left_out[0]} among --knobs. Add it.")
+    return wishes

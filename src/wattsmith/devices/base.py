@@ -68,6 +68,8 @@ class Gpu(Sensors, Protocol):
 
     def status(self) -> Status: ...
 
+    def temperature_c(self) -> float | None: ...
+
     def lock_sign(self) -> str | None:
         """What, if anything, suggests just now that somebody has locked its core clock."""
 

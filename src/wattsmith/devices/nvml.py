@@ -198,6 +198,11 @@ class NvmlGpu:
             throttled_by=throttled_by,
         )
 
+    def temperature_c(self) -> float | None:
+        # The first is the successor of the second, and older bindings lack it.
+        reads = filter(None, (getattr(nvml, f"nvmlDeviceGetTemperature{version}", None) for version in ("V", "")))
+        return next(filter(None, (self._ask(read, nvml.NVML_TEMPERATURE_GPU) for read in reads)), None)
+
     def lock_sign(self) -> str | None:
         if self._architecture is not None and self._architecture < nvml.NVML_DEVICE_ARCH_VOLTA:
             return None  # these have no locks

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 Values = Sequence[float | None]  # None leaves a gap
-Basis = Literal["measured", "estimated", "upper bound", "simulated", "predicted"]
+Basis = Literal["measured", "estimated", "upper bound", "simulated", "predicted", "replayed"]
 Tone = Literal["good", "warn", "bad"]
 
 

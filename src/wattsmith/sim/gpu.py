@@ -152,6 +152,9 @@ class SimGpu:
         limit_w = self.asked.power_limit_w or (self._card.offer.power_limit_w or (None,))[0]
         return Status(power_limit_w=limit_w, enforced_limit_w=limit_w)
 
+    def temperature_c(self) -> float | None:
+        return None
+
     def lock_sign(self) -> str | None:
         return None
 

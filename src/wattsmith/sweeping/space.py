@@ -35,20 +35,20 @@ def candidates(offer: Offer, wishes: Wishes, grid: bool) -> list[Setting]:
     A limit works by lowering the core clock, so the two are never combined, and limits are only a fallback for clocks
     unless they were asked for.
     """
-    cores = _values(Knob.CORE, offer.core_mhz, wishes)
-    memories = _values(Knob.MEMORY, offer.mem_mhz, wishes) or [None]
+    cores = wished(Knob.CORE, offer.core_mhz, wishes)
+    memories = wished(Knob.MEMORY, offer.mem_mhz, wishes) or [None]
     limits: list[int | None] = []
     if offer.power_limit_w and (grid or not cores or Knob.POWER in wishes):
         found_w, lowest_w = math.ceil(offer.power_limit_w[0]), math.ceil(offer.power_limit_w[1])
         step_w = GRID_STEP_W if grid else 1
         usual = [watts for watts in range(found_w, lowest_w - 1, -1) if watts % step_w == 0 or watts == lowest_w]
-        limits = _values(Knob.POWER, range(found_w, lowest_w - 1, -1), wishes, [found_w, *usual])
+        limits = wished(Knob.POWER, range(found_w, lowest_w - 1, -1), wishes, [found_w, *usual])
     settings = [Setting(core, memory) for memory in memories for core in cores or ([] if limits else [None])]
     settings += [Setting(None, memory, limit) for memory in memories for limit in limits]
     return [setting for setting in dict.fromkeys(settings) if setting != AS_FOUND]
 
 
-def _values(knob: Knob, offered: Sequence[int], wishes: Wishes, usual: Sequence[int] = ()) -> list[int | None]:
+def wished(knob: Knob, offered: Sequence[int], wishes: Wishes, usual: Sequence[int] = ()) -> list[int | None]:
     """Highest first. The highest on offer holds nothing back, so it is None: as found."""
     if not offered:
         return []

@@ -19,6 +19,7 @@ from wattsmith.workflows.steering import REMINDER_S
 SWITCH_S = 0.5  # the longest that a clock has been seen to take
 CALM_S = 5.0  # for a GPU to let go of a process that has ended, and to lower its clock
 ENOUGH_LOOKS = 15
+HEAT = {"heat", "hardware slowdown", "power brake"}
 ALONE = "Choose GPUs that are free with CUDA_VISIBLE_DEVICES."
 
 
@@ -37,7 +38,7 @@ def look_at(gpus: Sequence[Gpu], minds_locks: bool, just_freed: bool) -> list[Me
 
 def refuse_barred(member: Member) -> Busy:
     reason = "is split by MIG" if member.found.mig else "already computes for someone else"
-    return Busy(f"{member.label} {reason}, so it cannot be swept. {ALONE}")
+    return Busy(f"{member.label} {reason}, so trials on it would measure that too. {ALONE}")
 
 
 class NoKeeper:
@@ -175,6 +176,10 @@ class Custody:
                 raise Busy(f"somebody has changed the power limit of {member.label}. Run again once it is back.")
         if self.offer and recording.now_s - self._told_s >= REMINDER_S:
             self._apply(self.setting)
+
+    def note_heat(self) -> None:
+        if hot := HEAT & frozenset().union(*(member.throttled_by for member in self.crew)):
+            self._note(f"The GPU was slowed by {' and '.join(sorted(hot))} at times, which blurs the comparison.")
 
     def release(self) -> None:
         if self._released:

@@ -39,7 +39,8 @@ class Track:
 class Recording:
     """A context manager. `each_tick` is called after every sample, and an error of its is raised at the end."""
 
-    def __init__(self, members: Sequence[Member], each_tick: Callable[["Recording"], None]) -> None:
+    def __init__(self, members: Sequence[Member], each_tick: Callable[["Recording"], None], rests: bool = True) -> None:
+        self._rests = rests
         self.tracks = [Track(member) for member in members]
         self.began_s = self.ended_s = self.now_s = monotonic()
         self.paused = False
@@ -65,6 +66,9 @@ class Recording:
             raise DeviceLost("the driver does not answer. Once it does, run `sudo wattsmith restore`.")
         if self._fault:
             raise self._fault
+        if not self._rests:
+            self._sample()
+            return
         # The sensors lag, and the next trial must not see this one's end.
         while (rested_s := self.now_s - self.ended_s) < LEAST_REST_S or (rested_s < MOST_REST_S and self._busy):
             sleep(LEAST_REST_S / 2)

@@ -30,7 +30,6 @@ from wattsmith.workflows.trial import measure
 
 ORPHAN_S = 120.0  # on top of a few trials' time
 MOST_PAUSED = 3  # runs in a row
-HEAT = {"heat", "hardware slowdown", "power brake"}
 
 
 def sweep(request: Request, say: Callable[[str], None]) -> tuple[int, Result]:
@@ -130,8 +129,7 @@ class _Sweep:
             if custody.hold(setting):
                 sleep(SWITCH_S * (setting != before))
                 self._try(custody, runner, conditions, allowed, began_s)
-        if hot := HEAT & frozenset().union(*(member.throttled_by for member in custody.crew)):
-            self._note(f"The GPU was slowed by {' and '.join(sorted(hot))} at times, which blurs the comparison.")
+        custody.note_heat()
 
     def _warm_up(self, custody: Custody, runner: Runner) -> Conditions:
         def learn(recording: Recording, owner: Owner, has_marks: bool) -> None:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from statistics import fmean, median_low
+from itertools import pairwise
+from statistics import fmean, median_low, stdev
 
 import numpy as np
 
@@ -19,6 +20,7 @@ Window = tuple[float, float]
 """From and to, in monotonic seconds."""
 
 EDGE_SHARE = 0.01  # of the work
+FEWEST_READINGS = 4
 UNMOVED_WITHIN = 1.004  # less than one step of any clock
 
 
@@ -80,14 +82,14 @@ def measure(
     """`found` holds the clocks that the GPUs reach by themselves."""
     time_s = window[1] - window[0]
     powers_w = [_energy_j(track, window, note) / time_s for track in tracks]
-    each = [_achieved(track, window) for track in tracks]
-    unheld = (_unheld(setting, found, *gpu) for gpu in zip(tracks, each, powers_w, strict=True))
+    each = [achieved_in(track, window) for track in tracks]
+    problems = (unheld(setting, found, *gpu) for gpu in zip(tracks, each, powers_w, strict=True))
     achieved = Setting(
         min(filter(None, (gpu.core_mhz for gpu in each)), default=None),
         min(filter(None, (gpu.mem_mhz for gpu in each)), default=None),
         min(filter(None, (gpu.power_limit_w for gpu in each)), default=None),
     )
-    problem = next(filter(None, unheld), None)
+    problem = next(filter(None, problems), None)
     return Trial(setting, time_s, fmean(powers_w), achieved, _counters(tracks, window), problem=problem)
 
 
@@ -106,14 +108,34 @@ def _energy_j(track: Track, window: Window, note: Callable[[str], None]) -> floa
     return whole.energy_j * float(to_j - from_j) / (sums_j[-1] - sums_j[0])
 
 
-def _achieved(track: Track, window: Window) -> Setting:
+def steady_power_w(track: Track, window: Window, cycle_s: float) -> tuple[float, float] | None:
+    """For work that repeats every `cycle_s`, and its standard error.
+
+    Over a second or two, an energy counter's steps are several percent, so power readings are used where there are any.
+    """
+    totals = [one for one in track.totals if window[0] <= one.time_s <= window[1]]
+    steps = [after - before for before, after in pairwise(totals)]
+    readings = [step.sampled_j / step.sampled_s for step in steps if step.sampled_s > 0]
+    if len(readings) >= FEWEST_READINGS:
+        # Where each reading spans whole cycles, one that stands out is a stall of the host, and no part of the work.
+        trimmed = len(readings) // 4 if cycle_s < (track.member.gpu.identity.power_window_s or 0) else 0
+        return fmean(sorted(readings)[trimmed : len(readings) - trimmed]), stdev(readings) / len(readings) ** 0.5
+    counted = [(one.time_s, one.energy_j) for one, step in zip(totals[1:], steps, strict=True) if step.counted_s > 0]
+    if len(counted) < FEWEST_READINGS or counted[0][1] == counted[-1][1]:
+        return None
+    times_s, energies_j = (np.array(counted) - counted[0]).T
+    (slope, _), covariance = np.polyfit(times_s, energies_j, 1, cov=True)
+    return float(slope), float(covariance[0, 0] ** 0.5)
+
+
+def achieved_in(track: Track, window: Window) -> Setting:
     seen = at_work(track, window)
     cores, memories = [now.core_mhz for now in seen if now.core_mhz], [now.mem_mhz for now in seen if now.mem_mhz]
     limit_w = track.status.enforced_limit_w or track.status.power_limit_w
     return Setting(median_low(cores) if cores else None, median_low(memories) if memories else None, limit_w)
 
 
-def _unheld(asked: Setting, found: Setting, track: Track, achieved: Setting, power_w: float) -> Knob | None:
+def unheld(asked: Setting, found: Setting, track: Track, achieved: Setting, power_w: float) -> Knob | None:
     """A driver can accept a setting and then ignore it. A clock below its ceiling is the GPU's own choice."""
     for knob, ceiling, usual, clocks in (
         (

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from wattsmith.report.fields import Fields
 from wattsmith.report.kinds import (
     analyze,
+    calibrate,
     doctor,
     explain,
+    landscape,
     measure,
     model,
     predict,
@@ -15,6 +17,7 @@ from wattsmith.report.kinds import (
     restore,
     run,
     sweep,
+    tune,
     unknown,
 )
 from wattsmith.report.parts import Section
@@ -31,6 +34,9 @@ SECTIONS: dict[str, Callable[[Fields], Section]] = {
     "evaluate": model.evaluated,
     "explain": explain.section,
     "predict": predict.section,
+    "tune": tune.section,
+    "calibrate": calibrate.section,
+    "landscape": landscape.section,
     "doctor": doctor.section,
     "restore": restore.section,
     "report": report.section,

@@ -1,0 +1,90 @@
+"""The power fit, the five approaches, and searches for a limit or a front, on recordings."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp()  # a recorded calibration is not this user's
+
+import numpy as np
+
+from wattsmith.tuning.goal import Goal, Trial, front
+from wattsmith.tuning.recorded import read_recorded
+from wattsmith.workflows import calibrate
+from wattsmith.workflows.tune_replay import replay
+from wattsmith.workflows.tune_search import Plan, search
+
+WMMA = "energy/wmma_gemm_RTX4000Ada_clocks.json.gz"
+LIMITS_PCT = (2, 5, 10, 20)
+
+
+def calibrations(folder):
+    for path in sorted(folder.glob("calibration/*.json")):
+        result = calibrate.from_file(str(path))
+        energies = {one["core_mhz"]: one["energy_j"] for one in result["points"]}
+        above = min(energies[mhz] for mhz in result["clocks_mhz"]) / min(energies.values()) - 1
+        print(
+            f"{result['gpu']}: error {result['error_pct']:.2f}%, ridge {result['ridge_mhz']}, clocks "
+            f"{result['clocks_mhz']} of {result['offered_count']}, whose best is {above:.2%} above the least energy"
+        )
+
+
+def approaches(path):
+    for base_mhz in (None, 1):
+        plan = Plan("energy", strategy="exhaustive", compare="approaches", base_mhz=base_mhz)
+        ratios = (f"{one['approach']} {one['ratio']:.3f}" for one in replay(path, plan).result["comparison"])
+        print(f"base clock {'lowest' if base_mhz else 'highest'}: {', '.join(ratios)}")
+
+
+def least_energy(pairs, most_s):
+    return min((energy_j for time_s, energy_j in pairs if time_s <= most_s), default=np.inf)
+
+
+def goals(path, seeds):
+    """An answer is judged against the true fastest, which the search need not have found."""
+    recorded = read_recorded(path)
+    pairs = [(one.time_s, one.energy_j) for one in recorded.outcomes if not one.failure]
+    fastest_s = min(pairs)[0]
+
+    def run(goal, **plan):
+        return search(recorded.space, lambda config: recorded.outcomes[recorded.space.row(config)], goal, Plan(**plan))
+
+    for strategy in ("surrogate", "random"):
+        for limit_pct in LIMITS_PCT:
+            goal, most_s = Goal("energy", max_slowdown=limit_pct / 100), fastest_s * (1 + limit_pct / 100)
+            bests = [run(goal, strategy=strategy, seed=seed).result["best"] for seed in range(seeds)]
+            ratio = fmean(one["energy_j"] for one in bests) / least_energy(pairs, most_s)
+            print(
+                f"{strategy:10} within {limit_pct:2}%: energy {ratio:.3f}"
+                f", slowdown {fmean(one['time_s'] for one in bests) / fastest_s - 1:5.1%}"
+                f", past the limit {sum(one['time_s'] > most_s for one in bests)} of {seeds}",
+                flush=True,
+            )
+        true = [
+            (one.outcome.time_s, one.outcome.energy_j) for one in front([Trial({}, one) for one in recorded.outcomes])
+        ]
+        gaps = []
+        for seed in range(seeds):
+            found = [
+                (one["time_s"], one["energy_j"])
+                for one in run(Goal("front"), strategy=strategy, seed=seed).result["front"]
+            ]
+            gaps.append(fmean(min(max(np.divide(one, point)) for one in found) - 1 for point in true))
+        print(f"{strategy:10} front: a point of the true one is matched to {fmean(gaps):.1%}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds tuning/")
+    parser.add_argument("--seeds", type=int, default=30)
+    options = parser.parse_args()
+    calibrations(options.data / "tuning")
+    approaches(str(options.data / "tuning" / WMMA))
+    goals(str(options.data / "tuning" / WMMA), options.seeds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""A device on which variants are measured, with its GPU in our custody where that is needed."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from wattsmith.core.errors import Denied, Unavailable, Unsupported
+from wattsmith.core.outcome import Failed, Outcome
+from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.devices.discover import Machine, discover
+from wattsmith.keeper.client import KeeperClient
+from wattsmith.keeper.keeper import Keeping
+from wattsmith.kernels.base import Language, Variant
+from wattsmith.kernels.runner import Killed, Runner
+from wattsmith.kernels.saturating import saturating
+from wattsmith.workflows.crew import Member, Rules
+from wattsmith.workflows.custody import Custody, NoKeeper, look_at, refuse_barred
+from wattsmith.workflows.meters import CpuMeter, GpuMeter, Meter, Timer, no_sensor
+from wattsmith.workflows.recording import Recording
+
+WARM_UP_S = 3.0
+TIMEOUT_S = 60.0
+
+
+@dataclass(frozen=True)
+class Access:
+    """Which device, and with what rights."""
+
+    device: str | None = None
+    timeout_s: float = TIMEOUT_S
+    sudo: bool = False
+    knobs: frozenset[Knob] | None = None  # None for those that are safe
+
+
+@dataclass(frozen=True)
+class Needs:
+    energy: bool = False
+    settings: bool = False
+    welcomes_settings: bool = False  # where there are the rights
+
+
+class Testbed(ExitStack):
+    """A context manager, at whose end the worker has gone and the GPU is as it was found."""
+
+    def __init__(
+        self, language: Language, folder: Path, access: Access, needs: Needs, note: Callable[[str], None]
+    ) -> None:
+        super().__init__()
+        self.custody: Custody | None = None
+        self._access, self._needs, self._note = access, needs, note
+        try:
+            self._open(language, folder)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def offer(self) -> Offer:
+        return (self.custody and self.custody.offer) or Offer()
+
+    @property
+    def reached(self) -> Setting:
+        """The clocks that the GPU reaches by itself."""
+        return self.custody.reached if self.custody else AS_FOUND
+
+    @property
+    def member(self) -> Member | None:
+        return self.custody.crew[0] if self.custody else None
+
+    @property
+    def restored(self) -> bool:
+        return not (self.custody and self.custody.unrestored)
+
+    def measure(self, variant: Variant, setting: Setting, again: bool = True) -> Outcome:
+        try:
+            self.runner.prepare(variant)
+            return self._meter.measure(setting)
+        except Failed as failed:
+            return self.measure(variant, setting, False) if again and isinstance(failed, Killed) else failed.outcome
+
+    def can_hold(self, setting: Setting) -> bool:
+        """Find a refusal before any trial. What was refused is then no longer on offer."""
+        assert self.custody
+        try:
+            return self.custody.hold(setting) and self.custody.hold(AS_FOUND)
+        except Denied as error:
+            self._do_without(error)
+            self.custody.offer = Offer()
+            return False
+
+    def _do_without(self, error: Denied) -> None:
+        if self._needs.settings:
+            raise error
+        self._note(f"Only the code is tuned, at the settings as found: {error}")
+
+    def _open(self, language: Language, folder: Path) -> None:
+        access, needs = self._access, self._needs
+        writes = needs.settings or needs.welcomes_settings
+        # Before the worker is there, any process on a GPU is somebody else's.
+        machine = discover()
+        members = look_at(machine.gpus, writes and access.knobs is None, just_freed=needs.energy or needs.settings)
+        for member in members:
+            member.barred = member.found.mig or bool(member.found.pids - {os.getpid()})
+        self.runner = Runner(language, access.device, folder, access.timeout_s)
+        self.callback(self.runner.close)
+        device = self.runner.device
+        members = [one for one in members if one.gpu.identity.id == device.id] or members * device.nvidia
+        self._meter: Meter = Timer(self.runner)
+        if members and (needs.energy or needs.settings):
+            self._meter = self._take(members, self._keeper() if writes else NoKeeper())
+        elif needs.energy or needs.settings:
+            self._meter = self._without_gpu(machine)
+        elif members and all(member.found.pids - {os.getpid()} for member in members):
+            self._note(f"{device.name} also computes for someone else, which disturbs the times.")
+
+    def _keeper(self) -> Keeping:
+        try:
+            return KeeperClient(self._access.sudo)
+        except Denied as error:
+            self._do_without(error)
+            return NoKeeper()
+
+    def _without_gpu(self, machine: Machine) -> Meter:
+        device = self.runner.device
+        why = machine.no_gpu if device.nvidia else "it is not an NVIDIA GPU."
+        if self._needs.settings:
+            raise Unsupported(f"no clock or power limit can be set on {device.name}: {why}")
+        if device.kind != "cpu" or not machine.cpus:
+            why = machine.no_cpu if device.kind == "cpu" else why
+            raise Unavailable(f"the energy of {device.name} cannot be measured: {why} Its time can still be tuned.")
+        self._note("The energy is that of the whole machine's processors and memory, so leave it otherwise idle.")
+        return CpuMeter(self.runner, machine.cpus)
+
+    def _take(self, members: Sequence[Member], keeper: Keeping) -> Meter:
+        """The warm-up shows which GPU the device is, and what it does when left alone."""
+        if all(member.barred for member in members):
+            raise refuse_barred(members[0])
+        runner, rules = self.runner, Rules(knobs=self._access.knobs, slurm_locks=bool(os.environ.get("SLURM_GPU_FREQ")))
+        custody = Custody(members, keeper, rules, self._note)
+        self.callback(custody.release)
+        custody.recover()
+        variant, arguments = saturating(runner.language, runner.device)
+        try:
+            runner.load(arguments, {}, None)
+            runner.prepare(variant)
+            with Recording(members, lambda seen: custody.learn(seen, runner.owns, True), rests=False) as recording:
+                runner.repeat(0, WARM_UP_S, WARM_UP_S)
+        except Failed as failed:
+            raise Unavailable(
+                f"the warm-up kernel failed on {runner.device.name}: {' '.join(str(failed).split())}"
+            ) from failed
+        if len(custody.crew) != 1:
+            raise Unavailable(
+                f"it is not clear which GPU {runner.device.name} is, or it is not free. "
+                "Choose one that is with CUDA_VISIBLE_DEVICES."
+            )
+        custody.vet(recording)
+        self.custody, (member,) = custody, custody.crew
+        if self._needs.energy and not member.gauge.totals().energy_j:
+            raise no_sensor(member.label)
+        return GpuMeter(runner, custody, self._needs.energy)

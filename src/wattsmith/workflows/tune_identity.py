@@ -1,0 +1,58 @@
+"""What a journalled trial depends on. When any of it changes, the trial is measured again."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import astuple
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from wattsmith.kernels.base import Array, Code, Device
+from wattsmith.tuning.problem import Data, Problem
+
+MOST_HEADERS, MOST_HEADER_BYTES = 1000, 16 * 2**20
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
+
+
+def digest(*content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
+
+
+def of_problem(problem: Problem, data: Data, device: Device, conditions: object) -> str:
+    kernels = [problem.kernel, *filter(None, [problem.reference])]
+    return digest(
+        [(astuple(kernel.code), of_headers(kernel.code, problem.folder)) for kernel in kernels],
+        [size.text for kernel in kernels[1:] for size in (*kernel.global_size, *kernel.local_size)],
+        [_of_arrays(data.arguments), _of_arrays(data.answers), list(data.answers), list(data.outputs)],
+        [problem.language, problem.tolerance, astuple(device), conditions],
+    )
+
+
+def of_headers(code: Code, folder: Path) -> str:
+    """Of those that it includes from its own folder, or from one named with -I."""
+    named = re.findall(r"(?:^|\n)(?:-I\s*|--include-path[=\s])(.+)", "\n".join(code.options))
+    folders = [folder, *(folder / name.strip('"') for name in named)]
+    return digest(*islice(_headers(code.text, folders), MOST_HEADERS))
+
+
+def _headers(text: str, folders: list[Path]) -> Iterator[str]:
+    waiting, seen = [(text, folders[0])], set()
+    while waiting:
+        text, beside = waiting.pop()
+        for path in (folder / name for name in INCLUDE.findall(text) for folder in (beside, *folders)):
+            with suppress(OSError, ValueError):
+                if path.is_file() and path.resolve() not in seen and path.stat().st_size <= MOST_HEADER_BYTES:
+                    seen.add(path.resolve())
+                    waiting.append((path.read_text("latin-1"), path.parent))
+                    yield waiting[-1][0]
+
+
+def _of_arrays(arrays: Mapping[str, Array]) -> list[object]:
+    return [
+        (one.dtype.str, one.shape, hashlib.sha256(np.ascontiguousarray(one).data).hexdigest())
+        for one in arrays.values()
+    ]
