@@ -2,14 +2,15 @@
 
 import os
 import signal
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from tuned import ROOT
 
-from wattsmith.core.errors import BadInput
+from wattsmith.core.errors import BadInput, Unavailable
 from wattsmith.core.outcome import Failed, Failure
-from wattsmith.kernels import nvrtc
+from wattsmith.kernels import cuda, nvrtc
 from wattsmith.kernels.base import Code, Device, Geometry, Language, Variant, with_macros
 from wattsmith.kernels.runner import Killed, Runner
 from wattsmith.kernels.saturating import saturating
@@ -146,3 +147,17 @@ def test_cuda_finds_templates_and_the_toolkits_headers():
 def test_cuda_gives_the_compilers_message(code, reason):
     with pytest.raises(Failed, match=reason):
         nvrtc.compile_for(code, "sm_80")
+
+
+@pytest.mark.parametrize(("version", "cause"), [(12020, "CUDA 12.2, and 12.4"), (12080, "cuda-bindings<13")])
+def test_a_driver_that_is_too_old_is_named(version, cause):
+    nvrtc.check_driver(13000)
+    with pytest.raises(Unavailable, match=cause):
+        nvrtc.check_driver(version)
+
+
+def test_dynamic_shared_memory_is_always_asked_for(monkeypatch):
+    monkeypatch.setattr(cuda, "call", call := Mock(return_value=1))
+    cuda.Cuda.launch(Mock(), Mock(argument_bytes=[]), [], Geometry((32,), (32,), 40 * 1024), 1)
+    asked = call.call_args_list[0].args
+    assert (asked[0], asked[-1]) == (cuda.driver.cuFuncSetAttribute, 40 * 1024)

@@ -15,8 +15,6 @@ from wattsmith.core.outcome import Failed, Failure
 from wattsmith.kernels import nvrtc
 from wattsmith.kernels.base import Array, Code, Device, Geometry, choose
 
-USUAL_SHARED_BYTES = 48 * 1024  # more must be asked for
-
 
 class CudaError(Exception):
     """Its message names the call and the driver's code."""
@@ -53,8 +51,10 @@ class Cuda:
             for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
         )
         self._target = nvrtc.target(10 * major + minor)
+        version = call(driver.cuDriverGetVersion)
+        nvrtc.check_driver(version)
         gpu_id = f"GPU-{uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, devices[at]).bytes))}"
-        self.device = Device(names[at], "gpu", f"CUDA {call(driver.cuDriverGetVersion)}", units, True, gpu_id)
+        self.device = Device(names[at], "gpu", f"CUDA {version}", units, True, gpu_id)
         call(driver.cuCtxSetCurrent, call(driver.cuDevicePrimaryCtxRetain, devices[at]))
         self._start, self._end = (call(driver.cuEventCreate, 0) for _ in range(2))
 
@@ -96,7 +96,7 @@ class Cuda:
         pointers = np.array([argument.ctypes.data for argument in arguments], np.uint64)
         sizes = (*(*geometry.groups, 1, 1)[:3], *(*(geometry.group or ()), 1, 1, 1)[:3], geometry.shared_bytes)
         try:
-            if geometry.shared_bytes > USUAL_SHARED_BYTES:
+            if geometry.shared_bytes:  # past 48 KiB, with the kernel's static arrays, it must be asked for
                 most = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 call(driver.cuFuncSetAttribute, function.handle, most, geometry.shared_bytes)
             call(driver.cuEventRecord, self._start, 0)

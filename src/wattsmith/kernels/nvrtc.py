@@ -11,6 +11,9 @@ from wattsmith.core.errors import Unavailable
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.kernels.base import Code
 
+OLDEST_DRIVER = 12040  # the first with cuFuncGetParamInfo
+FOR_CUDA_12 = "pip install 'cuda-bindings<13' nvidia-cuda-nvrtc-cu12 nvidia-cuda-runtime-cu12"
+
 
 @dataclass(frozen=True)
 class Compiled:
@@ -28,9 +31,18 @@ def target(capability: int) -> str:
     if capability < min(known):
         raise Unavailable(
             f"this NVRTC cannot compile for compute capability {capability / 10}. Use OpenCL, or CUDA 12's: "
-            "pip install 'cuda-bindings<13' nvidia-cuda-nvrtc-cu12 nvidia-cuda-runtime-cu12"
+            + FOR_CUDA_12
         )
     return f"sm_{capability}" if capability in known else f"compute_{max(one for one in known if one < capability)}"
+
+
+def check_driver(version: int) -> None:
+    """As in 12040. With one that is too old, every variant would fail for no fault of its own."""
+    has, major = f"the driver is for CUDA {version // 1000}.{version % 1000 // 10}", nvrtc.nvrtcVersion()[1]
+    if version < OLDEST_DRIVER:
+        raise Unavailable(f"{has}, and 12.4 is the oldest that will do. Update it, or use OpenCL.")
+    if version // 1000 < major:
+        raise Unavailable(f"{has}, and cannot load what NVRTC {major} compiles. Update it, or run: {FOR_CUDA_12}")
 
 
 def compile_for(code: Code, architecture: str) -> Compiled:
