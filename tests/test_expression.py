@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wattsmith.core.errors import BadInput
+from wattsmith.tuning import space as spaces
 from wattsmith.tuning.expression import Expression
 from wattsmith.tuning.space import build
 
@@ -86,6 +88,8 @@ def test_a_space_holds_exactly_what_its_constraints_allow(constraints):
         ("[2**i for i in range(0, 6) if i % 2]", [2, 8, 32]),
         ("[1 << i for i in (1, 4)]", [2, 16]),
         ("[i / 2 for i in range(3)]", [0.0, 0.5, 1.0]),
+        ("[int(8 / i) for i in (1, 2) if i / 2 < 2] + [-1, 0.5]", [8, 4, -1, 0.5]),
+        ("[-i for i in (1.0, 2.0)] + [sqrt(4)]", [-1.0, -2.0, 2.0]),
         ("[-1, max(2, 3), ceil(sqrt(17))]", [-1, 3, 5]),
         ("['float', \"float4\", True, 1.0]", ["float", "float4", True, 1.0]),
     ],
@@ -167,3 +171,27 @@ def test_a_space_past_a_limit_is_refused(sizes, constraints):
 def test_constraints_may_cut_a_vast_product_down():
     parameters = {f"p{at}": range(1000) for at in range(6)}
     assert len(built(parameters, *(f"p{at} == p{at + 1}" for at in range(5)))) == 1000
+
+
+def test_a_comment_swallows_no_later_line():
+    assert len(built(PARAMETERS, "\n  (a > 2  # why\n\n  and b > 0)\n  and c == 1\n")) == 2
+    with pytest.raises(BadInput, match="cannot be read"):
+        built(PARAMETERS, "a > 2  # why\n and b > 0")
+
+
+@pytest.mark.parametrize(
+    "text", ["max([c * i for i in (3, 2, 1)]) < 9", "a in [max([i * j for j in (1, 2)]) for i in (2, 1)]"]
+)
+def test_a_for_is_never_paired_off_with_something_else_that_varies(text):
+    with pytest.raises(BadInput, match="which varies"):
+        built(PARAMETERS, text)
+
+
+def test_a_long_constraint_is_judged_in_parts(monkeypatch):
+    monkeypatch.setattr(spaces, "MOST_HELD", 2**20)
+    tracemalloc.start()
+    try:
+        space = built({"x": range(300), "y": range(300)}, f"max({'x + y, ' * 100}) == 299")
+        assert len(space) == 300 and tracemalloc.get_traced_memory()[1] < 8 * 2**20
+    finally:
+        tracemalloc.stop()

@@ -67,9 +67,11 @@ class Expression:
         self.text, self._where = " ".join(text.split()), where
         if len(self.text) > LONGEST:
             self._refuse(f"is over {LONGEST:,} characters long")
+        # Lines are continued, not joined, so that a comment cannot swallow those after it.
+        lines = " \\\n".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._tree = ast.parse(self.text, mode="eval").body
+                self._tree = ast.parse(lines, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             self._refuse("cannot be read. Write it as in Python, with ==, and, or and not")
         self.names = frozenset(self._check(self._tree, frozenset(), 0))
@@ -89,21 +91,22 @@ class Expression:
             self._refuse(f"is {value:g}, and should be a size from {least}")
         return math.ceil(value)
 
+    def number(self, scope: Scope) -> float:
+        """An integer where Python would give one."""
+        return _typed(float(self.numbers(scope)), _is_float(self._tree, scope))
+
     def items(self, scope: Scope) -> list[Value]:
-        """Its value as a list. Computed items are integers unless it holds a fraction."""
-        fractions = any(
-            isinstance(node, ast.Div) or isinstance(getattr(node, "value", None), float)
-            for node in ast.walk(self._tree)
-        )
+        """Its value as a list, with integers where Python would give them: as a macro, 4.0 is not 4."""
 
-        def plain(item: Any) -> Value:
-            if type(item) in (bool, int, float, str):
-                return item  # type: ignore[no-any-return]
-            number = float(item)
-            return int(number) if number.is_integer() and not fractions else number
+        def compute() -> list[Value]:
+            items: list[Value] = []
+            for part in _parts(self._tree):
+                values, is_float = _list(_value(part, scope)), _is_float(part, scope)
+                items += [one if type(one) in (bool, int, float, str) else _typed(one, is_float) for one in values]
+                _limit(len(items))
+            return items
 
-        items: list[Value] = self._guarded(lambda: [plain(item) for item in _list(_value(self._tree, scope))])
-        return items
+        return list(self._guarded(compute))
 
     def _guarded(self, compute: Callable[[], Any]) -> Any:
         try:
@@ -174,11 +177,49 @@ def _value(node: ast.expr, scope: Scope) -> Any:
         case ast.Call(ast.Name(name), arguments):
             return _call(name, [_value(argument, scope) for argument in arguments])
         case ast.ListComp(item, [ast.comprehension(ast.Name(name), source, conditions)]):
+            inside = {one.id for part in (item, *conditions) for one in ast.walk(part) if isinstance(one, ast.Name)}
+            # Its values would be paired off with the list's.
+            if varying := sorted(one for one in inside - {name} if getattr(scope.get(one), "size", 1) > 1):
+                raise _Unfit(f"has {varying[0]}, which varies, inside a `for`. Write the list out")
             each = np.array([float(_number(one)) for one in _list(_value(source, scope))])
             for condition in conditions:
                 each = each[np.abs(_number(_value(condition, {**scope, name: each})) + 0 * each) > 0]
             return tuple(np.broadcast_to(_number(_value(item, {**scope, name: each})), each.shape))
     raise AssertionError(node)
+
+
+def _parts(node: ast.expr) -> list[ast.expr]:
+    """The shortest lists that are joined in it."""
+    match node:
+        case ast.List(items) | ast.Tuple(items):
+            return [ast.List([item], ast.Load()) for item in items]
+        case ast.BinOp(left, ast.Add(), right):
+            return _parts(left) + _parts(right)
+    return [node]
+
+
+def _is_float(node: ast.AST, scope: Scope) -> bool:
+    """Whether Python would give a float for it, or for an item of it."""
+    match node:
+        case ast.Constant(value):
+            return isinstance(value, float)
+        case ast.Name(name):
+            value = scope.get(name)
+            return any(isinstance(one, float) for one in (value if isinstance(value, tuple) else [value]))
+        case ast.Call(ast.Name("int" | "ceil" | "floor" | "range")) | ast.Compare() | ast.UnaryOp(ast.Not()):
+            return False
+        case ast.Call(ast.Name("sqrt" | "log2")) | ast.Div():
+            return True
+        case ast.IfExp(_, chosen, otherwise):
+            return _is_float(chosen, scope) or _is_float(otherwise, scope)
+        case ast.ListComp(item, [ast.comprehension(ast.Name(name), source)]):
+            return _is_float(item, {**scope, name: 0.0 if _is_float(source, scope) else 0})
+    return any(_is_float(child, scope) for child in ast.iter_child_nodes(node))
+
+
+def _typed(value: Any, is_float: bool) -> float:
+    number = float(value)
+    return int(number) if number.is_integer() and not is_float else number
 
 
 def _call(name: str, arguments: list[Any]) -> Any:
@@ -196,7 +237,7 @@ def _call(name: str, arguments: list[Any]) -> Any:
 def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(operator, ast.In | ast.NotIn):
         items = _list(right)
-        if not _is_text(left) and all(type(item) in (int, float) for item in items):
+        if not _is_text(left) and all(isinstance(item, int | float) for item in items):
             same = np.isin(left, np.array(items, float)) + 0 * _number(left)
         else:
             same = reduce(_or, (_equal(left, item) for item in items), np.float64(0))

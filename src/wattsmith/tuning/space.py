@@ -19,7 +19,8 @@ Mask = NDArray[np.bool_]
 Parameters = Mapping[str, Sequence[Value]]
 
 MOST_CONFIGURATIONS = 2_000_000
-MOST_JUDGED = 20_000_000  # combinations at a time
+MOST_JUDGED = 20_000_000  # combinations, by one constraint
+MOST_HELD = 2**26  # combinations at a time, times the characters of their constraint
 MOST_COMBINATIONS = 10**18  # so that a key fits 64 bits
 MOST_PARAMETERS = 64
 
@@ -109,7 +110,11 @@ def build(parameters: Parameters, constraints: Sequence[Expression], constants: 
                 one: _array(space.parameters[one])[steps if one == name else codes(one)[:, None]]
                 for one in constraint.names & set(sizes)
             }
-            allowed &= constraint.holds({**constants, **scope})
+            # A long expression can hold an array for every few characters of it.
+            stride = max(MOST_HELD // (len(constraint.text) * len(steps)), 1)
+            for rows in (slice(at, at + stride) for at in range(0, len(keys), stride)):
+                part = {one: values if one == name else values[rows] for one, values in scope.items()}
+                allowed[rows] &= constraint.holds({**constants, **part})
             if not allowed.any():
                 raise BadInput(f"in {source}, no configuration is left by the constraint `{shown(constraint.text)}`.")
         kept, step = np.nonzero(allowed)
@@ -132,10 +137,14 @@ def of_configs(configs: Sequence[Config], source: str) -> tuple[Space, Rows]:
     return Space(parameters, distinct), len(configs) - 1 - from_end
 
 
+def check_count(count: int, source: str) -> None:
+    if not 0 < count <= MOST_PARAMETERS:
+        raise BadInput(f"{source} has {count:,} parameters. Give it 1 to {MOST_PARAMETERS}.")
+
+
 def _sizes(parameters: Parameters, source: str) -> dict[str, int]:
     sizes = {name: len(values) for name, values in parameters.items()}
-    if not 0 < len(sizes) <= MOST_PARAMETERS:
-        raise BadInput(f"{source} has {len(sizes):,} parameters. Give it 1 to {MOST_PARAMETERS}.")
+    check_count(len(sizes), source)
     if math.prod(sizes.values()) > MOST_COMBINATIONS:
         raise BadInput(f"{source} has too many configurations: its values make over 10^18 combinations. Give fewer.")
     return sizes

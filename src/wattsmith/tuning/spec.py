@@ -19,9 +19,10 @@ from wattsmith.tuning.arguments import recipe
 from wattsmith.tuning.expression import MOST_ITEMS, Expression, Scope
 from wattsmith.tuning.goal import FIGURES, RESERVED
 from wattsmith.tuning.problem import KNOBS, Data, Domain, Kernel, Problem, knobs_in
+from wattsmith.tuning.space import check_count
 from wattsmith.tuning.tables import Table, plain
 
-MOST_BYTES, MOST_SOURCE_BYTES, MOST_CONSTRAINTS = 2**20, 16 * 2**20, 200
+MOST_BYTES, MOST_SOURCE_BYTES, MOST_CONSTRAINTS, MOST_CONSTANTS = 2**20, 16 * 2**20, 200, 200
 KERNEL_KEYS = ("source", "name", "options", "global_size", "local_size", "shared_bytes")
 TOP_KEYS = ("language", "constraints", "objective", "max_slowdown_pct", "tolerance")
 TABLES = ("constants", "parameters", "metrics", "arguments", "reference")
@@ -49,13 +50,16 @@ def read_spec(source: str, whole: bool = True) -> Table:
 def domain_of(spec: Table) -> Domain:
     constants: dict[str, Any] = {}
     given = spec.table("constants")
+    if len(given.values) > MOST_CONSTANTS:
+        raise BadInput(f"{spec.source} has over {MOST_CONSTANTS} constants.")
     for name, value in given.values.items():
         _check_name(given, name, ())
         if isinstance(value, list | tuple):
             constants[name] = tuple(_values(given, name, constants))
         else:
-            constants[name] = float(given.expression(name, constants).numbers(constants))
+            constants[name] = given.expression(name, constants).number(constants)
     given = spec.table("parameters")
+    check_count(len(given.values), spec.source)
     parameters = {name: _values(given, name, constants) for name in given.values}
     for name, values in parameters.items():
         _check_name(given, name, constants)
@@ -106,7 +110,7 @@ def _values(table: Table, name: str, constants: Scope) -> list[Value]:
     if isinstance(given, str):
         given = table.expression(name, constants).items(constants)
     elif isinstance(given, range | np.ndarray):
-        given = list(np.atleast_1d(given[: MOST_ITEMS + 1]))
+        given = list((given if isinstance(given, range) else np.atleast_1d(given))[: MOST_ITEMS + 1])
     values = [plain(value) for value in (given if isinstance(given, list | tuple) else [given])]
     if not 0 < len(values) <= MOST_ITEMS or not all(map(_is_value, values)):
         table.refuse(name, f"a list of 1 to {MOST_ITEMS:,} numbers, or of texts on one line")
