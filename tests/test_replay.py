@@ -17,6 +17,7 @@ from test_report_page import pytestmark as needs_chromium
 from tuned import CLOCKS, ROOT, SHARED, cache, measured, needs_shared, refusal, result_of, watts
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.outcome import Outcome
 from wattsmith.report import page
 from wattsmith.tuning import power
 from wattsmith.tuning.landscape import flow
@@ -320,3 +321,17 @@ def test_the_page_draws_each_and_names_stay_text(report, results):  # noqa: F811
     ]
     assert "Best energy replayed" in headlines(tab) and "Best clock estimated 1000 MHz" in headlines(tab)
     assert MARKUP[:30] in tab.inner_text("body") and tab.locator("img").count() == 0
+
+
+def test_the_best_clock_is_not_beyond_those_that_were_measured():
+    curve = {mhz: Outcome(1 / mhz, power_w=watts(mhz)) for mhz in range(400, 901, 100)}
+    result = calibrate._fitted(None, "measured", calibrate.Readings("GPU", "work", curve, range(300, 1501, 15)), [])
+    assert (result["ridge_mhz"], result["best_mhz"]) == (None, 900)
+
+
+def test_t4_energies_follow_their_unit_and_an_unknown_invalidity_is_no_failure(saved):
+    measurements = [{"name": "time", "value": 2, "unit": "ms"}, {"name": "energy", "value": 500, "unit": "mJ"}]
+    results = [{"configuration": {"x": 1}, "invalidity": "correct", "measurements": measurements}]
+    assert read_recorded(saved(json.dumps({"results": results}))).outcomes[0].power_w == pytest.approx(250)
+    with pytest.raises(BadInput, match='result 2 has the invalidity "Correct"'):
+        read_recorded(saved(json.dumps({"results": [*results, results[0] | {"invalidity": "Correct"}]})))

@@ -22,6 +22,7 @@ POWERS = ("ps_power", "nvml_power", "amdsmi_power", "tegra_power", "power")
 BOOKKEEPING = frozenset({"compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time"})
 MILLISECONDS = {"seconds": 1e3, "milliseconds": 1.0, "miliseconds": 1.0, "microseconds": 1e-3, "nanoseconds": 1e-6}
 MILLISECONDS |= {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
+JOULES_OR_WATTS = {"kJ": 1e3, "mJ": 1e-3, "uJ": 1e-6, "µJ": 1e-6, "kW": 1e3, "mW": 1e-3, "uW": 1e-6, "µW": 1e-6}
 ERRORS = {"CompilationFailedConfig": Failure.COMPILE, "RuntimeFailedConfig": Failure.LAUNCH}
 ERRORS |= {"ErrorConfig": Failure.LAUNCH}
 INVALIDITIES = {
@@ -107,13 +108,15 @@ def _results(document: Mapping[str, Any], name: str) -> Iterator[Entry]:
         config, invalidity = _config(given, names, where, name), str(entry.get("invalidity", "correct"))
         if invalidity in EXCLUDED:
             continue
+        if invalidity not in (known := ("correct", *INVALIDITIES, "constraints")):
+            raise BadInput(f'in {name}, {where} has the invalidity "{shown(invalidity)}". Use {", ".join(known)}.')
         if invalidity != "correct" or entry.get("correctness") == 0:
             failure = INVALIDITIES.get(invalidity, Failure.WRONG)
             yield config, Outcome(failure=failure, reason=f"recorded as {shown(invalidity)}")
             continue
         listed = entry.get("measurements")
         each = [_record(one, f"a measurement of {where}", name) for one in (listed if isinstance(listed, list) else [])]
-        figures = {str(one.get("name")): one.get("value") for one in each}
+        figures = {str(one.get("name")): _in_whole_units(one) for one in each}
         own_unit = next((one.get("unit") for one in each if one.get("name") == "time"), None)
         samples = _record(entry.get("times") or {}, f"the times of {where}", name).get("runtimes")
         scales = [MILLISECONDS.get(str(one).lower()) for one in (unit, own_unit or unit)]
@@ -122,6 +125,13 @@ def _results(document: Mapping[str, Any], name: str) -> Iterator[Entry]:
         if _is_number(time := figures.get("time")):
             figures["time"] = time * scales[1] / scales[0]  # type: ignore[operator]
         yield config, _outcome(figures, samples, scales[0] or 1, f"in {name}, {where}")
+
+
+def _in_whole_units(measurement: Mapping[str, Any]) -> Any:
+    value: Any = measurement.get("value")
+    if measurement.get("name") in (*ENERGIES, *POWERS) and _is_number(value):
+        return value * JOULES_OR_WATTS.get(str(measurement.get("unit")), 1)
+    return value
 
 
 def _outcome(values: Mapping[str, Any], samples: Any, to_ms: float, where: str) -> Outcome:

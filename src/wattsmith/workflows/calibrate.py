@@ -129,7 +129,7 @@ def _fitted(source: str | None, basis: str, readings: Readings, notes: list[str]
     if missed:
         pairs = ", ".join(f"{mhz} MHz ran at {ran[mhz]}" for mhz in missed[:5])
         notes.append(f"Not every clock was reached ({pairs}). The fit uses the clocks that ran.")
-    best_mhz = fit.best_among(readings.offered)
+    best_mhz = fit.best_among([mhz for mhz in readings.offered if min(curve) <= mhz <= max(curve)])
     return new_result(
         "calibrate",
         basis=basis,
