@@ -9,10 +9,12 @@ from tuned import SHARED, SPEC, needs_shared, put, refusal, result_of
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Failed
+from wattsmith.kernels.base import Device
 from wattsmith.tuning.arguments import given
 from wattsmith.tuning.goal import of_metrics
 from wattsmith.tuning.spec import domain_of, problem_of, read_spec
 from wattsmith.tuning.tables import Table
+from wattsmith.workflows.tune_identity import of_problem
 
 T1 = {
     "ConfigurationSpace": {
@@ -199,3 +201,34 @@ def test_a_metric_shows_which_way_is_better(read, text, maximise, needs_energy):
 def test_a_callers_mistake_is_named(arguments, answer, cause):
     with pytest.raises(ValueError, match=cause):
         given(arguments, answer)
+
+
+def test_a_whole_constant_makes_a_whole_macro():
+    spec = {"constants": {"N": 64, "HALF": "N / 2"}, "parameters": {"SIZE": "[N, N // 4, HALF]"}}
+    assert repr(domain_of(Table(spec, "it")).parameters["SIZE"]) == "[64, 16, 32.0]"
+
+
+@pytest.mark.parametrize(("table", "cause"), [("parameters", "1 to 64"), ("constants", "over 200")])
+def test_too_many_names_are_refused_before_any_is_computed(table, cause):
+    with pytest.raises(BadInput, match=cause):
+        domain_of(Table({table: {f"p{at}": "unknown" for at in range(201)}}, "it"))
+
+
+def test_an_output_that_nothing_checks_does_not_pass_as_verified(read):
+    spec = SPEC.replace('[reference]\nname = "plain"\nglobal_size = "N"', "")
+    with pytest.raises(BadInput, match="nothing checks the output y"):
+        read(spec + "answer = 0")
+
+
+def test_trials_judged_by_a_reference_of_another_size_are_not_reused(read):
+    spec = SPEC.replace('global_size = "N"', 'global_size = "M"')
+    problems = [read(spec.replace("N = 1001", f"N = 1001\nM = {size}")) for size in (100, 1001, 1001)]
+    short, whole, again = (of_problem(one, one.data(), Device("", "cpu", "", 1, False), None) for one in problems)
+    assert short != whole == again
+
+
+def test_values_may_be_an_array_of_no_dimensions():
+    assert domain_of(Table({"parameters": {"x": np.array(8), "y": range(2)}}, "it")).parameters == {
+        "x": [8],
+        "y": [0, 1],
+    }

@@ -8,16 +8,22 @@ import subprocess
 import sys
 import threading
 import time
+from argparse import ArgumentParser
 from pathlib import Path
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from conftest import WATTSMITH, eventually
 from tuned import ROOT, SCALE, SPEC, put, refusal, result_of
 
+import wattsmith
+from wattsmith.cli import tune as command
 from wattsmith.core.errors import BadInput, Busy
 from wattsmith.core.outcome import Failure, Outcome
 from wattsmith.core.setting import Setting
 from wattsmith.store.trials import Journal
+from wattsmith.workflows import testbed
 
 TUNE = ["tune", "spec.toml", "--device", "cpu"]
 STORED = Path(__file__).parent / "fixtures" / "journal-1.jsonl"
@@ -239,3 +245,31 @@ def test_the_manuals_python_example_runs(machine):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "tune.md").read_text(), re.DOTALL)
     done = machine.run(sys.executable, "-c", code)
     assert done.returncode == 0 and "GROUP" in done.stdout and "failed" not in done.stderr, done.stderr
+
+
+def call(source=SCALE, **options):
+    x = np.zeros(8, np.float32)
+    return wattsmith.tune(source, "scale", [x, 8, x], {"WORK": [1]}, global_size=8, device="cpu", quiet=True, **options)
+
+
+def test_a_setting_that_failed_is_tried_again_and_an_idle_answer_is_doubted(tmp_path, monkeypatch):
+    outcomes = [Outcome(0.5), Outcome(failure=Failure.SETTING, reason="it did not hold")]
+    monkeypatch.setattr(testbed.Testbed, "measure", lambda *_: outcomes.pop())
+    first, second = (call(journal=tmp_path / "journal", answer=[np.zeros(8), None, None]) for _ in range(2))
+    assert first["best"] is None and second["best"]["time_s"] == 0.5
+    assert "a variant that does nothing passes" in second["notes"][0]
+
+
+@pytest.mark.parametrize("options", [{"source": None}, {"source": b"scale.cl"}, {"journal": True}])
+def test_a_path_of_another_type_is_bad_input(options):
+    with pytest.raises(ValueError, match="text or a path"):
+        call(**options)
+
+
+def test_a_fresh_search_that_is_stopped_says_how_to_go_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(testbed.Testbed, "measure", Mock(side_effect=KeyboardInterrupt))
+    command.add_options(parser := ArgumentParser())
+    parser.set_defaults(json=None)
+    spec = put(tmp_path, SPEC.replace('[reference]\nname = "plain"\nglobal_size = "N"', ""))
+    _, lines = command.perform(parser.parse_args([spec, "--device=cpu", "--fresh", f"--journal={tmp_path}/journal"]))
+    assert "Leave out --fresh" in lines[-1]

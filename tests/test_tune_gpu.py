@@ -203,3 +203,9 @@ def test_cuda_arguments_that_do_not_fit_are_not_launched(machine, gpu):
     (machine.folder / "spec.toml").write_text(SPEC.replace('type = "int32"\nvalue', 'type = "int64"\nvalue'))
     result = tune(machine, "--objective", "time", status=1)
     assert "takes arguments of [8, 4] bytes, and was given [8, 8]" in json.dumps(result)
+
+
+def test_times_are_not_reused_under_another_power_limit(machine, gpu):
+    tune(machine, "--objective", "time")
+    gpu.limit_w = 150
+    assert tune(machine, "--objective", "time")["resumed_count"] == 0

@@ -100,7 +100,10 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         text = json.dumps(as_t4(found.trials, found.goal, found.result["device"], found.result["kernel"]))
         if path := write_output(Path(options.t4), text + "\n", "the T4 file"):
             User.calling().give(path)
-    return found.result, _lines(found.result)
+    lines = _lines(found.result)
+    if options.fresh and not found.result["finished"]:
+        lines.append("Leave out --fresh then, or it starts again.")
+    return found.result, lines
 
 
 def _search(options: Namespace, outputs: dict[str, str | None]) -> "Found":

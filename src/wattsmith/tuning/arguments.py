@@ -46,6 +46,10 @@ def recipe(spec: Table, domain: Domain, folder: Path, has_reference: bool) -> Ca
     _check_size(total, spec.source)
     if has_reference and not outputs:
         raise BadInput(f"{spec.source} has a reference kernel, and no output to check. Give one `output = true`.")
+    if outputs and answers and not has_reference:  # the result would say that it is verified
+        raise BadInput(
+            f"in {spec.source}, nothing checks the output {outputs[0]}. Give it an answer, or a [reference]."
+        )
     return lambda: Data({name: make() for name, make in makers.items()}, answers, outputs)
 
 

@@ -107,6 +107,7 @@ class Testbed(ExitStack):
         self.callback(self.runner.close)
         device = self.runner.device
         members = [one for one in members if one.gpu.identity.id == device.id] or members * device.nvidia
+        self.limits_w = [member.found.power_limit_w for member in members]  # of each GPU that it may be
         self._meter: Meter = Timer(self.runner)
         if members and (needs.energy or needs.settings):
             self._meter = self._take(members, self._keeper() if writes else NoKeeper())

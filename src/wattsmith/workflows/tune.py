@@ -5,6 +5,8 @@ from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Failed, Failure, Outcome
 from wattsmith.core.setting import Knob
@@ -16,7 +18,7 @@ from wattsmith.store.state import state_folder
 from wattsmith.store.trials import Journal
 from wattsmith.sweeping.space import Wishes
 from wattsmith.tuning.goal import Goal, of_metrics, with_metrics
-from wattsmith.tuning.problem import KNOBS, Data, Domain, Kernel, Problem
+from wattsmith.tuning.problem import KNOBS, Data, Domain, Problem
 from wattsmith.workflows import tune_identity, tune_settings
 from wattsmith.workflows.testbed import Access, Needs, Testbed
 from wattsmith.workflows.tune_identity import digest
@@ -24,6 +26,7 @@ from wattsmith.workflows.tune_progress import Progress
 from wattsmith.workflows.tune_search import Found, Plan, search, sizes
 
 UNVERIFIED = "No answer was given, so a variant that computes the wrong thing cannot be noticed."
+UNTELLING = "The outputs hold their answers from the start, so a variant that does nothing passes. Check the inputs."
 UNCALIBRATED = "This GPU has no calibration. `wattsmith calibrate` would find the few clocks that are worth tuning."
 
 
@@ -62,7 +65,7 @@ class _Tuner:
             raise BadInput("--as-found changes no setting, but clocks or limits are asked for too. Leave one out.")
         if request.access.knobs and (left_out := sorted(self._asked - request.access.knobs)):
             raise BadInput(f"--knobs leaves out {left_out[0]}, which is to be tuned. Add it.")
-        self._headers = tune_identity.of_headers(problem.kernel.code, problem.folder)
+        self._stamped = tune_identity.stamped(problem.kernel, problem.folder)
         self._resumed = 0
 
     def _note(self, text: str) -> None:
@@ -84,12 +87,14 @@ class _Tuner:
             if steers and not best_mhz and not plan.calibration:
                 self._note(UNCALIBRATED)
             space = self._settings.added_to(problem.domain).space()
-            conditions = (member.gpu.identity.id, member.limit_w) if member else needs.energy
+            conditions = (member.gpu.identity.id, member.limit_w) if member else (needs.energy, testbed.limits_w)
             self._journal = self._open(tune_identity.of_problem(problem, data, testbed.runner.device, conditions))
             answers = self._answers(data)
             testbed.runner.load(data.arguments, answers, problem.tolerance)
             if not answers:
                 self._note(UNVERIFIED)
+            elif all(np.array_equal(data.arguments[name].ravel(), one.ravel()) for name, one in answers.items()):
+                self._note(UNTELLING)
             most = min(len(space), (plan.most_trials or len(space)) * len(plan.approaches))
             self._progress = Progress(space, goal, most, self._say)
             self._say(f"Trying up to {most:,} of {len(space):,} configurations on {testbed.runner.device.name}.")
@@ -147,6 +152,7 @@ class _Tuner:
             return data.answers
         try:
             runner.load(data.arguments, {}, None)
+            reference = tune_identity.stamped(reference, self._problem.folder)
             runner.prepare(reference.variant(self._first, self._problem.domain.constants))
             return {**data.answers, **{name: runner.output(name) for name in data.outputs}}
         except Failed as failed:
@@ -163,6 +169,8 @@ class _Tuner:
         trial = digest(macros, astuple(variant.geometry), astuple(setting))
         hung = f"{trial} in {self._request.access.timeout_s:g} s"  # it may end when given longer
         earlier = journal.get(trial) or journal.get(hung)
+        if earlier and earlier.failure is Failure.SETTING:  # that was the GPU's state, and no fault of the variant
+            earlier = None
         outcome = earlier or self._testbed.measure(variant, setting)
         if not earlier:
             journal.add(hung if outcome.failure is Failure.HANG else trial, config, outcome)
@@ -171,9 +179,3 @@ class _Tuner:
             outcome = with_metrics(outcome, problem.metrics, {**problem.domain.constants, **config})
         self._progress.report(config, outcome, resumed=bool(earlier))
         return outcome
-
-    @property
-    def _stamped(self) -> Kernel:
-        """Some drivers cache a program by its own text, and would miss a change in a header."""
-        kernel = self._problem.kernel
-        return replace(kernel, code=replace(kernel.code, text=f"{kernel.code.text}\n\n// {self._headers}\n"))

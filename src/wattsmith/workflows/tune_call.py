@@ -52,6 +52,9 @@ def tune(
     The arrays are copied, and never changed. Bad input raises ValueError.
     """
     call = Table(dict(locals()), "wattsmith.tune")
+    for key, value in (("source", source), ("journal", "" if journal is None else journal)):
+        if not isinstance(value, str | os.PathLike):
+            call.refuse(key, "text or a path")
     is_code = isinstance(source, str) and "{" in source
     spec = Table({**call.values, "source": None if is_code else os.fspath(source)}, call.source)
     data = given(arguments, answer)

@@ -5,14 +5,14 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from wattsmith.kernels.base import Array, Code, Device
-from wattsmith.tuning.problem import Data, Problem
+from wattsmith.tuning.problem import Data, Kernel, Problem
 
 MOST_HEADERS, MOST_HEADER_BYTES = 1000, 16 * 2**20
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
@@ -26,7 +26,11 @@ def of_problem(problem: Problem, data: Data, device: Device, conditions: object)
     kernels = [problem.kernel, *filter(None, [problem.reference])]
     return digest(
         [(astuple(kernel.code), of_headers(kernel.code, problem.folder)) for kernel in kernels],
-        [size.text for kernel in kernels[1:] for size in (*kernel.global_size, *kernel.local_size)],
+        [
+            (size.text, [problem.domain.constants.get(name) for name in sorted(size.names)])
+            for kernel in kernels[1:]
+            for size in (*kernel.global_size, *kernel.local_size, kernel.shared_bytes)
+        ],
         [_of_arrays(data.arguments), _of_arrays(data.answers), list(data.answers), list(data.outputs)],
         [problem.language, problem.tolerance, astuple(device), conditions],
     )
@@ -37,6 +41,12 @@ def of_headers(code: Code, folder: Path) -> str:
     named = re.findall(r"(?:^|\n)(?:-I\s*|--include-path[=\s])(.+)", "\n".join(code.options))
     folders = [folder, *(folder / name.strip('"') for name in named)]
     return digest(*islice(_headers(code.text, folders), MOST_HEADERS))
+
+
+def stamped(kernel: Kernel, folder: Path) -> Kernel:
+    """Some drivers cache a program by its own text, and would miss a change in a header."""
+    code = kernel.code
+    return replace(kernel, code=replace(code, text=f"{code.text}\n\n// {of_headers(code, folder)}\n"))
 
 
 def _headers(text: str, folders: list[Path]) -> Iterator[str]:
