@@ -1,24 +1,79 @@
 """The default strategy: a Gaussian process says which configuration is worth measuring next."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from wattsmith.tuning.search.base import Seen
-from wattsmith.tuning.space import Space
+from wattsmith.tuning.search.base import Costs, Seen
+from wattsmith.tuning.search.features import Features, Floats
+from wattsmith.tuning.search.moves import Moves
+from wattsmith.tuning.search.process import Process
+from wattsmith.tuning.space import Rows, Space
+
+FIRST_SAMPLES = 8
+DRAWN = 500  # candidates from anywhere, at each step
+KEPT = 100  # candidates from the step before
+MOST_NEAR = 1000
+MODELLED_EACH = 64
+STRETCH = 0.8  # the power of a rank
+# What each size that is no power of two counts against a row:
+ODD_LOG_CHANCE = 2.0  # among the first samples
+ODD_DEVIATIONS = 0.5  # and later, so that it fades as evidence comes
+# A model fitted in one hollow is too sure of the rest, so its deviations are widened for each step without a new best.
+WIDTH, WIDENING, WIDEST = 0.8, 0.06, 3.0
 
 
 def surrogate(space: Space, rng: np.random.Generator, seen: Seen) -> Iterator[int]:
-    fresh = np.ones(len(space), bool)
+    if len(space) <= FIRST_SAMPLES:
+        yield from map(int, rng.permutation(len(space)))
+        return
+    features, moves, fresh = Features(space, rng), Moves(space), np.ones(len(space), bool)
+    process, kept = Process(features), np.zeros(0, np.int64)
     for step in range(len(space)):
-        pool = rng.permutation(np.flatnonzero(fresh))[:2000]
-        if step >= 8:
+        pool = rng.choice(np.flatnonzero(fresh), min(DRAWN, len(space) - step), replace=False)
+        if step < FIRST_SAMPLES:
+            scores = rng.gumbel(size=len(pool)) - ODD_LOG_CHANCE * features.oddness(pool)
+        else:
             rows, costs = seen()
-            order = np.argsort(costs)[:150]
-            x, known = (space.codes[one] / space.sizes for one in (pool, rows[order]))
-            inverse = np.linalg.inv(np.exp(-abs(known[:, None] - known).sum(2) / 2) + 1e-3 * np.eye(len(known)))
-            cross = np.exp(-abs(x[:, None] - known).sum(2) / 2)
-            doubt = np.sqrt(np.maximum(1 - (cross @ inverse * cross).sum(1), 0))
-            pool = pool[np.argsort(cross @ inverse @ np.linspace(-1.7, 1.7, len(known)) - doubt)]
-        fresh[pool[0]] = False
-        yield int(pool[0])
+            costs = np.where(np.isnan(costs), np.inf, costs)
+            stalled = len(rows) - 1 - int(np.argmin(costs))
+            modelled = _modelled(costs, rng)
+            rows, targets = rows[modelled], _targets(costs[modelled])
+            pool = np.unique(np.r_[pool, kept, _near(moves, rows[:4], kept[:3], rng)])
+            pool = pool[fresh[pool]]
+            mean, deviation = process.predict(features.points(rows), targets, features.points(pool))
+            gain = targets.min() - mean - ODD_DEVIATIONS * deviation * features.oddness(pool)
+            scores = _expected(gain, deviation * min(WIDTH + WIDENING * stalled, WIDEST))
+        kept = pool[np.argsort(-scores, kind="stable")[:KEPT]]
+        fresh[kept[0]] = False
+        yield int(kept[0])
+
+
+def _modelled(costs: Costs, rng: np.random.Generator) -> Rows:
+    """The places of the best, the latest and some others, best first, so that a step's cost has a bound."""
+    order = np.argsort(costs, kind="stable")
+    precedence = rng.random(len(costs))
+    precedence[order[:MODELLED_EACH]] = precedence[-MODELLED_EACH:] = -1
+    chosen = np.argsort(precedence, kind="stable")[: 3 * MODELLED_EACH]
+    return order[np.isin(order, chosen)]
+
+
+def _targets(costs: Costs) -> Floats:
+    """Ranks, so that neither scale nor outliers matter, with the good end stretched. Failures tie for the worst."""
+    _, places, counts = np.unique(costs, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2)[places] ** STRETCH
+    return np.asarray((ranks - ranks.mean()) / max(ranks.std(), 1e-9))
+
+
+def _near(moves: Moves, best: Rows, promising: Rows, rng: np.random.Generator) -> Rows:
+    """One change away from any of these, and some that are two away from the very best."""
+    beside = rng.permutation(moves.around(best[:1]))[:4]
+    return rng.permutation(moves.around(np.r_[best, promising, beside]))[:MOST_NEAR]
+
+
+def _expected(gain: Floats, deviation: Floats) -> Floats:
+    """The expected improvement on the best so far."""
+    z = gain / deviation
+    chance = np.array([math.erfc(one) for one in (-z / math.sqrt(2)).tolist()]) / 2
+    return np.asarray(deviation * (z * chance + np.exp(-z * z / 2) / math.sqrt(2 * math.pi)))
