@@ -29,6 +29,17 @@ __global__ void scale(float *y, int n, const float *x) {
     if (at < n - (FLAW == 1)) y[at] = 3 * x[at];
 }
 """
+CUBLAS = """
+import time, torch
+torch.set_float32_matmul_precision("highest")  # no TF32
+a = torch.randn(8192, 8192, device="cuda")
+for repeats in (3, 20):
+    began = time.perf_counter()
+    for _ in range(repeats):
+        a @ a
+    torch.cuda.synchronize()
+print(repeats * 2 * 8192**3 / (time.perf_counter() - began))
+"""
 TRAIN = """
 import sys, time, torch
 device, seconds = sys.argv[1], float(sys.argv[2])
@@ -157,6 +168,7 @@ def kernels():
             {"FLAW": [0, 1, 2], "GROUP": [64, 256, 2048]},
             global_size=len(x),
             local_size="GROUP",
+            shared_bytes=50_000,  # more than a kernel gets without asking
             answer={"y": 3 * x},
             constraints="FLAW == 0 or GROUP == 256",
             metrics={"GB/s": f"{2 * x.nbytes} / 1e9 / time_s"},
@@ -179,10 +191,39 @@ def kernels():
     return verdict(found == expected, "CUDA kernels are verified and measured, and each flaw is found")
 
 
+def bench(size, *programs):
+    command = [*WATTSMITH, "bench", *programs, "--backend", "cuda", "--size", size, "--seconds", "2", "--json", "-"]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout or "null")
+
+
+def suite(size, programs):
+    result = bench(size, *programs)
+    good = [row for row in result["results"] if row["verified"] and row["energy_j"]] if result else []
+    return verdict(
+        result and len(good) == len(result["results"]), f"{len(good)} programs verified and measured on CUDA"
+    )
+
+
+def speeds():
+    """The programs that have targets, at a size that fills a GPU."""
+    result = bench("normal", "sgemm", "stencil")
+    if not result or not all(row["verified"] for row in result["results"]) or not result["peak_bytes_per_s"]:
+        return verdict(False, "sgemm and stencil at size normal")
+    sgemm, stencil = result["results"]
+    cublas = float(subprocess.check_output([sys.executable, "-c", CUBLAS]))
+    of_cublas = sgemm["operations_per_s"] / cublas
+    of_copy = stencil["work"]["bytes"] / stencil["time_s"] / result["peak_bytes_per_s"]
+    return verdict(
+        of_cublas >= 0.5 and of_copy >= 0.6, f"sgemm {of_cublas:.0%} of cuBLAS, stencil {of_copy:.0%} of a copy"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=15, help="for each comparison")
     parser.add_argument("--device", default="cuda", help="where PyTorch trains")
+    parser.add_argument("--size", default="light", help="of the suite's programs")
+    parser.add_argument("--programs", nargs="+", default=[], help="only these, and no targets for speed")
     options = parser.parse_args()
     subprocess.run([*WATTSMITH, "doctor"], check=True)
     machine = discover()
@@ -195,6 +236,8 @@ def main():
         *training(gpu, options.device, options.seconds),
         telemetry(gpu, options.device, options.seconds),
         kernels(),
+        suite(options.size, options.programs),
+        *([] if options.programs else [speeds()]),
     ]
     return 0 if all(checks) else 1
 

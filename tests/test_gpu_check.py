@@ -10,12 +10,14 @@ CHECK = [sys.executable, Path(__file__).parents[1] / "benchmarks" / "gpu_check.p
 
 def test_it_compares_sources_hears_steps_and_writes_nothing(machine):
     pytest.importorskip("torch")
-    lines = machine.run(*CHECK, "--seconds", "3", "--device", "cpu").stdout.splitlines()
+    lines = machine.run(
+        *CHECK, "--seconds", "3", "--device", "cpu", "--size", "small", "--programs", "stencil"
+    ).stdout.splitlines()
     for part in ("idle: 50.0 W by counter", "training: 50.0 W", "PyTorch steps", "nothing was changed"):
         assert any(line.startswith("ok") and part in line for line in lines), lines
     # The stand-in runs no code, so the check must find its answers wrong.
-    assert lines[-1].startswith("FAIL CUDA kernels are verified") and "LAUNCH_FAILED" in "".join(lines), lines
-    assert machine.gpu.attempts == 0
+    assert lines[-2].startswith("FAIL CUDA kernels are verified") and "LAUNCH_FAILED" in "".join(lines), lines
+    assert lines[-1].startswith("FAIL 0 programs verified") and machine.gpu.attempts == 0
 
 
 def test_it_fails_without_a_gpu(machine):

@@ -86,7 +86,7 @@ def test_a_worker_killed_from_outside_is_not_the_variants_fault(runner):
 
 
 def test_the_saturating_kernel_stays_bounded_and_keeps_switching(runner):
-    hot, arguments = saturating(Language.OPENCL, Device("small", "cpu", "", 1, False))
+    hot, arguments = saturating(Language.OPENCL, Device("small", "cpu", "", 1))
     runner.load(arguments | {"rounds": np.array(20, np.int32)}, {}, None)
     runner.prepare(hot)
     assert np.abs(runner.output("out")).max() < 16 and len(set(runner.output("out"))) > 900
@@ -119,14 +119,14 @@ def test_an_output_is_judged_by_its_type_and_scale(output, answer, tolerance, sa
 @pytest.mark.parametrize(("capability", "start"), [(80, b"\x7fELF"), (90, b"\x7fELF"), (990, b"//")])
 def test_cuda_compiles_for_old_gpus_and_future_ones(capability, start):
     stencil = with_macros((ROOT / "examples" / "kernels" / "stencil.cl").read_text(), {"ROWS": 4, "REUSE": True})
-    hot, _ = saturating(Language.CUDA, Device("any", "gpu", "", 100, True))
+    hot, _ = saturating(Language.CUDA, Device("any", "gpu", "", 100))
     for code in (Code(stencil, "stencil"), hot.code):
         compiled = nvrtc.compile_for(code, nvrtc.target(capability))
         assert compiled.image.startswith(start) and compiled.symbol in compiled.image
 
 
 def test_the_saturating_kernel_is_fused_multiply_adds():
-    hot, _ = saturating(Language.CUDA, Device("any", "gpu", "", 100, True))
+    hot, _ = saturating(Language.CUDA, Device("any", "gpu", "", 100))
     ptx = nvrtc.compile_for(hot.code, "compute_80").image
     assert ptx.count(b"fma.rn.f32") >= 64 and b".f64" not in ptx and b"ld.local" not in ptx
 

@@ -20,6 +20,7 @@ on_cpu = cache(lambda: OpenCl("cpu"))
 @pytest.fixture(autouse=True)
 def own_caches(library, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(library / "cache"))
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # spinning threads crawl beside other tests
 
 
 @every_program

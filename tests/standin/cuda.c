@@ -48,6 +48,7 @@ int own_cuModuleGetFunction(char **out, char *module, const char *name) {
     snprintf(entry, sizeof entry, ".entry %s(", name);
     return (*out = strstr(module, entry)) ? SUCCESS : NOT_FOUND;
 }
+int own_cuFuncSetAttribute(char *function, int which, int value) { return SUCCESS; }
 int own_cuFuncGetParamInfo(char *function, size_t at, size_t *offset, size_t *size) {
     char *end = strchr(function, ')');
     for (at++; at-- && function;) function = strstr(function + 1, ".param .");
@@ -60,7 +61,7 @@ int own_cuFuncGetParamInfo(char *function, size_t at, size_t *offset, size_t *si
 int own_cuLaunchKernel(char *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                        unsigned shared, void *stream, void **arguments, void **extra) {
     if (faulted) return faulted;
-    if (bx * by * bz > 1024 || shared > 48 * 1024) return INVALID_VALUE;
+    if (bx * by * bz > 1024 || shared > 64 * 1024) return INVALID_VALUE;
     char *length = strstr(function, "milliseconds ");
     int *out = *(int **)arguments[0];
     out[0] = gx * gy * gz, out[1] = bx * by * bz, out[2] = *(int *)arguments[1];

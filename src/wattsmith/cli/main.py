@@ -73,10 +73,11 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _status(result: Result) -> int:
-    """A tuner prints what it has, however it ended."""
+    """A tuner or a benchmark prints what it has, however it ended."""
     if result.get("finished") is False:
         return -signal.SIGINT
-    return int(result.get("restored") is False or result.get("best", True) is None)
+    failed = any(row.get("failure") for row in result.get("results", ()))
+    return int(failed or result.get("restored") is False or result.get("best", True) is None)
 
 
 def _wrap(options: Namespace) -> int:

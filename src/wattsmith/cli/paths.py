@@ -3,9 +3,10 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from wattsmith.core.errors import BadInput
-from wattsmith.store.result import STANDARD_INPUT, source_name
+from wattsmith.store.result import STANDARD_INPUT, check_destination, source_name
 
 
 def keep_apart(inputs: Sequence[str], what: str, outputs: Mapping[str, str | None]) -> None:
@@ -16,6 +17,16 @@ def keep_apart(inputs: Sequence[str], what: str, outputs: Mapping[str, str | Non
             raise BadInput(f"{option} names {what}, {source_name(path)}, which would be lost. Give it another file.")
     if len(set(map(os.path.realpath, files.values()))) < len(files):
         raise BadInput(f"{' and '.join(files)} both name {source_name(min(files.values()))}. Give each its own file.")
+
+
+def sweep_output(name: str, json: str | None) -> Path:
+    output = Path(name)
+    check_destination(output, "-o")
+    if name == "-" or name.startswith(("/dev/fd/", "/dev/std")) or (output.exists() and not output.is_file()):
+        raise BadInput("a sweep reads its file back in order to resume, so -o must name an ordinary file.")
+    if json and Path(json).resolve() == output.resolve():
+        raise BadInput("--json would overwrite the sweep file. Give the two different names.")
+    return output
 
 
 def _is_same(source: str, output: str) -> bool:

@@ -5,14 +5,14 @@ import shlex
 import unicodedata
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
+from wattsmith.cli.paths import sweep_output
 from wattsmith.cli.values import add_list_options, whole, wishes_of
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.sweep import shown
 from wattsmith.core.trial import Span
-from wattsmith.store.result import Result, check_destination
+from wattsmith.store.result import Result
 from wattsmith.workflows.crew import Rules
 
 SETTINGS, MOST_SETTINGS, MOST_REPEATS, LONGEST_NAME = 8, 200, 100, 200
@@ -41,7 +41,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace, command: Sequence[str], rules: Rules, say: Callable[[str], None]) -> tuple[int, Result]:
-    output = _output(options)
+    output = sweep_output(options.output, options.json)
     wishes = wishes_of(options)
 
     # Small matrices gain nothing from threads, which would spin beside the job. The job keeps its own setting.
@@ -77,20 +77,6 @@ def perform(options: Namespace, command: Sequence[str], rules: Rules, say: Calla
     for line in _summary(result, rules):
         say(line)
     return status, result
-
-
-def _output(options: Namespace) -> Path:
-    output = Path(options.output)
-    check_destination(output, "-o")
-    if (
-        options.output == "-"
-        or options.output.startswith(("/dev/fd/", "/dev/std"))
-        or (output.exists() and not output.is_file())
-    ):
-        raise BadInput("a sweep reads its file back in order to resume, so -o must name an ordinary file.")
-    if options.json and Path(options.json).resolve() == output.resolve():
-        raise BadInput("--json would overwrite the sweep file. Give the two different names.")
-    return output
 
 
 def _summary(result: Result, rules: Rules) -> list[str]:

@@ -31,10 +31,10 @@ def add_direction_options(parser: ArgumentParser) -> None:
     either("--minimize", action="store_const", const=False, dest="maximize", help="less of it is better")
 
 
-def add_device_options(parser: ArgumentParser) -> None:
+def add_device_options(parser: ArgumentParser, timeout_s: int = 60) -> None:
     add = parser.add_argument
     add("--device", metavar="D", help="its number, or a part of its name (default: the first GPU)")
-    add("--timeout", type=number("s", 1e6), metavar="S", help="for one compilation or launch (default: 60)")
+    add("--timeout", type=number("s", 1e6), metavar="S", help=f"for one compilation or launch (default: {timeout_s})")
     values.add_knobs_option(parser, "the core clock, if that is safe")
     values.add_sudo_option(parser)
 
@@ -170,7 +170,7 @@ def _lines(result: Result) -> list[str]:
         saving = "" if best["saved_pct"] is None else f", and saves {best['saved_pct']:z.1f}% of its energy"
         rows += [("", f"{best['slowdown_pct']:.1f}% slower than the fastest{saving}")]
         rows += [("fastest", config_text(result["fastest"]["config"], varied))]
-    if (optimum := result.get("optimum")) and optimum["ratio"]:
+    if (optimum := result.get("optimum")) and (optimum["ratio"] or 0) >= 1:
         rows.append(
             ("optimum", f"{value_text(optimum['value'], unit)}; the best found is {optimum['ratio'] - 1:.2%} from it")
         )

@@ -32,7 +32,7 @@ class Outcome:
     temperature_c: float | None = None
     failure: Failure | None = None
     reason: str | None = None
-    figures: Mapping[str, float] = field(default_factory=dict)  # a recording's own, or a problem's metrics
+    figures: Mapping[str, float] = field(default_factory=dict)  # a recording's own, a problem's metrics, or counters
 
 
 class Failed(Exception):

@@ -17,6 +17,7 @@ Array = NDArray[Any]
 class Language(StrEnum):
     OPENCL = "opencl"
     CUDA = "cuda"
+    OPENMP = "openmp"  # whole programs only
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Device:
     kind: Literal["gpu", "cpu", "other"]
     driver: str
     units: int  # multiprocessors, or cores
-    nvidia: bool
+    vendor: str | None = None  # of a GPU, as `devices` names it
     id: str | None = None  # as NVML has it
 
 
@@ -68,6 +69,11 @@ class Backend(Protocol):
 
     def launch(self, function: Any, arguments: Sequence[Any], geometry: Geometry, count: int) -> float:
         """Launch it so many times, back to back. Returns the seconds that they took on the device."""
+
+    def enqueue(self, function: Any, arguments: Sequence[Any], geometry: Geometry) -> None:
+        """Launch it once, without waiting."""
+
+    def finish(self) -> None: ...
 
 
 def with_macros(text: str, macros: Config) -> str:

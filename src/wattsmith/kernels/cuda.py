@@ -54,7 +54,7 @@ class Cuda:
         version = call(driver.cuDriverGetVersion)
         nvrtc.check_driver(version)
         gpu_id = f"GPU-{uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, devices[at]).bytes))}"
-        self.device = Device(names[at], "gpu", f"CUDA {version}", units, True, gpu_id)
+        self.device = Device(names[at], "gpu", f"CUDA {version}", units, "nvidia", gpu_id)
         call(driver.cuCtxSetCurrent, call(driver.cuDevicePrimaryCtxRetain, devices[at]))
         self._start, self._end = (call(driver.cuEventCreate, 0) for _ in range(2))
 
@@ -88,6 +88,18 @@ class Cuda:
         return function
 
     def launch(self, function: Any, arguments: Sequence[Any], geometry: Geometry, count: int) -> float:
+        self._enqueue(function, arguments, geometry, count, timed=True)
+        call(driver.cuEventRecord, self._end, 0)
+        call(driver.cuEventSynchronize, self._end)
+        return float(call(driver.cuEventElapsedTime, self._start, self._end)) / 1000
+
+    def enqueue(self, function: Any, arguments: Sequence[Any], geometry: Geometry) -> None:
+        self._enqueue(function, arguments, geometry, 1, timed=False)
+
+    def finish(self) -> None:
+        call(driver.cuCtxSynchronize)
+
+    def _enqueue(self, function: Any, arguments: Sequence[Any], geometry: Geometry, count: int, timed: bool) -> None:
         # The driver would read whatever lies past a list that is too short.
         if (given := [argument.nbytes for argument in arguments]) != function.argument_bytes:
             raise Failed(
@@ -99,12 +111,10 @@ class Cuda:
             if geometry.shared_bytes:  # past 48 KiB, with the kernel's static arrays, it must be asked for
                 most = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 call(driver.cuFuncSetAttribute, function.handle, most, geometry.shared_bytes)
-            call(driver.cuEventRecord, self._start, 0)
+            if timed:
+                call(driver.cuEventRecord, self._start, 0)
             for _ in range(count):
                 call(driver.cuLaunchKernel, function.handle, *sizes, 0, pointers.ctypes.data, 0)
         except (CudaError, OverflowError) as error:
             call(driver.cuCtxSynchronize)  # if an earlier launch has faulted, this is a crash and no refusal
             raise Failed(Failure.LAUNCH, str(error)) from error
-        call(driver.cuEventRecord, self._end, 0)
-        call(driver.cuEventSynchronize, self._end)
-        return float(call(driver.cuEventElapsedTime, self._start, self._end)) / 1000

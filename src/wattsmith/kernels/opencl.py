@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from wattsmith.core.errors import Unavailable
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.kernels.base import Array, Code, Device, Geometry, choose
 
-NVIDIA = 0x10DE
+VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel"}
 
 
 class OpenCl:
@@ -24,10 +25,11 @@ class OpenCl:
             _kind(device),
             device.driver_version,
             device.max_compute_units,
-            device.vendor_id == NVIDIA,
+            VENDORS.get(device.vendor_id) if _kind(device) == "gpu" else None,
         )
         self._context = cl.Context([device])
         self._queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self._built = lru_cache(1)(self._build)  # a program's kernels share one source
 
     def allocate(self, like: Array) -> Any:
         return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, like.nbytes)
@@ -38,9 +40,12 @@ class OpenCl:
     def read(self, buffer: Any, into: Array) -> None:
         cl.enqueue_copy(self._queue, into, buffer)
 
+    def _build(self, text: str, options: tuple[str, ...]) -> Any:
+        return cl.Program(self._context, text).build(["-I", ".", *options])
+
     def compile(self, code: Code) -> Any:
         try:
-            program = cl.Program(self._context, code.text).build(["-I", ".", *code.options])
+            program = self._built(code.text, code.options)
         except cl.Error as error:
             log = re.sub(r"(?s)\A.*?Build on <.*?>:\s*|\s*\(options: .*", "", str(error))
             raise Failed(Failure.COMPILE, re.sub(r"/\S*/tempfile\S*?\.cl", "source", log) or str(error)) from error
@@ -51,6 +56,17 @@ class OpenCl:
             raise Failed(Failure.COMPILE, f"there is no kernel {code.name}; the source has {found}") from error
 
     def launch(self, function: Any, arguments: Sequence[Any], geometry: Geometry, count: int) -> float:
+        events = self._enqueue(function, arguments, geometry, count)
+        events[-1].wait()
+        return float(events[-1].profile.end - events[0].profile.start) / 1e9
+
+    def enqueue(self, function: Any, arguments: Sequence[Any], geometry: Geometry) -> None:
+        self._enqueue(function, arguments, geometry, 1)
+
+    def finish(self) -> None:
+        self._queue.finish()
+
+    def _enqueue(self, function: Any, arguments: Sequence[Any], geometry: Geometry, count: int) -> list[Any]:
         if function.num_args != len(arguments):
             raise Failed(Failure.LAUNCH, f"it takes {function.num_args} arguments, and was given {len(arguments)}")
         if geometry.shared_bytes:
@@ -63,11 +79,9 @@ class OpenCl:
         group = geometry.group
         threads = tuple(many * each for many, each in zip(geometry.groups, group or (1, 1, 1), strict=False))
         try:
-            events = [cl.enqueue_nd_range_kernel(self._queue, function, threads, group) for _ in range(count)]
+            return [cl.enqueue_nd_range_kernel(self._queue, function, threads, group) for _ in range(count)]
         except cl.Error as error:
             raise Failed(Failure.LAUNCH, str(error)) from error
-        events[-1].wait()
-        return float(events[-1].profile.end - events[0].profile.start) / 1e9
 
 
 def _devices() -> list[Any]:

@@ -23,6 +23,7 @@ from wattsmith.kernels.base import Array, Device
 
 # Not -ffast-math, which would change the arithmetic of the whole process that loads the library.
 FLAGS = "-std=gnu11 -O3 -fopenmp -fPIC -shared -fno-math-errno -fno-trapping-math -ffp-contract=fast"
+SET_THREADS = "\n#include <omp.h>\nvoid wattsmith_set_threads(int count) { omp_set_num_threads(count); }\n"
 TYPES = {"float": "float32", "double": "float64", "int": "int32", "unsigned": "uint32"}
 
 
@@ -36,12 +37,12 @@ class OpenMp:
                 f"OpenMP needs a C compiler, and {self._compiler[0]} does not run. Install gcc, or set CC."
             ) from error
         name = _cpu("model name") or f"{platform.machine()} CPU"
-        self.device = Device(name, "cpu", version.partition("\n")[0], len(os.sched_getaffinity(0)), False)
+        self.device = Device(name, "cpu", version.partition("\n")[0], len(os.sched_getaffinity(0)))
 
     def bind(self, source: str, arrays: Mapping[str, Array], threads: int | None) -> Callable[[], object]:
         """Its function `run`, with each parameter filled by its name."""
-        library = self._library(source)
-        library.omp_set_num_threads(threads or self.device.units)
+        library = self._library(source + SET_THREADS)
+        library.wattsmith_set_threads(threads or self.device.units)
         head = re.search(r"^void run\((.*?)\)", source, re.DOTALL | re.MULTILINE)
         assert head
         return partial(library.run, *(_argument(parameter, arrays) for parameter in head[1].split(",")))

@@ -21,12 +21,13 @@ from wattsmith.job import family
 from wattsmith.job.user import User
 from wattsmith.kernels.base import Array, Device, Language, Variant
 
+WORKER = "wattsmith.kernels.worker"
 START_S = 120.0
 SLICE_S = 0.2
 LONGEST_REASON = 4000
 HARMLESS = (Failure.COMPILE, Failure.LAUNCH)  # after any other, a variant may have written where it should not
 FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
-_START = "import sys; sys.path[:] = {path!r}; from wattsmith.kernels.worker import main; main({descriptor}, {parent})"
+_START = "import sys; sys.path[:] = {path!r}; from {worker} import main; main({descriptor}, {parent})"
 
 
 class Killed(Failed):
@@ -42,8 +43,10 @@ class Repeats:
 class Runner:
     """`folder` is where includes are looked for, and `timeout_s` bounds one compilation or one launch."""
 
-    def __init__(self, language: Language, device: str | None, folder: Path, timeout_s: float) -> None:
-        self.language = language
+    def __init__(
+        self, language: Language, device: str | None, folder: Path, timeout_s: float, worker: str = WORKER
+    ) -> None:
+        self.language, self._worker = language, worker
         self._wanted, self._folder, self._timeout_s = device, folder, timeout_s
         self._process: subprocess.Popen[bytes] | None = None
         self._pids = {os.getpid()}
@@ -62,11 +65,15 @@ class Runner:
 
     def prepare(self, variant: Variant) -> None:
         """Compile it, launch it once and check its answers. Raises Failed."""
+        self.ask("compile", variant)
+        self._launch_s = self.ask("verify")
+
+    def ask(self, action: str, *arguments: object) -> Any:
+        """Call a method of the worker. Raises Failed."""
         if not self._process:
             self._start()
             self.load(*self._loaded)
-        self._ask(self._timeout_s, "compile", variant)
-        self._launch_s = self._ask(self._timeout_s, "verify")
+        return self._ask(self._timeout_s, action, *arguments)
 
     def output(self, name: str) -> Array:
         like = self._loaded[0][name]
@@ -92,7 +99,7 @@ class Runner:
         self._connection, theirs = Pipe()
         self._errors = TemporaryFile()  # noqa: SIM115
         user, path = User.calling(), [os.path.abspath(folder) for folder in sys.path]
-        code = _START.format(path=path, descriptor=theirs.fileno(), parent=os.getpid())
+        code = _START.format(path=path, worker=self._worker, descriptor=theirs.fileno(), parent=os.getpid())
         with theirs:
             try:
                 self._process = subprocess.Popen(

@@ -100,11 +100,14 @@ def _backend(language: Language, device: str | None) -> Backend:
 
 
 def main(descriptor: int, parent: int) -> None:
+    serve(Worker(), descriptor, parent)
+
+
+def serve(worker: Worker, descriptor: int, parent: int) -> None:
     # A kernel that hangs would otherwise keep the device for ever, once its tuner is killed.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     connection: Connection[Any, Any] = Connection(descriptor)
-    worker = Worker()
     while os.getppid() == parent:
         action, arguments = connection.recv()
         content = b""

@@ -7,8 +7,8 @@ from typing import Literal
 
 from wattsmith.core import words
 from wattsmith.report import timeline, units
-from wattsmith.report.fields import Fields
 from wattsmith.report.parts import Axis, Band, Block, Chart, Colour, Dots, Level, Line, Mark
+from wattsmith.store.fields import Fields
 
 SIGNALS = words.SIGNALS | {"marks": "the job's steps"}  # the governor does not know how they were counted
 MOST_PHASES = 8

@@ -11,8 +11,8 @@ from plotly.offline import get_plotlyjs
 
 from wattsmith.core.version import VERSION
 from wattsmith.report import kinds, plot
-from wattsmith.report.fields import Fields
 from wattsmith.report.parts import Headline, Labels, Mark, Section
+from wattsmith.store.fields import Fields
 from wattsmith.store.result import Result
 
 

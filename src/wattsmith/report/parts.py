@@ -53,6 +53,7 @@ class Axis:
     unit: str  # empty where there is none
     from_zero: bool = False
     view: tuple[float, float] | None = None  # where the chart opens, if not on everything
+    log: bool = False
 
 
 @dataclass(frozen=True)

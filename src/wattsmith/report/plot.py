@@ -71,7 +71,7 @@ def _tint(colour: Colour) -> str:
 def _axis(axis: Axis, titled: bool) -> Json:
     title = f"{axis.title} ({axis.unit})" if axis.unit else axis.title
     return {
-        "type": "linear",
+        "type": "log" if axis.log else "linear",
         "title": {"text": _text(title) if titled else "", "standoff": 8},
         "ticksuffix": "" if titled else _text(f" {axis.unit}"),
         "rangemode": "tozero" if axis.from_zero else "normal",

@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
-from wattsmith.report.fields import Fields
 from wattsmith.report.parts import Axis, Block, Chart, Colour, Line, Values
 from wattsmith.report.units import TimeScale
+from wattsmith.store.fields import Fields
 
 KNOBS = ("core_mhz", "mem_mhz", "power_limit_w")
 SPEED_BINS = 120

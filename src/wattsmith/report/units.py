@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wattsmith.core import words
-from wattsmith.report.fields import Fields
 from wattsmith.report.parts import Axis, Values
+from wattsmith.store.fields import Fields
 
 # Each unit takes over at three of itself, so that an axis always has a few whole ticks.
 TIME_UNITS = (("days", 86400.0), ("h", 3600.0), ("min", 60.0), ("s", 1.0))

@@ -31,6 +31,8 @@ def read_best_mhz(source: str) -> float:
     best_mhz = result.get("best_mhz")
     if result["kind"] != "calibrate" or not (isinstance(best_mhz, int | float) and 0 < best_mhz < 1e5):
         raise BadInput(f"{source_name(source)} is not a calibration. Give what `wattsmith calibrate --json` wrote.")
+    if not result.get("ridge_mhz"):
+        raise BadInput(f"{source_name(source)} missed the ridge, and would mislead. Calibrate over more clocks.")
     return best_mhz
 
 

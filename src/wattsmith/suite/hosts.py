@@ -83,10 +83,11 @@ class OnDevice:
 
     def run(self) -> None:
         self._case.program.launch(self, self._case.given)
+        self._backend.finish()
 
     def __call__(self, kernel: str, threads: tuple[int, ...], group: tuple[int, ...], *arguments: str | int) -> None:
         passed = [self._passed[one] if isinstance(one, str) else np.array(one, np.int32) for one in arguments]
-        self._backend.launch(self._kernel(kernel), passed, Geometry(threads, group), 1)
+        self._backend.enqueue(self._kernel(kernel), passed, Geometry(threads, group))
 
     def read(self, name: str) -> Array:
         output = np.empty_like(self._arrays[name])

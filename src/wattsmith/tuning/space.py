@@ -21,6 +21,7 @@ Parameters = Mapping[str, Sequence[Value]]
 MOST_CONFIGURATIONS = 2_000_000
 MOST_JUDGED = 20_000_000  # combinations, by one constraint
 MOST_HELD = 2**26  # combinations at a time, times the characters of their constraint
+MOST_EFFORT = 10**10  # characters of constraints, times the combinations that each judges
 MOST_COMBINATIONS = 10**18  # so that a key fits 64 bits
 MOST_PARAMETERS = 64
 
@@ -88,6 +89,8 @@ def build(parameters: Parameters, constraints: Sequence[Expression], constants: 
     strides = dict(zip(sizes, space.strides.tolist(), strict=True))
     keys, waiting, unbound = space.keys, list(constraints), dict(sizes)
 
+    effort = 0
+
     def keep_within(count: int, most: int) -> None:
         if count > most:
             raise BadInput(
@@ -106,6 +109,8 @@ def build(parameters: Parameters, constraints: Sequence[Expression], constants: 
         allowed = np.ones((len(keys), len(steps)), bool)
         for constraint in [one for one in waiting if not one.names & set(unbound)]:
             waiting.remove(constraint)
+            if (effort := effort + len(constraint.text) * allowed.size) > MOST_EFFORT:
+                raise BadInput(f"the constraints of {source} are too long for so many combinations. Shorten either.")
             scope = {
                 one: _array(space.parameters[one])[steps if one == name else codes(one)[:, None]]
                 for one in constraint.names & set(sizes)

@@ -151,8 +151,8 @@ def _language(spec: Table, path: Path, text: str) -> Language:
     if "language" not in spec.values:
         guess = Language.CUDA if "__global__" in text else Language.OPENCL
         return SUFFIXES.get(path.suffix.lower(), guess)
-    if spec.text("language").lower() not in list(Language):
-        spec.refuse("language", " or ".join(Language))
+    if spec.text("language").lower() not in SUFFIXES.values():
+        spec.refuse("language", "opencl or cuda")
     return Language(spec.text("language").lower())
 
 

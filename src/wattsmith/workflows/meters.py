@@ -96,9 +96,9 @@ class GpuMeter:
         if knob := trial.unheld(setting, custody.reached, track, achieved, power_w or 0):
             ran = f"{words.setting(asdict(achieved))}{f' and drew {power_w:.0f} W' if power_w else ''}"
             raise Failed(Failure.SETTING, f"the {knob} setting did not hold: the GPU ran at {ran}")
-        outcome = _outcome(repeats, power_w)
-        return replace(outcome, power_error_w=error_w, achieved=achieved, temperature_c=temperature_c)
+        outcome, counters = _outcome(repeats, power_w), trial.counters_in([track], repeats.window)
+        return replace(outcome, power_error_w=error_w, achieved=achieved, temperature_c=temperature_c, figures=counters)
 
 
 def no_sensor(label: str) -> Unavailable:
-    return Unavailable(f"the energy of {label} cannot be measured: it reports no power. Tune for time instead.")
+    return Unavailable(f"the energy of {label} cannot be measured: it reports no power. Only its time can.")

@@ -6,14 +6,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattsmith.core.errors import Denied, Unavailable, Unsupported
+from wattsmith.core.errors import Busy, Denied, Unavailable, Unsupported
 from wattsmith.core.outcome import Failed, Outcome
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
 from wattsmith.devices.discover import Machine, discover
 from wattsmith.keeper.client import KeeperClient
 from wattsmith.keeper.keeper import Keeping
 from wattsmith.kernels.base import Language, Variant
-from wattsmith.kernels.runner import Killed, Runner
+from wattsmith.kernels.runner import WORKER, Killed, Runner
 from wattsmith.kernels.saturating import saturating
 from wattsmith.workflows.crew import Member, Rules
 from wattsmith.workflows.custody import Custody, NoKeeper, look_at, refuse_barred
@@ -22,6 +22,7 @@ from wattsmith.workflows.recording import Recording
 
 WARM_UP_S = 3.0
 TIMEOUT_S = 60.0
+OTHERWISE = " Its time can still be tuned."
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Access:
 class Needs:
     energy: bool = False
     settings: bool = False
+    welcomes_energy: bool = False  # where there is a sensor
     welcomes_settings: bool = False  # where there are the rights
 
 
@@ -45,13 +47,20 @@ class Testbed(ExitStack):
     """A context manager, at whose end the worker has gone and the GPU is as it was found."""
 
     def __init__(
-        self, language: Language, folder: Path, access: Access, needs: Needs, note: Callable[[str], None]
+        self,
+        language: Language,
+        folder: Path,
+        access: Access,
+        needs: Needs,
+        note: Callable[[str], None],
+        worker: str = WORKER,
     ) -> None:
         super().__init__()
         self.custody: Custody | None = None
+        self.covers: str | None = None  # what the energy is of
         self._access, self._needs, self._note = access, needs, note
         try:
-            self._open(language, folder)
+            self._open(language, folder, worker)
         except BaseException:
             self.close()
             raise
@@ -76,7 +85,7 @@ class Testbed(ExitStack):
     def measure(self, variant: Variant, setting: Setting, again: bool = True) -> Outcome:
         try:
             self.runner.prepare(variant)
-            return self._meter.measure(setting)
+            return self.meter.measure(setting)
         except Failed as failed:
             return self.measure(variant, setting, False) if again and isinstance(failed, Killed) else failed.outcome
 
@@ -95,7 +104,7 @@ class Testbed(ExitStack):
             raise error
         self._note(f"Only the code is tuned, at the settings as found: {error}")
 
-    def _open(self, language: Language, folder: Path) -> None:
+    def _open(self, language: Language, folder: Path, worker: str) -> None:
         access, needs = self._access, self._needs
         writes = needs.settings or needs.welcomes_settings
         # Before the worker is there, any process on a GPU is somebody else's.
@@ -103,16 +112,24 @@ class Testbed(ExitStack):
         members = look_at(machine.gpus, writes and access.knobs is None, just_freed=needs.energy or needs.settings)
         for member in members:
             member.barred = member.found.mig or bool(member.found.pids - {os.getpid()})
-        self.runner = Runner(language, access.device, folder, access.timeout_s)
+        self.runner = Runner(language, access.device, folder, access.timeout_s, worker)
         self.callback(self.runner.close)
         device = self.runner.device
-        members = [one for one in members if one.gpu.identity.id == device.id] or members * device.nvidia
+        makes = [one for one in members if device.vendor and one.gpu.identity.vendor == device.vendor]
+        members = [one for one in makes if one.gpu.identity.id == device.id] or makes
         self.limits_w = [member.found.power_limit_w for member in members]  # of each GPU that it may be
-        self._meter: Meter = Timer(self.runner)
-        if members and (needs.energy or needs.settings):
-            self._meter = self._take(members, self._keeper() if writes else NoKeeper())
-        elif needs.energy or needs.settings:
-            self._meter = self._without_gpu(machine)
+        self.meter: Meter = Timer(self.runner)
+        if needs.energy or needs.settings or needs.welcomes_energy:
+            try:
+                self.meter = (
+                    self._take(members, self._keeper() if writes else NoKeeper())
+                    if members
+                    else self._without_gpu(machine)
+                )
+            except (Unavailable, Busy) as error:
+                if needs.energy or needs.settings:
+                    raise
+                self._note(f"Only time is measured, since {error}")
         elif members and all(member.found.pids - {os.getpid()} for member in members):
             self._note(f"{device.name} also computes for someone else, which disturbs the times.")
 
@@ -125,13 +142,14 @@ class Testbed(ExitStack):
 
     def _without_gpu(self, machine: Machine) -> Meter:
         device = self.runner.device
-        why = machine.no_gpu if device.nvidia else "it is not an NVIDIA GPU."
+        why: str | None = (device.vendor and machine.no_gpu) or "it is no GPU that `wattsmith doctor` lists."
         if self._needs.settings:
             raise Unsupported(f"no clock or power limit can be set on {device.name}: {why}")
         if device.kind != "cpu" or not machine.cpus:
             why = machine.no_cpu if device.kind == "cpu" else why
-            raise Unavailable(f"the energy of {device.name} cannot be measured: {why} Its time can still be tuned.")
+            raise Unavailable(f"the energy of {device.name} cannot be measured: {why}{OTHERWISE * self._needs.energy}")
         self._note("The energy is that of the whole machine's processors and memory, so leave it otherwise idle.")
+        self.covers = f"the CPU's {', '.join(zone.identity.name for zone in machine.cpus)}, by RAPL"
         return CpuMeter(self.runner, machine.cpus)
 
     def _take(self, members: Sequence[Member], keeper: Keeping) -> Meter:
@@ -159,6 +177,8 @@ class Testbed(ExitStack):
             )
         custody.vet(recording)
         self.custody, (member,) = custody, custody.crew
-        if self._needs.energy and not member.gauge.totals().energy_j:
+        if member.gauge.totals().energy_j:
+            self.covers = member.gpu.identity.covers or "the GPU"
+        elif self._needs.energy or not self._needs.settings:
             raise no_sensor(member.label)
-        return GpuMeter(runner, custody, self._needs.energy)
+        return GpuMeter(runner, custody, bool(self.covers))

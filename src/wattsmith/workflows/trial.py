@@ -90,7 +90,7 @@ def measure(
         min(filter(None, (gpu.power_limit_w for gpu in each)), default=None),
     )
     problem = next(filter(None, problems), None)
-    return Trial(setting, time_s, fmean(powers_w), achieved, _counters(tracks, window), problem=problem)
+    return Trial(setting, time_s, fmean(powers_w), achieved, counters_in(tracks, window), problem=problem)
 
 
 def _energy_j(track: Track, window: Window, note: Callable[[str], None]) -> float:
@@ -156,7 +156,7 @@ def unheld(asked: Setting, found: Setting, track: Track, achieved: Setting, powe
     return None
 
 
-def _counters(tracks: Sequence[Track], window: Window) -> dict[str, float]:
+def counters_in(tracks: Sequence[Track], window: Window) -> dict[str, float]:
     samples = defaultdict(list)  # each with its weight
     for track in tracks:
         for profile in track.profiles:

@@ -78,7 +78,7 @@ class _Tuner:
         given_mhz = plan.calibrated_mhz()
         data = problem.data()
         welcome = goal.needs_energy and not request.as_found and bool(set(plan.approaches) - {"race", "code"})
-        needs = Needs(goal.needs_energy or request.energy, bool(self._asked), welcome)
+        needs = Needs(goal.needs_energy or request.energy, bool(self._asked), welcomes_settings=welcome)
         with Testbed(problem.language, problem.folder, request.access, needs, self._note) as testbed:
             self._testbed, member = testbed, testbed.member
             best_mhz = given_mhz or self._kept_mhz(testbed)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from wattsmith.report.fields import Fields
 from wattsmith.report.kinds import (
     analyze,
+    bench,
     calibrate,
+    comparison,
     doctor,
     explain,
     landscape,
@@ -21,6 +22,7 @@ from wattsmith.report.kinds import (
     unknown,
 )
 from wattsmith.report.parts import Section
+from wattsmith.store.fields import Fields
 
 SECTIONS: dict[str, Callable[[Fields], Section]] = {
     "run": run.section,
@@ -37,6 +39,8 @@ SECTIONS: dict[str, Callable[[Fields], Section]] = {
     "tune": tune.section,
     "calibrate": calibrate.section,
     "landscape": landscape.section,
+    "bench": bench.section,
+    "comparison": comparison.section,
     "doctor": doctor.section,
     "restore": restore.section,
     "report": report.section,

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from wattsmith.report import units
-from wattsmith.report.fields import Fields
 from wattsmith.report.parts import (
     Axis,
     Band,
@@ -22,6 +21,7 @@ from wattsmith.report.parts import (
     Tone,
     Values,
 )
+from wattsmith.store.fields import Fields
 
 ALIKE = 0.02  # periods this close are one job's
 MOST_GAPS = 200

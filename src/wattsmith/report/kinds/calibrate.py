@@ -1,10 +1,10 @@
 """`calibrate`: the power model against its readings, and the energy that follows from it."""
 
 from wattsmith.report import units
-from wattsmith.report.fields import Fields
 from wattsmith.report.kinds.run import NOT_RESTORED
 from wattsmith.report.kinds.tune import basis
 from wattsmith.report.parts import Axis, Block, Chart, Colour, Dots, Headline, Line, Mark, Section, Spans, Tone
+from wattsmith.store.fields import Fields
 
 
 def section(result: Fields) -> Section:

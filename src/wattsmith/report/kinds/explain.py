@@ -8,7 +8,6 @@ from statistics import median
 from wattsmith.core import explanation, words
 from wattsmith.core.sweep import shown
 from wattsmith.report import timeline, units
-from wattsmith.report.fields import Fields
 from wattsmith.report.kinds.measure import basis
 from wattsmith.report.parts import (
     Axis,
@@ -27,6 +26,7 @@ from wattsmith.report.parts import (
     Tone,
     Values,
 )
+from wattsmith.store.fields import Fields
 
 Counters = Mapping[str | None, Fields]
 

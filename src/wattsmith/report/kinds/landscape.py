@@ -4,9 +4,9 @@ from itertools import cycle
 
 from wattsmith.core.tuning import config_text
 from wattsmith.report import units
-from wattsmith.report.fields import Fields
 from wattsmith.report.kinds.tune import basis, varied_in
 from wattsmith.report.parts import Axis, Block, Chart, Colour, Dots, Headline, Line, Mark, Section
+from wattsmith.store.fields import Fields
 
 COLOURS = (Colour.SLOWDOWN, Colour.SAVING, Colour.POWER, Colour.OTHER)
 MOST_LANDSCAPES = 8

@@ -6,9 +6,9 @@ from pathlib import PurePath
 from wattsmith.core import words
 from wattsmith.core.methods import METHODS
 from wattsmith.report import timeline, units
-from wattsmith.report.fields import Fields
 from wattsmith.report.kinds import measure
 from wattsmith.report.parts import Axis, Bars, Block, Cell, Chart, Colour, Dots, Headline, Line, Section, Table
+from wattsmith.store.fields import Fields
 
 COLOURS = {"time": Colour.SLOWDOWN, "energy": Colour.SAVING}
 LABELS = {"model": "the model", "mean": "the mean curve"} | {name: f"{name} alone" for name in METHODS[:-1]}

@@ -6,7 +6,6 @@ from pathlib import PurePath
 
 from wattsmith.core import words
 from wattsmith.report import timeline, units
-from wattsmith.report.fields import Fields
 from wattsmith.report.kinds import model
 from wattsmith.report.kinds.run import OBJECTIVES
 from wattsmith.report.parts import (
@@ -24,6 +23,7 @@ from wattsmith.report.parts import (
     Table,
     Tone,
 )
+from wattsmith.store.fields import Fields
 
 MOST_CHARTS = 18
 AXES = {"core_mhz": ("core clock", "MHz"), "power_limit_w": ("power limit", "W"), "mem_mhz": ("memory clock", "MHz")}

@@ -7,7 +7,6 @@ from statistics import median
 
 from wattsmith.core import words
 from wattsmith.report import timeline, units
-from wattsmith.report.fields import Fields
 from wattsmith.report.kinds import measure
 from wattsmith.report.kinds.run import OBJECTIVES
 from wattsmith.report.parts import (
@@ -25,6 +24,7 @@ from wattsmith.report.parts import (
     Table,
     Tone,
 )
+from wattsmith.store.fields import Fields
 
 MOST_CHARTS = 18  # of single workloads; the overview and the table hold every one
 MOST_FRONTS = 30  # more lines than this hide the dots

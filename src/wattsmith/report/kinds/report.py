@@ -1,7 +1,7 @@
 """`report`: which results a page was drawn from."""
 
-from wattsmith.report.fields import Fields
 from wattsmith.report.parts import Block, Section, Table
+from wattsmith.store.fields import Fields
 
 
 def section(result: Fields) -> Section:

@@ -1,7 +1,7 @@
 """`restore`: what became of each GPU."""
 
-from wattsmith.report.fields import Fields
 from wattsmith.report.parts import Block, Cell, Section, Table
+from wattsmith.store.fields import Fields
 
 STATES: dict[str | None, Cell] = {
     "restored": Cell("restored", "good"),

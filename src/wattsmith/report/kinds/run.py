@@ -2,9 +2,9 @@
 
 from wattsmith.core import words
 from wattsmith.report import curves, timeline, units
-from wattsmith.report.fields import Fields
 from wattsmith.report.kinds import measure
 from wattsmith.report.parts import Block, Cell, Headline, Section, Table, Tone
+from wattsmith.store.fields import Fields
 
 MOST_SETTINGS = 8
 OBJECTIVES = {"energy": "least energy", "edp": "least energy \u00d7 time", "ed2p": "least energy \u00d7 time²"}

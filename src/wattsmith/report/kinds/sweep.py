@@ -2,10 +2,10 @@
 
 from wattsmith.core import words
 from wattsmith.report import timeline, units
-from wattsmith.report.fields import Fields
 from wattsmith.report.kinds import measure
 from wattsmith.report.kinds.run import NOT_RESTORED
 from wattsmith.report.parts import Axis, Block, Chart, Colour, Dots, Headline, Section, Table, Tone
+from wattsmith.store.fields import Fields
 
 MOST_SETTINGS = 500
 SPANS = {"steps": "first step to last", "work": "first GPU work to last", "command": "the whole command"}

@@ -7,7 +7,6 @@ from itertools import accumulate
 
 from wattsmith.core.tuning import config_text, first_error, value_text
 from wattsmith.report import units
-from wattsmith.report.fields import Fields
 from wattsmith.report.kinds.run import NOT_RESTORED
 from wattsmith.report.parts import (
     Axis,
@@ -24,6 +23,7 @@ from wattsmith.report.parts import (
     Table,
     Tone,
 )
+from wattsmith.store.fields import Fields
 
 MOST_DOTS, MOST_ROWS = 3000, 10
 SHOWN_SHARE = 0.75  # of the trials. The worst would flatten the rest

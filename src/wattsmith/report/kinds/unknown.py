@@ -4,8 +4,8 @@ from typing import Any
 
 from wattsmith.core import words
 from wattsmith.report import units
-from wattsmith.report.fields import LARGEST, Fields
 from wattsmith.report.parts import Block, Headline, Section, Table
+from wattsmith.store.fields import LARGEST, Fields
 
 ON_EVERY_PAGE = ("format", "kind", "wattsmith", "simulated", "notes")
 HEADLINES = {"energy_j": ("Energy", units.joules), "duration_s": ("Duration", units.seconds)}
