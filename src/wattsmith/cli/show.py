@@ -22,17 +22,21 @@ def summary(result: Result) -> list[str]:
         rows.append(("predicted", f"`wattsmith run`, with root, could save {saving} within a 5% slowdown"))
     if result["steps"] or (result.get("steered") and not result.get("fixed_setting")):
         rows.append(("signal", _signal(result)))
-    gpus = Counter((gpu["name"], gpu["source"]) for gpu in result["devices"] if gpu["kind"] == "gpu")
+    gpus = Counter(_gpu(device) for device in result["devices"] if device["kind"] == "gpu")
     if gpus:
-        rows.append(
-            ("GPUs", "; ".join(f"{count} x {name} ({words.SOURCES[source]})" for (name, source), count in gpus.items()))
-        )
+        rows.append(("GPUs", "; ".join(f"{count} x {gpu}" for gpu, count in gpus.items())))
     if result["cpu_energy_j"] is not None:
         zones = ", ".join(device["name"] for device in result["devices"] if device["kind"] == "cpu")
         rows.append(("CPU", f"{words.joules(result['cpu_energy_j'])}, for the whole machine ({zones})"))
     if total := words.total_line(result):
-        rows.append(("total", total + ("; `wattsmith doctor` says why" if result.get("cpu_note") else "")))
+        lacks_cpu = result.get("cpu_note") and "cpu" not in result["total_covers"]
+        rows.append(("total", total + ("; `wattsmith doctor` says why" if lacks_cpu else "")))
     return table(rows)
+
+
+def _gpu(device: Result) -> str:
+    remark = words.SOURCES[device["source"]] if device["counted"] else "an unused APU, not counted"
+    return f"{device['name']} ({remark})"
 
 
 def _signal(result: Result) -> str:

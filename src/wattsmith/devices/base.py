@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from wattsmith.core.observation import Activity, Counters, History
 from wattsmith.core.setting import Offer
+
+SENSORS_ONLY = "has sensors only"
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,10 @@ class Identity:
     refresh_s: float  # how often its energy reading moves
     power_window_s: float | None = None  # what one power reading averages over, where known
     simulated: bool = False
+    vendor: str | None = None  # "nvidia", "amd" or "intel"
+    covers: str | None = None  # what its sensor includes, in a few words
+    with_cpu: bool = False  # a GPU whose sensor includes the CPU
+    only_measured: str | None = None  # why it is never steered. Such a GPU lists no processes and offers nothing.
 
 
 @dataclass(frozen=True)
@@ -25,11 +31,14 @@ class Status:
     """What is worth knowing of a GPU now and then."""
 
     pids: frozenset[int] = frozenset()  # computing on it; inside a container these may be the host's numbers
-    mig: bool = False
+    mig: bool = False  # the job has a part of the card, by MIG or as `split` says
     drawing_pids: frozenset[int] = frozenset()  # of displays and renderers
     power_limit_w: float | None = None  # as requested
     enforced_limit_w: float | None = None
     throttled_by: tuple[str, ...] = ()
+    split: str | None = None
+    lists_all: bool = False  # no container hides `pids`, so work without one is not a job's
+    clocks_held: str | None = None  # a setting that is somebody's, and keeps its clocks off the offer
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,13 @@ class Sensors(Protocol):
 
     def power_w(self) -> float | None:
         """The best figure for the power since the last call."""
+
+
+@runtime_checkable
+class Sleeper(Protocol):
+    """Sensors of a device that is powered down when idle."""
+
+    def asleep(self) -> bool: ...
 
 
 class Gpu(Sensors, Protocol):
@@ -81,9 +97,13 @@ class Control(StrEnum):
     MEMORY_LOCK = "memory_lock"  # (highest MHz,)
     APPLICATION_CLOCKS = "application_clocks"  # (memory MHz, core MHz)
     POWER_LIMIT = "power_limit"  # (milliwatts,)
+    CORE_CEILING = "core_ceiling"  # (highest MHz,). Unlike a lock it can be read back, and it needs the manual level.
+    PERFORMANCE_LEVEL = "performance_level"  # AUTOMATIC, MANUAL, or another that is never written
 
 
 Value = tuple[int, ...]
+AUTOMATIC: Value = (1,)
+MANUAL: Value = (2,)
 
 
 class Knobs(Protocol):

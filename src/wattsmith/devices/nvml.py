@@ -27,6 +27,7 @@ REMEDIES = {
     nvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is not loaded. Check that nvidia-smi works.",
     nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA library does not match the loaded driver. Reboot.",
 }
+NO_DRIVER = (REMEDIES[nvml.NVML_ERROR_LIBRARY_NOT_FOUND], REMEDIES[nvml.NVML_ERROR_DRIVER_NOT_LOADED])
 
 
 def start() -> None:
@@ -111,6 +112,8 @@ class NvmlGpu:
             label=f"GPU {index}",
             refresh_s=0.1,
             power_window_s=self._power_window_s(),
+            vendor="nvidia",
+            covers="the whole board",
         )
 
     def _ask(self, function: Callable[..., Any], *arguments: object) -> Any:

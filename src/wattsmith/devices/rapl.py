@@ -7,11 +7,14 @@ from wattsmith.core.errors import Denied, Unavailable
 from wattsmith.devices.base import Identity
 
 ROOT_VARIABLE = "WATTSMITH_POWERCAP"  # containers often mount the tree elsewhere
+_COVERS = {"dram": "the memory", "psys": "the whole platform"}
+_VENDORS = {b"GenuineIntel": "intel", b"AuthenticAMD": "amd"}
 
 
 class RaplZone:
-    def __init__(self, folder: Path, name: str) -> None:
-        self.identity = Identity(folder.name, name, "cpu", f"CPU {name}", refresh_s=0.001)
+    def __init__(self, folder: Path, name: str, vendor: str | None) -> None:
+        covers = _COVERS.get(name, "the CPU's package")
+        self.identity = Identity(folder.name, name, "cpu", f"CPU {name}", 0.001, vendor=vendor, covers=covers)
         self._file = folder / "energy_uj"
         self._range_uj = int((folder / "max_energy_range_uj").read_text())
         self._last_uj = int(self._file.read_text())
@@ -40,7 +43,8 @@ def zones() -> list[RaplZone]:
         packages = _packages(named)
         dram = [(folder, name) for folder, name in named if name == "dram"]
         chosen = packages + dram if packages else [(folder, name) for folder, name in named if name == "psys"]
-        found = [RaplZone(folder, name) for folder, name in chosen]
+        vendor = _vendor() if chosen else None
+        found = [RaplZone(folder, name, vendor) for folder, name in chosen]
     except PermissionError as error:
         raise Denied(
             f"only root may read RAPL here. To allow it: sudo chmod a+r {root}/intel-rapl:*/energy_uj"
@@ -50,6 +54,16 @@ def zones() -> list[RaplZone]:
     if not found:
         raise Unavailable(f"there is no RAPL under {root}, as in most virtual machines and containers.")
     return found
+
+
+def _vendor() -> str | None:
+    """AMD's zones are called intel-rapl too."""
+    try:
+        with open("/proc/cpuinfo", "rb", buffering=0) as file:
+            start = file.read(256)  # all of it takes a while on many cores
+    except OSError:
+        return None
+    return next((vendor for mark, vendor in _VENDORS.items() if mark in start), None)
 
 
 def _packages(named: list[tuple[Path, str]]) -> list[tuple[Path, str]]:

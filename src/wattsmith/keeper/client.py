@@ -2,7 +2,6 @@
 
 import os
 import socket
-import struct
 import subprocess
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -14,7 +13,7 @@ from wattsmith.core.setting import Offer, Setting
 from wattsmith.core.spawn import helper_command
 from wattsmith.keeper import journal
 from wattsmith.keeper.keeper import Restoration
-from wattsmith.keeper.wire import Wire, revive
+from wattsmith.keeper.wire import Wire, peer_uid, revive
 
 PATIENCE_S = 30.0
 
@@ -106,8 +105,7 @@ def _accept(listener: socket.socket) -> Wire:
     """Anybody may connect to an abstract socket, so only root and we ourselves are believed."""
     while True:
         connection, _ = listener.accept()
-        _, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-        if uid in (0, os.geteuid()):
+        if peer_uid(connection) in (0, os.geteuid()):
             connection.settimeout(PATIENCE_S)
             return Wire(connection)
         connection.close()

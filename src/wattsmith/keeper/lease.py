@@ -1,10 +1,11 @@
 """One GPU in the keeper's hands: journal, then write; and put everything back."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from wattsmith.core.errors import BadInput, Busy, Denied, Unsupported, WattsmithError
 from wattsmith.core.setting import Knob, Offer, Setting
-from wattsmith.devices.base import Control, Knobs, Value
+from wattsmith.devices.base import MANUAL, Control, Knobs, Value
 from wattsmith.keeper.journal import Change, Journal
 
 _LOCKS = {Knob.CORE: Control.CORE_LOCK, Knob.MEMORY: Control.MEMORY_LOCK}
@@ -34,7 +35,7 @@ class Lease:
             for control in self.changed | wanted.keys():
                 if self._knobs.read(control) not in (None, self._in_force(control)):
                     raise Busy(f"somebody else has changed its {control.replace('_', ' ')}")
-            for control in self.changed - wanted.keys():
+            for control in _level_last(self.changed - wanted.keys()):
                 self._put_back(control)
             if all(self._write(control, value) for control, value in wanted.items()):
                 return
@@ -49,21 +50,29 @@ class Lease:
             raise BadInput(f"{setting.power_limit_w} W is not a power limit on offer")
 
     def _controls_for(self, setting: Setting) -> dict[Control, Value]:
-        """Locks where the GPU has them, and application clocks where it has not."""
+        """A ceiling that can be read back where the GPU has one; else locks, and failing those application clocks."""
         wanted: dict[Control, Value] = {}
         unlockable: dict[Knob, int] = {}
         for knob, mhz in ((Knob.MEMORY, setting.mem_mhz), (Knob.CORE, setting.core_mhz)):
-            if mhz is not None and _LOCKS[knob] in self._refused:
+            if mhz is not None and knob is Knob.CORE and self._found[Control.CORE_CEILING]:
+                wanted |= self._ceiling(mhz)
+            elif mhz is not None and _LOCKS[knob] in self._refused:
                 unlockable[knob] = mhz
             elif mhz is not None:
                 wanted[_LOCKS[knob]] = (mhz,)
         if unlockable:
             wanted[Control.APPLICATION_CLOCKS] = self._application_clocks(unlockable)
         if setting.power_limit_w is not None:
-            if Control.POWER_LIMIT in self._refused:
+            if Control.POWER_LIMIT in self._refused or not self._found[Control.POWER_LIMIT]:
                 raise Unsupported("its power limit cannot be set", Knob.POWER)
             wanted[Control.POWER_LIMIT] = (round(setting.power_limit_w * 1000),)
         return wanted
+
+    def _ceiling(self, mhz: int) -> dict[Control, Value]:
+        wanted = {Control.PERFORMANCE_LEVEL: MANUAL, Control.CORE_CEILING: (mhz,)}  # in the order of writing
+        if self._refused & wanted.keys() or not self._found[Control.PERFORMANCE_LEVEL]:
+            raise Unsupported("its core clock cannot be set", Knob.CORE)
+        return {} if (mhz,) == self._found[Control.CORE_CEILING] else wanted
 
     def _application_clocks(self, asked: dict[Knob, int]) -> Value:
         found = self._found[Control.APPLICATION_CLOCKS]
@@ -85,7 +94,9 @@ class Lease:
         last = self._in_force(control)
         if value == last:
             return True
-        self._record(control, Change(found, (last, value) if last else (value,)))
+        # amdgpu keeps whole watts, and the keeper may die before it has seen that.
+        rounded = ((value[0] // 1000 * 1000,),) if control is Control.POWER_LIMIT and value[0] % 1000 else ()
+        self._record(control, Change(found, (*rounded, last, value) if last else (value,)))
         try:
             self._knobs.write(control, value)
         except (Denied, Unsupported) as error:
@@ -99,11 +110,16 @@ class Lease:
         return True
 
     def _put_back(self, control: Control) -> None:
-        change = self._changes[control]
+        if not (change := self._changes.get(control)):
+            return
         now = self._knobs.read(control)
         # A value that we never wrote is somebody's later choice, and stands.
         if now is None or (now in change.written and now != change.found):
             self._knobs.write(control, change.found)
+        elif control is Control.CORE_CEILING and now != change.found:
+            self._record(Control.PERFORMANCE_LEVEL, None)  # leaving the manual level could lift their ceiling
+        elif control is Control.CORE_CEILING and self._knobs.read(Control.PERFORMANCE_LEVEL) == MANUAL:
+            self._knobs.write(control, change.found)  # a keeper may have died between an edit and its commit
         self._record(control, None)
 
     def _record(self, control: Control, change: Change | None) -> None:
@@ -119,7 +135,7 @@ class Lease:
     def restore(self) -> list[str]:
         """Put back each control, whatever becomes of the others. Returns what is left; its journal is kept."""
         left = []
-        for control in list(self._changes):
+        for control in _level_last(self._changes):
             try:
                 self._put_back(control)
             except WattsmithError as error:
@@ -128,3 +144,8 @@ class Lease:
 
     def close(self) -> None:
         self._journal.close()
+
+
+def _level_last(controls: Iterable[Control]) -> list[Control]:
+    """A ceiling can be put back only while the level is manual."""
+    return sorted(controls, key=lambda control: control is Control.PERFORMANCE_LEVEL)

@@ -11,11 +11,14 @@ from typing import Any
 from wattsmith.core.errors import BadInput, WattsmithError
 from wattsmith.core.guard import require_writable
 from wattsmith.core.setting import Setting
-from wattsmith.devices import nvml
+from wattsmith.devices import amd_card, intel, jetson, nvml, sysfs
+from wattsmith.devices.amd_knobs import AmdKnobs
+from wattsmith.devices.base import Knobs
 from wattsmith.devices.nvml_knobs import NvmlKnobs
+from wattsmith.devices.plain import NoKnobs
 from wattsmith.keeper import journal
 from wattsmith.keeper.keeper import Keeper
-from wattsmith.keeper.wire import Wire, describe
+from wattsmith.keeper.wire import Wire, describe, peer_uid
 
 SILENCE_S = 15.0  # a client that is stopped or stuck no longer watches the budget
 
@@ -33,6 +36,7 @@ def main(arguments: list[str]) -> int:
     except (OSError, WattsmithError) as error:
         print(error, file=sys.stderr)
         return 1
+    _forget_paths(peer_uid(connection))
     if os.fork():
         return 0
     os.setsid()
@@ -45,7 +49,21 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _open_knobs(gpu_id: str) -> NvmlKnobs:
+def _forget_paths(client_uid: int) -> None:
+    """sudo can be told to pass variables on, and root must not write where somebody with fewer rights points."""
+    for_another = client_uid != os.geteuid()
+    if for_another or os.environ.get("SUDO_UID", "0") != "0":
+        os.environ.pop(sysfs.ROOT_VARIABLE, None)
+    if for_another:
+        os.environ.pop(journal.FOLDER_VARIABLE, None)
+
+
+def _open_knobs(gpu_id: str) -> Knobs:
+    maker = gpu_id.partition("-")[0]
+    if maker == amd_card.ID_PREFIX:
+        return AmdKnobs(gpu_id)
+    if maker in (intel.ID_PREFIX, jetson.ID_PREFIX):
+        return NoKnobs()
     nvml.start()  # counted by the driver, and never undone: without persistence mode, its last client resets the GPU
     return NvmlKnobs(gpu_id)
 

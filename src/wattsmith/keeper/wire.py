@@ -2,6 +2,7 @@
 
 import json
 import socket
+import struct
 from typing import Any
 
 from wattsmith.core import errors
@@ -34,6 +35,11 @@ class Wire:
             return dict(json.loads(line))
         except (ValueError, TypeError, RecursionError) as error:
             raise ConnectionError("a message was malformed") from error
+
+
+def peer_uid(connection: socket.socket) -> int:
+    uid: int = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1]
+    return uid
 
 
 def describe(error: errors.WattsmithError) -> dict[str, Any]:

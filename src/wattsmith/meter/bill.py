@@ -1,10 +1,11 @@
 """Add up devices' energy, and turn it into kWh, money and CO2."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.measurement import Measurement
 from wattsmith.devices.base import Identity
@@ -31,11 +32,24 @@ def total_j(measurements: Sequence[Measurement]) -> float | None:
     return sum(known) if known and len(known) == len(measurements) else None
 
 
-def bill(readings: Sequence[Reading], duration_s: float, steps: float | None, tariff: Tariff) -> dict[str, Any]:
-    """The keys that every result with an energy has."""
-    gpus, cpus = ([part for identity, part in readings if identity.kind == kind] for kind in ("gpu", "cpu"))
+def bystanders(identities: Sequence[Identity], used: Collection[str]) -> set[str]:
+    """APUs that stand unused beside a card. Their power is the CPU's, and would pass for the job's GPU energy."""
+    gpus = [identity for identity in identities if identity.kind == "gpu"]
+    apus = {gpu.id for gpu in gpus if gpu.with_cpu and gpu.vendor == "amd"}
+    return apus.difference(used) if len(apus) < len(gpus) else set()
+
+
+def bill(
+    readings: Sequence[Reading], duration_s: float, steps: float | None, tariff: Tariff, used: Collection[str] = ()
+) -> dict[str, Any]:
+    """The keys that every result with an energy has. `used` has the ids of the APUs that were seen to compute."""
+    aside = bystanders([identity for identity, _ in readings], used)
+    counted = [(identity, part) for identity, part in readings if identity.id not in aside]
+    gpus, cpus = ([part for identity, part in counted if identity.kind == kind] for kind in ("gpu", "cpu"))
     energy_j, cpu_j = total_j(gpus), total_j(cpus)
     parts = {kind: joules for kind, joules in (("gpu", energy_j), ("cpu", cpu_j)) if joules is not None}
+    if energy_j is not None and any(identity.with_cpu for identity, _ in counted):
+        parts["cpu"] = 0.0  # it is in the GPUs' figure already
     kwh = sum(parts.values()) / JOULES_PER_KWH if parts else None
     return {
         "duration_s": duration_s,
@@ -49,19 +63,33 @@ def bill(readings: Sequence[Reading], duration_s: float, steps: float | None, ta
         "total_covers": list(parts),
         "cost": _times(kwh, tariff.price_per_kwh),
         "co2_g": _times(kwh, tariff.co2_g_per_kwh),
-        "devices": [_device(identity, part) for identity, part in readings],
+        "devices": [_device(identity, part, identity.id not in aside) for identity, part in readings],
     }
+
+
+def doubts(readings: Sequence[Reading], used: Collection[str] = ()) -> list[str]:
+    """What a reader of the bill must know."""
+    aside = bystanders([identity for identity, _ in readings], used)
+    notes = []
+    for identity, part in readings:
+        if identity.id not in aside:
+            notes += [words.doubt(identity.label, part)] if part.note else []
+            notes += [f"The energy of {identity.label} is that of {identity.covers}."] if identity.with_cpu else []
+    return notes
 
 
 def _times(kwh: float | None, rate: float | None) -> float | None:
     return None if kwh is None or rate is None else kwh * rate
 
 
-def _device(identity: Identity, measurement: Measurement) -> dict[str, Any]:
+def _device(identity: Identity, measurement: Measurement, counted: bool) -> dict[str, Any]:
     return {
         "id": identity.id,
         "kind": identity.kind,
         "name": identity.name,
+        "vendor": identity.vendor,
+        "covers": identity.covers,
+        "counted": counted,
         "energy_j": measurement.energy_j,
         "energy_error_j": measurement.error_j,
         "mean_power_w": measurement.mean_power_w,

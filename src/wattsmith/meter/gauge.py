@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from wattsmith.core.errors import DeviceLost
 from wattsmith.core.measurement import Measurement, Source
-from wattsmith.devices.base import Sensors
+from wattsmith.devices.base import Sensors, Sleeper
 
 # Between samples: whole sensor refreshes, so that energy steps evenly, and uneven, so that no job can alias.
 PAUSES_S = (0.4, 0.5, 0.6)
@@ -28,6 +28,7 @@ class Totals:
     sampled_s: float = 0.0
     samples: float = 0
     scatter_j2: float = 0.0
+    asleep_s: float = 0.0
 
     def __sub__(self, other: "Totals") -> "Totals":
         return Totals(**{name: value - getattr(other, name) for name, value in vars(self).items()})
@@ -50,6 +51,8 @@ class Gauge:
         self.sensors = sensors
         self.lost: str | None = None
         self.recent_w: float | None = None  # the mean power between the last two samples
+        self.asleep = False
+        self._sleeper = sensors if isinstance(sensors, Sleeper) else None
         self._totals = Totals()
         self._counter: tuple[float, Totals] | None = None  # its last reading, and the totals then
         self._power: tuple[float, float] | None = None  # when it was last read, and its value
@@ -66,11 +69,18 @@ class Gauge:
         self.recent_w = None
         if self.lost:
             return
+        was_asleep, self.asleep = self.asleep, bool(self._sleeper and self._sleeper.asleep())
+        if self.asleep:
+            totals.asleep_s += seconds
+            self._power, self._counter = (now_s, 0.0), None
+            return
         try:
             counter_j, power_w = self.sensors.counter_j(), self.sensors.power_w()
         except DeviceLost as error:
             self.lost = str(error)
             return
+        if was_asleep and not power_w:  # a counter alone says nothing until its second reading
+            totals.asleep_s += seconds
         before_j = totals.energy_j
         if power_w:
             self._add_power(now_s, power_w)
@@ -107,6 +117,17 @@ class Gauge:
         seconds = window.time_s
         if seconds < identity.refresh_s:
             return Measurement(seconds, None, note=f"its sensor needs at least {identity.refresh_s:g} s")
+        if not window.asleep_s:
+            return self._awake(window)
+        slept = f"it was powered down for {window.asleep_s / seconds:.0%} of the time, which counts as no energy"
+        if seconds - window.asleep_s < 1e-6:
+            return Measurement(seconds, 0.0, "sampled", 0.0, slept)
+        awake = self._awake(replace(window, time_s=seconds - window.asleep_s))
+        note = "; ".join(filter(None, [awake.note, slept]))
+        return Measurement(seconds, awake.energy_j, awake.source, awake.error_j, note)
+
+    def _awake(self, window: Totals) -> Measurement:
+        seconds, identity = window.time_s, self.sensors.identity
         if window.covered_s < LEAST_COVERAGE * seconds or not (window.energy_j > 0 or window.sampled_j > 0):
             why = self.lost or "its sensors gave no reading"
             if window.energy_j > 0:

@@ -169,7 +169,7 @@ class SimGpu:
         return (round(limit_w * 1000),) if control is Control.POWER_LIMIT and limit_w else None
 
     def write(self, control: Control, value: Value | None) -> None:
-        if control is Control.APPLICATION_CLOCKS:
+        if control not in (Control.CORE_LOCK, Control.MEMORY_LOCK, Control.POWER_LIMIT):
             raise Unsupported(f"a simulated GPU has no {control}")
         if control is Control.POWER_LIMIT:
             found_w = (self._card.offer.power_limit_w or (0, 0))[0]

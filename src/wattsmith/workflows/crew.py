@@ -52,6 +52,7 @@ class Member:
     barred: bool = False
     activity: Activity = Activity()
     steered: bool = False
+    computed: bool = False  # known only of an APU
     shared: bool = False  # its energy is not the job's alone
     throttled_by: frozenset[str] = frozenset()
 
@@ -67,7 +68,7 @@ class Member:
 def barred(status: Status, proof: Owner | None = None) -> str | None:
     """Why a GPU, as it was found, may only be measured. `proof` is for a job that was under way by then."""
     if status.mig:
-        return "is split by MIG, and its energy and settings are the whole card's"
+        return status.split or "is split by MIG, and its energy and settings are the whole card's"
     if proof:
         sole = all(map(proof, status.pids | status.drawing_pids))
         return None if sole else "is used by a process that is not provably the job's, whose energy is counted too"
@@ -92,8 +93,10 @@ def is_the_jobs(member: Member, others: Sequence[Member], has_marks: bool) -> bo
     """Whether the job has begun to work on a GPU. It need not use all that it can see."""
     if member.gauge.lost or member.activity.idle:
         return False
+    if member.gpu.identity.only_measured:  # it lists no processes, so it is the job's only for want of another
+        return all(other.gpu.identity.only_measured for other in others)
     status = member.gpu.status()
-    if status.pids or member.needs_proof:
+    if status.pids or status.lists_all or member.needs_proof:
         return bool(status.pids)
     # Some containers hide the list of processes, and then being busy must do.
     listed = status.drawing_pids or any(other.gpu.status().pids for other in others if not other.gauge.lost)
@@ -112,6 +115,6 @@ def safe_knobs(member: Member, offer: Offer, slurm_locks: bool) -> tuple[frozens
 
 
 def total_power_w(members: Sequence[Member]) -> float | None:
-    powers = [member.gauge.recent_w for member in members]
+    powers = [member.gauge.recent_w for member in members if not member.gauge.asleep]
     known = [power for power in powers if power is not None and power > 0]
     return sum(known) if known and len(known) == len(powers) else None

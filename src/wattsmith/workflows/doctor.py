@@ -3,12 +3,13 @@
 import os
 import shutil
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from wattsmith.core import guard
 from wattsmith.core.errors import DeviceLost
-from wattsmith.devices import nvml
-from wattsmith.devices.base import Gpu
+from wattsmith.devices import nvml, sysfs
+from wattsmith.devices.base import Gpu, Sleeper
 from wattsmith.devices.discover import discover
 from wattsmith.keeper import journal
 from wattsmith.keeper.client import has_rights
@@ -24,7 +25,9 @@ Check = dict[str, Any]
 def doctor() -> Result:
     machine = discover()
     checks = [_check("GPUs", "missing", machine.no_gpu)] if machine.no_gpu else []
-    if machine.gpus:
+    if machine.no_nvidia:
+        checks.append(_check("NVIDIA GPUs", "missing", machine.no_nvidia))
+    if "nvidia" in _steerable(machine.gpus):
         checks.append(_check("driver", "ok", f"NVIDIA {nvml.driver_version() or 'of unknown version'}"))
     for gpu in machine.gpus:
         try:
@@ -32,13 +35,19 @@ def doctor() -> Result:
         except DeviceLost as error:
             checks.append(_check(gpu.identity.label, "missing", str(error), "See `dmesg`; it may need a reboot."))
     zones = ", ".join(cpu.identity.name for cpu in machine.cpus)
-    checks.append(_check("CPU energy", "missing" if machine.no_cpu else "ok", machine.no_cpu or f"RAPL: {zones}"))
-    checks.append(_rights())
+    source = "rails" if any(cpu.identity.vendor == "nvidia" for cpu in machine.cpus) else "RAPL"
+    checks.append(_check("CPU energy", "missing" if machine.no_cpu else "ok", machine.no_cpu or f"{source}: {zones}"))
+    checks.append(_rights(_steerable(machine.gpus)))
     changed = journal.journalled()
     if left := [gpu.identity.label for gpu in machine.gpus if gpu.identity.id in changed]:
         remedy = "If no `wattsmith run` is steering them, run `sudo wattsmith restore`."
         checks.append(_check("journals", "limited", f"changed by Wattsmith now: {', '.join(left)}", remedy))
     return new_result("doctor", checks=checks)
+
+
+def _steerable(gpus: Sequence[Gpu]) -> set[str | None]:
+    """The makers of the GPUs that a keeper could write to."""
+    return {gpu.identity.vendor for gpu in gpus if not gpu.identity.only_measured}
 
 
 def _check(subject: str, state: str, finding: str, remedy: str | None = None) -> Check:
@@ -53,6 +62,9 @@ def _gpu_checks(gpu: Gpu) -> list[Check]:
     elif sign := gpu.lock_sign():
         remedy = "`run` uses only its power limit. If nobody has locked it, pass --knobs core."
         checks.append(_check(identity.label, "limited", f"it {sign}, so somebody may have locked it", remedy))
+    if status.clocks_held:
+        remedy = "`run` leaves its clocks alone until the level is auto."
+        checks.append(_check(identity.label, "limited", f"it {status.clocks_held}", remedy))
     if outside := crew.held_from_outside(status):
         checks.append(_check(identity.label, "limited", f"it {outside}", "Ask whoever manages this node's power."))
     return checks
@@ -67,12 +79,16 @@ def _energy(gpu: Gpu) -> Check:
         time.sleep(PAUSE_S)
     subject, window_s = f"{gpu.identity.label} energy", gpu.identity.power_window_s
     power = f"{power_w:.0f} W now" + (f", a mean over {window_s:g} s" if window_s else "") if power_w else "no power"
+    if gpu.identity.covers:
+        power += f"; covers {gpu.identity.covers}"
     if counter_j:
         return _check(subject, "ok", f"counter; {power}")
     if power_w:
         return _check(
             subject, "limited", f"no counter, so power is integrated; {power}", "Measure ten seconds or more."
         )
+    if isinstance(gpu, Sleeper) and gpu.asleep():
+        return _check(subject, "limited", "it is powered down, and is read only when awake", "Look while it works.")
     return _check(subject, "missing", "it reports neither energy nor power", "Virtual GPUs hide both: use the host.")
 
 
@@ -84,15 +100,19 @@ def _knobs(gpu: Gpu) -> Check:
         ("power limit", offer.power_limit_w, "W"),
     )
     found = [f"{name} {values[-1]:g}-{values[0]:g} {unit}" for name, values, unit in ranges if values]
+    if reason := gpu.identity.only_measured:
+        return _check(subject, "missing", f"it {reason}", "`measure` works all the same.")
     if not found:
         return _check(subject, "missing", "no clocks or power limit on offer", "`measure` works all the same.")
     return _check(subject, "ok", f"{', '.join(found)} (as listed; only a write proves one)")
 
 
-def _rights() -> Check:
+def _rights(vendors: set[str | None]) -> Check:
     if guard.read_only():
         return _check("rights", "missing", f"{guard.VARIABLE} is set", "Unset it to let `run` change settings.")
-    if os.geteuid() == 0 and not _has_capability(CAP_SYS_ADMIN):
+    if "amd" in vendors and os.statvfs(sysfs.root()).f_flag & os.ST_RDONLY:
+        return _check("rights", "missing", f"{sysfs.root()} is read-only", "Mount it writable in the container.")
+    if vendors != {"amd"} and os.geteuid() == 0 and not _has_capability(CAP_SYS_ADMIN):
         return _check(
             "rights", "missing", "root, but without SYS_ADMIN", "Start the container with --cap-add SYS_ADMIN."
         )

@@ -95,10 +95,10 @@ class _Run:
         self._keeper = hindrance = None
         self._denied = False
         if request.rules and request.rules.setting:
-            fixed.check_range(request.rules.setting, machine.gpus)
+            fixed.check_range(request.rules.setting, [gpu for gpu in machine.gpus if not gpu.identity.only_measured])
         if machine.gpus and request.rules:
             try:
-                self._keeper = _keeper(request, request.rules, environment)
+                self._keeper = _keeper(request, request.rules, machine.gpus, environment)
             except WattsmithError as error:
                 hindrance = f"Only measuring: {error}"
                 self._denied = isinstance(error, Denied)
@@ -106,8 +106,8 @@ class _Run:
         self.session = Session(machine.gpus, machine.cpus, monotonic(), on_note, proof)
         if environment is not None and not beyond_reach(request.command, environment):
             self.session.outlook = Outlook(self.session.members)
-        if hindrance or machine.no_gpu:
-            self.session.note(hindrance or f"No GPU is measured: {machine.no_gpu}")
+        for note in filter(None, (machine.gpu_note, hindrance)):
+            self.session.note(note)
 
     def prepare(self) -> None:
         """The slow imports, which wait until the job is under way."""
@@ -158,7 +158,9 @@ class _Run:
         return NO_OUTLOOK
 
 
-def _keeper(request: Request, rules: Rules, environment: Mapping[str, str] | None) -> KeeperClient:
+def _keeper(request: Request, rules: Rules, gpus: Sequence[Gpu], environment: Mapping[str, str] | None) -> KeeperClient:
+    if all(gpu.identity.only_measured for gpu in gpus):
+        raise WattsmithError(f"{gpus[0].identity.label} {gpus[0].identity.only_measured}.")
     if environment is None:
         raise WattsmithError("the job is another user's, who has agreed to no slowdown.")
     if reason := beyond_reach(request.command, environment):

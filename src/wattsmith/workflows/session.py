@@ -10,6 +10,7 @@ from wattsmith.core.measurement import Measurement
 from wattsmith.core.observation import Activity, Mark
 from wattsmith.core.setting import AS_FOUND
 from wattsmith.devices.base import Gpu, Identity, Sensors, Status
+from wattsmith.meter.bill import bystanders
 from wattsmith.meter.gauge import PAUSES_S, Gauge
 from wattsmith.meter.timeline import Point, Timeline
 from wattsmith.workflows import crew
@@ -70,6 +71,15 @@ class Session:
     def duration_s(self) -> float:
         return self._now_s - self._began_s
 
+    @property
+    def used_apus(self) -> set[str]:
+        return {member.gpu.identity.id for member in self.members if member.computed}
+
+    @property
+    def _counted(self) -> list[Member]:
+        aside = bystanders([member.gpu.identity for member in self.members], self.used_apus)
+        return [member for member in self.members if member.gpu.identity.id not in aside]
+
     def tick(self, now_s: float, marks: Sequence[Mark] = ()) -> float:
         """Sample, and steer if there is steering. Returns the seconds until the next tick."""
         seconds = now_s - self._now_s
@@ -79,6 +89,8 @@ class Session:
             member.activity = Activity()
             with suppress(DeviceLost):  # its gauge reports that
                 member.activity = member.gpu.activity()
+                if member.gpu.identity.with_cpu and not (member.computed or member.activity.idle):
+                    member.computed = bool(member.gpu.status().pids)
         if now_s >= self._status_s:
             self._status_s = now_s + STATUS_EVERY_S
             self._check_status()
@@ -110,7 +122,7 @@ class Session:
         seconds, self._now_s = now_s - self._now_s, now_s
         for gauge in self._gauges:
             gauge.sample(now_s)
-        if (power_w := crew.total_power_w(self.members)) is not None:
+        if (power_w := crew.total_power_w(self._counted)) is not None:
             self._since_point = (self._since_point[0] + power_w * seconds, self._since_point[1] + seconds)
 
     def _check_status(self) -> None:
@@ -126,7 +138,7 @@ class Session:
 
     def _add_point(self) -> None:
         (energy_j, seconds), self._since_point = self._since_point, (0.0, 0.0)
-        shown = [member.activity for member in self.members if member.steered or not member.activity.idle]
+        shown = [member.activity for member in self._counted if member.steered or not member.activity.idle]
         steering = self.steering
         self.timeline.add(
             Point(

@@ -37,7 +37,7 @@ class Steering:
         self.stopped = self.denied = False
         self.prior: str | None = None  # that the last phase started from
         self._members, self._keeper, self._rules, self._owner, self._note = members, keeper, rules, owner, note
-        self._waiting = [member for member in members if not member.barred]
+        self._waiting = [member for member in members if not (member.barred or member.gpu.identity.only_measured)]
         self._crew: list[Member] = []
         self._offer: Offer | None = None
         self._memory = memory
@@ -112,12 +112,15 @@ class Steering:
     def _enlist(self, member: Member) -> None:
         gpu_id = member.gpu.identity.id
         try:
-            if crew.has_stranger(member, member.gpu.status(), self._owner):
+            status = member.gpu.status()
+            if crew.has_stranger(member, status, self._owner):
                 raise Busy("it computes for a process that the job did not start")
             offer = self._keeper.lease(gpu_id)
         except Busy as error:
             self._note(f"{member.label} is only measured: {error}.")
             return
+        if status.clocks_held:
+            self._note(f"{member.label} {status.clocks_held}, so its clocks are left alone.")
         knobs = self._rules.knobs
         if knobs is None:
             knobs, doubt = crew.safe_knobs(member, offer, self._rules.slurm_locks)

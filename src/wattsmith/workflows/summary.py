@@ -3,10 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
-from wattsmith.core import words
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import Setting
-from wattsmith.meter.bill import Tariff, bill, total_j
+from wattsmith.meter.bill import Tariff, bill, doubts, total_j
 from wattsmith.workflows.session import Session
 
 MOST_SETTINGS = 20
@@ -15,10 +14,9 @@ TELEMETRY = ("period", "counters", "utilisation")
 
 def measured(session: Session, tariff: Tariff) -> dict[str, Any]:
     readings = session.measurements()
-    for identity, measurement in readings:
-        if measurement.note:
-            session.note(words.doubt(identity.label, measurement))
-    content = bill(readings, session.duration_s, session.steps, tariff)
+    for doubt in doubts(readings, session.used_apus):
+        session.note(doubt)
+    content = bill(readings, session.duration_s, session.steps, tariff, session.used_apus)
     for device, member in zip(content["devices"], session.members, strict=False):
         device |= {
             "shared": member.shared,

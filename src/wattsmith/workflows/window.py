@@ -5,14 +5,15 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from wattsmith.core import words
-from wattsmith.core.errors import BadInput
+from wattsmith.core.errors import BadInput, DeviceLost
 from wattsmith.job.frameworks import synchronise
 from wattsmith.job.hook.sitecustomize import OptimizerWatch, Stream
 from wattsmith.job.step import STREAM
-from wattsmith.meter.bill import Tariff, bill
+from wattsmith.meter.bill import Tariff, bill, doubts
 from wattsmith.meter.sampler import Sampler, Start
 from wattsmith.store.result import Result, new_result
 
@@ -24,11 +25,23 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _SAMPLER = Sampler()
 
 
+def _machine() -> "Machine":
+    from wattsmith.devices.discover import VARIABLES
+
+    return _discovered(os.getpid(), *map(os.environ.get, VARIABLES))
+
+
 @functools.cache
-def _machine(*what_it_depends_on: object) -> "Machine":
+def _discovered(*what_it_depends_on: object) -> "Machine":
     from wattsmith.devices.discover import discover
 
     return discover()
+
+
+def _used_apus(machine: "Machine") -> list[str]:
+    with suppress(DeviceLost):
+        return [gpu.identity.id for gpu in machine.gpus if gpu.identity.with_cpu and gpu.status().pids]
+    return []
 
 
 class measure:
@@ -68,9 +81,9 @@ class measure:
     def __enter__(self) -> Self:
         if self._start:
             raise BadInput("this window is open already. Call wattsmith.measure() again for one inside it.")
-        machine = _machine(os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"))
+        machine = self._machine = _machine()
         self._cpu_note = machine.no_cpu
-        self.notes = [f"No GPU is measured: {machine.no_gpu}"] if machine.no_gpu else []
+        self.notes = [machine.gpu_note] if machine.gpu_note else []
         self._marked, self._optimized = STREAM.steps, Stream(None, "torch")
         optimizers = sys.modules.get("torch.optim.optimizer")
         watchable = hasattr(optimizers, "register_optimizer_step_post_hook")
@@ -89,8 +102,9 @@ class measure:
             duration_s, readings = _SAMPLER.close(start)
             if self._watch:
                 self._watch.remove()
-        self.notes += [words.doubt(identity.label, part) for identity, part in readings if part.note]
-        content = bill(readings, duration_s, STREAM.steps - self._marked or self._optimized.steps, self._tariff)
+        used = _used_apus(self._machine)
+        self.notes += doubts(readings, used)
+        content = bill(readings, duration_s, STREAM.steps - self._marked or self._optimized.steps, self._tariff, used)
         self._publish(
             new_result("window", name=self.name, simulated=False, cpu_note=self._cpu_note, notes=self.notes, **content)
         )

@@ -42,7 +42,7 @@ def _headlines(result: Fields) -> list[Headline]:
     measured = basis(result, "measured")
     energy_j, error = result.number("energy_j"), units.joules(result.number("energy_error_j"))
     doubt = units.listed(error and f"± {error} from sampling (1 s.d.)", SENSOR if measured == "measured" else None)
-    gpus = sum(device.text("kind") == "gpu" for device in result.records("devices"))
+    gpus = sum(device.text("kind") == "gpu" and _counted(device) for device in result.records("devices"))
     headlines = [
         Headline("GPU energy", units.joules(energy_j), measured, "not measured" if energy_j is None else doubt),
         Headline("Duration", units.seconds(result.number("duration_s")), measured),
@@ -100,9 +100,15 @@ def _devices(result: Fields) -> list[Block]:
     return [Block("Devices", table=Table(columns, rows, figures=columns[1:3]))] if rows else []
 
 
+def _counted(device: Fields) -> bool:
+    return device.flag("counted") is not False
+
+
 def _remarks(device: Fields) -> str:
     limit_w, throttles = device.number("power_limit_w"), device.texts("throttled_by")
     return units.listed(
+        f"covers {covers}" if (covers := device.text("covers")) else None,
+        None if _counted(device) else "unused, so not in the GPU energy",
         "steered" if device.flag("steered") else None,
         "shared, so others' work is counted too" if device.flag("shared") else None,
         f"limit {limit_w:g} W as found" if limit_w else None,

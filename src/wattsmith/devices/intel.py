@@ -1,0 +1,60 @@
+"""Intel's cards, as sensors: the hwmon files of i915 and xe."""
+
+import os
+
+from wattsmith.core.observation import Activity
+from wattsmith.devices import sysfs
+from wattsmith.devices.base import SENSORS_ONLY, Identity, Status
+from wattsmith.devices.plain import PlainGpu
+from wattsmith.devices.sysfs import PciDevice
+
+ID_PREFIX = "INTEL"
+# By hwmon channel, the widest first. The card's figure includes the package's.
+_COVERS = {"i915": {1: "the whole device"}, "xe": {1: "the whole card", 2: "the GPU's package"}}
+
+
+def gpus() -> list["IntelGpu"]:
+    """Integrated graphics have no sensor of their own, and are left out: RAPL counts them with the CPU."""
+    devices = [(device, covers) for driver, covers in _COVERS.items() for device in sysfs.pci_devices(driver)]
+    found: list[IntelGpu] = []
+    for device, covers in sorted(devices, key=lambda pair: pair[0].address):
+        channels = [channel for channel in covers if os.path.exists(device.hwmon / f"energy{channel}_input")]
+        if channels and device.in_reach:
+            found.append(IntelGpu(device, len(found), channels[0], covers[channels[0]]))
+    return found
+
+
+class IntelGpu(PlainGpu):
+    def __init__(self, device: PciDevice, index: int, channel: int, covers: str) -> None:
+        self._device, self._channel = device, channel
+        cards = [path / "gt_act_freq_mhz" for path in sysfs.listing(device.folder / "drm")]
+        self._clock = next(filter(os.path.exists, cards), device.folder / "tile0" / "gt0" / "freq0" / "act_freq")
+        self.identity = Identity(
+            id=device.id(ID_PREFIX),
+            name=device.name("Intel"),
+            kind="gpu",
+            label=f"Intel GPU {index}",
+            refresh_s=0.1,
+            vendor="intel",
+            covers=covers,
+            only_measured=SENSORS_ONLY,
+        )
+
+    def asleep(self) -> bool:
+        return self._device.asleep()
+
+    def _read(self, name: str, per_unit: float) -> float | None:
+        self._device.require_present()
+        return None if self.asleep() else sysfs.positive(self._device.hwmon / name, per_unit)
+
+    def counter_j(self) -> float | None:
+        return self._read(f"energy{self._channel}_input", 1e6)
+
+    def activity(self) -> Activity:
+        return Activity(0.0) if self.asleep() else Activity(core_mhz=sysfs.number(self._clock) or None)
+
+    def status(self) -> Status:
+        return Status(power_limit_w=self._read(f"power{self._channel}_max", 1e6))
+
+    def temperature_c(self) -> float | None:
+        return self._read("temp1_input", 1000) or self._read("temp2_input", 1000)

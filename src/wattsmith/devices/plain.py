@@ -1,0 +1,49 @@
+"""What a GPU answers where its driver has nothing to say."""
+
+from wattsmith.core.errors import Unsupported
+from wattsmith.core.observation import Counters, History
+from wattsmith.core.setting import Offer
+from wattsmith.devices.base import Control, Profile, Status, Value
+
+
+class PlainGpu:
+    def counter_j(self) -> float | None:
+        return None
+
+    def power_w(self) -> float | None:
+        return None
+
+    def history(self) -> History:
+        return History()
+
+    def counters(self) -> Counters | None:
+        return None
+
+    def profile(self) -> Profile | None:
+        return None
+
+    def status(self) -> Status:
+        return Status()
+
+    def temperature_c(self) -> float | None:
+        return None
+
+    def lock_sign(self) -> str | None:
+        return None
+
+    def offer(self) -> Offer:
+        return Offer()
+
+
+class NoKnobs:
+    def offer(self) -> Offer:
+        return Offer()
+
+    def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
+        return ()
+
+    def read(self, control: Control) -> Value | None:
+        return None
+
+    def write(self, control: Control, value: Value | None) -> None:
+        raise Unsupported("it has sensors only")
