@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from standin import amdgpu
 from standin import gpus as standin
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
@@ -40,7 +41,9 @@ class Machine:
             "XDG_STATE_HOME": str(folder / "state-home"),
             "POCL_CACHE_DIR": str(library / "pocl"),
             "WATTSMITH_POWERCAP": str(folder / "powercap"),
+            "WATTSMITH_SYSFS": str(folder / "sys"),
         }
+        self.library, self.sysfs, self.driver = library, folder / "sys", None
         self.fit(1)
 
     def fit(self, count=1, **traits):
@@ -48,6 +51,15 @@ class Machine:
         self.gpus = standin.create(self.folder / "state", count, traits)
         self.gpu = self.gpus[0] if count else None
         self.found = [gpu.settings() for gpu in self.gpus]
+        return self.gpu
+
+    def fit_amd(self, *cards, keep_nvidia=False):
+        """Each card is a dictionary of traits. `gpus` then lists these first."""
+        nvidia = self.gpus if keep_nvidia else self.fit(0) or []
+        self.driver = amdgpu.Driver(self.sysfs, cards or [{}])
+        self.env |= self.driver.environment(self.library)
+        self.gpus = [*self.driver.dies, *nvidia]
+        self.gpu, self.found = self.gpus[0], [gpu.settings() for gpu in self.gpus]
         return self.gpu
 
     @property
@@ -128,6 +140,14 @@ class Machine:
         return pid
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_real_sysfs(tmp_path_factory):
+    """For whatever runs in this process, or inherits its environment."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WATTSMITH_SYSFS", str(tmp_path_factory.mktemp("bare") / "sys"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("library")
@@ -145,3 +165,5 @@ def machine(tmp_path, library):
     for pid in machine.pids():
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
+    if machine.driver:
+        machine.driver.stop()

@@ -1,1 +1,1 @@
-"""A stand-in NVIDIA driver, for use under the real binding."""
+"""Stand-in drivers: NVIDIA's, for use under the real binding, and the kernel's device tree."""

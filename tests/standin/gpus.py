@@ -49,6 +49,7 @@ def build(folder):
     flags = ["-shared", "-fPIC", "-pthread", "-O1", f"-DFIELDS={','.join(FIELDS)}"]
     subprocess.run([*compiler, *flags, "-o", library, source], check=True)
     subprocess.run([*compiler, *flags, "-o", folder / "libcuda.so.1", source.with_name("cuda.c"), "-ldl"], check=True)
+    subprocess.run([*compiler, *flags, "-o", folder / "sysfs.so", source.with_name("sysfs.c")], check=True)
 
 
 def create(path, count, traits):

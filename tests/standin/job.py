@@ -10,6 +10,7 @@ import time
 parser = argparse.ArgumentParser()
 parser.add_argument("--seconds", type=float, default=90)
 parser.add_argument("--gpus", type=int, default=1, help="a bit mask")
+parser.add_argument("--amd", action="store_true", help="work on the stand-in amdgpu's dies")
 parser.add_argument("--signal", choices=["step", "log", "none"], default="step")
 parser.add_argument("--status", type=int, default=0)
 options = parser.parse_args()
@@ -20,10 +21,16 @@ for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP):
 if options.signal == "step":
     import wattsmith
 
+if options.amd:
+    import amdgpu
+
 library = ctypes.CDLL("libnvidia-ml.so.1")
 began, steps = time.monotonic(), 0
 while time.monotonic() - began < options.seconds and not os.path.exists("stop") and not heard:
-    library.standin_step(options.gpus, ctypes.c_double(0.05))
+    if options.amd:
+        amdgpu.step(options.gpus, 0.05)
+    else:
+        library.standin_step(options.gpus, ctypes.c_double(0.05))
     steps += 1
     if options.signal == "step":
         wattsmith.step()
