@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from wattsmith.core.errors import DeviceLost, WattsmithError
-from wattsmith.devices import amd, intel, jetson, kfd, nvml, rapl, sysfs
+from wattsmith.devices import intel, jetson, nvml, rapl, sysfs
 from wattsmith.devices.base import Gpu, Sensors
 
-VARIABLES = (*kfd.VARIABLES, sysfs.ROOT_VARIABLE)  # that decide which GPUs are found
+# These decide which GPUs are found.
+VARIABLES = (*(f"{runtime}_VISIBLE_DEVICES" for runtime in ("CUDA", "ROCR", "HIP")), sysfs.ROOT_VARIABLE)
 _TEGRA = re.compile(r"Orin|Thor|Tegra|nvgpu")
 
 _Found = TypeVar("_Found")
@@ -32,7 +33,7 @@ class Machine:
 
 def discover() -> Machine:
     nvidia, no_nvidia = _attempt("NVML", _nvidia)
-    radeons, no_amd = _attempt("Reading amdgpu's files", amd.visible_gpus)
+    radeons, no_amd = _attempt("Reading amdgpu's files", _amd)
     arcs, no_intel = _attempt("Reading Intel's hwmon", intel.gpus)
     rails, no_jetson = _attempt("Reading the Jetson's rails", jetson.rails)
     gpu_rails, cpu_rails = rails or ([], [])
@@ -62,6 +63,14 @@ def _attempt(what: str, find: Callable[[], _Found]) -> tuple[_Found | None, str 
 def _nvidia() -> list[nvml.NvmlGpu]:
     nvml.start()
     return nvml.visible_gpus()
+
+
+def _amd() -> list[Gpu]:
+    if not sysfs.listing(sysfs.root() / "bus" / "pci" / "drivers" / "amdgpu"):
+        return []
+    from wattsmith.devices import amd  # the job waits while it loads
+
+    return [*amd.visible_gpus()]
 
 
 def _is_integrated(gpu: Gpu) -> bool:
