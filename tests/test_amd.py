@@ -65,6 +65,8 @@ print(json.dumps(window.to_dict()))"""
     result = machine.python(code)
     assert gpu.asleep and result["energy_j"] == result["devices"][0]["energy_j"] > 0
     assert "powered down for 100%" in result["notes"][0]
+    machine.env["CUDA_VISIBLE_DEVICES"], machine.env["HIP_VISIBLE_DEVICES"] = "", "0"
+    assert machine.python(code)["energy_j"] is None
 
 
 def test_run_steers_the_jobs_card_alone_and_restores_it(machine):
@@ -169,7 +171,9 @@ def test_one_die_of_two_is_only_measured(machine):
 
 
 def test_doctor(machine):
-    machine.fit_amd({}, {"model": RADEON, "level": "high"}, {"in_kfd": False, "revision": None, "power_file": None})
+    machine.fit_amd(
+        {}, {"model": RADEON, "level": "high", "asleep": True}, {"in_kfd": False, "revision": None, "power_file": None}
+    )
     text = doctor(machine)
     for part in (
         f"AMD GPU 0 | ok | Stand-in Instinct, {gpu_id(0)}",

@@ -93,15 +93,13 @@ def test_knobs_take_hold_stay_within_what_was_found_and_are_put_back(machine, ca
         keeper.apply(Setting())
         assert look()[0] == top_mhz
         keeper.apply(Setting(900, None, 150.5))
-        assert [one.state for one in keeper.release()] == ["restored"]""",
+        assert [one.state for one in keeper.release()] == ["restored"] and look()[0] == top_mhz
+        keeper, _ = lease()
+        keeper.apply(Setting(900, None, 200))
+        os.write(1, b"0")
+        os._exit(0)  # as a killed client does""",
     )
-    assert machine.as_found and not machine.journals
-
-
-def test_a_client_that_dies_leaves_it_as_found(machine, card):
-    check(machine, "keeper, _ = lease(); keeper.apply(Setting(900, None, 200)); os.write(1, b'0'); os._exit(0)")
     eventually(lambda: machine.as_found and not machine.journals)
-    assert machine.gpu.attempts
 
 
 def test_somebody_elses_limit_stands_and_the_guard_stops_every_write(machine, card):

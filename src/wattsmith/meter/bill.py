@@ -46,7 +46,7 @@ def bill(
     aside = bystanders([identity for identity, _ in readings], used)
     counted = [(identity, part) for identity, part in readings if identity.id not in aside]
     gpus, cpus = ([part for identity, part in counted if identity.kind == kind] for kind in ("gpu", "cpu"))
-    energy_j, cpu_j = total_j(gpus), total_j(cpus)
+    energy_j, cpu_j = total_j(gpus) or None, total_j(cpus) or None  # of devices that only slept, nothing was read
     parts = {kind: joules for kind, joules in (("gpu", energy_j), ("cpu", cpu_j)) if joules is not None}
     if energy_j is not None and any(identity.with_cpu for identity, _ in counted):
         parts["cpu"] = 0.0  # it is in the GPUs' figure already

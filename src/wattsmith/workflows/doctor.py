@@ -55,8 +55,9 @@ def _check(subject: str, state: str, finding: str, remedy: str | None = None) ->
 
 
 def _gpu_checks(gpu: Gpu) -> list[Check]:
+    knobs = _knobs(gpu)  # first, as it wakes an AMD card that sleeps
     identity, status = gpu.identity, gpu.status()
-    checks = [_check(identity.label, "ok", f"{identity.name}, {identity.id}"), _energy(gpu), _knobs(gpu)]
+    checks = [_check(identity.label, "ok", f"{identity.name}, {identity.id}"), _energy(gpu), knobs]
     if reason := crew.barred(status):
         checks.append(_check(identity.label, "limited", f"it {reason}", "`run` only measures it while that lasts."))
     elif sign := gpu.lock_sign():
