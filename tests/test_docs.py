@@ -69,7 +69,7 @@ def test_printed_output_is_what_the_command_prints(machine):
         ("model evaluate", "model"),
         ("predict", "model"),
         ("model explain", "explain"),
-        *((name, name) for name in ("tune", "calibrate", "landscape")),
+        *((name, name) for name in ("tune", "calibrate", "landscape", "bench")),
     ],
 )
 def test_every_option_is_documented(machine, command, page):

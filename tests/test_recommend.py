@@ -216,3 +216,9 @@ def test_little_is_given_up_on_recorded_clock_sweeps():
         for job in recommend(str(path), Objective())["workloads"]:
             best = max(row["saved_pct"] for row in job["points"] if row["slowdown_pct"] <= 5)
             assert job["slowdown_pct"] <= 5 and job["saved_pct"] > best - 1
+
+
+def test_an_amd_card_gets_no_nvidia_commands(machine):
+    rows = "workload,core_mhz,time_s,power_w,gpu\na,2000,1,300,AMD Instinct\na,1500,1.01,200,AMD Instinct\n"
+    shown = machine.wattsmith("recommend", "-", input=rows).stdout
+    assert "wattsmith run --setting 1500" in shown and "nvidia-smi" not in shown

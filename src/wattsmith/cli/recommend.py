@@ -110,8 +110,8 @@ def _front(workload: Result) -> list[str]:
 def _commands(workloads: Sequence[Result]) -> list[list[str]]:
     groups: dict[tuple[str, ...], list[Result]] = {}
     for one in workloads:
-        if apply := one["commands"]["apply"]:
-            groups.setdefault((*apply, *one["commands"]["undo"]), []).append(one)
+        if line := one["commands"]["wattsmith"]:
+            groups.setdefault((line, *one["commands"]["undo"]), []).append(one)
     parts = []
     for group in groups.values():
         commands, names = group[0]["commands"], [one["workload"] for one in group]
@@ -121,5 +121,7 @@ def _commands(workloads: Sequence[Result]) -> list[list[str]]:
             ("GPU 0", " && ".join(commands["apply"])),
             ("undo", "; ".join(commands["undo"])),
         ]
-        parts.append([f"For {listed(names, 4)}:", *(f"  {line}" for line in show.table(rows))])
+        parts.append(
+            [f"For {listed(names, 4)}:", *(f"  {line}" for line in show.table([row for row in rows if row[1]]))]
+        )
     return parts

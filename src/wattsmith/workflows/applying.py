@@ -1,5 +1,6 @@
 """The commands that apply a setting, and those that undo it."""
 
+import re
 from dataclasses import asdict
 
 from wattsmith.core.setting import Setting
@@ -14,13 +15,14 @@ def changes(setting: Setting, default: Setting) -> Setting:
     return Setting(**{knob: value for knob, value in asdict(setting).items() if value != getattr(default, knob)})
 
 
-def commands(change: Setting, found_limit_w: float | None) -> Result:
+def commands(change: Setting, found_limit_w: float | None, gpu: str | None) -> Result:
     core, memory, limit = change.core_mhz, change.mem_mhz, change.power_limit_w
     pairs = [
         (core, f"-lgc {core},{core}", "-rgc"),
         (memory, f"-lmc {memory},{memory}", "-rmc"),
         (limit, f"-pl {limit or 0:g}", f"-pl {found_limit_w:g}" if found_limit_w else f"-pl {STOCK_LIMIT}"),
     ]
+    pairs *= not re.search("AMD|Radeon|Instinct", gpu or "")
     slurm = ",".join(f"{kind}{mhz}" for kind, mhz in (("", core), ("memory=", memory)) if mhz)
     clocks = f"{core or ''}{f'/{memory}' if memory else ''}"
     held = ",".join(filter(None, [clocks, f"{limit:g}W" if limit else ""]))

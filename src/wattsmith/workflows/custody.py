@@ -20,7 +20,7 @@ SWITCH_S = 0.5  # the longest that a clock has been seen to take
 CALM_S = 5.0  # for a GPU to let go of a process that has ended, and to lower its clock
 ENOUGH_LOOKS = 15
 HEAT = {"heat", "hardware slowdown", "power brake"}
-ALONE = "Choose GPUs that are free with CUDA_VISIBLE_DEVICES."
+ALONE = "Choose GPUs that are free with CUDA_VISIBLE_DEVICES, or for AMD with ROCR_VISIBLE_DEVICES."
 
 
 def look_at(gpus: Sequence[Gpu], minds_locks: bool, just_freed: bool) -> list[Member]:
@@ -37,8 +37,7 @@ def look_at(gpus: Sequence[Gpu], minds_locks: bool, just_freed: bool) -> list[Me
 
 
 def refuse_barred(member: Member) -> Busy:
-    reason = "is split by MIG" if member.found.mig else "already computes for someone else"
-    return Busy(f"{member.label} {reason}, so trials on it would measure that too. {ALONE}")
+    return Busy(f"{member.label} {crew.barred(member.found)}, so no trial can be made on it. {ALONE}")
 
 
 class NoKeeper:

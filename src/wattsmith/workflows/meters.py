@@ -12,7 +12,7 @@ from wattsmith.core.outcome import Failed, Failure, Outcome
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.devices.base import Sensors
 from wattsmith.kernels.runner import Repeats, Runner
-from wattsmith.meter.gauge import Gauge
+from wattsmith.meter.sampler import Sampler
 from wattsmith.workflows import trial
 from wattsmith.workflows.custody import SWITCH_S, Custody
 from wattsmith.workflows.recording import Recording
@@ -42,17 +42,15 @@ class Timer:
 
 class CpuMeter:
     def __init__(self, runner: Runner, zones: Sequence[Sensors]) -> None:
-        self._runner, self._zones = runner, zones
+        self._runner, self._zones, self._sampler = runner, zones, Sampler()
 
     def measure(self, setting: Setting) -> Outcome:
-        gauges = [Gauge(zone) for zone in self._zones]
-        for gauge in gauges:
-            gauge.sample(monotonic())
-        starts = [gauge.totals() for gauge in gauges]
-        repeats = self._runner.repeat(0, MOST_S, 2 * MOST_S)
-        for gauge in gauges:
-            gauge.sample(monotonic())
-        found = [gauge.since(start) for gauge, start in zip(gauges, starts, strict=True)]
+        self._runner.repeat(0, LEAST_S, LEAST_S)  # a rail's first reading must not be of the rest before
+        start = self._sampler.open(lambda: self._zones)
+        try:
+            repeats = self._runner.repeat(0, MOST_S, 2 * MOST_S)
+        finally:
+            found = [measurement for _, measurement in self._sampler.close(start)[1]]
         if found[0].energy_j is None:
             raise Unavailable(f"the CPU's energy cannot be measured: {found[0].note}. Tune for time instead.")
         return _outcome(repeats, sum(one.mean_power_w or 0 for one in found))

@@ -50,7 +50,9 @@ def predict(source: str, model_file: str, objective: Objective, max_risk: float)
         home = _row(default.setting, (0.0, 0.0))
         predictions += [{"workload": workload.name, **row} for row in _falling([home, *rows], model.default)]
         chosen = _chosen(prediction, rows, objective, max_risk)
-        workloads.append(_workload(workload, default, prediction, chosen or home | {"risk_pct": 0.0}, len(more)))
+        workloads.append(
+            _workload(workload, default, prediction, chosen or home | {"risk_pct": 0.0}, len(more), model.gpu)
+        )
         if chosen and model.grid.depth(Setting(**workloads[-1]["setting"])).min() < 0:
             remarks[OVERCLOCKING] += 1
         if prediction.lacking:
@@ -145,7 +147,9 @@ def _chosen(prediction: Prediction, rows: Sequence[Result], objective: Objective
     return None if at is None else rows[at] | {"risk_pct": round(100 * float(risks(prediction, objective)[at]), 2)}
 
 
-def _workload(workload: Workload, default: Point, prediction: Prediction, chosen: Result, more: int) -> Result:
+def _workload(
+    workload: Workload, default: Point, prediction: Prediction, chosen: Result, more: int, gpu: str | None
+) -> Result:
     setting = Setting(chosen["core_mhz"], chosen["mem_mhz"], chosen["power_limit_w"])
     time, energy = chosen["relative_time_interval"], chosen["relative_energy_interval"]
     changed = setting != default.setting
@@ -162,6 +166,6 @@ def _workload(workload: Workload, default: Point, prediction: Prediction, chosen
         "slowdown_pct": round(100 * (chosen["relative_time"] - 1), 4),
         "slowdown_interval_pct": time and [round(100 * (end - 1), 4) for end in time],
         "commands": commands(
-            changes(setting, prediction.default) if changed else Setting(), default.place.power_limit_w
+            changes(setting, prediction.default) if changed else Setting(), default.place.power_limit_w, gpu
         ),
     }

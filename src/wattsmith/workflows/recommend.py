@@ -30,7 +30,7 @@ def recommend(source: str, objective: Objective, default: Setting | None = None,
         host_w=objective.host_w,
         notes=list(sweep.notes),
         workloads=[
-            _workload(one, point, objective, given=default is not None)
+            _workload(one, point, objective, sweep.gpu, given=default is not None)
             for one, point in zip(sweep.workloads, defaults, strict=True)
         ],
     )
@@ -45,7 +45,7 @@ def _named(sweep: Sweep, name: str) -> Workload:
     raise BadInput(f'{sweep.name} has no workload "{shown(name)}". Give --workload one that it has, such as {nearest}.')
 
 
-def _workload(workload: Workload, default: Point, objective: Objective, given: bool) -> Result:
+def _workload(workload: Workload, default: Point, objective: Objective, gpu: str | None, given: bool) -> Result:
     advice = advise(workload.points, default, objective)
     chosen, plain = advice.chosen, advice.plain
     change = changes(chosen.point.setting, default.setting)
@@ -62,7 +62,7 @@ def _workload(workload: Workload, default: Point, objective: Objective, given: b
         "passed_over": None if plain is chosen else _row(plain),
         "noise": advice.noise_from
         and {"from": advice.noise_from, "time_pct": _pct(advice.time_noise), "energy_pct": _pct(advice.energy_noise)},
-        "commands": commands(change, default.place.power_limit_w),
+        "commands": commands(change, default.place.power_limit_w, gpu),
         "front": [_row(outcome) for outcome in by_speed if outcome.on_front],
         "points": [_row(outcome) for outcome in by_speed],
     }

@@ -16,7 +16,7 @@ from wattsmith.kernels.base import Language, Variant
 from wattsmith.kernels.runner import WORKER, Killed, Runner
 from wattsmith.kernels.saturating import saturating
 from wattsmith.workflows.crew import Member, Rules
-from wattsmith.workflows.custody import Custody, NoKeeper, look_at, refuse_barred
+from wattsmith.workflows.custody import ALONE, Custody, NoKeeper, look_at, refuse_barred
 from wattsmith.workflows.meters import CpuMeter, GpuMeter, Meter, Timer, no_sensor
 from wattsmith.workflows.recording import Recording
 
@@ -149,7 +149,7 @@ class Testbed(ExitStack):
             why = machine.no_cpu if device.kind == "cpu" else why
             raise Unavailable(f"the energy of {device.name} cannot be measured: {why}{OTHERWISE * self._needs.energy}")
         self._note("The energy is that of the whole machine's processors and memory, so leave it otherwise idle.")
-        self.covers = f"the CPU's {', '.join(zone.identity.name for zone in machine.cpus)}, by RAPL"
+        self.covers = ", ".join(dict.fromkeys(zone.identity.covers or zone.identity.name for zone in machine.cpus))
         return CpuMeter(self.runner, machine.cpus)
 
     def _take(self, members: Sequence[Member], keeper: Keeping) -> Meter:
@@ -171,10 +171,7 @@ class Testbed(ExitStack):
                 f"the warm-up kernel failed on {runner.device.name}: {' '.join(str(failed).split())}"
             ) from failed
         if len(custody.crew) != 1:
-            raise Unavailable(
-                f"it is not clear which GPU {runner.device.name} is, or it is not free. "
-                "Choose one that is with CUDA_VISIBLE_DEVICES."
-            )
+            raise Unavailable(f"it is not clear which GPU {runner.device.name} is, or it is not free. {ALONE}")
         custody.vet(recording)
         self.custody, (member,) = custody, custody.crew
         if member.gauge.totals().energy_j:

@@ -1,7 +1,7 @@
 """`doctor`: its checks."""
 
-from wattsmith.report.fields import Fields
 from wattsmith.report.parts import Block, Cell, Section, Table, Tone
+from wattsmith.store.fields import Fields
 
 TONES: dict[str | None, Tone] = {"ok": "good", "limited": "warn", "missing": "bad"}
 

@@ -4,8 +4,8 @@ import shlex
 
 from wattsmith.core import words
 from wattsmith.report import timeline, units
-from wattsmith.report.fields import Fields
 from wattsmith.report.parts import Basis, Block, Headline, Section, Table, Tone
+from wattsmith.store.fields import Fields
 
 SENSOR = "sensors are typically within 5%"
 TITLES = {"demo": "A simulated training job", "window": "A part of a program"}

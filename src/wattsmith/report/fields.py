@@ -1,1 +1,0 @@
-from wattsmith.store.fields import Fields as Fields
