@@ -68,8 +68,8 @@ def ours(strategy: str, space: Space, costs: Costs, seeds: range) -> list[list[i
 
 def theirs(strategy: str, space: Space, costs: Costs, seeds: range) -> list[list[int]]:
     """Kernel Tuner replays a scratch cache of the same rows. These strategies do not plan by their budget."""
-    from constraint import FunctionConstraint
-    from kernel_tuner import tune_kernel
+    from constraint import FunctionConstraint  # type: ignore[import-not-found]
+    from kernel_tuner import tune_kernel  # type: ignore[import-not-found]
 
     names = list(space.parameters)
     row_of = {tuple(space.config(row).values()): row for row in range(len(space))}
@@ -109,7 +109,7 @@ def distances_pct(strategy: str, label: str, space: Space, costs: Costs, seeds: 
     found = np.array([[np.nanmin(costs[rows[:budget]]) for rows in runs] for budget in BUDGETS])
     distances = 100 * (found / np.nanmin(costs) - 1)
     print(f"{label}, {strategy}: {_pair(distances.mean(1))}; shortest run {min(map(len, runs))}", file=sys.stderr)
-    return distances
+    return np.asarray(distances)
 
 
 def quality(data: Path, seeds: range, rivals: Sequence[str], at_once: int) -> bool:
@@ -189,7 +189,7 @@ def step(data: Path) -> bool:
 
 
 def building(data: Path) -> bool:
-    from kernel_tuner.searchspace import Searchspace
+    from kernel_tuner.searchspace import Searchspace  # type: ignore[import-not-found]
 
     def timed(make: Callable[[], Sized]) -> tuple[int, float]:
         times_s = []

@@ -7,6 +7,7 @@ another, like a thermometer, so that a squared distance between rows grows in st
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,7 @@ PAIR_DOUBT = 3.0
 class _Feature:
     """A sum of terms, each a parameter's place and a number for each of its values."""
 
-    terms: Sequence[tuple[int, Floats]]
+    terms: Sequence[tuple[int, NDArray[np.floating[Any]]]]
     weight: float = 1.0  # before any evidence
     doubt: float = 1.0  # of the weight's logarithm
     columns: int = OWN_COLUMNS  # at most

@@ -4,7 +4,7 @@ import numpy as np
 
 from wattsmith.tuning.search.features import Features, Floats, Points
 
-REACH = 0.9  # the distance between two rows drawn at random, before any evidence
+REACH = 0.7  # the distance between two rows drawn at random, before any evidence
 NOISE = 0.005  # as a share of the variance
 LEAST_NOISE = 1e-3  # keeps the covariance invertible in single precision
 RATE = 0.2

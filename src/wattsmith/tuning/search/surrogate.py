@@ -16,7 +16,6 @@ DRAWN = 500  # candidates from anywhere, at each step
 KEPT = 100  # candidates from the step before
 MOST_NEAR = 1000
 MODELLED_EACH = 64
-STRETCH = 0.8  # the power of a rank
 # What each size that is no power of two counts against a row:
 ODD_LOG_CHANCE = 2.0  # among the first samples
 ODD_DEVIATIONS = 0.5  # and later, so that it fades as evidence comes
@@ -60,9 +59,9 @@ def _modelled(costs: Costs, rng: np.random.Generator) -> Rows:
 
 
 def _targets(costs: Costs) -> Floats:
-    """Ranks, so that neither scale nor outliers matter, with the good end stretched. Failures tie for the worst."""
+    """Ranks, so that neither scale nor outliers matter. Failures tie for the worst."""
     _, places, counts = np.unique(costs, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(counts) - counts / 2)[places] ** STRETCH
+    ranks = (np.cumsum(counts) - counts / 2)[places]
     return np.asarray((ranks - ranks.mean()) / max(ranks.std(), 1e-9))
 
 
