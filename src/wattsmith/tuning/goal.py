@@ -19,7 +19,7 @@ RESERVED = tuple(UNITS)
 TIME_EXPONENTS = {"energy": 0, "front": 0, "edp": 1, "ed2p": 2}
 HIGHER = re.compile(r"(/|_?per_?| per )(s|sec|second|j|joule|w|watt)$|flops$|throughput|bandwidth", re.IGNORECASE)
 LOWER = re.compile(r"time|energy|power|watt|joule|temperature", re.IGNORECASE)
-FOR_TIME_EVERY = 3  # steps. A slowdown is against the fastest, which must be found too
+FOR_TIME_EVERY = 2  # steps. A slowdown is against the fastest, which must be found too
 FINE, FINE_SLOPE = 0.02, 3.0  # for breaking the limit, in the logarithm of the value
 GOLDEN = (5**0.5 - 1) / 2
 
