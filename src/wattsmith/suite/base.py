@@ -38,7 +38,7 @@ class Program(Protocol):
     SUMMARY: str
     SIZES: Mapping[str, Mapping[str, int]]  # small, which is no multiple of any tile; light; and normal
     MACROS: Mapping[str, int]  # for `kernels.cl`
-    TOLERANCE: float | None  # as in `kernels.verify`
+    TOLERANCE: float | None  # of floats, as in `kernels.verify`. Integers must be exact
 
     def inputs(self, rng: np.random.Generator, **size: int) -> Arrays: ...
 

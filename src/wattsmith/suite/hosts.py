@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from time import perf_counter
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -47,7 +47,8 @@ class Case:
     def fault(self, read: Callable[[str], Array]) -> str | None:
         """What is wrong with the outputs, if anything."""
         for name, answer in self.answers.items():
-            if wrong := difference(read(name), answer, self.program.TOLERANCE):
+            output = read(name)
+            if wrong := difference(output, answer, self.program.TOLERANCE if output.dtype.kind == "f" else None):
                 return f"{name} {wrong}"
         return None
 
@@ -73,23 +74,32 @@ class OnDevice:
         self._case, self._backend, self._arrays = case, backend, {**case.given, **case.room()}
         source = catalog.kernel_source(case.name)
         self._kernel = cache(lambda name: backend.compile(Code(source, name)))
-        self._passed = {name: backend.allocate(one) if one.ndim else one for name, one in self._arrays.items()}
-        for names in (self._arrays, case.given):  # the second time is timed, since the first also maps the memory
+        self._buffers: dict[str, Any] = {}
+        self.upload_s: float | None = 0.0
+
+    def _passed(self, name: str) -> Any:
+        """Uploaded on first use, since some arrays serve only OpenMP or the reference."""
+        if name in self._buffers:
+            return self._buffers[name]
+        if not (array := self._arrays[name]).ndim:
+            return array
+        buffer = self._buffers[name] = self._backend.allocate(array)
+        self._backend.write(buffer, array)
+        if name in self._case.given:  # a second time, since the first also maps the memory
             began_s = perf_counter()
-            for name in names:
-                if self._arrays[name].ndim:
-                    backend.write(self._passed[name], self._arrays[name])
-        self.upload_s: float | None = perf_counter() - began_s
+            self._backend.write(buffer, array)
+            self.upload_s = (self.upload_s or 0) + perf_counter() - began_s
+        return buffer
 
     def run(self) -> None:
         self._case.program.launch(self, self._case.given)
         self._backend.finish()
 
     def __call__(self, kernel: str, threads: tuple[int, ...], group: tuple[int, ...], *arguments: str | int) -> None:
-        passed = [self._passed[one] if isinstance(one, str) else np.array(one, np.int32) for one in arguments]
+        passed = [self._passed(one) if isinstance(one, str) else np.array(one, np.int32) for one in arguments]
         self._backend.enqueue(self._kernel(kernel), passed, Geometry(threads, group))
 
     def read(self, name: str) -> Array:
         output = np.empty_like(self._arrays[name])
-        self._backend.read(self._passed[name], output)
+        self._backend.read(self._passed(name), output)
         return output

@@ -51,7 +51,7 @@ class ProgramWorker(Worker):
         began_s = perf_counter()
         for name in self._case.answers:
             self._host.read(name)
-        return {"upload_s": self._host.upload_s, "download_s": self._host.upload_s and perf_counter() - began_s}
+        return {"upload_s": self._host.upload_s, "download_s": None if self._openmp else perf_counter() - began_s}
 
     def check(self) -> None:
         assert self._case and self._host

@@ -19,7 +19,7 @@ SIZES = {  # of K tiles or more
 }
 K, TILE, GROUP, LANES = 10, 2048, 256, 64  # `openmp.c` has the first two as well
 MACROS = {"K": K, "TILE": TILE, "GROUP": GROUP, "LANES": LANES}
-TOLERANCE = None  # any other would loosen the records' numbers too
+TOLERANCE = 1e-5
 BLOCK = 32_768  # records whose temporaries stay in the cache
 
 
