@@ -7,14 +7,12 @@ import shutil
 import pytest
 from conftest import Machine
 from test_docs import keys
-from test_report import with_each_value_replaced
+from test_report import refusals_to_draw
 from test_report_page import MARKUP, browser, charts, fits, report  # noqa: F401
 from test_report_page import pytestmark as needs_chromium
 from tuned import ROOT, refusal, result_of
 
-from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Outcome
-from wattsmith.report import page
 from wattsmith.suite.base import Work
 from wattsmith.suite.figures import Figure, Roofline, Rounds
 
@@ -195,15 +193,7 @@ def test_a_missing_compiler_is_named(machine):
 def test_results_are_documented_and_a_damaged_one_is_drawn_or_refused(on_cpu, on_gpu):
     pages = "".join((ROOT / "docs" / f"{name}.md").read_text() for name in ("bench", "results"))
     assert keys([*on_cpu.values(), on_gpu[1]]) <= set(re.findall(r"`(\w+)`", pages))
-    refused = 0
-    for result in (on_gpu[1], on_cpu["compared"]):
-        for wrong in (None, 0, -1, 9e29, "text", [], {}):
-            for changed in list(with_each_value_replaced(result, wrong))[1:]:
-                try:
-                    page.entry(changed | {"kind": result["kind"]}, "result.json", "result")
-                except BadInput:
-                    refused += 1
-    assert refused > 50
+    assert refusals_to_draw((on_gpu[1], on_cpu["compared"])) > 50
 
 
 @needs_chromium

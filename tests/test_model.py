@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import Machine
-from test_report import with_each_value_replaced
+from test_report import refusals_to_draw
 from test_report_page import MARKUP, browser, charts, fits, headlines, report  # noqa: F401
 
 from wattsmith.core.errors import BadInput
@@ -320,15 +320,7 @@ def test_a_damaged_result_is_drawn_or_refused(trained, predicted, evaluated):
     short = predicted | {key: predicted[key][:1] for key in ("workloads", "predictions")}
     first = evaluated["workloads"][0]
     brief = evaluated | {"workloads": [first | {"points": first["points"][:1]}]}
-    refused = 0
-    for result in (trained, short, brief):
-        for wrong in (None, 0, -1, 9e29, "text", [], {}):
-            for changed in list(with_each_value_replaced(result, wrong))[1:]:
-                try:
-                    page.entry(changed | {"kind": result["kind"]}, "result.json", "result")
-                except BadInput:
-                    refused += 1
-    assert refused > 50
+    assert refusals_to_draw((trained, short, brief)) > 50
 
 
 def test_a_charts_bands_are_the_intervals(guess):

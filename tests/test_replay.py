@@ -11,14 +11,13 @@ from conftest import Machine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_docs import keys
-from test_report import with_each_value_replaced
+from test_report import refusals_to_draw, with_each_value_replaced
 from test_report_page import MARKUP, browser, charts, fits, headlines, report  # noqa: F401
 from test_report_page import pytestmark as needs_chromium
 from tuned import CLOCKS, ROOT, SHARED, cache, measured, needs_shared, refusal, result_of, watts
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Outcome
-from wattsmith.report import page
 from wattsmith.tuning import power
 from wattsmith.tuning.landscape import flow
 from wattsmith.tuning.recorded import read_recorded
@@ -300,15 +299,7 @@ def test_a_damaged_result_is_drawn_or_refused(results):
             return {key: brief(part) for key, part in value.items()}
         return [brief(part) for part in value[:2]] if isinstance(value, list) else value
 
-    refused = 0
-    for result in map(brief, results):
-        for wrong in (None, 0, -1, 9e29, "text", [], {}):
-            for changed in list(with_each_value_replaced(result, wrong))[1:]:
-                try:
-                    page.entry(changed | {"kind": result["kind"]}, "result.json", "result")
-                except BadInput:
-                    refused += 1
-    assert refused > 100
+    assert refusals_to_draw(map(brief, results)) > 100
 
 
 @needs_chromium

@@ -133,6 +133,19 @@ def with_each_value_replaced(value, by):
         yield from ([*value[:-1], other] for other in with_each_value_replaced(value[-1], by))
 
 
+def refusals_to_draw(results):
+    """With each value damaged in turn. Anything but a page or a refusal is raised."""
+    refused = 0
+    for result in results:
+        for wrong in (None, 0, -1, 9e29, "text", [], {}):
+            for changed in list(with_each_value_replaced(result, wrong))[1:]:
+                try:
+                    page.entry(changed | {"kind": result["kind"]}, "result.json", "result")
+                except BadInput:
+                    refused += 1
+    return refused
+
+
 SETTING = {"core_mhz": 900, "mem_mhz": 800, "power_limit_w": None}
 POINT = {
     "setting": SETTING,

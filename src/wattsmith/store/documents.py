@@ -1,9 +1,7 @@
-"""Read other tools' JSON, and users' TOML, as bytes of a bounded size."""
+"""Read other tools' files, and users' specs, as bytes of a bounded size."""
 
 import gzip
-import json
 import zlib
-from typing import Any
 
 from wattsmith.core.errors import BadInput
 from wattsmith.store.result import STANDARD_INPUT, source_name
@@ -22,17 +20,3 @@ def read_bytes(source: str, most_bytes: int) -> bytes:
     if len(data) > most_bytes:
         raise BadInput(f"{name} is over the limit of {most_bytes >> 20} MiB.")
     return data
-
-
-def parse_json(data: bytes, name: str) -> Any:
-    try:
-        return json.loads(data)
-    except json.JSONDecodeError as error:
-        cause = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
-        raise BadInput(f"{name} is not JSON ({cause}).") from error
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{name} is not text in UTF-8 or UTF-16.") from error
-    except ValueError as error:
-        raise BadInput(f"{name} holds a number with too many digits.") from error
-    except RecursionError as error:
-        raise BadInput(f"{name} is nested too deeply.") from error

@@ -31,7 +31,7 @@ def source_name(source: str) -> str:
 def read_result(source: str) -> Result:
     """From a file or standard input. Only `format` and `kind` are checked: the rest depends on the kind."""
     name = source_name(source)
-    result = _parse(_read(source, name), name)
+    result = parse_json(_read(source, name), name, f"{REMEDY} A power log goes through `wattsmith analyze` first.")
     if not isinstance(result, dict):
         raise BadInput(f"{name} is not a result, which is one JSON object. {REMEDY}")
     version, kind = result.get("format"), result.get("kind")
@@ -60,18 +60,18 @@ def _read(source: str, name: str) -> bytes:
     return data
 
 
-def _parse(data: bytes, name: str) -> object:
+def parse_json(data: bytes, name: str, remedy: str = "") -> Any:
     try:
         return json.loads(data)
     except json.JSONDecodeError as error:
         cause = f"is not JSON ({error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno})"
-        raise BadInput(f"{name} {cause}. {REMEDY} A power log goes through `wattsmith analyze` first.") from error
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{name} is not text in UTF-8 or UTF-16. {REMEDY}") from error
-    except ValueError as error:
-        raise BadInput(f"{name} holds a number with too many digits. {REMEDY}") from error
-    except RecursionError as error:
-        raise BadInput(f"{name} is nested too deeply for a result. {REMEDY}") from error
+    except UnicodeDecodeError:
+        cause = "is not text in UTF-8 or UTF-16"
+    except ValueError:
+        cause = "holds a number with too many digits"
+    except RecursionError:
+        cause = "is nested too deeply"
+    raise BadInput(f"{name} {cause}. {remedy}".rstrip())
 
 
 def _is_stream(path: Path) -> bool:

@@ -12,8 +12,8 @@ import numpy as np
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Value
 from wattsmith.kernels.base import Code, Language
-from wattsmith.store.documents import parse_json, read_bytes
-from wattsmith.store.result import source_name
+from wattsmith.store.documents import read_bytes
+from wattsmith.store.result import parse_json, source_name
 from wattsmith.tuning import t1
 from wattsmith.tuning.arguments import recipe
 from wattsmith.tuning.expression import MOST_ITEMS, Expression, Scope
