@@ -10,11 +10,13 @@ from test_docs import keys
 from test_report import refusals_to_draw
 from test_report_page import MARKUP, browser, charts, fits, report  # noqa: F401
 from test_report_page import pytestmark as needs_chromium
-from tuned import ROOT, refusal, result_of
+from tuned import ROOT, needs_compilers, refusal, result_of
 
 from wattsmith.core.outcome import Outcome
 from wattsmith.suite.base import Work
 from wattsmith.suite.figures import Figure, Roofline, Rounds
+
+pytestmark = needs_compilers
 
 SIXTEEN = "backprop bfs cfd cutcp histo hotspot kmeans lud mri-q nn nw pathfinder sgemm spmv srad stencil"
 SMALL = ("--size", "small")

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from tuned import needs_compilers
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,6 +38,7 @@ def test_every_key_of_a_result_is_documented(machine, command):
     assert keys(machine.result()) <= set(re.findall(r"`(\w+)`", (ROOT / "docs" / "results.md").read_text()))
 
 
+@needs_compilers
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "examples/" in commands_of(page)], ids=lambda page: page.name
 )

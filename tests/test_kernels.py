@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from tuned import ROOT
+from tuned import ROOT, needs_compilers
 
 from wattsmith.core.errors import BadInput, Unavailable
 from wattsmith.core.outcome import Failed, Failure
@@ -15,6 +15,8 @@ from wattsmith.kernels.base import Code, Device, Geometry, Language, Variant, wi
 from wattsmith.kernels.runner import Killed, Runner
 from wattsmith.kernels.saturating import saturating
 from wattsmith.kernels.verify import difference
+
+pytestmark = needs_compilers
 
 X = np.arange(1, 101, dtype=np.float32)
 

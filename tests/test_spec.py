@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from test_report import with_each_value_replaced
-from tuned import SHARED, SPEC, needs_shared, put, refusal, result_of
+from tuned import SHARED, SPEC, needs_compilers, needs_shared, put, refusal, result_of
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Failed
@@ -142,6 +142,7 @@ def test_a_t1_problem_is_the_same_problem(read):
     assert data.arguments["x"].tolist() == [2] * 1006 and data.answers["y"].tolist() == [6] * 1001
 
 
+@needs_compilers
 def test_a_t1_problem_is_tuned(machine):
     put(machine.folder)
     (machine.folder / "t1.json").write_text(json.dumps(T1))

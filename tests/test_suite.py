@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from tuned import needs_compilers
 
 from wattsmith.kernels import nvrtc
 from wattsmith.kernels.base import Code
@@ -23,6 +24,7 @@ def own_caches(library, monkeypatch):
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # spinning threads crawl beside other tests
 
 
+@needs_compilers
 @every_program
 @pytest.mark.parametrize("backend", ["opencl", "openmp"])
 def test_every_pass_gives_the_answer_and_spares_the_inputs(name, backend):

@@ -15,7 +15,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from conftest import WATTSMITH, eventually
-from tuned import ROOT, SCALE, SPEC, put, refusal, result_of
+from tuned import ROOT, SCALE, SPEC, needs_compilers, put, refusal, result_of
 
 import wattsmith
 from wattsmith.cli import tune as command
@@ -24,6 +24,8 @@ from wattsmith.core.outcome import Failure, Outcome
 from wattsmith.core.setting import Setting
 from wattsmith.store.trials import Journal
 from wattsmith.workflows import testbed
+
+pytestmark = needs_compilers
 
 TUNE = ["tune", "spec.toml", "--device", "cpu"]
 STORED = Path(__file__).parent / "fixtures" / "journal-1.jsonl"

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import platform
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data" / "tuning"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the recorded data is not here")
+needs_compilers = pytest.mark.skipif(
+    not (shutil.which("cc") and shutil.which("ld")) or platform.machine() != "x86_64",
+    reason="OpenMP needs cc, and PoCL needs ld on x86-64",
+)
 
 SCALE = """
 __kernel void scale(__global float *y, int n, __global const float *x) {

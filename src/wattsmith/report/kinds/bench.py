@@ -109,7 +109,7 @@ def _roofline(result: Fields, rows: Sequence[Fields]) -> Block | None:
         Labels(x, y, names),
     ]
     axes = Axis("Operations a byte", "", log=True), Axis("Speed", "Gop/s", log=True)
-    caption = "A program above the slope has data that a cache holds."
+    caption = "A program above the slope has data that a cache holds, or updates it in place."
     return Block("Roofline", charts=[Chart("Speed against intensity", *axes, marks, caption, height_px=420)])
 
 
