@@ -6,8 +6,10 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/wattsmith demo
 
-# The tests mostly wait on stand-in GPUs, so more workers than cores is quicker.
+# The tests often wait on stand-in GPUs, so more workers than cores is quicker. They start thousands of processes, each
+# of which would compile the source again under PYTHONDONTWRITEBYTECODE.
 test: .venv/.test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n 4
 
 lint: .venv/.lint

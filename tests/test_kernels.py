@@ -160,6 +160,6 @@ def test_a_driver_that_is_too_old_is_named(version, cause):
 
 def test_dynamic_shared_memory_is_always_asked_for(monkeypatch):
     monkeypatch.setattr(cuda, "call", call := Mock(return_value=1))
-    cuda.Cuda.launch(Mock(), Mock(argument_bytes=[]), [], Geometry((32,), (32,), 40 * 1024), 1)
+    object.__new__(cuda.Cuda).enqueue(Mock(argument_bytes=[]), [], Geometry((32,), (32,), 40 * 1024))
     asked = call.call_args_list[0].args
     assert (asked[0], asked[-1]) == (cuda.driver.cuFuncSetAttribute, 40 * 1024)

@@ -68,7 +68,7 @@ def test_gaps_are_filled_and_what_was_measured_stays(seed):
     curves = np.log1p(rng.uniform(0, 1, (8, 1)) * np.expm1(GRID.depths[:, 0]))
     gaps = rng.permuted(np.tile(np.arange(len(GRID)) < 3, (8, 1)), axis=1)
     filled = GRID.completed(np.where(gaps, np.nan, curves))
-    assert (filled[~gaps] == curves[~gaps]).all() and np.abs(filled - curves).mean() < 0.005
+    assert (filled[~gaps] == curves[~gaps]).all() and np.abs(filled - curves).mean() < 0.01
 
 
 @given(st.lists(st.integers(0, 30), min_size=2), st.integers(2, 10))

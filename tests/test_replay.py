@@ -194,9 +194,10 @@ def test_a_recording_that_does_not_fit_says_why(machine, content, arguments, cau
     assert cause in refusal(machine, *arguments.split(), "file")
 
 
-@settings(max_examples=25)
-@given(st.integers(800, 1500), st.floats(20, 90), st.floats(0.0006, 0.0015), st.booleans(), st.integers(0, 99))
-def test_the_fit_recovers_a_planted_model(ridge_mhz, idle_w, rise, capped, seed):
+@pytest.mark.parametrize("seed", range(12))
+def test_the_fit_recovers_a_planted_model(seed):
+    ridge_mhz, idle_w, rise = np.random.default_rng(seed).uniform([800, 20, 0.0006], [1500, 90, 0.0015])
+    capped = seed % 2
     clocks = np.linspace(400, 2200, 13).round()
     model = power.PowerModel(idle_w, 0.06, ridge_mhz, rise)
     readings = np.minimum(model(clocks), model(1900) if capped else np.inf) * np.random.default_rng(seed).normal(

@@ -6,7 +6,9 @@ __kernel void matmul(__global float *c, __global const float *a, __global const 
     __local float a_tile[TILE_Y][DEPTH], b_tile[DEPTH][TILE_X];
     int x = get_local_id(0), y = get_local_id(1);
     int left = get_group_id(0) * TILE_X, top = get_group_id(1) * TILE_Y;
-    float sums[WORK_Y][WORK_X] = {{0}};
+    float sums[WORK_Y][WORK_X];
+    for (int i = 0; i < WORK_Y; i++)
+        for (int j = 0; j < WORK_X; j++) sums[i][j] = 0;  // PoCL 3.0 miscompiles an initialiser here
 
     int from = 0;
     do {  // PoCL 3.0 miscompiles some variants when a barrier is in a loop that might never run

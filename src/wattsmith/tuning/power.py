@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 FEWEST_CLOCKS = 5
 NEAR, MOST_WORTH, SHARE_WORTH = 0.1, 10, 5
-RISES = np.linspace(0, 3, 301)  # of the voltage, over the highest clock
+RISES = np.linspace(0, 5, 501)  # of the voltage, over the highest clock
 LEAST_NOISE = 0.003  # of a power reading
 FLAT = 0.02
 
