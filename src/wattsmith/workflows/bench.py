@@ -10,6 +10,7 @@ from time import gmtime, monotonic, strftime
 
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
+from wattsmith.core.notes import Notes
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.sweep import shown
@@ -75,16 +76,11 @@ class _Bench:
             )
         if self._backend is not Language.OPENMP and request.threads:
             raise BadInput("--threads is for --backend openmp. Leave one out.")
-        self._notes: list[str] = []
+        self._note = Notes(say)
         self._rows: list[Result] = []
         self._idle: Rounds | None = None
         self._roofline: Roofline | None = None
         self._study: Study | None = None
-
-    def _note(self, text: str) -> None:
-        if text not in self._notes:
-            self._notes.append(text)
-            self._say(text)
 
     def run(self) -> Result:
         request, started, finished = self._request, strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()), True
@@ -127,7 +123,7 @@ class _Bench:
             finished=finished,
             restored=testbed.restored,
             results=self._rows,
-            notes=self._notes,
+            notes=self._note.said,
         )
 
     def _survey(self) -> None:
@@ -157,23 +153,22 @@ class _Bench:
     def _program(self, name: str) -> Iterator[Result]:
         runner, request, study = self._testbed.runner, self._request, self._study
         settings = study.begin(name, self._size, request.seed) if study else [AS_FOUND]
+        if not settings:
+            return
         counts: Sequence[int | None] = request.threads or [
             runner.device.units if self._backend is Language.OPENMP else None
         ]
         threads, setting, work = counts[0], AS_FOUND, None
         try:
-            work = Work(**runner.ask("stage", name, self._size, request.seed)) if settings else None
-            for threads in counts if work else ():
+            work = Work(**runner.ask("stage", name, self._size, request.seed))
+            for threads in counts:
                 transfers = runner.ask("begin", threads)
                 for setting in settings:
                     yield self._said(self._measured(name, threads, setting, work, transfers))
         except Failed as failed:
             yield self._said(bench_rows.failed(name, threads, setting, work, failed))
 
-    def _measured(
-        self, name: str, threads: int | None, setting: Setting, work: Work | None, transfers: Result
-    ) -> Result:
-        assert work
+    def _measured(self, name: str, threads: int | None, setting: Setting, work: Work, transfers: Result) -> Result:
         try:
             rounds = self._rounds(setting, self._seconds)
         except Failed as failed:

@@ -8,6 +8,7 @@ from time import gmtime, monotonic, sleep, strftime
 
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput, Unavailable, Unsupported
+from wattsmith.core.notes import Notes
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.core.sweep import shown
 from wattsmith.core.trial import Span
@@ -52,15 +53,10 @@ class _Sweep:
         self._request, self._writer, self._say = request, writer, say
         self._scope = Scope(request, writer)
         self._tag = digest(str(request.output.resolve()))
-        self._notes: list[str] = []
+        self._note = Notes(say)
         self._runs_s: list[float] = []
         self._paused = 0
         self._earlier = len(writer.trials)
-
-    def _note(self, text: str) -> None:
-        if text not in self._notes:
-            self._notes.append(text)
-            self._say(text)
 
     def run(self) -> tuple[int, Result]:
         request, writer = self._request, self._writer
@@ -102,7 +98,7 @@ class _Sweep:
             new_trials=sum(not trial.problem for trial in writer.trials[self._earlier :]),
             suspect_trials=len(writer.trials) - len(self._scope.valid),
             settings=sweep_summary.settings(self._scope.valid),
-            notes=self._notes,
+            notes=self._note.said,
         )
 
     def _look(self) -> list[Member]:

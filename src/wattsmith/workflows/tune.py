@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.notes import Notes
 from wattsmith.core.outcome import Config, Failed, Failure, Outcome
 from wattsmith.core.setting import Knob
 from wattsmith.job.user import User
@@ -52,7 +53,7 @@ def tune(problem: Problem, request: Request, say: Callable[[str], None]) -> Foun
 class _Tuner:
     def __init__(self, problem: Problem, request: Request, say: Callable[[str], None]) -> None:
         self._problem, self._request, self._say = problem, request, say
-        self._notes: list[str] = []
+        self._note = Notes(say)
         self._first = problem.domain.space().config(0)
         plan, scope = request.plan, {**problem.domain.constants, **self._first}
         goal = of_metrics(plan.objective or problem.objective or "time", plan.maximise, problem.metrics, scope)
@@ -67,11 +68,6 @@ class _Tuner:
             raise BadInput(f"--knobs leaves out {left_out[0]}, which is to be tuned. Add it.")
         self._stamped = tune_identity.stamped(problem.kernel, problem.folder)
         self._resumed = 0
-
-    def _note(self, text: str) -> None:
-        if text not in self._notes:
-            self._notes.append(text)
-            self._say(text)
 
     def run(self) -> Found:
         problem, request, goal, plan = self._problem, self._request, self._goal, self._request.plan
@@ -113,7 +109,7 @@ class _Tuner:
             journal=self._journal_name,
             resumed_count=self._resumed,
             restored=testbed.restored,
-            notes=self._notes,
+            notes=self._note.said,
             **found.result,
         )
         return replace(found, result=result)
