@@ -1,6 +1,7 @@
 """`wattsmith run` on stand-in GPUs, sound and faulty."""
 
 import os
+import pwd
 import time
 
 import pytest
@@ -274,6 +275,19 @@ def test_a_gpu_that_only_drives_a_display_is_not_touched(machine):
     machine.until_steered()
     machine.finish()
     assert machine.gpus[0].attempts == 0
+
+
+@pytest.mark.parametrize(
+    ("environment", "names"),
+    [
+        ({"SLURM_JOB_NAME": "train", "SLURM_JOB_ID": "41"}, ["train", "41"]),
+        ({"JOB_NAME": "a CI server's"}, [None, None]),
+    ],
+)
+def test_the_result_names_the_user_and_the_schedulers_job(machine, environment, names):
+    machine.env |= environment
+    result, _ = machine.measure("true")
+    assert [result[key] for key in ("user", "job", "job_id")] == [pwd.getpwuid(os.geteuid()).pw_name, *names]
 
 
 def test_a_garbled_name_does_not_stop_the_job(machine):

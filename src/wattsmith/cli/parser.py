@@ -55,6 +55,8 @@ def build() -> argparse.ArgumentParser:
     for sub in (run, measure, demo):
         sub.add_argument("--price-per-kwh", type=number("", 1e9), metavar="PRICE", help="in any currency")
         sub.add_argument("--co2-g-per-kwh", type=number("", 1e9), metavar="GRAMS", help="your grid's carbon intensity")
+    for sub in (run, measure):
+        sub.add_argument("--metrics-file", metavar="FILE", help="keep live figures in this file, for Prometheus")
     add_run_options(run)
     add_model_option(demo)
     demo.add_argument("--seed", type=int, default=0, help="draws the simulated job's noise")

@@ -94,7 +94,11 @@ def tariff(options: Namespace) -> Tariff:
 def request(options: Namespace, command: Sequence[str]) -> "Request":
     from wattsmith.workflows.run import Request
 
-    measured = Request(command, progress_regex=options.progress_regex, tariff=tariff(options))
+    measured = Request(
+        command, progress_regex=options.progress_regex, tariff=tariff(options), metrics_file=options.metrics_file
+    )
+    if options.metrics_file:
+        keep_apart([options.metrics_file], "the metrics file", {"--json": options.json})
     if options.name == "measure":
         return measured
     steered = _fixed(options) if options.setting else guided_rules(options)

@@ -18,7 +18,7 @@ class Attached:
     def __init__(self, pid: int) -> None:
         self.pid = pid
         try:
-            self._stat, self._uid = family.stat(pid), os.stat(f"/proc/{pid}").st_uid
+            self._stat, self.uid = family.stat(pid), os.stat(f"/proc/{pid}").st_uid
             self.command = _strings(pid, "cmdline")
         except OSError as error:
             raise BadInput(f"there is no process {pid}. `nvidia-smi` lists those that use a GPU.") from error
@@ -39,7 +39,7 @@ class Attached:
             began = family.stat(pid).began
             if self._proven.get(pid) != began:
                 self._proven.pop(pid, None)  # its id has passed to another process
-                if family.descends(pid, self.pid) and os.stat(f"/proc/{pid}").st_uid == self._uid:
+                if family.descends(pid, self.pid) and os.stat(f"/proc/{pid}").st_uid == self.uid:
                     self._proven[pid] = began
                     self.spans_machines |= spans_machines(environment(pid) or {})
         return pid in self._proven and not self.spans_machines

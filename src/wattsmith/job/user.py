@@ -29,6 +29,12 @@ class User:
             return None if self.uid is None else pwd.getpwuid(self.uid)
         return None
 
+    @property
+    def name(self) -> str:
+        uid = os.geteuid() if self.uid is None else self.uid
+        entry = User(uid)._entry()
+        return entry.pw_name if entry else str(uid)
+
     def popen_options(self) -> dict[str, Any]:
         if self.uid is None or self.gid is None:
             return {}

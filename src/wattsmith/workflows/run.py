@@ -15,6 +15,8 @@ from wattsmith.job.attached import Attached, environment
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.process import Job
 from wattsmith.job.ranks import MANY_MACHINES, beyond_reach
+from wattsmith.job.scheduler import job_names
+from wattsmith.job.user import User
 from wattsmith.keeper.client import KeeperClient
 from wattsmith.meter.bill import Tariff
 from wattsmith.store.result import Result, new_result
@@ -33,6 +35,7 @@ class Request:
     progress_regex: str | None = None
     tariff: Tariff = Tariff()
     remembers: bool = True
+    metrics_file: str | None = None
 
 
 def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callable[[], Result]]:
@@ -46,7 +49,7 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callabl
     run = _Run(request, discover(), os.environ, on_note)
     job = Job(request.command, request.progress_regex, run.session.note)
     run.session.owner = job.owns
-    watcher = Watcher(run.session, job.listener, run.prepare)
+    watcher = Watcher(run.session, job.listener, run.prepare, run.on_tick)
     status = job.wait()
     watcher.finish(job.drain)
     job.close()
@@ -54,7 +57,7 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callabl
     heard = job.listener.signal if job.listener else None
     if request.progress_regex is not None and heard != "regex":
         run.session.note("--progress-regex matched nothing in the job's output.")
-    return status, lambda: run.sum_up(heard, status if status >= 0 else 128 - status)
+    return status, lambda: run.sum_up(heard, status if status >= 0 else 128 - status, User.calling())
 
 
 def attach(pid: int, request: Request, on_note: Callable[[str], None]) -> tuple[int, Callable[[], Result]]:
@@ -64,14 +67,14 @@ def attach(pid: int, request: Request, on_note: Callable[[str], None]) -> tuple[
     rules = request.rules and replace(request.rules, knobs=request.rules.knobs or frozenset({Knob.POWER}))
     machine = replace(machine, gpus=[gpu for gpu in machine.gpus if _works_on(job, gpu)] or machine.gpus)
     run = _Run(replace(request, command=job.command, rules=rules), machine, environment(pid), on_note, job.owns)
-    watcher = Watcher(run.session, None, run.prepare)
+    watcher = Watcher(run.session, None, run.prepare, run.on_tick)
     job.wait()
     watcher.finish(lambda: None)
     if job.spans_machines:
         run.session.note(f"Only measuring: {MANY_MACHINES}")
     if machine.gpus and not run.session.notes and not (run.session.steering and run.session.steering.seconds_at):
         run.session.note(f"Process {pid} was not seen at work on any visible GPU.")
-    return 0, lambda: run.sum_up(None, None, pid)
+    return 0, lambda: run.sum_up(None, None, User(job.uid), pid)
 
 
 def _works_on(job: Attached, gpu: Gpu) -> bool:
@@ -94,6 +97,12 @@ class _Run:
         self._request, self._no_cpu = request, machine.no_cpu
         self._keeper = hindrance = None
         self._denied = False
+        self._names = job_names(environment or {})
+        self._metrics = None
+        if request.metrics_file is not None:
+            from wattsmith.workflows.metrics import MetricsFile
+
+            self._metrics = MetricsFile(request.metrics_file, request.command)
         if request.rules and request.rules.setting:
             fixed.check_range(request.rules.setting, [gpu for gpu in machine.gpus if not gpu.identity.only_measured])
         if machine.gpus and request.rules:
@@ -128,16 +137,23 @@ class _Run:
                 session.members, self._keeper, request.rules, session.owner, session.note, memory
             )
 
-    def sum_up(self, heard: str | None, exit_status: int | None, pid: int | None = None) -> Result:
+    def on_tick(self) -> None:
+        if self._metrics:
+            self._metrics.update(self.session)
+
+    def sum_up(self, heard: str | None, exit_status: int | None, user: User, pid: int | None = None) -> Result:
         request, session = self._request, self.session
         if session.steering:
             session.steering.remember()
-        return new_result(
+        result = new_result(
             "run" if request.rules else "measure",
             simulated=False,
             command=list(request.command),
             pid=pid,
             host=os.uname().nodename,
+            user=user.name,
+            job=self._names[0],
+            job_id=self._names[1],
             started=self._started,
             exit_status=exit_status,
             signal=summary.signal(session, heard),
@@ -146,6 +162,9 @@ class _Run:
             **self._predicted(),
             **summary.measured(session, request.tariff),
         )
+        if self._metrics:
+            self._metrics.finish(result)
+        return result
 
     def _predicted(self) -> Result:
         """Only for a user who did not try to steer, or had not the rights."""

@@ -16,9 +16,11 @@ FINISH_S = 70.0
 
 
 class Watcher:
-    def __init__(self, session: Session, listener: Listener | None, prepare: Callable[[], None]) -> None:
+    def __init__(
+        self, session: Session, listener: Listener | None, prepare: Callable[[], None], on_tick: Callable[[], None]
+    ) -> None:
         """`prepare` may be slow, so it has a thread to itself, which first lets the job get started."""
-        self._session, self._listener = session, listener
+        self._session, self._listener, self._on_tick = session, listener, on_tick
         self._ended = threading.Event()
         self._next_s = 0.0
         self._preparing = threading.Timer(FIRST_PAUSE_S, self._guarded, [prepare])
@@ -49,6 +51,7 @@ class Watcher:
     def _tick(self) -> None:
         now_s = monotonic()
         self._next_s = now_s + self._session.tick(now_s, self._marks(now_s))
+        self._on_tick()
 
     def _marks(self, now_s: float, final: bool = False) -> list[Mark]:
         if self._listener is None:
