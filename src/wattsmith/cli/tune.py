@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from wattsmith.workflows.tune_search import Found
 
 MOST_ROWS, MOST_LOG_LINES = 12, 20
-OF_A_DEVICE = ("device", "timeout", "sudo", "knobs", "energy", "as_found", "journal", "fresh", *values.LISTS.values())
+OF_A_DEVICE = (
+    *("device", "timeout", "sudo", "knobs", "energy", "as_found", "journal", "fresh", "model"),
+    *values.LISTS.values(),
+)
 
 
 def add_direction_options(parser: ArgumentParser) -> None:
@@ -68,6 +71,12 @@ def add_options(parser: ArgumentParser) -> None:
     either("--compare", type=str.lower, choices=list(COMPARISONS), help="follow each, with a budget of its own")
     add("--base-clock", type=whole(1, 99_999), metavar="MHZ", help="of code-then-clocks (default: the highest)")
     add("--calibration", metavar="FILE", help="a result of `calibrate`, or none (default: the one kept for this GPU)")
+    add(
+        "--model",
+        metavar="MODEL",
+        help="try only the clocks that this model predicts to be worth it for the kernel's source: "
+        "a file of `model train`, or a bundled model's name",
+    )
     add("--t4", metavar="FILE", help="also write the trials in the T4 format")
     add("--energy", action="store_true", help="measure energy even if the objective does not need it")
     add("--as-found", action="store_true", help="tune only the code, and change no setting")
@@ -81,7 +90,9 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     if (options.spec is None) == (options.replay is None) or (options.count and options.replay):
         raise BadInput("give either a SPEC to tune or count, or --replay CACHE. See `wattsmith tune --help`.")
     outputs = {"--json": options.json, "--t4": options.t4, "--journal": options.journal}
-    keep_apart(list(filter(None, (options.spec, options.replay, options.calibration))), "an input", outputs)
+    keep_apart(
+        list(filter(None, (options.spec, options.replay, options.calibration, options.model))), "an input", outputs
+    )
     for option in ("--t4", "--journal"):
         if outputs[option] == "-":
             raise BadInput(f"{option} cannot be standard output. Give it a file.")
@@ -131,10 +142,17 @@ def _search(options: Namespace, outputs: dict[str, str | None]) -> "Found":
     problem = problem_of(spec, folder)
     keep_apart([str(folder / name) for name in files_of(spec)], "a file of the spec", outputs)
     journal = Path(options.journal) if options.journal else None
-    wishes = values.wishes_of(options)
-    return tune(
-        problem, Request(plan, access(options), wishes, options.energy, options.as_found, journal, options.fresh), say
+    request = Request(
+        plan,
+        access(options),
+        values.wishes_of(options),
+        energy=options.energy,
+        as_found=options.as_found,
+        journal=journal,
+        fresh=options.fresh,
+        model=options.model,
     )
+    return tune(problem, request, say)
 
 
 def space_text(result: Result) -> str:

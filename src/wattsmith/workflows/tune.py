@@ -20,7 +20,7 @@ from wattsmith.store.trials import Journal
 from wattsmith.sweeping.space import Wishes
 from wattsmith.tuning.goal import Goal, of_metrics, with_metrics
 from wattsmith.tuning.problem import KNOBS, Data, Domain, Problem
-from wattsmith.workflows import tune_identity, tune_settings
+from wattsmith.workflows import tune_identity, tune_model, tune_settings
 from wattsmith.workflows.testbed import Access, Needs, Testbed
 from wattsmith.workflows.tune_identity import digest
 from wattsmith.workflows.tune_progress import Progress
@@ -40,6 +40,7 @@ class Request:
     as_found: bool = False
     journal: Path | None = None
     fresh: bool = False
+    model: str | None = None  # that says which clocks to try
 
 
 def count(domain: Domain) -> Result:
@@ -62,6 +63,8 @@ class _Tuner:
         self._asked = {*self._wishes, *(request.access.knobs or ())}
         self._asked |= {Knob.POWER} if "limits" in plan.approaches else set()
         self._asked |= {Knob.CORE} if "clocks" in plan.approaches else set()
+        if request.model and (self._asked or request.as_found or plan.calibration):
+            raise BadInput("--model chooses the clocks. Leave out it, or whatever else says which settings to tune.")
         if request.as_found and self._asked:
             raise BadInput("--as-found changes no setting, but clocks or limits are asked for too. Leave one out.")
         if request.access.knobs and (left_out := sorted(self._asked - request.access.knobs)):
@@ -72,14 +75,19 @@ class _Tuner:
     def run(self) -> Found:
         problem, request, goal, plan = self._problem, self._request, self._goal, self._request.plan
         given_mhz = plan.calibrated_mhz()
+        listed = request.model and tune_model.shortlist(request.model, problem, self._first, goal, self._note)
         data = problem.data()
         welcome = goal.needs_energy and not request.as_found and bool(set(plan.approaches) - {"race", "code"})
-        needs = Needs(goal.needs_energy or request.energy, bool(self._asked), welcomes_settings=welcome)
+        needs = Needs(goal.needs_energy or request.energy, bool(self._asked or listed), welcomes_settings=welcome)
         with Testbed(problem.language, problem.folder, request.access, needs, self._note) as testbed:
             self._testbed, member = testbed, testbed.member
             best_mhz = given_mhz or self._kept_mhz(testbed)
-            self._settings = tune_settings.choose(testbed, self._asked, self._wishes, best_mhz, goal, self._note)
-            steers = Knob.CORE in self._settings.values and Knob.CORE not in self._wishes
+            if listed:
+                listed.check(member.gpu.identity.name if member else testbed.runner.device.name)
+                self._settings = tune_settings.among(testbed, listed.on(testbed.offer), goal, self._note)
+            else:
+                self._settings = tune_settings.choose(testbed, self._asked, self._wishes, best_mhz, goal, self._note)
+            steers = Knob.CORE in self._settings.values and Knob.CORE not in self._wishes and not listed
             if steers and not best_mhz and not plan.calibration:
                 self._note(UNCALIBRATED)
             space = self._settings.added_to(problem.domain).space()

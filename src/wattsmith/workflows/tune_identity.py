@@ -36,11 +36,14 @@ def of_problem(problem: Problem, data: Data, device: Device, conditions: object)
     )
 
 
-def of_headers(code: Code, folder: Path) -> str:
-    """Of those that it includes from its own folder, or from one named with -I."""
+def include_folders(code: Code, folder: Path) -> list[Path]:
+    """Its own, and those named with -I."""
     named = re.findall(r"(?:^|\n)(?:-I\s*|--include-path[=\s])(.+)", "\n".join(code.options))
-    folders = [folder, *(folder / name.strip('"') for name in named)]
-    return digest(*islice(_headers(code.text, folders), MOST_HEADERS))
+    return [folder, *(folder / name.strip('"') for name in named)]
+
+
+def of_headers(code: Code, folder: Path) -> str:
+    return digest(*islice(_headers(code.text, include_folders(code, folder)), MOST_HEADERS))
 
 
 def stamped(kernel: Kernel, folder: Path) -> Kernel:

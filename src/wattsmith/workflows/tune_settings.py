@@ -23,6 +23,7 @@ USUAL_LOWEST = 0.45  # of the highest clock
 class Settings:
     values: Mapping[Knob, Sequence[int]]
     tops: Mapping[Knob, int]  # which hold nothing back, and so stand for "as found"
+    only: Sequence[Setting] = ()  # the combinations to try, if not all
 
     def added_to(self, domain: Domain) -> Domain:
         names = NAMES | knobs_in(domain.parameters)
@@ -31,6 +32,12 @@ class Settings:
         if {Knob.CORE, Knob.POWER} <= set(self.values):  # a limit works by lowering the clock
             text = " or ".join(f"{names[knob]} == {self.tops[knob]}" for knob in (Knob.CORE, Knob.POWER))
             constraints.append(Expression(text, parameters, "a clock or a limit"))
+        if self.only and len(self.values) > 1:
+            text = " or ".join(
+                " and ".join(f"{names[knob]} == {value_of(one, knob) or top}" for knob, top in self.tops.items())
+                for one in self.only
+            )
+            constraints.append(Expression(text, parameters, "the model's settings"))
         return replace(domain, parameters=parameters, constraints=constraints)
 
     def of(self, config: Config) -> Setting:
@@ -92,6 +99,21 @@ def choose(
         lowered = ({knob: value} for knob in knobs for value in [one for one in values[knob] if one < tops[knob]][-1:])
         if all(testbed.can_hold(_setting(one)) for one in lowered):
             return Settings(values, tops)
+
+
+def among(testbed: Testbed, listed: Sequence[Setting], goal: Goal, note: Callable[[str], None]) -> Settings:
+    """These clocks, which are on offer, and the setting as found."""
+    wishes: dict[Knob, list[Range]] = {}
+    for knob in (Knob.CORE, Knob.MEMORY):
+        top, clocks = _offered(testbed.offer, knob)[:1], {round(value_of(one, knob) or 0) for one in listed} - {0}
+        if knob is Knob.CORE or clocks - set(top):
+            wishes[knob] = [Range(mhz, mhz) for mhz in (*top, *clocks)]
+    chosen = choose(testbed, wishes, wishes, None, goal, note)
+    held = (
+        {knob: mhz for knob, values in chosen.values.items() for mhz in values if mhz == value_of(one, knob)}
+        for one in listed
+    )
+    return replace(chosen, only=[Setting(), *map(_setting, held)])
 
 
 def _offered(offer: Offer, knob: Knob) -> Sequence[int]:
