@@ -1,0 +1,1 @@
+"""Count what a kernel does from its code, without running it."""

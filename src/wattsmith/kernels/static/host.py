@@ -1,0 +1,77 @@
+"""Tell the host code in a CUDA file from its device code."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+NOT_CODE = re.compile(
+    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|(?<!\w)'(?:\\.|[^'\\\n])*'?|^[ \t]*\#(?:\\\n|[^\n])*""",
+    re.DOTALL | re.MULTILINE,
+)
+DEVICE = ("__global__", "__device__", "__constant__", "__shared__", "threadIdx", "blockIdx")
+OPEN_SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace[\s\w:]*|extern\s*)")
+LAUNCH = re.compile(r"(?<![\w:])([\w:]+\s*<[^;{}<]{1,200}?>)\s*<<\s*<")
+MOST_INSTANCES = 64
+
+
+def _blank(text: str) -> str:
+    """Every line keeps its number."""
+    return re.sub(r"[^\n]", " ", text)
+
+
+def _bare(source: str) -> str:
+    return NOT_CODE.sub(lambda found: _blank(found[0]), source)
+
+
+def launched_templates(source: str) -> list[str]:
+    """As `scale<float, 4>` in a launch, which is often all that instantiates it."""
+    return list(dict.fromkeys(" ".join(one.split()) for one in LAUNCH.findall(_bare(source))))[:MOST_INSTANCES]
+
+
+class Source:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._left_out: list[int] = []
+
+    @property
+    def notes(self) -> list[str]:
+        lines = ", ".join(map(str, sorted(self._left_out)[:12])) + (", ..." if self._left_out[12:] else "")
+        return [f"host code is left out, from line{'s' * (len(self._left_out) > 1)} {lines}"] if lines else []
+
+    def leave_out(self, lines: Sequence[int]) -> bool:
+        """The declarations on these lines that show no sign of being for the device. Whether there were any."""
+        bare, before = _bare(self.text), len(self._left_out)
+        ends = [found.start() for found in re.finditer("\n", bare)]
+        macros = re.findall(r"#[ \t]*define[ \t]+(\w+)((?:\\\n|.)*)", self.text)
+        signs = {*DEVICE, *(name for name, body in macros if any(one in body for one in DEVICE))}
+        for start, end in _declarations(bare):
+            first, last = bisect_left(ends, start) + 1, bisect_left(ends, end - 1) + 1
+            if any(first <= line <= last for line in lines) and signs.isdisjoint(re.findall(r"\w+", bare[start:end])):
+                # Directives and comments stay: an #endif may have its #if outside.
+                kept = (
+                    a if b == " " or b == "\n" else " "
+                    for a, b in zip(self.text[start:end], bare[start:end], strict=True)
+                )
+                inside = NOT_CODE.sub(lambda one: one[0] if one[0][0] not in "\"'" else _blank(one[0]), "".join(kept))
+                self.text = self.text[:start] + inside + self.text[end:]
+                self._left_out.append(first)
+        return len(self._left_out) > before
+
+
+def _declarations(bare: str) -> Iterator[tuple[int, int]]:
+    """Where each starts and ends, inside any namespaces."""
+    start = depth = 0
+    is_function = False
+    for mark in re.finditer(r"[{};]", bare):
+        if mark[0] == "{" and not depth:
+            head = bare[start : mark.start()]
+            if OPEN_SCOPE.fullmatch(head):
+                start = mark.end()
+                continue
+            is_function = bool(re.search(r"\)[\s\w]*$", head[-200:])) and not re.match(r"\s*(struct|typedef)\b", head)
+        depth += (mark[0] == "{") - (mark[0] == "}")
+        if depth < 0:
+            start, depth = mark.end(), 0
+        elif not depth and (mark[0] == ";" or is_function):
+            yield mark.end() - len(bare[start : mark.end()].lstrip()), mark.end()
+            start, is_function = mark.end(), False

@@ -1,0 +1,199 @@
+"""How often each block of a function runs."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
+
+from wattsmith.kernels.static.flow import Flow, Loop
+from wattsmith.kernels.static.values import COMPARISONS, Atom, Value, compute
+
+GUESS = 64  # trips of a loop as it was written. Every usual unrolling divides it
+MOST_WEIGHT = 1e30
+MOST_PLAYED = 130  # trips. A counter that is shifted or multiplied ends sooner
+MOST_TRACED = 200  # atoms behind one value
+OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+
+
+@dataclass(frozen=True)
+class Exit:
+    """A comparison that ends a loop when it comes out as `when`."""
+
+    block: int
+    test: Atom
+    when: bool
+
+
+def weights(flow: Flow) -> tuple[dict[int, float], int]:
+    """For each block that can be reached, and the number of loops whose trips were guessed."""
+    weight = dict.fromkeys(flow.order, 1.0)
+    unknown = []
+
+    def repeat(loop: Loop, trips: float, last: int | None = None) -> None:
+        for index in loop.body:
+            cut_short = last is not None and flow.rank[index] > flow.rank[last]
+            weight[index] = min(MOST_WEIGHT, weight[index] * (trips - cut_short))
+
+    for loop in flow.loops.values():
+        exits = list(_exits(flow, loop))
+        known = [(trips, flow.rank[one.block]) for one in exits if (trips := _exact(flow, loop, one))]
+        if known:
+            repeat(loop, min(known)[0], flow.order[min(known)[1]])
+        else:
+            unknown.append((loop, exits))
+    left_over = {loop.header: _remainder_behind(flow, loop, exits) for loop, exits in unknown}
+    guessed = [(loop, exits) for loop, exits in unknown if not left_over[loop.header]]
+    unrolled: set[Atom] = set()
+    for loop, exits in guessed:
+        remainders = _remainders_of(flow, loop, exits)
+        unrolled.update(remainders)
+        copies = max((flow.remainders[one] for one in remainders), default=_repeated_tests(loop, exits))
+        repeat(loop, min([GUESS / copies, *(most for one in exits if (most := _from_zero(loop, one)))]))
+    for header, remainder in left_over.items():
+        if remainder:  # after an unrolled loop, the guess leaves nothing over
+            repeat(flow.loops[header], 0 if remainder in unrolled else flow.remainders[remainder] / 2)
+    return weight, len(guessed) + sum(one not in unrolled for one in left_over.values() if one)
+
+
+def _exits(flow: Flow, loop: Loop) -> Iterator[Exit]:
+    """Those that every trip passes."""
+    furthest = 0
+    for index in sorted(loop.body, key=flow.rank.__getitem__):
+        block = flow.blocks[index]
+        inside = [one in loop.body for one in block.successors]
+        if block.condition and furthest <= flow.rank[index] and sorted(inside) == [False, True]:
+            yield from _tests(index, flow.conditions[index], not inside[0])
+        furthest = max(furthest, *(flow.rank[one] for one in block.successors if one in loop.body))
+
+
+def _tests(block: int, condition: Value, when: bool, depth: int = 4) -> Iterator[Exit]:
+    atom = condition.atom
+    if not atom or not depth or len(atom.arguments) != 2:
+        return
+    if atom.operation.removeprefix("u") in COMPARISONS:
+        yield Exit(block, atom, when)
+    elif atom.operation == "xor" and not atom.arguments[1].terms:
+        yield from _tests(block, atom.arguments[0], when != bool(atom.arguments[1].constant), depth - 1)
+    elif atom.operation == ("or" if when else "and"):
+        for part in atom.arguments:
+            yield from _tests(block, part, when, depth - 1)
+
+
+def _line(loop: Loop, test: Atom) -> tuple[Value, Value]:
+    """The difference of the two sides on the first trip, and what each trip adds to it."""
+    a, b = test.arguments
+    if test.operation.startswith("u"):
+        a, b = (one if one.terms else Value(one.constant % (1 << test.bits)) for one in (a, b))
+    start, step = a.plus(b, -1), Value()
+    for atom, factor in start.terms.items():
+        if atom.header == loop.header and atom.following:
+            start = start.plus(atom.value, -factor).plus(atom.arguments[0], factor)
+            step = step.plus(atom.following, factor).plus(atom.value, -factor)
+    return start, step
+
+
+def _solve(leaving: Exit, start: int, step: int) -> int | None:
+    relation = leaving.test.operation.removeprefix("u")
+    relation = relation if leaving.when else OPPOSITE[relation]
+    if COMPARISONS[relation](start, 0):
+        return 1
+    if relation == "ne":
+        return 2
+    if relation in ("gt", "ge") or (relation == "eq" and step > 0):
+        start, step = -start, -step
+    if relation == "eq":
+        distance = start % (1 << leaving.test.bits)
+        return None if distance % step else distance // -step + 1
+    return (start - (relation in ("le", "ge"))) // -step + 2 if step < 0 else None
+
+
+def _exact(flow: Flow, loop: Loop, leaving: Exit) -> int | None:
+    start, step = _line(loop, leaving.test)
+    if not start.terms and not step.terms:
+        return _solve(leaving, start.constant, step.constant) if step.constant else None
+    return _played(flow, loop, leaving)
+
+
+def _played(flow: Flow, loop: Loop, leaving: Exit) -> int | None:
+    """Run a counter that is no straight line, as one that halves."""
+
+    def number(value: Value | None, known: dict[Atom, int | None], depth: int = 24) -> int | None:
+        if value is None or not depth:
+            return None
+        total = value.constant
+        for atom, factor in value.terms.items():
+            flow.effort.spend(4)
+            if atom not in known:
+                parts = [None] if atom.header is not None else [number(a, known, depth - 1) for a in atom.arguments]
+                result = compute(atom.operation, [Value(one) for one in parts if one is not None], atom.bits)
+                known[atom] = None if None in parts or result.terms else result.constant
+            if (part := known[atom]) is None:
+                return None
+            total += factor * part
+        return total % (1 << 64)
+
+    state = {atom: number(atom.arguments[0], {}) for atom in loop.carried.values()}
+    for trip in range(1, MOST_PLAYED):
+        known = dict(state)
+        outcome = number(leaving.test.value, known)
+        if outcome is None or bool(outcome) == leaving.when:
+            return None if outcome is None else trip
+        state = {atom: number(atom.following, known) for atom in state}
+    return None
+
+
+def _from_zero(loop: Loop, leaving: Exit) -> int | None:
+    """The most trips of a counter that rises to a constant from an unknown start, such as a work-item's number."""
+    limit, (start, step) = leaving.test.arguments[1], _line(loop, leaving.test)
+    if limit.terms or limit.constant <= 0 or step.terms or step.constant <= 0 or start.constant >= 0:
+        return None
+    return _solve(leaving, start.constant, step.constant) if all(n > 0 for n in start.terms.values()) else None
+
+
+def _origins(flow: Flow, loop: Loop, values: Iterable[Value], stop: Container[Atom] = ()) -> set[Atom]:
+    """The arguments, loads and counters of outer loops that these were computed from."""
+    found, seen, waiting = set(), set(), [atom for value in values for atom in value.terms]
+    while waiting and len(seen) < MOST_TRACED:
+        atom = waiting.pop()
+        if atom not in seen:
+            seen.add(atom)
+            outer = atom.header not in (None, loop.header) and loop.header in flow.loops[atom.header or 0].body
+            if outer or atom in stop or not atom.arguments:
+                found.add(atom)
+            else:
+                waiting += [one for value in atom.arguments for one in value.terms]
+    flow.effort.spend(2 + 2 * len(seen))
+    return found
+
+
+def _remainder_behind(flow: Flow, loop: Loop, exits: list[Exit]) -> Atom | None:
+    """If the loop runs no more than some n % 4 times."""
+    for one in exits:
+        origins = _origins(flow, loop, _line(loop, one.test), flow.remainders)
+        if len(origins) == 1 and (atom := origins.pop()) in flow.remainders:
+            start, step = _line(loop, one.test)
+            if not step.terms and abs(start.terms.get(atom, 0)) == abs(step.constant) > 0:
+                return atom
+    return None
+
+
+def _remainders_of(flow: Flow, loop: Loop, exits: list[Exit]) -> list[Atom]:
+    """An unrolled loop shows by an n % 4 of its own bounds, with a step and a body that are fourfold."""
+    kinds = Counter(tuple(step.counts) for index in loop.body for step in flow.blocks[index].steps if step.counts)
+    found = []
+    for one in exits:
+        start, step = _line(loop, one.test)
+        bounds = _origins(flow, loop, [start])
+        for atom, copies in flow.remainders.items():
+            flow.effort.spend(1)
+            fourfold = step != Value() and not any(part % copies for part in (step.constant, *step.terms.values()))
+            fourfold = fourfold and max(kinds.values(), default=0) >= copies
+            if fourfold and bounds and bounds <= _origins(flow, loop, [atom.value]):
+                found.append(atom)
+    return found
+
+
+def _repeated_tests(loop: Loop, exits: list[Exit]) -> int:
+    """A loop that is unrolled with no remainder keeps its test in each copy."""
+    lines = (_line(loop, one.test) for one in exits)
+    starts = {(frozenset(start.terms.items()), start.constant) for start, step in lines if step.constant}
+    return max(Counter(terms for terms, _ in starts).values(), default=1)
