@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
 from wattsmith.models.power.table import Array, Indices, Mask, Table
@@ -21,11 +22,11 @@ class Forest:
     def each(self, x: Array) -> Array:
         """Every tree's predictions."""
         rows = _single(x)
-        return np.array([tree.predict(rows, check_input=False) for tree in self.trees])
+        return np.array([tree.tree_.predict(rows).ravel() for tree in self.trees])
 
     def __call__(self, x: Array) -> Array:
         rows = _single(x)
-        return np.asarray(sum(tree.predict(rows, check_input=False) for tree in self.trees) / len(self.trees))
+        return np.asarray(sum(tree.tree_.predict(rows).ravel() for tree in self.trees) / len(self.trees))
 
     def leaves(self, x: Array) -> Indices:
         rows = _single(x)
@@ -43,9 +44,10 @@ def grow(table: Table, size: int, seed: int = 0) -> Forest:
     draws = random.multinomial(len(names), np.full(len(names), 1 / len(names)), size)[:, programs]
     x, tried = _single(table.x), math.ceil(len(table.counters) / 3)
     trees = []
-    for copies in draws:
-        tree = DecisionTreeRegressor(max_features=tried, min_samples_split=SMALLEST_SPLIT, random_state=seeds)
-        trees.append(tree.fit(x.repeat(copies, axis=0), table.power_w.repeat(copies), check_input=False))
+    with config_context(skip_parameter_validation=True):  # it takes longer than such a small tree
+        for copies in draws:
+            tree = DecisionTreeRegressor(max_features=tried, min_samples_split=SMALLEST_SPLIT, random_state=seeds)
+            trees.append(tree.fit(x.repeat(copies, axis=0), table.power_w.repeat(copies), check_input=False))
     return Forest(trees, draws == 0)
 
 
