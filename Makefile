@@ -1,16 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install -q
 
 .PHONY: demo test lint gpu-check
 
 demo: .venv/.installed
 	$(BIN)/wattsmith demo
 
-# The tests often wait on stand-in GPUs, so more workers than cores is quicker. They start thousands of processes, each
-# of which would compile the source again under PYTHONDONTWRITEBYTECODE.
+# The tests often wait on stand-in GPUs, so more workers than cores is quicker. Each worker starts on a stretch of its
+# own, so that a file's fixtures are seldom made twice.
 test: .venv/.test
-	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n 4
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 6 --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -22,16 +22,18 @@ lint: .venv/.lint
 gpu-check:
 	WATTSMITH_READ_ONLY=1 PYTHONPATH="$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) benchmarks/gpu_check.py
 
-.venv/.installed: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e .
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(INSTALL) -e .
 	touch $@
 
 # The stand-in driver is C. Without a compiler on the machine, Zig's comes from PyPI.
 .venv/.test: .venv/.installed
-	$(BIN)/pip install -q -e '.[test]' $(if $(shell command -v cc),,ziglang)
+	$(INSTALL) -e '.[test]' $(if $(shell command -v cc),,ziglang)
 	touch $@
 
 .venv/.lint: .venv/.installed
-	$(BIN)/pip install -q -e '.[lint]'
+	$(INSTALL) -e '.[lint]'
 	touch $@
