@@ -157,9 +157,9 @@ def telemetry(gpu, device, seconds):
     return verdict(abs(found.period_s / true_s - 1) < 0.03, f"period {found.period_s:.3f} s, the loop's {true_s:.3f} s")
 
 
-def kernels():
+def kernels(count):
     """Tune a CUDA kernel for energy, at the settings as found. One variant is wrong, and one faults."""
-    x = np.random.default_rng(0).random(2**26, np.float32)
+    x = np.random.default_rng(0).random(count, np.float32)
     try:
         result = wattsmith.tune(
             SCALE,
@@ -222,7 +222,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=15, help="for each comparison")
     parser.add_argument("--device", default="cuda", help="where PyTorch trains")
-    parser.add_argument("--size", default="light", help="of the suite's programs")
+    parser.add_argument("--size", default="light", help="of the suite's programs; small also shrinks the tuned kernel")
     parser.add_argument("--programs", nargs="+", default=[], help="only these, and no targets for speed")
     options = parser.parse_args()
     subprocess.run([*WATTSMITH, "doctor"], check=True)
@@ -235,7 +235,7 @@ def main():
         sampling_cost(gpu),
         *training(gpu, options.device, options.seconds),
         telemetry(gpu, options.device, options.seconds),
-        kernels(),
+        kernels(2**12 if options.size == "small" else 2**26),
         suite(options.size, options.programs),
         *([] if options.programs else [speeds()]),
     ]

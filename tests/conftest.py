@@ -15,6 +15,10 @@ from standin import gpus as standin
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("quick")
 
+# The tests already fill every core, and the threads of BLAS and OpenMP spin while they wait for each other.
+ONE_CORE = {"OMP_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1"}
+os.environ.update(ONE_CORE)  # before NumPy is imported
+
 WATTSMITH = [sys.executable, "-m", "wattsmith"]
 JOB = [sys.executable, str(Path(__file__).parent / "standin" / "job.py")]
 PATIENCE_S = 60
@@ -33,7 +37,7 @@ class Machine:
 
     def __init__(self, folder, library):
         self.folder, self.run_dir = folder, folder / "run"
-        passed_on = ("PATH", "HOME", "LANG", "TMPDIR", "PYTHONDONTWRITEBYTECODE")
+        passed_on = ("PATH", "HOME", "LANG", "TMPDIR", *ONE_CORE)
         self.env = {name: os.environ[name] for name in passed_on if name in os.environ} | {
             "LD_LIBRARY_PATH": str(library),
             "STANDIN_STATE": str(folder / "state"),

@@ -25,6 +25,10 @@ def commands_of(page):
     return "\n".join(re.findall(r"^wattsmith .*", "".join(blocks), re.MULTILINE))
 
 
+# test_explain.py runs its own page.
+WITH_EXAMPLES = [page for page in PAGES if "examples/" in commands_of(page) and page.name != "explain.md"]
+
+
 def test_the_python_example_runs(machine):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "measure.md").read_text(), re.DOTALL)
     done = machine.run(sys.executable, "-c", code)
@@ -39,9 +43,7 @@ def test_every_key_of_a_result_is_documented(machine, command):
 
 
 @needs_compilers
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "examples/" in commands_of(page)], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_commands_on_the_examples_run_as_written(machine, page):
     (machine.folder / "examples").symlink_to(ROOT / "examples")
     for line in commands_of(page).splitlines():

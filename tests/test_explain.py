@@ -237,6 +237,7 @@ def test_the_manual_runs_and_has_every_key(machine, found):
     (machine.folder / "examples").symlink_to(ROOT / "examples")
     runs = [machine.wattsmith(*shlex.split(line)) for line in re.findall(r"(?m)^wattsmith (.*)", MANUAL.read_text())]
     assert [run.returncode for run in runs] == [0, 0] and "SIMULATED" in runs[0].stdout
+    assert not any("fail" in run.stderr for run in runs)
     result = json.loads((machine.folder / "explain.json").read_text())
     documented = set(re.findall(r"`(\w+)`", MANUAL.read_text() + (ROOT / "docs" / "results.md").read_text()))
     assert keys([result, found[0]]) <= documented

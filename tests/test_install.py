@@ -10,6 +10,7 @@ import pytest
 from conftest import JOB
 
 ROOT = Path(__file__).parents[1]
+PIP = [sys.executable, "-m", "pip"]
 
 
 def call(*command, **options):
@@ -24,15 +25,15 @@ def test_an_installed_copy_shows_the_demo_and_governs_a_job(machine, origin):
     shutil.copytree(ROOT / "src", source / "src")
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, source)
-    call(sys.executable, "-m", "venv", venv)
+    call(sys.executable, "-m", "venv", "--without-pip", venv)
     if origin == "wheel":
-        call(venv / "bin/pip", "wheel", "-q", "--no-deps", "-w", machine.folder, source)
+        call(*PIP, "wheel", "-q", "--no-deps", "-w", machine.folder, source)
         (target,) = machine.folder.glob("*.whl")
     else:
         for words in ("init -q", "add .", "-c user.name=test -c user.email=test@example.org commit -qm test"):
             call("git", *words.split(), cwd=source)
         target = f"git+{source.as_uri()}"
-    call(venv / "bin/pip", "install", "-q", target)
+    call(*PIP, "--python", venv, "install", "-q", "--no-compile", target)
     shutil.rmtree(source)
 
     wattsmith = venv / "bin/wattsmith"

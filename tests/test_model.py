@@ -98,6 +98,7 @@ def predicted(home, model):
 
 @pytest.fixture(scope="module")
 def evaluated(home):
+    del home.env["LOKY_MAX_CPU_COUNT"]  # its folds run side by side, as for a user
     return result_of(home, "model", "evaluate", write(home.folder / "few.csv", FEW))
 
 

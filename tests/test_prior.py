@@ -127,6 +127,7 @@ def test_a_trained_model_steers_a_job_whose_environment_it_leaves_alone(machine)
     assert machine.wattsmith("model", "train", ROOT / "examples/sweep.csv", "-o", "model.json").returncode == 0
     clash = machine.wattsmith("run", "--model", "model.json", "--json", "./model.json", "--", "true")
     assert clash.returncode == 125 and "would be lost" in clash.stderr
+    del machine.env["OMP_NUM_THREADS"]
     assert "THREADS" not in machine.wattsmith("run", "--model", "model.json", "--", "env").stdout
     machine.start("--model", "model.json")
     machine.until_steered()

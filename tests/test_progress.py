@@ -20,6 +20,8 @@ from wattsmith.progress.pacer import Pacer
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 MODEL = """
+import gc
+gc.disable()  # it takes a sixth of the time to load PyTorch
 import torch
 model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 1))
 def train(*optimizers, steps=20):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -22,15 +23,25 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
 
 
+@cache
+def tab_of(browser):
+    """One tab serves a file's tests, since a new window and a first reading of Plotly cost more than any page."""
+    return browser.new_context(offline=True).new_page()
+
+
 @pytest.fixture
 def report(machine, browser):
     """Opens the page of some results, each a file's name or its content."""
-    context = browser.new_context(viewport={"width": 1200, "height": 900}, offline=True)
-    tab, path, faults = context.new_page(), machine.folder / "page.html", []
-    tab.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
-    tab.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
-    tab.on("pageerror", lambda error: faults.append(error.stack))
-    tab.on("dialog", lambda dialog: (faults.append("a dialog"), dialog.dismiss()))
+    tab, path, faults = tab_of(browser), machine.folder / "page.html", []
+    tab.set_viewport_size({"width": 1200, "height": 900})
+    listeners = {
+        "request": lambda request: request.url == path.as_uri() or faults.append(request.url),
+        "console": lambda message: message.type in ("error", "warning") and faults.append(message.text),
+        "pageerror": lambda error: faults.append(error.stack),
+        "dialog": lambda dialog: (faults.append("a dialog"), dialog.dismiss()),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
 
     def open_page(*results):
         names = [f"{at}.json" if isinstance(result, dict) else result for at, result in enumerate(results)]
@@ -45,7 +56,9 @@ def report(machine, browser):
         return tab
 
     yield open_page
-    context.close()
+    tab.goto("about:blank")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert faults == []
 
 
