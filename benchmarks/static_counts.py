@@ -15,16 +15,22 @@ from wattsmith.kernels.static.cuda import CAPABILITY
 from wattsmith.kernels.static.extract import count_source
 from wattsmith.suite import catalog
 
-UNARY = """acos acosh asin asinh atan atanh cbrt cos cosh cospi erf erfc exp exp2 exp10 expm1 lgamma log log2 log10 log1p
-logb round rsqrt sin sinh sinpi tan tanh tgamma"""
+UNARY = """acos acosh asin asinh atan atanh cbrt cos cosh cospi erf erfc exp exp2 exp10 expm1 lgamma log log2 log10
+log1p logb round rsqrt sin sinh sinpi tan tanh tgamma"""
 CALLS = {
     **{name: f"{name}(x)" for name in UNARY.split()},
     **{name: f"{name}(x, y)" for name in ("atan2", "fmod", "hypot", "nextafter", "pow", "remainder")},
-    **{"powr": "pow(x, y)", "pown": "pow(x, y)", "rootn": "pow(x, 1 / y)", "ldexp": "ldexp(x, (int)y)"},
+    "powr": "pow(x, y)",
+    "pown": "pow(x, y)",
+    "rootn": "pow(x, 1 / y)",
+    "ldexp": "ldexp(x, (int)y)",
 }
 NATIVE = {
     **{name: f"__{name}f(x)" for name in ("cos", "exp", "exp10", "log", "log2", "log10", "sin", "tan")},
-    **{"exp2": "exp2f(x)", "rsqrt": "rsqrtf(x)", "powr": "__powf(x, y)", "divide": "__fdividef(x, y)"},
+    "exp2": "exp2f(x)",
+    "rsqrt": "rsqrtf(x)",
+    "powr": "__powf(x, y)",
+    "divide": "__fdividef(x, y)",
 }
 
 

@@ -4,7 +4,7 @@ Each is defined under its mangled name, so that it takes the place of exactly on
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wattsmith.kernels.static import ir, library
 
@@ -169,14 +169,16 @@ class Call:
     def _atomic(self, action: str) -> str | None:
         kind = self.result if self.result.element != "void" else self.types[-1]
         pointer = f"({self.types[0].space} {'int' if kind.floating else kind.element} *)__0"
-        if action in ("add", "sub", "min", "max", "and", "or", "xor"):
-            return f"return __atomic_fetch_{action}({pointer}, __1, 0)"
+        if action in ("and", "or", "xor"):
+            return f"return __sync_fetch_and_{action}({pointer}, __1)"
+        if action in ("add", "sub", "min", "max", "inc", "dec"):  # which all count alike
+            return f"return __sync_fetch_and_add({pointer}, {'__1' if self.types[1:] else 1})"
         return {
-            "inc": f"return __atomic_fetch_add({pointer}, 1, 0)",
-            "dec": f"return __atomic_fetch_add({pointer}, -1, 0)",
-            "xchg": f"return __atomic_exchange_n({pointer}, __1, 0)",
-            "exchange": f"return __atomic_exchange_n({pointer}, __1, 0)",
-            "cmpxchg": f"__atomic_compare_exchange_n({pointer}, &__1, __2, 0, 0, 0); return __1",
+            "xchg": f"return __sync_lock_test_and_set({pointer}, __1)",
+            "exchange": f"return __sync_lock_test_and_set({pointer}, __1)",
+            "cmpxchg": f"return __sync_val_compare_and_swap({pointer}, __1, __2)",
+            "load": f"return *{pointer}",
+            "store": f"*{pointer} = __1",
         }.get(action)
 
     def _across_lanes(self, name: str) -> str | None:
@@ -197,8 +199,10 @@ class Call:
                 return self._vector([*terms, "0"][: kind.lanes])
             case "any" | "all":
                 return (" | " if name == "any" else " & ").join(f"({x} < 0)" for x in a)
-            case "bitselect" if not kind.floating:
-                return "(__0 & ~__2) | (__1 & __2)"
+            case "bitselect":
+                whole = replace(kind, element=NAMES[f"i{kind.bits}"])
+                x, y, z = (f"as_{whole}(__{n})" for n in range(3))
+                return f"as_{kind}(({whole})(({x} & ~{z}) | ({y} & {z})))"
             case "shuffle":
                 return self._vector([f"__0[{self._part(1, lane)}]" for lane in range(self.result.lanes)])
         return None

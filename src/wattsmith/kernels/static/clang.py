@@ -10,10 +10,12 @@ from wattsmith.core.errors import Unavailable
 from wattsmith.kernels.static import bounded, builtins
 
 EXTENSIONS = ("fp16", "fp64", "int64_base_atomics", "int64_extended_atomics", "3d_image_writes", "subgroups")
+FEATURES = ("generic_address_space", "atomic_order_seq_cst", "atomic_scope_device")
+OFFERED = [*(f"+cl_khr_{one}" for one in EXTENSIONS), *(f"+__opencl_c_{one}" for one in FEATURES)]
 COMMON = (
     *("-x", "cl", "-S", "-w", "-nogpulib", "-fno-color-diagnostics", "-fno-crash-diagnostics", "-ferror-limit=5"),
     *("-Werror=implicit-function-declaration", "-fno-builtin", "-fno-vectorize", "-fno-slp-vectorize"),
-    *("-Xclang", "-cl-ext=" + ",".join(f"+cl_khr_{one}" for one in EXTENSIONS)),
+    *("-Xclang", "-cl-ext=" + ",".join(OFFERED)),
 )
 TARGETS = {"ir": ("--target=spir64",), "ptx": ("--target=nvptx64-nvidia-nvcl", "-march=sm_80")}
 FINISH = {

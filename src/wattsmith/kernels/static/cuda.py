@@ -24,7 +24,7 @@ _STANDARD = """
     ctime algorithm array chrono fstream iomanip iostream map memory numeric random sstream stdexcept string vector
 """
 STANDARD = _STANDARD.split()
-NVIDIAS = re.compile(r'cannot open source file "(?:crt|nv|cuda|cub)/')
+NVIDIAS = ("crt/", "nv/", "cuda/", "cub/")
 USE_NVCC = "If nvcc compiles it, give the output of `nvcc -ptx` instead."
 
 
@@ -48,7 +48,7 @@ def _compile(source: str, name: str, options: Sequence[str], folder: Path) -> tu
     searched = [one[2:] for one in (*options, *nvrtc.headers()) if one.startswith("-I")]
     wanted = re.findall(r"^[ \t]*#[ \t]*include[ \t]*<((?:[\w+-]+/){0,4}\w[\w.+-]{0,60})>", source, re.MULTILINE)
     absent = [one for one in dict.fromkeys(wanted) if not any(Path(place, one).exists() for place in searched)]
-    absent = [one for one in absent if one not in STANDARD and not NVIDIAS.match(f'cannot open source file "{one}')]
+    absent = [one for one in absent if one not in STANDARD and not one.startswith(NVIDIAS)]
     for one in (*STANDARD, *absent[:100]):
         (folder / "include" / one).parent.mkdir(parents=True, exist_ok=True)
         (folder / "include" / one).write_text(f'#include "{STAND_IN}"\n')
@@ -56,18 +56,17 @@ def _compile(source: str, name: str, options: Sequence[str], folder: Path) -> tu
     notes = [f"<{one}> was not found, and is left out" for one in absent]
     code, mark = host.Source(source), bounded.line_mark(name)
     instances = host.launched_templates(source)
+    opened = host.using_namespaces(source) if instances else ""
     place = re.compile(rf"^{re.escape(mark[9:-2])}\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
     log = ""
     for _ in range(MOST_ROUNDS):
         try:
-            ptx = nvrtc.ptx_of(mark + code.text, options, instances)
+            ptx = nvrtc.ptx_of(mark + code.text + opened, options, instances)
             return ptx, notes + code.notes
         except Failed as failure:
             log = str(failure)
-        if NVIDIAS.search(log):
-            raise Unavailable(
-                "this kernel needs CUDA headers that are not installed. Run: pip install nvidia-cuda-crt nvidia-cuda-cccl"
-            )
+        if any(f'cannot open source file "{one}' in log for one in NVIDIAS):
+            raise Unavailable("some of CUDA's headers are missing. Run: pip install nvidia-cuda-crt nvidia-cuda-cccl")
         if code.leave_out([int(line) for line in place.findall(log)]):
             continue
         kept = [one for one in instances if not re.search(rf"#pragma nv_mangled_name {re.escape(one)}\s", log)]
@@ -75,8 +74,7 @@ def _compile(source: str, name: str, options: Sequence[str], folder: Path) -> tu
             break
         notes += [f"{one} cannot be instantiated outside its host code" for one in instances if one not in kept]
         instances = kept
-    left_out = "".join(f"{one[0].upper()}{one[1:]}. " if one[0] != "<" else f"{one}. " for one in notes + code.notes)
-    raise bounded.refusal("NVRTC", log, left_out + USE_NVCC)
+    raise bounded.refusal("NVRTC", log, "".join(f"note: {one}\n" for one in notes + code.notes) + USE_NVCC)
 
 
 def _serve(folder: Path) -> None:

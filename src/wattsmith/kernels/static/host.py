@@ -4,10 +4,9 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
-NOT_CODE = re.compile(
-    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|(?<!\w)'(?:\\.|[^'\\\n])*'?|^[ \t]*\#(?:\\\n|[^\n])*""",
-    re.DOTALL | re.MULTILINE,
-)
+COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
+QUOTED = r""""(?:\\.|[^"\\\n])*+"?|(?<!\w)'(?:\\.|[^'\\\n])*+'?"""
+NOT_CODE = re.compile(rf"{COMMENT}|{QUOTED}|^[ \t]*#(?:\\\n|{COMMENT}|{QUOTED}|[^\n])*+", re.DOTALL | re.MULTILINE)
 DEVICE = ("__global__", "__device__", "__constant__", "__shared__", "threadIdx", "blockIdx")
 OPEN_SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace[\s\w:]*|extern\s*)")
 LAUNCH = re.compile(r"(?<![\w:])([\w:]+\s*<[^;{}<]{1,200}?>)\s*<<\s*<")
@@ -23,9 +22,24 @@ def _bare(source: str) -> str:
     return NOT_CODE.sub(lambda found: _blank(found[0]), source)
 
 
+def _only_directives(text: str) -> str:
+    """They stay, as an #endif may have its #if elsewhere."""
+    pieces, done = [], 0
+    for found in NOT_CODE.finditer(text):
+        if found[0].lstrip().startswith("#"):
+            pieces += [_blank(text[done : found.start()]), found[0]]
+            done = found.end()
+    return "".join(pieces) + _blank(text[done:])
+
+
 def launched_templates(source: str) -> list[str]:
     """As `scale<float, 4>` in a launch, which is often all that instantiates it."""
     return list(dict.fromkeys(" ".join(one.split()) for one in LAUNCH.findall(_bare(source))))[:MOST_INSTANCES]
+
+
+def using_namespaces(source: str) -> str:
+    """So that the end of the file sees the names that a launch inside a namespace saw."""
+    return "".join(f"\nusing namespace {one};" for one in re.findall(r"\bnamespace\s+([\w:]+)\s*\{", _bare(source)))
 
 
 class Source:
@@ -40,22 +54,19 @@ class Source:
 
     def leave_out(self, lines: Sequence[int]) -> bool:
         """The declarations on these lines that show no sign of being for the device. Whether there were any."""
-        bare, before = _bare(self.text), len(self._left_out)
+        bare = _bare(self.text)
         ends = [found.start() for found in re.finditer("\n", bare)]
         macros = re.findall(r"#[ \t]*define[ \t]+(\w+)((?:\\\n|.)*)", self.text)
         signs = {*DEVICE, *(name for name, body in macros if any(one in body for one in DEVICE))}
+        pieces, done = [], 0
         for start, end in _declarations(bare):
             first, last = bisect_left(ends, start) + 1, bisect_left(ends, end - 1) + 1
             if any(first <= line <= last for line in lines) and signs.isdisjoint(re.findall(r"\w+", bare[start:end])):
-                # Directives and comments stay: an #endif may have its #if outside.
-                kept = (
-                    a if b == " " or b == "\n" else " "
-                    for a, b in zip(self.text[start:end], bare[start:end], strict=True)
-                )
-                inside = NOT_CODE.sub(lambda one: one[0] if one[0][0] not in "\"'" else _blank(one[0]), "".join(kept))
-                self.text = self.text[:start] + inside + self.text[end:]
+                pieces.append(self.text[done:start] + _only_directives(self.text[start:end]))
+                done = end
                 self._left_out.append(first)
-        return len(self._left_out) > before
+        self.text = "".join(pieces) + self.text[done:]
+        return bool(pieces)
 
 
 def _declarations(bare: str) -> Iterator[tuple[int, int]]:

@@ -30,7 +30,13 @@ CLASSES = {
 }
 OPERATIONS = {
     **{name: name for name in ("add", "sub", "mul", "and", "or", "xor", "shl", "udiv", "urem", "umin", "umax")},
-    **{"lshr": "ushr", "ashr": "shr", "sdiv": "div", "srem": "rem", "smin": "min", "smax": "max", "select": "select"},
+    "lshr": "ushr",
+    "ashr": "shr",
+    "sdiv": "div",
+    "srem": "rem",
+    "smin": "min",
+    "smax": "max",
+    "select": "select",
     **dict.fromkeys(("sext", "zext", "trunc", "freeze", "bitcast", "ptrtoint", "inttoptr"), "mov"),
 }
 
@@ -49,7 +55,7 @@ def shape(text: str) -> tuple[int, str]:
 
 def fields(text: str) -> list[str]:
     """Split at the commas outside brackets, up to a closing bracket that was never opened."""
-    found, depth, start = [], 0, 0
+    found, depth, start = list[str](), 0, 0
     for mark in re.finditer(r"[][(){}<>,]", text):
         depth += (mark[0] in "[({<") - (mark[0] in "])}>")
         if depth < 0:

@@ -95,7 +95,9 @@ def accesses(opcode: str, operands: Sequence[str]) -> tuple[Access, ...]:
     spaces = [SPACES[one] for one in rest if one in SPACES]
     if first == "cp" and len(spaces) == 2:
         size = (
-            int(operands[2], 0) if operands[2:] and re.fullmatch(r"0x[0-9a-f]{1,6}|[1-9][0-9]{0,6}", operands[2]) else 4
+            int(operands[2], 0)
+            if operands[2:] and re.fullmatch(r"0x[0-9a-fA-F]{1,6}|[1-9][0-9]{0,6}", operands[2])
+            else 4
         )
         return tuple(Access(space, size / 4, size) for space in spaces)
     _, bits, packed = (types(opcode) or [(False, 32, 1)])[0]

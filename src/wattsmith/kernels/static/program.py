@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 from wattsmith.core.errors import BadInput
@@ -26,7 +27,7 @@ class Step(NamedTuple):
     targets: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     bits: int = 64
-    counts: Counts = {}
+    counts: Counts = MappingProxyType({})
     accesses: tuple[Access, ...] = ()
     callee: str = ""
     note: str = ""

@@ -42,7 +42,7 @@ class Tally:
     def remarks(self) -> tuple[str, ...]:
         count = sum(self.guessed.values())
         loops = "1 loop has" if count == 1 else f"{count} loops have"
-        guess = [f"{loops} no constant trip count, so up to {trips.GUESS} trips are assumed"] if count else []
+        guess = [f"{loops} no constant trip count, so the trips are guessed"] if count else []
         return (*guess, *self.notes)
 
 

@@ -1,7 +1,7 @@
 """How often each block of a function runs."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from wattsmith.kernels.static.flow import Flow, Loop
@@ -42,12 +42,15 @@ def weights(flow: Flow) -> tuple[dict[int, float], int]:
             unknown.append((loop, exits))
     left_over = {loop.header: _remainder_behind(flow, loop, exits) for loop, exits in unknown}
     guessed = [(loop, exits) for loop, exits in unknown if not left_over[loop.header]]
+    resumed = {atom: one for header, one in left_over.items() if one for atom in flow.loops[header].carried.values()}
+    after = {loop.header: _remainders_before(flow, loop, exits, resumed) for loop, exits in guessed}
+    claimed = {one for remainders in after.values() for one in remainders}
     unrolled: set[Atom] = set()
     for loop, exits in guessed:
-        remainders = _remainders_of(flow, loop, exits)
+        remainders = after[loop.header] or [one for one in _remainders_of(flow, loop, exits) if one not in claimed]
         unrolled.update(remainders)
         copies = max((flow.remainders[one] for one in remainders), default=_repeated_tests(loop, exits))
-        repeat(loop, min([GUESS / copies, *(most for one in exits if (most := _from_zero(loop, one)))]))
+        repeat(loop, min((most for one in exits if (most := _from_zero(loop, one))), default=GUESS / copies))
     for header, remainder in left_over.items():
         if remainder:  # after an unrolled loop, the guess leaves nothing over
             repeat(flow.loops[header], 0 if remainder in unrolled else flow.remainders[remainder] / 2)
@@ -108,9 +111,13 @@ def _solve(leaving: Exit, start: int, step: int) -> int | None:
 
 def _exact(flow: Flow, loop: Loop, leaving: Exit) -> int | None:
     start, step = _line(loop, leaving.test)
-    if not start.terms and not step.terms:
-        return _solve(leaving, start.constant, step.constant) if step.constant else None
-    return _played(flow, loop, leaving)
+    if start.terms or step.terms or not step.constant:
+        return _played(flow, loop, leaving)
+    trips, limit = _solve(leaving, start.constant, step.constant), leaving.test.arguments[1]
+    if not trips and leaving.test.operation.startswith("u") and not limit.terms and step.constant < 0:
+        first = start.constant + limit.constant % (1 << leaving.test.bits)
+        return first // -step.constant + 2 if first >= 0 else None  # it falls through zero, and so becomes huge
+    return trips
 
 
 def _played(flow: Flow, loop: Loop, leaving: Exit) -> int | None:
@@ -144,14 +151,15 @@ def _played(flow: Flow, loop: Loop, leaving: Exit) -> int | None:
 def _from_zero(loop: Loop, leaving: Exit) -> int | None:
     """The most trips of a counter that rises to a constant from an unknown start, such as a work-item's number."""
     limit, (start, step) = leaving.test.arguments[1], _line(loop, leaving.test)
-    if limit.terms or limit.constant <= 0 or step.terms or step.constant <= 0 or start.constant >= 0:
+    least = 1 if leaving.test.operation in ("eq", "ne") else 0  # a compiler may count from -n up to zero
+    if limit.terms or limit.constant < least or step.terms or step.constant <= 0:
         return None
     return _solve(leaving, start.constant, step.constant) if all(n > 0 for n in start.terms.values()) else None
 
 
 def _origins(flow: Flow, loop: Loop, values: Iterable[Value], stop: Container[Atom] = ()) -> set[Atom]:
     """The arguments, loads and counters of outer loops that these were computed from."""
-    found, seen, waiting = set(), set(), [atom for value in values for atom in value.terms]
+    found, seen, waiting = set[Atom](), set[Atom](), [atom for value in values for atom in value.terms]
     while waiting and len(seen) < MOST_TRACED:
         atom = waiting.pop()
         if atom not in seen:
@@ -176,17 +184,30 @@ def _remainder_behind(flow: Flow, loop: Loop, exits: list[Exit]) -> Atom | None:
     return None
 
 
+def _remainders_before(flow: Flow, loop: Loop, exits: list[Exit], resumed: Mapping[Atom, Atom]) -> list[Atom]:
+    """An unrolled loop may take over the counter of a loop that did the remainder first."""
+    found = []
+    for one in exits:
+        start, step = _line(loop, one.test)
+        earlier = [resumed[atom] for atom in _origins(flow, loop, [start], resumed) if atom in resumed]
+        found += [atom for atom in earlier if _is_multiple(step, flow.remainders[atom])]
+    return found
+
+
+def _is_multiple(step: Value, copies: int) -> bool:
+    return step != Value() and not any(part % copies for part in (step.constant, *step.terms.values()))
+
+
 def _remainders_of(flow: Flow, loop: Loop, exits: list[Exit]) -> list[Atom]:
     """An unrolled loop shows by an n % 4 of its own bounds, with a step and a body that are fourfold."""
     kinds = Counter(tuple(step.counts) for index in loop.body for step in flow.blocks[index].steps if step.counts)
-    found = []
+    found, commonest = [], max(kinds.values(), default=0)
     for one in exits:
         start, step = _line(loop, one.test)
         bounds = _origins(flow, loop, [start])
         for atom, copies in flow.remainders.items():
             flow.effort.spend(1)
-            fourfold = step != Value() and not any(part % copies for part in (step.constant, *step.terms.values()))
-            fourfold = fourfold and max(kinds.values(), default=0) >= copies
+            fourfold = _is_multiple(step, copies) and commonest >= copies
             if fourfold and bounds and bounds <= _origins(flow, loop, [atom.value]):
                 found.append(atom)
     return found

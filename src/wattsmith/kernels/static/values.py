@@ -117,6 +117,8 @@ def _with_constant(operation: str, a: Value, b: int, bits: int) -> Value | None:
         return Value().plus(a, b if operation == "mul" else 1 << (b & 63), bits)
     if operation == "or" and bits > 1 and 0 < b < 64:  # how compilers add to an unrolled loop's counter
         return a.plus(Value(b), 1, bits)
+    if operation == "xor" and bits > 1 and a.atom and a.atom.operation == "and" and a.atom.arguments[1:] == [Value(b)]:
+        return Value(b).plus(a, -1)
     return a if operation == "and" and b in (0xFFFF, 0xFFFFFFFF) else None  # a conversion
 
 
