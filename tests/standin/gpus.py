@@ -16,6 +16,7 @@ TRAITS = (
     *("denied", "flaky", "lost", "reset_fails", "core_stuck", "memory_stuck"),
     *("counter_base_j", "counter_gain", "average_w", "other_pid", "draws", "host_pid"),
     *("period_s", "gpm", "gpm_denied", "ridge_mhz"),
+    *("root_only", "hangs", "no_pids", "drawing_pid"),
 )
 RECORDS = (
     "pid",

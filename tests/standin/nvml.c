@@ -1,4 +1,5 @@
 /* A small libnvidia-ml.so.1 for the tests. Every process maps one state file, whose fields gpus.py names and changes. */
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -55,7 +56,7 @@ static int settle(Gpu *g) {
 }
 
 #define READ if (settle(g)) return LOST
-#define WRITE READ; g->attempts++; if (g->denied) return NO_PERMISSION
+#define WRITE READ; g->attempts++; while (g->hangs) usleep(10000); if (g->denied || (g->root_only && geteuid())) return NO_PERMISSION
 #define GIVE(value) { READ; *out = (value); return SUCCESS; }
 static int stray(Gpu *g) { return g->flaky && rand() % 5 == 0; }
 
@@ -99,6 +100,7 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, Gpu **out) {
     return SUCCESS;
 }
 int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(Gpu *g, Gpu **out) GIVE(g)
+int nvmlDeviceGetMinorNumber(Gpu *g, unsigned *out) GIVE(MOST - 1 - (g - gpus))  /* as on real machines, not its index */
 int nvmlDeviceGetArchitecture(Gpu *g, unsigned *out) GIVE(8)
 int nvmlDeviceGetTemperature(Gpu *g, unsigned sensor, unsigned *out) GIVE(watts(g) / 4)
 int nvmlDeviceGetMigMode(Gpu *g, unsigned *out, unsigned *pending) GIVE(g->mig)
@@ -108,7 +110,8 @@ int nvmlDeviceGetCurrentClocksEventReasons(Gpu *g, unsigned long long *out)
 int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, unsigned *out) {
     READ;
     unsigned pids[2], n = 0, room = *count;
-    if (g->pid && !kill(g->pid, 0)) pids[n++] = g->host_pid ? g->host_pid : g->pid;
+    if (g->no_pids) return NOT_SUPPORTED;
+    if (g->pid && (!kill(g->pid, 0) || errno == EPERM)) pids[n++] = g->host_pid ? g->host_pid : g->pid;
     if (g->other_pid) pids[n++] = g->other_pid;
     if ((*count = n) > room) return TOO_SMALL;
     while (n--) out[6 * n] = pids[n];
@@ -118,6 +121,7 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, unsigned *o
 int nvmlDeviceGetGraphicsRunningProcesses_v3(Gpu *g, unsigned *count, unsigned *out) {
     READ;
     unsigned room = *count;
+    if (g->draws && room) out[0] = g->drawing_pid;
     return (*count = g->draws) > room ? TOO_SMALL : SUCCESS;
 }
 

@@ -1,6 +1,6 @@
 """The commands that wrap no job. Each module has `add_options`, and a `perform` that gives a result and its text."""
 
-from wattsmith.cli import analyze, bench, calibrate, landscape, model, predict, recommend, report, tune
+from wattsmith.cli import analyze, bench, calibrate, keeper, landscape, model, predict, recommend, report, tune
 
 ON_FILES = {
     "recommend": (recommend, "find each workload's best setting in a sweep"),
@@ -12,4 +12,5 @@ ON_FILES = {
     "bench": (bench, "measure a device's speed and energy on sixteen verified programs"),
     "analyze": (analyze, "find the energy and the iteration period in a power log"),
     "report": (report, "draw results on one HTML page"),
+    "keeper": (keeper, "let this machine's users steer their own GPUs without root, as a service"),
 }

@@ -29,7 +29,7 @@ def visible_gpus() -> list["AmdGpu"]:
     chosen, filters = kfd.select(os.environ, topology.nodes), kfd.filters(os.environ)
     gpus = []
     for index, card in enumerate(cards):
-        nodes = [node for node in topology.nodes if any(_is_on(node, die) for die in card.dies)]
+        nodes = nodes_of(card, topology)
         ours = [node for node in nodes if node in chosen]
         unknown = not nodes and not topology.hides_some and not (filters and topology.nodes) and card.first.in_reach
         if ours or unknown:
@@ -42,12 +42,16 @@ def visible_gpus() -> list["AmdGpu"]:
     raise Unavailable("no AMD GPU is open to this process. Give the container /dev/kfd and /dev/dri.")
 
 
+def nodes_of(card: Card, topology: kfd.Topology) -> list[kfd.Node]:
+    return [node for node in topology.nodes if any(_is_on(node, die) for die in card.dies)]
+
+
 def _is_on(node: kfd.Node, die: PciDevice) -> bool:
     # A partition's number stands in place of the PCI function.
-    return node.address == die.address or (_partitioned(die) and node.address[:-1] == die.address[:-1])
+    return node.address == die.address or (partitioned(die) and node.address[:-1] == die.address[:-1])
 
 
-def _partitioned(die: PciDevice) -> bool:
+def partitioned(die: PciDevice) -> bool:
     return sysfs.text(die.folder / "current_compute_partition") in ("DPX", "TPX", "QPX", "CPX")
 
 
@@ -57,7 +61,7 @@ class AmdGpu(PlainGpu):
         self._gpu_ids = {node.gpu_id for node in nodes}
         self._energy_at = _MI200_ENERGY_AT if card.first.model in _MI200 else _ENERGY_AT
         self._split = None
-        if _partitioned(card.first):
+        if partitioned(card.first):
             self._split = "is split into partitions, and its energy and settings are the whole card's"
         elif card.first.model in TWO_DIES and visible_nodes == 1:
             self._split = "has two dies, of which the job sees one, and its energy and settings are those of both"

@@ -15,6 +15,10 @@ def root() -> Path:
     return Path(os.environ.get(ROOT_VARIABLE) or "/sys").absolute()
 
 
+def dev() -> Path:
+    return root().parent / "dev"
+
+
 def content(path: Path) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
@@ -49,8 +53,7 @@ def listing(folder: Path) -> list[Path]:
 
 def has_node(name: str) -> bool:
     """A container sees every GPU of its host in the tree, but only its own in /dev."""
-    dev = root().parent / "dev"
-    return not dev.is_dir() or os.path.exists(dev / "dri" / name)
+    return not dev().is_dir() or os.path.exists(dev() / "dri" / name)
 
 
 class PciDevice:
@@ -70,6 +73,10 @@ class PciDevice:
     def in_reach(self) -> bool:
         return not self._nodes or any(map(has_node, self._nodes))
 
+    @property
+    def render_nodes(self) -> list[Path]:
+        return [dev() / "dri" / name for name in self._nodes]
+
     def name(self, vendor: str) -> str:
         """From the system's list of PCI ids, if it has one."""
         maker = number(self.folder / "vendor", 16) or 0
@@ -87,9 +94,9 @@ class PciDevice:
 
     def wake(self) -> None:
         """Its settings cannot be read while it sleeps. Opening it keeps it up for some seconds."""
-        for name in self._nodes if self.asleep() else ():
+        for node in self.render_nodes if self.asleep() else ():
             with suppress(OSError):
-                os.close(os.open(root().parent / "dev" / "dri" / name, os.O_RDONLY | os.O_NONBLOCK))
+                os.close(os.open(node, os.O_RDONLY | os.O_NONBLOCK))
 
     def require_present(self) -> None:
         if not os.path.exists(self.folder):

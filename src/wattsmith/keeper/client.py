@@ -1,4 +1,4 @@
-"""Start a keeper for one command, and talk to it."""
+"""Reach a keeper: the administrator's service, or one that is started for this command."""
 
 import os
 import socket
@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from wattsmith.core.errors import Denied, KeeperGone
+from wattsmith.core.errors import Denied, KeeperGone, Unavailable
 from wattsmith.core.guard import require_writable
 from wattsmith.core.setting import Offer, Setting
 from wattsmith.core.spawn import helper_command
 from wattsmith.keeper import journal
-from wattsmith.keeper.keeper import Restoration
-from wattsmith.keeper.wire import Wire, peer_uid, revive
-
-PATIENCE_S = 30.0
+from wattsmith.keeper.keeper import Keeping, Restoration
+from wattsmith.keeper.remote import find_service
+from wattsmith.keeper.wire import PATIENCE_S, Wire, offer_of, peer_uid, revive
 
 
 def has_rights() -> bool:
@@ -24,13 +23,44 @@ def has_rights() -> bool:
 
 
 class KeeperClient:
+    """The service if one answers, unless `sudo` asks for a keeper of this command's own."""
+
+    def __init__(self, sudo: bool) -> None:
+        require_writable()  # neither sudo nor a service would pass the variable on
+        self._keeper = _reach(sudo)
+
+    def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
+        return self._keeper.recover(gpu_ids)
+
+    def lease(self, gpu_id: str) -> Offer:
+        return self._keeper.lease(gpu_id)
+
+    def apply(self, setting: Setting) -> None:
+        self._keeper.apply(setting)
+
+    def release(self) -> list[Restoration]:
+        return self._keeper.release()
+
+
+def _reach(sudo: bool) -> Keeping:
+    if sudo:
+        return _OwnKeeper(sudo=os.geteuid() != 0)
+    try:
+        return find_service()
+    except Unavailable as absence:
+        if has_rights():
+            return _OwnKeeper(sudo=False)
+        raise Denied(
+            f"changing GPU settings needs root, and {absence}. Add --sudo, which runs only the keeper as root, "
+            "or ask the administrator for `wattsmith keeper`."
+        ) from absence
+
+
+class _OwnKeeper:
     """With sudo the keeper starts at once, since that may ask for a password. Otherwise it starts on first use."""
 
     def __init__(self, sudo: bool) -> None:
-        require_writable()  # sudo would not pass the variable on
-        self._sudo = sudo and os.geteuid() != 0
-        if not self._sudo and not has_rights():
-            raise Denied("changing GPU settings needs root. Add --sudo, which runs only the keeper as root.")
+        self._sudo = sudo
         self._wire = _launch(["sudo", "--"]) if self._sudo else None
         self._leased: list[str] = []
 
@@ -40,7 +70,7 @@ class KeeperClient:
     def lease(self, gpu_id: str) -> Offer:
         offer = self._ask({"do": "lease", "gpu": gpu_id})
         self._leased.append(gpu_id)
-        return Offer(**{knob: tuple(values) for knob, values in offer.items() if values})
+        return offer_of(offer)
 
     def apply(self, setting: Setting) -> None:
         self._ask({"do": "apply", **asdict(setting)})

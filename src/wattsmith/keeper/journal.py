@@ -42,6 +42,11 @@ def writable() -> bool:
     return os.access(folder() if folder().exists() else folder().parent, os.W_OK)
 
 
+def check_id(gpu_id: str) -> None:
+    if not _GPU_ID.fullmatch(gpu_id):
+        raise BadInput(f"{gpu_id!r} is no GPU id")
+
+
 def _boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
@@ -55,8 +60,7 @@ class FileJournal:
     """Holding one is holding the GPU's lease. The kernel ends the lease with the process, however that ends."""
 
     def __init__(self, gpu_id: str) -> None:
-        if not _GPU_ID.fullmatch(gpu_id):
-            raise BadInput(f"{gpu_id!r} is no GPU id")
+        check_id(gpu_id)
         self._gpu_id = gpu_id
         self._path = folder() / f"{gpu_id}.{_boot_id()}.json"
         self._lock_path = folder() / f"{gpu_id}.lock"

@@ -44,6 +44,10 @@ class Keeper:
         self._open_knobs, self._open_journal, self._journalled = open_knobs, open_journal, journalled
         self._leases: dict[str, Lease] = {}
 
+    @property
+    def leased(self) -> bool:
+        return bool(self._leases)
+
     def _open(self, gpu_id: str) -> Lease:
         knobs = self._open_knobs(gpu_id)
         with ExitStack() as undo:

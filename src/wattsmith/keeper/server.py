@@ -78,7 +78,7 @@ def serve(wire: Wire, keeper: Keeper) -> None:
                 except TimeoutError:
                     keeper.rest()
                 else:
-                    wire.send(_answer(keeper, request))
+                    wire.send(answer(keeper, request))
     finally:
         keeper.release()
 
@@ -92,7 +92,7 @@ def _next_request(wire: Wire) -> dict[str, Any]:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
 
 
-def _answer(keeper: Keeper, request: dict[str, Any]) -> dict[str, Any]:
+def answer(keeper: Keeper, request: dict[str, Any]) -> dict[str, Any]:
     try:
         match request:
             case {"do": "recover", "gpus": list(gpu_ids)}:

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from wattsmith.core import guard
-from wattsmith.core.errors import DeviceLost
+from wattsmith.core.errors import DeviceLost, Unavailable, WattsmithError
 from wattsmith.devices import nvml, sysfs
 from wattsmith.devices.base import Gpu, Sleeper
 from wattsmith.devices.discover import discover
 from wattsmith.keeper import journal
 from wattsmith.keeper.client import has_rights
+from wattsmith.keeper.remote import find_service
 from wattsmith.store.result import Result, new_result
 from wattsmith.workflows import crew
 
@@ -40,7 +41,7 @@ def doctor() -> Result:
     checks.append(_rights(_steerable(machine.gpus)))
     changed = journal.journalled()
     if left := [gpu.identity.label for gpu in machine.gpus if gpu.identity.id in changed]:
-        remedy = "If no `wattsmith run` is steering them, run `sudo wattsmith restore`."
+        remedy = "If no `wattsmith run` is steering them, run `sudo wattsmith restore` (with a service, without sudo)."
         checks.append(_check("journals", "limited", f"changed by Wattsmith now: {', '.join(left)}", remedy))
     return new_result("doctor", checks=checks)
 
@@ -111,6 +112,19 @@ def _knobs(gpu: Gpu) -> Check:
 def _rights(vendors: set[str | None]) -> Check:
     if guard.read_only():
         return _check("rights", "missing", f"{guard.VARIABLE} is set", "Unset it to let `run` change settings.")
+    try:
+        service = find_service()
+    except Unavailable as absence:
+        check = _own_rights(vendors)
+        return check | {"finding": f"{check['finding']}; {absence}"}
+    try:
+        return _check("rights", "ok", f"the service at {service.path} answers, and allows {service.allows()}")
+    except WattsmithError as error:
+        remedy = "Tell the administrator. --sudo does without it."
+        return _check("rights", "limited", f"there is a service at {service.path}, but {error}", remedy)
+
+
+def _own_rights(vendors: set[str | None]) -> Check:
     if "amd" in vendors and os.statvfs(sysfs.root()).f_flag & os.ST_RDONLY:
         return _check("rights", "missing", f"{sysfs.root()} is read-only", "Mount it writable in the container.")
     if vendors != {"amd"} and os.geteuid() == 0 and not _has_capability(CAP_SYS_ADMIN):
@@ -121,7 +135,8 @@ def _rights(vendors: set[str | None]) -> Check:
         return _check("rights", "ok", f"a keeper can start, and journal in {journal.folder()}")
     if shutil.which("sudo"):
         return _check("rights", "limited", "changing settings needs root", "Use `wattsmith run --sudo`.")
-    return _check("rights", "missing", "changing settings needs root", "Ask an administrator. `measure` needs none.")
+    remedy = "Ask the administrator for `wattsmith keeper`. `measure` needs no rights."
+    return _check("rights", "missing", "changing settings needs root", remedy)
 
 
 def _has_capability(number: int) -> bool:

@@ -1,0 +1,37 @@
+"""`keeper`: its options."""
+
+import grp
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from wattsmith.cli import values
+from wattsmith.core.setting import Knob
+from wattsmith.store.result import Result
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add, number = parser.add_argument, values.whole(1, 99_999)
+    add("--socket", type=Path, metavar="PATH", help="listen here (default: /run/wattsmith/keeper.sock)")
+    add("--group", type=_group, metavar="NAME", help="serve only this group, and root (default: everybody)")
+    add("--knobs", type=values.knobs, metavar="LIST", help="allow these of core, memory and power (default: all)")
+    add("--min-core-clock", type=number, metavar="MHZ", help="the lowest core clock that users may ask for")
+    add("--min-mem-clock", type=number, metavar="MHZ", help="the lowest memory clock")
+    add("--min-power-limit", type=number, metavar="W", help="the lowest power limit")
+
+
+def _group(name: str) -> int:
+    if name.isdecimal():
+        return values.whole(0, 2**32 - 2)(name)
+    try:
+        return grp.getgrnam(name).gr_gid
+    except (KeyError, ValueError):
+        raise ArgumentTypeError(f"there is no group {name!r}") from None
+
+
+def perform(options: Namespace) -> tuple[Result, list[str]]:
+    from wattsmith.keeper.bounds import Bounds
+    from wattsmith.workflows.keeper import serve
+
+    knobs = tuple(knob for knob in Knob if knob in (options.knobs or Knob))
+    bounds = Bounds(knobs, options.min_core_clock, options.min_mem_clock, options.min_power_limit)
+    return serve(options.socket, options.group, bounds), []

@@ -1,0 +1,37 @@
+"""What the administrator lets the service's callers ask for."""
+
+from dataclasses import dataclass
+
+from wattsmith.core.setting import Knob, Offer
+
+
+@dataclass(frozen=True)
+class Bounds:
+    knobs: tuple[Knob, ...] = tuple(Knob)
+    min_core_mhz: int | None = None
+    min_mem_mhz: int | None = None
+    min_power_limit_w: int | None = None
+
+    def narrow(self, offer: Offer) -> Offer:
+        """A lease refuses whatever is not on offer, and the governor plans within it. A lone value is no choice."""
+        core, memory = at_least(self.min_core_mhz, offer.core_mhz), at_least(self.min_mem_mhz, offer.mem_mhz)
+        found_w, lowest_w = offer.power_limit_w or (0, 0)
+        lowest_w = max(lowest_w, self.min_power_limit_w or 0)
+        limits_w = (found_w, lowest_w) if lowest_w < found_w else None
+        return Offer(core if core[1:] else (), memory if memory[1:] else (), limits_w).only(frozenset(self.knobs))
+
+    def __str__(self) -> str:
+        parts = (
+            (Knob.CORE, "core clock", self.min_core_mhz, "MHz"),
+            (Knob.MEMORY, "memory clock", self.min_mem_mhz, "MHz"),
+            (Knob.POWER, "power limit", self.min_power_limit_w, "W"),
+        )
+        return ", ".join(
+            f"a {name} from {least} {unit}" if least else f"any {name}"
+            for knob, name, least, unit in parts
+            if knob in self.knobs
+        )
+
+
+def at_least(least_mhz: int | None, clocks_mhz: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(mhz for mhz in clocks_mhz if mhz >= (least_mhz or 0))
