@@ -13,6 +13,7 @@ parser.add_argument("--gpus", type=int, default=1, help="a bit mask")
 parser.add_argument("--amd", action="store_true", help="work on the stand-in amdgpu's dies")
 parser.add_argument("--signal", choices=["step", "log", "none"], default="step")
 parser.add_argument("--status", type=int, default=0)
+parser.add_argument("--gloo", action="store_true", help="wait for the other ranks after every step")
 options = parser.parse_args()
 
 heard = []
@@ -24,9 +25,22 @@ if options.signal == "step":
 if options.amd:
     import amdgpu
 
+if options.gloo:
+    import torch
+
+    torch.distributed.init_process_group("gloo")
+
+
+def goes_on():
+    wants = time.monotonic() - began < options.seconds and not os.path.exists("stop") and not heard
+    if options.gloo:
+        torch.distributed.all_reduce(wants := torch.tensor(int(wants)), torch.distributed.ReduceOp.MIN)
+    return wants
+
+
 library = ctypes.CDLL("libnvidia-ml.so.1")
 began, steps = time.monotonic(), 0
-while time.monotonic() - began < options.seconds and not os.path.exists("stop") and not heard:
+while goes_on():
     if options.amd:
         amdgpu.step(options.gpus, 0.05)
     else:
@@ -38,7 +52,9 @@ while time.monotonic() - began < options.seconds and not os.path.exists("stop") 
         print(f"step {steps}")
 if heard:
     time.sleep(1)  # a checkpoint, which a second signal could have spoilt
-with open("finishing", "w") as file:
+if options.gloo:
+    torch.distributed.destroy_process_group()
+with open(f"finishing-{os.getpid()}", "w") as file:
     file.write(" ".join([str(steps), *heard]))
-os.rename("finishing", "finished")
+os.rename(file.name, "finished")
 sys.exit(options.status)

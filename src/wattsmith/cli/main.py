@@ -113,8 +113,10 @@ def _wrap(options: Namespace) -> int:
             say(line)
         if options.json == "-":
             print(to_text(result), end="", flush=True)
-        elif options.json:
-            _save(options.json, result)
+        elif request.output and (path := request.output.save(result)):
+            User.calling().give(path)
+            if path != request.output.path.resolve():
+                say(f"Another node has written {options.json}, so this node's result is in {path}.")
     except Exception as error:  # the job's status still matters more
         say(str(error) if isinstance(error, WattsmithError) else f"The summary failed ({error!r}). Please report this.")
     return status

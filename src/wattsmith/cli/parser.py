@@ -4,7 +4,7 @@ import argparse
 from typing import NoReturn
 
 from wattsmith.cli.commands import ON_FILES
-from wattsmith.cli.run import add_model_option
+from wattsmith.cli.run import add_model_option, add_node_options
 from wattsmith.cli.run import add_options as add_run_options
 from wattsmith.cli.sweep import add_options as add_sweep_options
 from wattsmith.cli.values import add_goal_options, add_host_option, add_knobs_option, add_sudo_option, number
@@ -57,6 +57,7 @@ def build() -> argparse.ArgumentParser:
         sub.add_argument("--co2-g-per-kwh", type=number("", 1e9), metavar="GRAMS", help="your grid's carbon intensity")
     for sub in (run, measure):
         sub.add_argument("--metrics-file", metavar="FILE", help="keep live figures in this file, for Prometheus")
+        add_node_options(sub)
     add_run_options(run)
     add_model_option(demo)
     demo.add_argument("--seed", type=int, default=0, help="draws the simulated job's noise")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wattsmith.cli.paths import keep_apart
+from wattsmith.cli.values import whole
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.setting import Knob, Setting
@@ -18,6 +19,7 @@ from wattsmith.workflows.crew import Predictor, Rules
 from wattsmith.workflows.fixed import turned
 
 if TYPE_CHECKING:
+    from wattsmith.job.meeting import Meeting
     from wattsmith.workflows.run import Request
 
 _THREADS = "OPENBLAS_NUM_THREADS"
@@ -52,6 +54,13 @@ def add_options(parser: ArgumentParser) -> None:
     add_model_option(parser)
     add("--setting", type=setting, metavar="S", help="hold this, with no budget: 1200, 1200/877, /877, 200W or both")
     parser.set_defaults(max_slowdown=None, objective=None)  # --setting must know whether they were given
+
+
+def add_node_options(parser: ArgumentParser) -> None:
+    hint = "where the wattsmiths of a job on several nodes meet; none stays alone (default: where its launcher does)"
+    parser.add_argument("--meet", metavar="HOST[:PORT]", help=hint)
+    hint = "how many wattsmiths the job has, where its launcher does not say"
+    parser.add_argument("--nodes", type=whole(1, 4096), metavar="N", help=hint)
 
 
 def add_model_option(parser: ArgumentParser) -> None:
@@ -92,10 +101,16 @@ def tariff(options: Namespace) -> Tariff:
 
 
 def request(options: Namespace, command: Sequence[str]) -> "Request":
+    from wattsmith.nodes.output import Output
     from wattsmith.workflows.run import Request
 
     measured = Request(
-        command, progress_regex=options.progress_regex, tariff=tariff(options), metrics_file=options.metrics_file
+        command,
+        progress_regex=options.progress_regex,
+        tariff=tariff(options),
+        metrics_file=options.metrics_file,
+        meeting=_meeting(options, command),
+        output=Output(Path(options.json)) if options.json and options.json != "-" else None,
     )
     if options.metrics_file:
         keep_apart([options.metrics_file], "the metrics file", {"--json": options.json})
@@ -103,6 +118,19 @@ def request(options: Namespace, command: Sequence[str]) -> "Request":
         return measured
     steered = _fixed(options) if options.setting else guided_rules(options)
     return replace(measured, rules=steered, sudo=options.sudo, remembers=not options.no_memory)
+
+
+def _meeting(options: Namespace, command: Sequence[str]) -> "Meeting | None":
+    from wattsmith.job.meeting import find, parse_address
+
+    if not command and (options.meet is not None or options.nodes):
+        raise BadInput("a job that is already running is not steered across nodes. Leave out --meet and --nodes.")
+    if not command or (options.meet or "").strip().lower() == "none":
+        return None
+    address = None if options.meet is None else parse_address(options.meet)
+    if options.meet is not None and (address is None or address[1] == 0):
+        raise BadInput(f"{options.meet[:80]!r} is not an address. Give --meet one like node1, node1:61000 or [::1].")
+    return find(command, os.environ, address, options.nodes)
 
 
 def _fixed(options: Namespace) -> Rules:

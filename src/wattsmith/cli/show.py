@@ -11,7 +11,11 @@ CHART_WIDTH = 64
 
 def summary(result: Result) -> list[str]:
     """For `run`, `measure` and `demo`."""
+    if result.get("merged_on"):
+        return [f"this node: {words.energy_line(result)}. The job's result is on {result['merged_on']}."]
     rows = [("energy", words.energy_line(result))]
+    if result.get("nodes") or result.get("partial"):
+        rows.append(("nodes", _nodes(result)))
     if result.get("steered"):
         rows += _steering(result)
     elif "steered" in result and result["energy_j"] is not None:
@@ -34,6 +38,13 @@ def summary(result: Result) -> list[str]:
     return table(rows)
 
 
+def _nodes(result: Result) -> str:
+    if result["scope"] == "node":
+        return "this one only: the job has others, which are not counted"
+    counted = sum(node["duration_s"] is not None for node in result["nodes"])
+    return f"only {counted} of {result['nodes_expected']}" if result["partial"] else f"all {counted}"
+
+
 def _gpu(device: Result) -> str:
     remark = words.SOURCES[device["source"]] if device["counted"] else "an unused APU, not counted"
     return f"{device['name']} ({remark})"
@@ -52,9 +63,12 @@ def _signal(result: Result) -> str:
 
 def _steering(result: Result) -> list[tuple[str, str]]:
     settings = ", ".join(f"{words.setting(used['setting'])} {used['time_pct']:.0f}%" for used in result["settings"][:3])
-    used = ("settings", f"{settings} of the time; {'restored' if result['restored'] else 'NOT RESTORED'}")
+    restored = {True: "restored", False: "NOT RESTORED", None: "restored on the nodes that gave their part"}
+    used = ("settings", f"{settings or 'unknown for most'} of the time; {restored[result['restored']]}")
     if result["fixed_setting"]:
         return [("saved", "unknown, as is the slowdown: the setting was fixed. Compare with `wattsmith measure`"), used]
+    if result["slowdown_pct"] is None:
+        return [("saved", "unknown, as is the slowdown: they are known only of the whole job"), used]
     saved = "unknown"
     if result["saved_pct"] is not None:
         low, high = result["saved_interval_pct"]

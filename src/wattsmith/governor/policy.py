@@ -14,7 +14,7 @@ from wattsmith.governor.forecast import Situation, by_clock_ratio, by_curve
 from wattsmith.governor.hunch import Guide
 from wattsmith.governor.ladder import TOP, Ladder
 from wattsmith.governor.listening import Listening
-from wattsmith.governor.phase import GRACE, Phase
+from wattsmith.governor.phase import GRACE, SWITCH_DOUBT_S, Phase
 from wattsmith.governor.recall import Recall
 from wattsmith.governor.stretch import Tick
 from wattsmith.progress.lock import Clocks, Periods
@@ -48,7 +48,7 @@ class Governor:
         self._telemetry: Telemetry | None = None  # only in a phase without marks
         self._reads_telemetry = True
         self._seconds_at: Counter[Setting] = Counter()  # in this phase
-        self._looked_s = self._looked_w = 0.0
+        self._looked_s = self._looked_w = self._found_w = 0.0
         self._last_s: float | None = None
         self._position = self._switched_from = TOP
         self._on_mark = False  # whether the open stretch began on a mark
@@ -56,6 +56,8 @@ class Governor:
         self._switched_s = self._linger_s = self._review_s = -math.inf
         self._listening = Listening()
         self._expected_depth = 0.0
+        self._asked_depth = 0.0  # of whichever clock the last decision lowered most
+        self._delay_s = 0.0  # until the last switch had reached every node
 
     @property
     def wants_history(self) -> bool:
@@ -105,9 +107,32 @@ class Governor:
         if self._phase is not None and self._phase.time.informed and not self._telemetry:
             self.start_over()
 
-    def credit(self, seconds: float) -> None:
-        """The job has had its GPUs for this long already, at the settings as found."""
-        self._past += Account(elapsed_s=seconds)
+    def credit(self, seconds: float, lost_share: float = 0.0) -> None:
+        """The job has had its GPUs for this long unobserved, and lost at most that share of it."""
+        bound_s = lost_share * seconds
+        self._past += Account(elapsed_s=seconds, bound_s=bound_s, bound_j=bound_s * self._found_w)
+
+    def delay(self, seconds: float) -> None:
+        """The last switch reached some GPUs this much later than it was decided."""
+        self._delay_s = seconds
+        self._switched_s += seconds
+
+    def lose_sight(self, now_s: float) -> float:
+        """Some GPUs cannot be observed. Returns the share of each second that they can cost while they stay as set."""
+        depth = 0.0
+        if self._phase:
+            depth = max(self._position.clock_depth, self._phase.ladder.mem_depths[self._position.level])
+            depth = max(depth, self._asked_depth * (self.setting != AS_FOUND))
+        lost_share = -math.expm1(-depth)
+        self.credit(0.0 if self._last_s is None else now_s - self._last_s, lost_share)
+        self._last_s = now_s
+        self.start_over(as_before=True)
+        return lost_share
+
+    def take_up(self, now_s: float, offer: Offer, objective: Objective) -> None:
+        """Observe again from now on. The time until now has been credited."""
+        self._last_s, self._objective = now_s, objective
+        self.start_over(offer)
 
     def shun_telemetry(self) -> None:
         """The job is several that go at their own speeds, and their sum says nothing of the slowest."""
@@ -140,7 +165,7 @@ class Governor:
         self._looked_s += seconds
         self._looked_w = max(self._looked_w, now.power_w)  # the first of them may hold some idling
         if self._looked_s >= FIRST_LOOK_S:
-            ladder = Ladder(self._offer, now, self._looked_w)
+            ladder, self._found_w = Ladder(self._offer, now, self._looked_w), self._looked_w
             self._phase = Phase(ladder, _busiest(now), self._looked_w / len(now.gpus), self._guide)
             self._telemetry = Telemetry(self._periods, now.time_s) if self._unmarked(now.time_s) else None
             self.phases += 1
@@ -215,13 +240,14 @@ class Governor:
             if self._position.level == 0 and (traffic := _busiest(now).mem_utilisation) is not None:
                 phase.open.traffic.append(traffic)
         else:
-            phase.open.travel += abs(self._position.clock_depth - before.clock_depth)
+            blur = 1 + self._delay_s / 2 / SWITCH_DOUBT_S  # the nodes switched one after another
+            phase.open.travel += blur * abs(self._position.clock_depth - before.clock_depth)
         return Tick(now.power_w, before, self._position, steady=steady)
 
     def _decide(self, phase: Phase, now_s: float, timed: bool) -> None:
         rungs, telemetry = phase.ladder.rungs(), self._telemetry
         lap_s = telemetry.needs_s + TAKES_HOLD_S if telemetry else phase.lap_s if timed else 0
-        hold_s = max(self._lap_s, 1.2 * LEAST_HOLD_S, lap_s)
+        hold_s = max(self._lap_s, 1.2 * LEAST_HOLD_S, lap_s) + self._delay_s
         current = rungs.find(self.setting)
         situation = Situation(phase, rungs, self._past + phase.booked, self._objective, current, hold_s)
         ahead = by_curve(situation) if timed else by_clock_ratio(situation)
@@ -239,6 +265,7 @@ class Governor:
         else:
             chosen, linger_s = choose(situation, ahead, timed)
         self._expected_depth = float(rungs.clock_depths[chosen])
+        self._asked_depth = max(self._expected_depth, float(rungs.mem_depths[chosen]))
         self._linger_s = now_s + linger_s
         self._review_s = self._linger_s + 1.5 * hold_s + 0.5
         self._switch(rungs.setting(chosen))

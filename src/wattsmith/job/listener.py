@@ -19,6 +19,7 @@ MOST_STREAMS = 256
 OVERTAKEN = 3  # scans in which another stream moves and the followed one does not
 IN_STEP, IN_STEP_SHARE = 8, 0.01  # ranks wait for each other, so their counts stay this close
 _NAME = re.compile(rf"({'|'.join(KINDS)})-([0-9]{{1,9}})-[0-9a-f]+")
+_NODES = re.compile(rf"{hook.NODES}([0-9]{{1,9}})")
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Listener:
         self.folder = Path(tempfile.mkdtemp(prefix="wattsmith-", dir=in_memory))
         self.signal: str | None = None
         self.spans_machines = False
+        self.job_nodes: int | None = None  # as torchrun last told a rank
         self.independent = False  # the job's processes go at their own speeds, so no one of them speaks for it
         self._streams: dict[str, _Stream] = {}
         self._followed: _Stream | None = None
@@ -86,6 +88,9 @@ class Listener:
         with suppress(OSError):  # the job, or a cleaner, may have removed the folder
             for name in os.listdir(self.folder):
                 self.spans_machines |= name == hook.MANY_MACHINES
+                if match := _NODES.fullmatch(name):
+                    self.job_nodes = int(match[1])
+                    (self.folder / name).unlink()  # an elastic job may come back to this size
                 if name not in self._streams and len(self._streams) < MOST_STREAMS and (match := _NAME.fullmatch(name)):
                     self._open(name, match[1], int(match[2]))
         for stream in self._streams.values():

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from wattsmith.core.errors import CannotStart
 from wattsmith.job import family
+from wattsmith.job.kin import Kin
 from wattsmith.job.listener import Listener
 from wattsmith.job.signals import Forwarder
 from wattsmith.job.tap import Tap
@@ -19,9 +20,12 @@ from wattsmith.job.user import User
 class Job:
     """It shares our process group and inherits our descriptors, so the terminal treats it as its own."""
 
-    def __init__(self, command: Sequence[str], progress_regex: str | None, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, command: Sequence[str], progress_regex: str | None, note: Callable[[str], None], kin: Kin | None = None
+    ) -> None:
         user = User.calling()
-        environment = user.environment()
+        environment = user.environment() | (kin.environment if kin else {})
+        self._kin = kin
         self.listener: Listener | None = None
         self._tap: Tap | None = None
         self._forwarder = Forwarder(command)
@@ -67,6 +71,10 @@ class Job:
         self._forwarder.stop()
         return self._process.wait()
 
+    @property
+    def told_to_end(self) -> bool:
+        return self._forwarder.told_to_end
+
     def drain(self) -> None:
         if self._tap:
             self._tap.drain()
@@ -77,6 +85,8 @@ class Job:
 
     def owns(self, pid: int) -> bool | None:
         """Whether a process on a GPU is the job's. In a container NVML may give the host's ids, which tell nothing."""
+        if self._kin and self._kin.has(pid):
+            return True
         try:
             return True if family.descends(pid, self._process.pid) else False if family.on_host() else None
         except OSError:

@@ -10,6 +10,11 @@ from itertools import pairwise
 from wattsmith.job.hook.sitecustomize import spans_machines
 
 MANY_MACHINES = "the job spans several machines."
+REMEDY = "To steer it, give each node a wattsmith of its own: under srun, around torchrun, or with --meet."
+NO_TORCH = (
+    "the nodes of a job agree through PyTorch, which is not in Wattsmith's environment. "
+    "Install it there; its CPU build will do."
+)
 _NODE_OPTIONS = ("--nnodes", "--num_machines", "--num_nodes", "--num-nodes")
 _WORLD_SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 

@@ -56,6 +56,7 @@ class Forwarder:
     """Make one just before starting the job, so that no signal falls in between."""
 
     def __init__(self, command: Sequence[str]) -> None:
+        self.told_to_end = False
         self._command = command
         self._pid: int | None = None
         self._early: list[int] = []
@@ -79,6 +80,7 @@ class Forwarder:
             witness.dismiss()
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
+        self.told_to_end |= number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
         pid = self._pid
         if pid is None:
             self._early.append(number)

@@ -28,6 +28,7 @@ class SimGpu:
         self.found_s = self.found_j = 0.0  # what the work done so far would have taken at the settings as found
         self.asked = self._active = AS_FOUND
         self.writes = 0
+        self.blocked = False  # it waits for other GPUs, and somebody else moves it on
         self._card, self._workload = card, workload
         self._rng = random.Random(seed + 1)
         self._pieces = pieces(workload, seed)
@@ -60,7 +61,7 @@ class SimGpu:
 
     def advance(self, seconds: float) -> None:
         until_s = self.now_s + seconds
-        while self._piece is not None and self.now_s < until_s:
+        while self._piece is not None and self.now_s < until_s and not self.blocked:
             self._run(self._piece, min(until_s, self._refresh_s, self._switch_s))
             if self.now_s >= self._switch_s:
                 self._active, self._switch_s = self.asked, math.inf

@@ -5,16 +5,19 @@ import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from time import gmtime, monotonic, strftime
+from typing import TYPE_CHECKING
 
 from wattsmith.core.errors import Denied, DeviceLost, WattsmithError
 from wattsmith.core.setting import Knob
 from wattsmith.devices.base import Gpu
 from wattsmith.devices.discover import Machine, discover
 from wattsmith.job.attached import Attached, environment
+from wattsmith.job.kin import Kin
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.process import Job
-from wattsmith.job.ranks import MANY_MACHINES, beyond_reach
+from wattsmith.job.ranks import MANY_MACHINES, NO_TORCH, REMEDY, beyond_reach
 from wattsmith.job.scheduler import job_names
 from wattsmith.job.user import User
 from wattsmith.keeper.client import KeeperClient
@@ -26,6 +29,14 @@ from wattsmith.workflows.outlook import NO_OUTLOOK, Outlook
 from wattsmith.workflows.session import Session
 from wattsmith.workflows.watcher import Watcher
 
+if TYPE_CHECKING:  # the job would wait while they load
+    from wattsmith.job.meeting import Meeting
+    from wattsmith.nodes.output import Output
+    from wattsmith.workflows.following import Following
+    from wattsmith.workflows.together import Together
+
+UNMATCHED = "--progress-regex matched nothing in the job's output."
+
 
 @dataclass(frozen=True)
 class Request:
@@ -36,6 +47,8 @@ class Request:
     tariff: Tariff = Tariff()
     remembers: bool = True
     metrics_file: str | None = None
+    meeting: "Meeting | None" = None  # with the job's other wrappers
+    output: "Output | None" = None
 
 
 def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callable[[], Result]]:
@@ -47,17 +60,23 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callabl
         compile_pattern(request.progress_regex)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it inherited as ignored, every exit status would be lost
     run = _Run(request, discover(), os.environ, on_note)
-    job = Job(request.command, request.progress_regex, run.session.note)
+    job = Job(request.command, request.progress_regex, run.session.note, run.kin)
     run.session.owner = job.owns
-    watcher = Watcher(run.session, job.listener, run.prepare, run.on_tick)
+    watcher = Watcher(run.session, job.listener, run.prepare, run.on_tick, alone=not run.meeting)
     status = job.wait()
     watcher.finish(job.drain)
     job.close()
 
     heard = job.listener.signal if job.listener else None
-    if request.progress_regex is not None and heard != "regex":
-        run.session.note("--progress-regex matched nothing in the job's output.")
-    return status, lambda: run.sum_up(heard, status if status >= 0 else 128 - status, User.calling())
+    run.partial |= bool(job.listener and job.listener.spans_machines)
+    if request.progress_regex is not None and heard != "regex" and not run.meeting:
+        run.session.note(UNMATCHED)
+
+    def sum_up() -> Result:
+        own = run.sum_up(heard, status if status >= 0 else 128 - status, User.calling())
+        return run.gather(own, watcher, lambda: job.told_to_end) if run.meeting else own
+
+    return status, sum_up
 
 
 def attach(pid: int, request: Request, on_note: Callable[[str], None]) -> tuple[int, Callable[[], Result]]:
@@ -71,6 +90,7 @@ def attach(pid: int, request: Request, on_note: Callable[[str], None]) -> tuple[
     job.wait()
     watcher.finish(lambda: None)
     if job.spans_machines:
+        run.partial = True
         run.session.note(f"Only measuring: {MANY_MACHINES}")
     if machine.gpus and not run.session.notes and not (run.session.steering and run.session.steering.seconds_at):
         run.session.note(f"Process {pid} was not seen at work on any visible GPU.")
@@ -98,55 +118,95 @@ class _Run:
         self._keeper = hindrance = None
         self._denied = False
         self._names = job_names(environment or {})
+        self._together: Together | None = None
         self._metrics = None
         if request.metrics_file is not None:
             from wattsmith.workflows.metrics import MetricsFile
 
             self._metrics = MetricsFile(request.metrics_file, request.command)
+
+        beyond = beyond_reach(request.command, environment or {})
+        self.partial = bool(beyond or request.meeting)  # the job is more than this command
+        self.meeting = request.meeting if request.meeting and find_spec("torch") else None
+        self.kin = Kin(request.meeting.name) if request.meeting else None
+        if request.meeting:
+            beyond = None if self.meeting else NO_TORCH
+        elif beyond == MANY_MACHINES:
+            beyond = f"{beyond} {REMEDY}"
+
+        self._refusal = "it has no GPU." if request.rules else "the command is `wattsmith measure`."
         if request.rules and request.rules.setting:
             fixed.check_range(request.rules.setting, [gpu for gpu in machine.gpus if not gpu.identity.only_measured])
         if machine.gpus and request.rules:
             try:
-                self._keeper = _keeper(request, request.rules, machine.gpus, environment)
+                self._keeper = _keeper(request, request.rules, machine.gpus, environment, beyond)
+                self._refusal = "--setting holds a fixed setting, which no budget allows for."
             except WattsmithError as error:
-                hindrance = f"Only measuring: {error}"
+                hindrance, self._refusal = f"Only measuring: {error}", str(error)
                 self._denied = isinstance(error, Denied)
+        elif beyond == NO_TORCH:
+            hindrance = f"This node is measured alone: {NO_TORCH}"
         self._started = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime())
-        self.session = Session(machine.gpus, machine.cpus, monotonic(), on_note, proof)
-        if environment is not None and not beyond_reach(request.command, environment):
+        is_kin = self.kin.has if self.kin else lambda _: False
+        self.session = Session(machine.gpus, machine.cpus, monotonic(), on_note, proof, is_kin)
+        if environment is not None and not self.partial:
             self.session.outlook = Outlook(self.session.members)
         for note in filter(None, (machine.gpu_note, hindrance)):
             self.session.note(note)
 
-    def prepare(self) -> None:
+    def prepare(self, watcher: Watcher) -> None:
         """The slow imports, which wait until the job is under way."""
-        request, session = self._request, self.session
-        if self._keeper and request.rules:
-            # Small matrices gain nothing from threads, whose spinning costs CPU. The job has its environment already.
-            os.environ["OPENBLAS_NUM_THREADS"] = "1"
-            from wattsmith.store.memory import Memory
-            from wattsmith.workflows.holding import Holding
-            from wattsmith.workflows.steering import Steering
+        if self.meeting is None:
+            self._steer()
+            return
+        from wattsmith.workflows.together import Together
 
-            if request.rules.setting:
-                session.steering = Holding(session.members, self._keeper, request.rules, session.owner, session.note)
-                return
-            models = [member.gpu.identity.name for member in session.members]
-            memory = Memory(request.command, models) if request.remembers else None
-            session.steering = Steering(
-                session.members, self._keeper, request.rules, session.owner, session.note, memory
-            )
+        rules = self._request.rules
+        self._together = Together(self.meeting, self.session, self._request.output, watcher.on_mail)
+        following = None
+        try:
+            following = self._steer()
+        finally:  # a node that cannot steer must still tell the others so
+            refusal = None if following else self._refusal
+            watcher.node = self._together.join(rules and rules.objective, refusal, following)
+
+    def _steer(self) -> "Following | None":
+        request, session, keeper = self._request, self.session, self._keeper
+        if not (keeper and request.rules):
+            return None
+        # Small matrices gain nothing from threads, whose spinning costs CPU. The job has its environment already.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        from wattsmith.store.memory import Memory
+        from wattsmith.workflows.following import Following
+        from wattsmith.workflows.holding import Holding
+        from wattsmith.workflows.steering import Steering
+
+        parts = (session.members, keeper, request.rules, session.owner, session.note)
+        if request.rules.setting:
+            holding = Holding(*parts)
+            holding.held = {} if self.meeting else None
+            session.steering = holding
+            return None
+        command = [*self.meeting.work, f"on {self.meeting.size} nodes"] if self.meeting else request.command
+        models = [member.gpu.identity.name for member in session.members]
+        memory = Memory(command, models) if request.remembers else None
+        following = Following(*parts, memory) if self.meeting else None
+        session.steering = following or Steering(*parts, memory)
+        return following
 
     def on_tick(self) -> None:
         if self._metrics:
             self._metrics.update(self.session)
 
     def sum_up(self, heard: str | None, exit_status: int | None, user: User, pid: int | None = None) -> Result:
-        request, session = self._request, self.session
+        request, session, rules = self._request, self.session, self._request.rules
         if session.steering:
             session.steering.remember()
+        governed = summary.governed(session, rules.objective, rules.setting) if rules else {}
+        if self.meeting and governed.get("steered"):  # the account is the whole job's, and only the leader has it
+            governed |= summary.UNKNOWN
         result = new_result(
-            "run" if request.rules else "measure",
+            "run" if rules else "measure",
             simulated=False,
             command=list(request.command),
             pid=pid,
@@ -158,12 +218,31 @@ class _Run:
             exit_status=exit_status,
             signal=summary.signal(session, heard),
             cpu_note=self._no_cpu,
-            **(summary.governed(session, request.rules.objective, request.rules.setting) if request.rules else {}),
+            scope="node" if self.partial else "job",
+            partial=self.partial,
+            nodes=None,
+            nodes_expected=request.meeting and request.meeting.size,
+            merged_on=None,
+            **governed,
             **self._predicted(),
             **summary.measured(session, request.tariff),
         )
         if self._metrics:
             self._metrics.finish(result)
+        return result
+
+    def gather(self, own: Result, watcher: Watcher, hurried: Callable[[], bool]) -> Result:
+        """The job's result on the leader, and this node's elsewhere."""
+        request = self._request
+        if self._together is None:  # the job was over at once
+            self._keeper, self._refusal = None, "the command has ended."
+            self.prepare(watcher)
+        assert self._together is not None
+        result = self._together.part(own, watcher.progress(), request.rules, request.tariff, hurried)
+        # Often only one rank prints, so a node cannot judge by its own output.
+        if request.progress_regex is not None and result["scope"] == "job" and result["signal"] != "regex":
+            self.session.note(UNMATCHED)
+            result["notes"].append(UNMATCHED)
         return result
 
     def _predicted(self) -> Result:
@@ -177,13 +256,15 @@ class _Run:
         return NO_OUTLOOK
 
 
-def _keeper(request: Request, rules: Rules, gpus: Sequence[Gpu], environment: Mapping[str, str] | None) -> KeeperClient:
+def _keeper(
+    request: Request, rules: Rules, gpus: Sequence[Gpu], environment: Mapping[str, str] | None, beyond: str | None
+) -> KeeperClient:
     if all(gpu.identity.only_measured for gpu in gpus):
         raise WattsmithError(f"{gpus[0].identity.label} {gpus[0].identity.only_measured}.")
     if environment is None:
         raise WattsmithError("the job is another user's, who has agreed to no slowdown.")
-    if reason := beyond_reach(request.command, environment):
-        raise WattsmithError(reason)
+    if beyond:
+        raise WattsmithError(beyond)
     if rules.objective.max_slowdown == 0:
         raise WattsmithError("any change could slow the job, and --max-slowdown is 0.")
     return KeeperClient(request.sudo)

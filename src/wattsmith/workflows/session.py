@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from wattsmith.core.errors import DeviceLost
@@ -33,8 +34,12 @@ class Session:
         now_s: float,
         on_note: Callable[[str], None] = lambda _: None,
         proof: crew.Owner | None = None,
+        is_kin: Callable[[int], bool] = lambda _: False,
     ) -> None:
-        """`proof` is for a job that is under way already. It says which processes are surely the job's."""
+        """`proof` is for a job that is under way already. It says which processes are surely the job's.
+
+        `is_kin` knows those of the job's processes that other wrappers have started, perhaps before this one.
+        """
         self.notes: list[str] = []
         self.timeline = Timeline()
         self.steps: float | None = None
@@ -44,7 +49,7 @@ class Session:
         self.members = [_member(gpu) for gpu in gpus]
         self._gauges = [member.gauge for member in self.members] + [Gauge(cpu) for cpu in cpus]
         self._on_note = on_note
-        self._began_s = self._now_s = now_s
+        self.began_s = self._now_s = now_s
         self._status_s = now_s + 0.5
         self._since_point: tuple[float, float] = (0.0, 0.0)  # joules, over the seconds in which all were known
         self._jitter = random.Random(0)
@@ -52,16 +57,17 @@ class Session:
             gauge.sample(now_s)
         self._starts = [gauge.totals() for gauge in self._gauges]
         for member in self.members:
-            self._note_as_found(member, proof)
+            self._note_as_found(member, proof, is_kin)
 
     def note(self, text: str) -> None:
         if text not in self.notes and len(self.notes) < MOST_NOTES:
             self.notes.append(text)
             self._on_note(text)
 
-    def _note_as_found(self, member: Member, proof: crew.Owner | None) -> None:
+    def _note_as_found(self, member: Member, proof: crew.Owner | None, is_kin: Callable[[int], bool]) -> None:
         member.needs_proof = proof is not None
-        if reason := crew.barred(member.found, proof):
+        others = frozenset(pid for pid in member.found.pids if not is_kin(pid))
+        if reason := crew.barred(replace(member.found, pids=others), proof):
             member.shared = member.barred = True
             self.note(f"{member.label} {reason}. It is only measured.")
         if outside := crew.held_from_outside(member.found):
@@ -69,14 +75,14 @@ class Session:
 
     @property
     def duration_s(self) -> float:
-        return self._now_s - self._began_s
+        return self._now_s - self.began_s
 
     @property
     def used_apus(self) -> set[str]:
         return {member.gpu.identity.id for member in self.members if member.computed}
 
     @property
-    def _counted(self) -> list[Member]:
+    def counted(self) -> list[Member]:
         aside = bystanders([member.gpu.identity for member in self.members], self.used_apus)
         return [member for member in self.members if member.gpu.identity.id not in aside]
 
@@ -100,6 +106,9 @@ class Session:
             self.outlook.add(seconds, self.steps is not None)
         if self.steering:
             self.steering.tick(now_s, marks)
+        return self.pause_s()
+
+    def pause_s(self) -> float:
         return SETTLING_S if self.steering and self.steering.governor.settling else self._jitter.choice(PAUSES_S)
 
     def finish(self, now_s: float) -> None:
@@ -122,7 +131,7 @@ class Session:
         seconds, self._now_s = now_s - self._now_s, now_s
         for gauge in self._gauges:
             gauge.sample(now_s)
-        if (power_w := crew.total_power_w(self._counted)) is not None:
+        if (power_w := crew.total_power_w(self.counted)) is not None:
             self._since_point = (self._since_point[0] + power_w * seconds, self._since_point[1] + seconds)
 
     def _check_status(self) -> None:
@@ -138,18 +147,19 @@ class Session:
 
     def _add_point(self) -> None:
         (energy_j, seconds), self._since_point = self._since_point, (0.0, 0.0)
-        shown = [member.activity for member in self._counted if member.steered or not member.activity.idle]
+        self.timeline.add(self.point(energy_j / seconds if seconds else None))
+
+    def point(self, power_w: float | None) -> Point:
+        shown = [member.activity for member in self.counted if member.steered or not member.activity.idle]
         steering = self.steering
-        self.timeline.add(
-            Point(
-                time_s=self.duration_s,
-                power_w=energy_j / seconds if seconds else None,
-                achieved_core_mhz=min((gpu.core_mhz for gpu in shown if gpu.core_mhz), default=None),
-                achieved_mem_mhz=min((gpu.mem_mhz for gpu in shown if gpu.mem_mhz), default=None),
-                steps=self.steps,
-                setting=steering.setting if steering else AS_FOUND,
-                slack_s=steering.slack_s if steering else None,
-            )
+        return Point(
+            time_s=self.duration_s,
+            power_w=power_w,
+            achieved_core_mhz=min((gpu.core_mhz for gpu in shown if gpu.core_mhz), default=None),
+            achieved_mem_mhz=min((gpu.mem_mhz for gpu in shown if gpu.mem_mhz), default=None),
+            steps=self.steps,
+            setting=steering.setting if steering else AS_FOUND,
+            slack_s=steering.slack_s if steering else None,
         )
 
 

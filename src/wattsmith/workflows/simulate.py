@@ -22,11 +22,14 @@ class _NoJournal:
         pass
 
 
+def keeper_of(gpu: SimGpu) -> Keeper:
+    return Keeper(lambda _: gpu, lambda _: _NoJournal(), list)
+
+
 def simulate(gpu: SimGpu, rules: Rules, memory: Memory | None = None) -> Session:
     """Govern the GPU's job to its end."""
     session = Session([gpu], [], gpu.now_s)
-    keeper = Keeper(lambda _: gpu, lambda _: _NoJournal(), list)
-    session.steering = Steering(session.members, keeper, rules, session.owner, session.note, memory)
+    session.steering = Steering(session.members, keeper_of(gpu), rules, session.owner, session.note, memory)
     pause_s = 0.1
     while True:
         gpu.advance(pause_s)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from wattsmith.core.errors import Busy, Denied, DeviceLost, Unsupported, WattsmithError
 from wattsmith.core.lesson import Lesson
-from wattsmith.core.observation import History, Mark, Observation
+from wattsmith.core.observation import Counters, History, Mark, Observation
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
 from wattsmith.governor.hunch import Hunch, Look
 from wattsmith.governor.policy import Governor
@@ -35,6 +35,8 @@ class Steering:
         self.switches = 0
         self.unrestored: list[str] = []
         self.stopped = self.denied = False
+        self.reason: str | None = None  # for stopping
+        self.held: dict[str, str] | None = None  # where it is set, a lease that is refused goes here, and not in a note
         self.prior: str | None = None  # that the last phase started from
         self._members, self._keeper, self._rules, self._owner, self._note = members, keeper, rules, owner, note
         self._waiting = [member for member in members if not (member.barred or member.gpu.identity.only_measured)]
@@ -55,8 +57,13 @@ class Steering:
     def _begun(self) -> bool:
         return self.governor.phases > 0
 
+    @property
+    def _first(self) -> Member:
+        """The GPU that speaks for the rest."""
+        return self._crew[0]
+
     def _guide(self, look: Look) -> Hunch | None:
-        self.prior, hunch = guides.hunch_for(self._rules, self._crew[0], look, self._note)
+        self.prior, hunch = guides.hunch_for(self._rules, self._first, look, self._note)
         return hunch
 
     def _lessons(self) -> list[Lesson]:
@@ -115,9 +122,11 @@ class Steering:
             status = member.gpu.status()
             if crew.has_stranger(member, status, self._owner):
                 raise Busy("it computes for a process that the job did not start")
-            offer = self._keeper.lease(gpu_id)
+            offer = self._lease(gpu_id)
         except Busy as error:
             self._note(f"{member.label} is only measured: {error}.")
+            return
+        if offer is None:
             return
         if status.clocks_held:
             self._note(f"{member.label} {status.clocks_held}, so its clocks are left alone.")
@@ -131,6 +140,15 @@ class Steering:
         self._vetted = False
         self._use(offer if self._offer is None else self._offer.shared_with(offer))
 
+    def _lease(self, gpu_id: str) -> Offer | None:
+        try:
+            return self._keeper.lease(gpu_id)
+        except Busy as error:
+            if self.held is None:
+                raise
+            self.held[gpu_id] = str(error)  # most likely by another rank's wrapper
+            return None
+
     def _use(self, offer: Offer) -> None:
         if not offer.knobs:
             raise Unsupported("no clock or power limit can be set. `wattsmith doctor` shows what each GPU offers.")
@@ -143,18 +161,20 @@ class Steering:
                 raise DeviceLost(f"{member.label} is lost.")
         if self._begun:
             self.seconds_at[self.setting] += now_s - self._last_s
-        first = self._crew[0].gpu
-        seen = Observation(
-            now_s,
-            crew.total_power_w(self._crew),
-            [member.activity for member in self._crew],
-            marks,
-            first.history() if self.governor.wants_history else History(),
-            first.counters() if self.governor.wants_counters else None,
+        activities = [member.activity for member in self._crew]
+        seen = Observation(now_s, crew.total_power_w(self._crew), activities, marks, *self._telemetry())
+        self._carry_out(self._choose(seen), now_s, seen)
+
+    def _telemetry(self) -> tuple[History, Counters | None]:
+        return (
+            self._first.gpu.history() if self.governor.wants_history else History(),
+            self._first.gpu.counters() if self.governor.wants_counters else None,
         )
-        setting = self._choose(seen)
+
+    def _carry_out(self, setting: Setting, now_s: float, seen: Observation | None) -> None:
         try:
-            self._check_holding(seen)
+            if seen:
+                self._check_holding(seen)
             if setting.core_mhz and not self._vetted:
                 self._check_unlocked()
             self._apply(setting, now_s)
@@ -169,7 +189,8 @@ class Steering:
         return self.governor.observe(seen)
 
     def _apply(self, setting: Setting, now_s: float, even_so: bool = False) -> None:
-        if even_so or setting != self.setting or (setting != AS_FOUND and now_s - self._told_s >= REMINDER_S):
+        reminds = setting != AS_FOUND and now_s - self._told_s >= REMINDER_S
+        if self._crew and (even_so or setting != self.setting or reminds):
             self._keeper.apply(setting)
             self._told_s = now_s
         if setting != self.setting:
@@ -208,7 +229,7 @@ class Steering:
         """Give the GPUs back. The job goes on."""
         if self.stopped:
             return
-        self.stopped, self.setting = True, AS_FOUND
+        self.stopped, self.setting, self.reason = True, AS_FOUND, reason
         if reason:
             self._note(f"{'Steering has stopped' if self.switches else 'Only measuring'}: {reason}")
         labels = {member.gpu.identity.id: member.label for member in self._members}

@@ -1,8 +1,10 @@
 """The result of a finished session."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from wattsmith.core.measurement import Measurement
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import Setting
 from wattsmith.meter.bill import Tariff, bill, doubts, total_j
@@ -10,6 +12,10 @@ from wattsmith.workflows.session import Session
 
 MOST_SETTINGS = 20
 TELEMETRY = ("period", "counters", "utilisation")
+UNKNOWN: dict[str, Any] = {
+    **dict.fromkeys(("saved_pct", "saved_interval_pct", "slowdown_pct", "slowdown_interval_pct", "slowdown_basis")),
+    "curves": [],
+}
 
 
 def measured(session: Session, tariff: Tariff) -> dict[str, Any]:
@@ -34,8 +40,16 @@ def signal(session: Session, heard: str | None) -> str:
     return used if used in TELEMETRY else heard or "none"
 
 
-def governed(session: Session, objective: Objective, fixed: Setting | None = None) -> dict[str, Any]:
-    """What steering did. A job that was never steered saved exactly nothing."""
+def governed(
+    session: Session,
+    objective: Objective,
+    fixed: Setting | None = None,
+    gpus: Sequence[tuple[bool, Measurement]] | None = None,
+) -> dict[str, Any]:
+    """What steering did. A job that was never steered saved exactly nothing.
+
+    `gpus` says of each whether it was steered and what it used, where the job has more than the session's own.
+    """
     steering = session.steering
     content: dict[str, Any] = {
         "objective": None if fixed else objective.metric.value,
@@ -56,9 +70,11 @@ def governed(session: Session, objective: Objective, fixed: Setting | None = Non
         "prior": steering.prior if steering else None,
         "curves": [],
     }
-    pairs = list(zip(session.members, session.measurements(), strict=False))
+    if gpus is None:
+        pairs = zip(session.members, session.measurements(), strict=False)
+        gpus = [(member.steered, measurement) for member, (_, measurement) in pairs]
     if not (steering and steering.switches):
-        if total_j([measurement for _, (_, measurement) in pairs]) is not None:
+        if total_j([measurement for _, measurement in gpus]) is not None:
             content |= {"saved_pct": 0.0, "saved_interval_pct": [0.0, 0.0]}
         return content
 
@@ -69,9 +85,9 @@ def governed(session: Session, objective: Objective, fixed: Setting | None = Non
         for setting, seconds in sorted(steering.seconds_at.items(), key=lambda used: -used[1])[:MOST_SETTINGS]
     ]
     if fixed:  # the job was never timed as found
-        return content | {"slowdown_pct": None, "slowdown_interval_pct": None, "slowdown_basis": None}
+        return content | UNKNOWN
 
-    energy_j = total_j([measurement for member, (_, measurement) in pairs if member.steered])
+    energy_j = total_j([measurement for steered, measurement in gpus if steered])
     account = steering.governor.account()
     outcome = account.outcome(energy_j or 0.0, session.duration_s, objective.host_w)
     saved, slowdown = outcome.saved, outcome.slowdown

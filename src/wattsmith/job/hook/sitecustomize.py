@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 FOLDER_VARIABLE = "WATTSMITH_STEPS"
 MANY_MACHINES = "many-machines"
+NODES = "nodes-"  # and how many torchrun has gathered
 SLOTS = 2048
 SIZE = 16 * (SLOTS + 1)
 _OPTIMIZERS = "torch.optim.optimizer"
@@ -186,6 +187,8 @@ def _install() -> None:
         sys.meta_path.insert(0, _TorchFinder(Stream(folder, "torch")))
         if spans_machines(os.environ):
             open(os.path.join(folder, MANY_MACHINES), "w").close()
+        if os.environ.get("GROUP_WORLD_SIZE", "").isdigit():
+            open(os.path.join(folder, NODES + os.environ["GROUP_WORLD_SIZE"]), "w").close()
     except Exception:
         pass
 

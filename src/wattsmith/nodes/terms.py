@@ -1,0 +1,79 @@
+"""Whether the nodes can be steered as one, and on what terms.
+
+It is all of them or none. A node that is left at full speed waits for the rest, and spends what they save.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from wattsmith.core.objective import Objective
+from wattsmith.core.setting import Offer
+from wattsmith.nodes.messages import Profile
+
+
+@dataclass(frozen=True)
+class Terms:
+    offer: Offer
+    objective: Objective
+    crews: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    reason: str
+    lasting: bool = False
+
+
+def wanted(profiles: Iterable[Profile], size: int, elastic: bool) -> int:
+    """How many wrappers the job has. Only its ranks know how many nodes an elastic job has just now."""
+    told = max((profile.job_nodes or 0 for profile in profiles), default=0)
+    return told if told and elastic else max(told, size)
+
+
+def agree(profiles: Sequence[Profile], size: int, elastic: bool, note: Callable[[str], None]) -> Terms | Obstacle:
+    for profile in profiles:
+        if profile.refusal or not profile.objective:
+            return Obstacle(f"on {profile.host}, {profile.refusal or 'no budget was given.'}", lasting=True)
+    if len(profiles) != (count := wanted(profiles, size, elastic)):
+        return Obstacle(
+            f"{len(profiles)} of the job's {count} nodes take part. Each needs a `wattsmith run` of its own."
+        )
+
+    # With one wrapper a rank, a GPU is steered by whichever of them leased it first.
+    leased = {(profile.machine, gpu) for profile in profiles for gpu in profile.crew}
+    for profile in profiles:
+        held = [f"{gpu}: {why}" for gpu, why in profile.held if (profile.machine, gpu) not in leased]
+        if not any((profile.machine, gpu) in leased for gpu in profile.gpus):
+            cause = "no GPU can be steered" if profile.barred else "the job is not at work on any GPU"
+            return Obstacle(f"on {profile.host}, {cause}{f' ({held[0]})' if held else ''}.")
+    crewed = [profile for profile in profiles if profile.crew]
+    if len(models := sorted({model for profile in crewed for model in profile.models})) > 1:
+        return Obstacle(f"one setting cannot suit different GPUs, such as {models[0]} and {models[1]}.", lasting=True)
+    offer = reduce(Offer.shared_with, {profile.offer for profile in crewed})
+    if not offer.knobs:
+        return Obstacle("the nodes have no clock or power limit in common. Compare their --knobs.", lasting=True)
+    return Terms(offer, _objective(profiles, note), tuple(profile.crew for profile in profiles))
+
+
+def unsteered(profiles: Sequence[Profile]) -> list[str]:
+    """Notes on the job's GPUs that no wrapper could lease."""
+    leased = {(profile.machine, gpu) for profile in profiles for gpu in profile.crew}
+    return [
+        f"On {profile.host}, {gpu} is only measured: {why}."
+        for profile in profiles
+        for gpu, why in profile.held
+        if (profile.machine, gpu) not in leased
+    ]
+
+
+def _objective(profiles: Sequence[Profile], note: Callable[[str], None]) -> Objective:
+    """The one that slows the job least, so that it keeps every node's promise."""
+    asked = [(profile.machine, profile.objective) for profile in profiles if profile.objective]
+    budgets, metrics = {one.max_slowdown for _, one in asked}, {one.metric for _, one in asked}
+    budget, metric = min(budgets), max(metrics, key=lambda metric: metric.time_exponent)
+    if len(budgets) > 1:
+        note(f"The nodes were given different budgets, so the smallest holds: {100 * budget:g}%.")
+    if len(metrics) > 1:
+        note(f"The nodes were given different objectives, so the one that values time most holds: {metric}.")
+    return Objective(metric, budget, sum({machine: one.host_w for machine, one in asked}.values()))
