@@ -50,6 +50,11 @@ class Appender:
                     self._path.unlink()
             self._file.close()
 
+    def texts(self, heading: str) -> set[str]:
+        """The different cells in a column."""
+        rows = self.table.rows if self.table and heading in self.places else ()
+        return {row.cells[self.places[heading][0]] for row in rows}
+
     def check_text(self, text: str) -> None:
         """Fail now rather than after the first trial."""
         with self._explained():

@@ -42,12 +42,12 @@ class Conditions:
 
 
 class SweepWriter:
-    def __init__(self, file: Appender, workload: str, app: str, digest: str) -> None:
+    def __init__(self, file: Appender, workload: str, app: str, digest: str, remedy: str = ANOTHER) -> None:
         self.workload, self.app = workload, app
         self.trials: list[Trial] = []
         self.gpus: set[str] = set()  # the models in the whole file
         self.conditions: Conditions | None = None
-        self._file, self._digest = file, digest
+        self._file, self._digest, self._remedy = file, digest, remedy
         self._repeats: set[tuple[Setting, int]] = set()
         if file.table:
             self._load(file.table)
@@ -55,19 +55,22 @@ class SweepWriter:
 
     def _load(self, table: Table) -> None:
         places = self._file.places
-        texts = [{name: _text(row.cells[at]) for name, (at, _) in places.items()} for row in table.rows]
-        self.gpus = {cells["gpu"] for cells in texts if cells.get("gpu")}
-        for row, cells in zip(table.rows, texts, strict=True):
-            if _whole(cells.get("format", "")) > FORMAT:
-                raise BadInput(
-                    f"{table.name}, row {row.number} has a format later than {FORMAT}. "
-                    "Upgrade Wattsmith, or remove the row if it holds a spreadsheet's totals."
-                )
-        own = [(row, cells) for row, cells in zip(table.rows, texts, strict=True) if cells["workload"] == self.workload]
+        self.gpus = set(map(_text, self._file.texts("gpu"))) - {""}
+        if later := {cell for cell in self._file.texts("format") if _whole(cell) > FORMAT}:
+            row = next(row for row in table.rows if row.cells[places["format"][0]] in later)
+            raise BadInput(
+                f"{table.name}, row {row.number} has a format later than {FORMAT}. "
+                "Upgrade Wattsmith, or remove the row if it holds a spreadsheet's totals."
+            )
+        own = [
+            (row, {name: _text(row.cells[at]) for name, (at, _) in places.items()})
+            for row in table.rows
+            if _text(row.cells[places["workload"][0]]) == self.workload
+        ]
         for row, cells in own:
             if cells.get("command_digest") != self._digest:
                 raise BadInput(
-                    f"{table.name}, row {row.number} holds {shown(self.workload)} from another command. {ANOTHER}"
+                    f"{table.name}, row {row.number} holds {shown(self.workload)} from another command. {self._remedy}"
                 )
         # A row that a user has marked suspect is simply measured again, whatever its figures are.
         own = [
@@ -92,8 +95,8 @@ class SweepWriter:
         if not trial.problem:
             self._repeats.add((trial.setting, repeat))
 
-    def append(self, trial: Trial, conditions: Conditions) -> None:
-        """It is on the disk when this returns."""
+    def append(self, trial: Trial, conditions: Conditions, more: Mapping[str, Cell] | None = None) -> None:
+        """It is on the disk when this returns. `more` is for the file's headings beyond `HEADINGS`."""
         repeat = next(number for number in count(1) if (trial.setting, number) not in self._repeats)
         cells: dict[str, Cell] = {
             "workload": self.workload,
@@ -114,6 +117,7 @@ class SweepWriter:
             "ended": strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()),
             "command_digest": self._digest,
             **{COUNTER + name: round(value, 4) for name, value in trial.counters.items()},
+            **(more or {}),
             "format": FORMAT,
         }
         self._file.append(cells)

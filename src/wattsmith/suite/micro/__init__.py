@@ -1,0 +1,1 @@
+"""Generated micro-benchmarks, on which a model of kernel source is trained."""
