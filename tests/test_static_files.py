@@ -137,6 +137,7 @@ def test_deep_loops_stay_finite_and_tangled_ones_are_refused(monkeypatch):
         ("k.ptx", b"", "ptx", {}, "k.ptx: there is no kernel"),
         ("k.ptx", PTX[:900].encode(), "ptx", {}, "cut short"),
         ("k.cl", "kernel void k() {}".encode("utf-16"), "ir", {}, "UTF-8"),
+        ("k.ptx", b";" * 200_001, "ptx", {}, "200,000 statements"),
         ("k.ptx", 9 << 20, "ptx", {}, "limit of 8 MiB"),
         ("k.cl", b"", "ir", {"defines": ["A -o x"]}, "NAME=VALUE"),
         ("k.cl", b"", "ir", {"includes": ["no such"]}, "not a folder"),
@@ -226,6 +227,8 @@ def test_a_template_that_nothing_instantiates_says_how_to():
 
 def test_warp_matrix_functions_count_or_name_their_headers():
     source = """#include <mma.h>
+    #include <cooperative_groups.h>
+    #include <stdint.h>
     using namespace nvcuda::wmma;
     __global__ void k(half *in, float *out) {
         fragment<matrix_a, 16, 16, 16, half, row_major> a;
@@ -234,7 +237,7 @@ def test_warp_matrix_functions_count_or_name_their_headers():
         fill_fragment(c, 0), load_matrix_sync(a, in, 16), load_matrix_sync(b, in, 16), mma_sync(c, a, b, c);
         store_matrix_sync(out, c, 16, mem_row_major);
     }"""
-    if Path(nvrtc.headers()[0][2:], "crt/mma.h").exists():
+    if all(Path(nvrtc.headers()[0][2:], one).exists() for one in ("crt/mma.h", "nv/target")):
         features = count_source(source, "cuda", "ptx")[0].features
         assert (features["loop_tensor"], features["loop_bytes"]) == (2 * 16**3 / 32, 16**2 * (2 + 2 + 4) / 32)
     else:

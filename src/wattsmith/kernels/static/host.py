@@ -49,7 +49,7 @@ class Source:
 
     @property
     def notes(self) -> list[str]:
-        lines = ", ".join(map(str, sorted(self._left_out)[:12])) + (", ..." if self._left_out[12:] else "")
+        lines = ", ".join(map(str, sorted(set(self._left_out))[:12])) + (", ..." if self._left_out[12:] else "")
         return [f"host code is left out, from line{'s' * (len(self._left_out) > 1)} {lines}"] if lines else []
 
     def leave_out(self, lines: Sequence[int]) -> bool:

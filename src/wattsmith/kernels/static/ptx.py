@@ -12,10 +12,12 @@ IGNORED = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|(?:\.pragma\s*)?"[^"\n]*"(?:\s*
 HEAD = re.compile(r"\.(entry|func)\b([^{;]*)([{;]?)")
 NAME = re.compile(r"\s*+(?:\.attribute\s*\((?:[^()]|\([^()]*\))*+\)\s*+)?(?:\([^()]*\)\s*+)?([\w$%]+)")
 STATEMENT = re.compile(r"\s*+(?:([{}])|([\w$%]++)\s*+:(?!:)|([^;]*+);)")
-INSTRUCTION = re.compile(r"(?:@\s*(!?)\s*([\w$%]+)\s+)?([\w.:]*)(.*)", re.DOTALL)
+INSTRUCTION = re.compile(r"(?:@\s*+(!?)\s*+([\w$%]++)\s++)?([\w.:]*)(.*)", re.DOTALL)
 OPERAND = re.compile(r"\{[^}]*\}?|\[[^\]]*\]?|\([^)]*\)?|[^,\s][^,]*")
 REGISTER = re.compile(r"[\w$%]+")
 UNSIGNED = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
+MOST_STATEMENTS = 200_000
+MOST_MARKS = 5 * MOST_STATEMENTS  # with their operands
 MOST_SCOPES = 64
 MOST_OPCODE_LENGTH = 200
 DAMAGED = "the PTX is cut short or damaged. Compile or copy it again."
@@ -25,6 +27,8 @@ Scope = tuple[int, ...]  # inline assembly repeats its labels, each time in new 
 
 def read(text: str) -> dict[str, Function]:
     text = IGNORED.sub(" ", text)
+    if sum(map(text.count, ";:{,")) > MOST_MARKS or text.count(";") + text.count(":") > MOST_STATEMENTS:
+        raise BadInput(f"the PTX is over the limit of {MOST_STATEMENTS:,} statements. Give fewer or smaller kernels.")
     functions, at = {}, 0
     while head := HEAD.search(text, at):
         at, name = head.end(), NAME.match(head[2])

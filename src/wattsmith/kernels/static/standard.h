@@ -4,11 +4,11 @@
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long int64_t, intptr_t;
+typedef long long int64_t, intptr_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t, ushort;
 typedef unsigned int uint32_t, uint;
-typedef unsigned long uint64_t, uintptr_t;
+typedef unsigned long long uint64_t, uintptr_t;
 namespace std {
 using ::int8_t, ::int16_t, ::int32_t, ::int64_t, ::uint8_t, ::uint16_t, ::uint32_t, ::uint64_t, ::size_t;
 using ::abs, ::fabs, ::floor, ::ceil, ::sqrt, ::exp, ::log, ::pow, ::sin, ::cos, ::tanh, ::min, ::max;

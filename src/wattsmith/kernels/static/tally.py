@@ -1,5 +1,6 @@
 """Add up a kernel's instructions, through its loops and calls, into features."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -80,7 +81,7 @@ class Tallier:
 
     def _call(self, tally: Tally, callee: str, weight: float) -> None:
         if callee in self._calling or len(self._calling) > MOST_CALL_DEPTH:
-            tally.notes[f"calls to {callee} are recursive or too deep, and are not followed further"] = None
+            tally.notes[f"calls to {_plain(callee)} are recursive or too deep, and are not followed further"] = None
         elif callee in self._functions:
             called = self.of(callee)
             self._effort.spend(len(called.once) + len(called.notes) + len(called.guessed))
@@ -93,7 +94,13 @@ class Tallier:
                 self._count(tally, step, weight, {})
         else:
             tally.add({"call": 1}, {"call": 1}, weight)
-            tally.notes[f"the call to {callee} cannot be followed, and its work is not counted"] = None
+            tally.notes[f"the call to {_plain(callee)} cannot be followed, and its work is not counted"] = None
+
+
+def _plain(symbol: str) -> str:
+    """Enough of a mangled name for a note."""
+    mangled = re.match(r"_Z(\d{1,4})(.*)", symbol)
+    return (mangled[2][: int(mangled[1])] if mangled else ascii(symbol)[1:-1])[:200]
 
 
 def arithmetic(classes: Sequence[str], lanes: float, bits: int) -> dict[str, float]:

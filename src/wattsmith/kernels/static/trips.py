@@ -64,6 +64,7 @@ def _exits(flow: Flow, loop: Loop) -> Iterator[Exit]:
         block = flow.blocks[index]
         inside = [one in loop.body for one in block.successors]
         if block.condition and furthest <= flow.rank[index] and sorted(inside) == [False, True]:
+            flow.effort.spend(200)
             yield from _tests(index, flow.conditions[index], not inside[0])
         furthest = max(furthest, *(flow.rank[one] for one in block.successors if one in loop.body))
 
@@ -165,7 +166,8 @@ def _origins(flow: Flow, loop: Loop, values: Iterable[Value], stop: Container[At
         if atom not in seen:
             seen.add(atom)
             outer = atom.header not in (None, loop.header) and loop.header in flow.loops[atom.header or 0].body
-            if outer or atom in stop or not atom.arguments:
+            # A compiler may keep several counters for one outer loop. Where they start tells that they are akin.
+            if (outer and not atom.arguments[0].terms) or atom in stop or not atom.arguments:
                 found.add(atom)
             else:
                 waiting += [one for value in atom.arguments for one in value.terms]
