@@ -3,14 +3,14 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
-from wattsmith.cli import explain, show
+from wattsmith.cli import collect, explain, model_source, show
 from wattsmith.cli.columns import aligned
 from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import add_goal_options, add_risk_option, clocks
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
-from wattsmith.core.methods import METHODS
+from wattsmith.core.methods import METHODS, SVR
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.sweep import listed, shown
 from wattsmith.job.user import User
@@ -25,9 +25,10 @@ def add_options(parser: ArgumentParser) -> None:
         sub.add_argument("--json", default=SUPPRESS, metavar="FILE", help="write the result to this file; - prints it")
         return sub
 
-    train = action("train", "learn to predict time and energy from a workload's default row")
+    train = action("train", "learn to predict time and energy from a workload's default row, or its source")
     evaluate = action("evaluate", "show how well that works on programs held out of training")
     explain.add_options(action("explain", "say which counters drive power, and how far to trust that"))
+    collect.add_options(action("collect", "sweep about a hundred micro-benchmarks, to train a model of kernel source"))
     for sub in (train, evaluate):
         add = sub.add_argument
         add("sweep", metavar="SWEEP.csv", help="sweeps of several programs on one GPU; - reads standard input")
@@ -37,7 +38,16 @@ def add_options(parser: ArgumentParser) -> None:
             metavar="CORE[/MEM]",
             help="the row to predict from (default: as found, or highest)",
         )
-        add("--method", type=str.lower, choices=METHODS, help="use this one alone (default: blend by held-out error)")
+        hint = "use this one alone (default: blend by held-out error)"
+        add("--method", type=str.lower, choices=(*METHODS, *[SVR] * (sub is train)), help=hint)
+        add(
+            "--source",
+            action="store_true",
+            help="learn only from the static_* columns, to predict from a kernel's source",
+        )
+    hint = "train on this sweep instead of holding programs out, as with micro-benchmarks; implies --source"
+    evaluate.add_argument("--train", metavar="OTHER.csv", help=hint)
+    train.set_defaults(train=None)
     train.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
     add_goal_options(evaluate)
     add_risk_option(evaluate)
@@ -46,18 +56,26 @@ def add_options(parser: ArgumentParser) -> None:
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     if options.action == "explain":
         return explain.perform(options)
+    if options.action == "collect":
+        return collect.perform(options)
     output = options.output if options.action == "train" else None
-    keep_apart([options.sweep], "the sweep itself", {"-o": output, "--json": options.json})
+    keep_apart(
+        [options.sweep, *filter(None, [options.train])], "the sweep itself", {"-o": output, "--json": options.json}
+    )
+    source_only = options.source or options.method == SVR or options.train is not None
+    if source_only and options.method in METHODS:
+        raise BadInput(f"--method {options.method} predicts from a measured run, not from source. Leave it out.")
     if output is not None:
         _check_output(output)
     with extra("models"):
         from wattsmith.workflows import model
 
+    sweep = options.sweep, options.default, options.method
     if output is None:
         objective = Objective(Metric(options.objective), options.max_slowdown / 100)
-        result = model.evaluate(options.sweep, options.default, options.method, objective, options.max_risk / 100)
+        result = model.evaluate(*sweep, objective, options.max_risk / 100, source_only, options.train)
         return result, _evaluated(result)
-    result, written = model.train(options.sweep, options.default, options.method, Path(output))
+    result, written = model.train(*sweep, Path(output), source_only)
     if written:
         User.calling().give(written)
     return result, _trained(result)
@@ -86,22 +104,33 @@ def _trained(result: Result) -> list[str]:
     def pair(errors: Result) -> str:
         return f"{errors['time_error_pct']:.1f}% in time and {errors['energy_error_pct']:.1f}% in energy"
 
-    weights = result["weights"]["from_default"]
-    shares = {name: (weights["time"][name] + weights["energy"][name]) / 2 for name in METHODS}
-    blend = ", ".join(
-        f"{name} {share:.0%}" for name, share in sorted(shares.items(), key=lambda it: -it[1]) if share >= 0.01
-    )
-    rows = [
-        *_head(result),
-        ("methods", blend),
-        ("error", f"{pair(result['held_out']['model'])}, on held-out programs; `model evaluate` is stricter"),
-        ("baseline", f"{pair(result['held_out']['mean'])}, for the mean curve"),
-        ("model", source_name(result["model"])),
-    ]
-    return [*show.table(rows), *result["notes"]]
+    rows = _head(result)
+    if result["weights"]:
+        weights = result["weights"]["from_default"]
+        shares = {name: (weights["time"][name] + weights["energy"][name]) / 2 for name in METHODS}
+        ranked = sorted(shares.items(), key=lambda it: -it[1])
+        rows += [
+            ("methods", ", ".join(f"{name} {share:.0%}" for name, share in ranked if share >= 0.01)),
+            ("error", f"{pair(result['held_out']['model'])}, on held-out programs; `model evaluate` is stricter"),
+            ("baseline", f"{pair(result['held_out']['mean'])}, for the mean curve"),
+        ]
+    if source := result["from_source"]:
+        rows += [
+            ("source", f"{model_source.features(source)}, by the method {source['method']}"),
+            ("error", f"{pair(source['held_out']['model'])}, on held-out programs, from source alone"),
+            ("baseline", f"{pair(source['held_out']['mean'])}, for the mean curve"),
+        ]
+    return [*show.table([*rows, ("model", source_name(result["model"]))]), *result["notes"]]
 
 
 def _evaluated(result: Result) -> list[str]:
+    lines = _from_runs(result) if "from_default" in result else show.table(_head(result))
+    if result["from_source"]:
+        lines += [*[""] * ("from_default" in result), *model_source.evaluated(result["from_source"])]
+    return [*lines, *result["notes"]]
+
+
+def _from_runs(result: Result) -> list[str]:
     tasks = [result["from_default"], result["with_two_rows"]]
 
     def pairs(label: str, of: str, figure: str) -> tuple[str, ...]:
@@ -130,4 +159,4 @@ def _evaluated(result: Result) -> list[str]:
     unlike = [one["workload"] for one in result["workloads"] if one["unlike"]]
     flagged = [f"Unlike the other programs: {listed(unlike)}."] * bool(unlike)
     head = show.table([*_head(result), ("held out", held)])
-    return [*head, "", *aligned(rows), "", verdict, *flagged, *result["notes"]]
+    return [*head, "", *aligned(rows), "", verdict, *flagged]

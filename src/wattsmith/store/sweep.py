@@ -43,6 +43,8 @@ def sweep_of(table: Table) -> Sweep:
     name, columns = table.name, _columns(table)
     notes = [f"Row {table.torn} was cut short when a sweep was stopped, and is left out."] if table.torn else []
     rows, totals = _measurements(table, columns)
+    if not has_figures(table):
+        raise BadInput(f"{name} has no column time_s, power_w or energy_j. {LAYOUT}")
     trials, suspects = _trials(replace(table, rows=rows), columns)
     if remarks := sorted([*table.remarks, *totals]):
         notes.append(f"Left out as a remark or a total: {_rows(remarks)}.")
@@ -71,6 +73,22 @@ def sweep_of(table: Table) -> Sweep:
     if len(sources) > 1:
         notes.append("Some rows are measured and some simulated, so the whole is labelled simulated.")
     return Sweep(name, workloads, notes, "simulated" in sources, gpus[0] if len(gpus) == 1 else None)
+
+
+def has_figures(table: Table) -> bool:
+    """A file of kernels that have never run need not have."""
+    return any(column.name in FIGURES for column in _columns(table).values())
+
+
+def named_rows(table: Table) -> tuple[list[str], Sequence[Row]]:
+    """Each row that stands for a workload, and its name."""
+    columns = _columns(table)
+    rows, _ = _measurements(table, columns)
+    at = next(at for at, column in columns.items() if column.name == "workload")
+    names = [_text(row.cells[at]) for row in rows]
+    if "" in names:
+        raise BadInput(f"{table.name}, row {rows[names.index('')].number}: workload is empty. Name it on every row.")
+    return names, rows
 
 
 def _columns(table: Table) -> dict[int, Column]:
@@ -102,13 +120,11 @@ def _measurements(table: Table, columns: Mapping[int, Column]) -> tuple[Sequence
         _check_format(table.name, rows, places["format"])
     if at is None:
         raise BadInput(f"{table.name} has no column workload. Add one that names what each row measured. {LAYOUT}")
-    if not places.keys() & FIGURES:
-        raise BadInput(f"{table.name} has no column time_s, power_w or energy_j. {LAYOUT}")
     return rows, totals
 
 
 def _holds_units(table: Table, row: Row, columns: Mapping[int, Column]) -> bool:
-    if any(re.search(r"\d", row.cells[at]) for at in columns):
+    if not has_figures(table) or any(re.search(r"\d", row.cells[at]) for at in columns):
         return False
     for at, column in columns.items():
         unit = row.cells[at].strip("()[]")

@@ -7,54 +7,133 @@ from pathlib import Path
 
 import numpy as np
 
+from wattsmith.core.errors import BadInput
 from wattsmith.core.methods import METHODS
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import Setting
+from wattsmith.core.sweep import Sweep
 from wattsmith.models.curves import evaluation, training
 from wattsmith.models.curves.evaluation import Case, Choice
-from wattsmith.models.curves.examples import Examples, gather
+from wattsmith.models.curves.examples import FEWEST_PROGRAMS, Examples, gather
 from wattsmith.models.curves.grid import Array
-from wattsmith.models.curves.inputs import POWER, SAG
+from wattsmith.models.curves.model import Model
+from wattsmith.models.source.examples import FEWEST_TO_TRAIN, Kernels
+from wattsmith.models.source.terms import KNOWN
+from wattsmith.models.source.training import train as train_source
 from wattsmith.models.stored import model_text
 from wattsmith.store.result import Result, new_result, write_output
-from wattsmith.store.sweep import read_sweep
-from wattsmith.workflows.predict import held_out
+from wattsmith.store.static import has_static
+from wattsmith.store.sweep import sweep_of
+from wattsmith.store.table import read_table
+from wattsmith.workflows import model_source
+from wattsmith.workflows.predictions import held_out
 
 MOST_POINTS = 5000  # in a result, over all workloads
 NO_COUNTERS = "There are no counter_* columns to go by, so the default row tells the model only a workload's power."
 NO_BETTER = "The model is no better than the mean curve in {}. More programs, or more counters, would help."
+SOURCE_NO_BETTER = "From source, the model is no better than the mean curve in {}: these features say little."
 
 
-def train(source: str, default: Setting | None, method: str | None, output: Path) -> tuple[Result, Path | None]:
+def train(
+    source: str, default: Setting | None, method: str | None, output: Path, source_only: bool = False
+) -> tuple[Result, Path | None]:
     """The result, and the file that was made, if it is one."""
-    examples, result = _begin("train", source, default, method)
-    model = replace(training.train(examples, method), gpu=result["gpu"], simulated=result["simulated"])
-    written = write_output(output, model_text(model), "the model")
-    weights = {
+    _, examples, kernels, result = _begin("train", source, default, method, source_only, FEWEST_TO_TRAIN)
+    origin, of_runs, of_source = {"gpu": result["gpu"], "simulated": result["simulated"]}, None, None
+    result |= {"model": str(output), "weights": None, "held_out": None, "from_source": None}
+    if examples:
+        of_runs = replace(training.train(examples, method), **origin)
+        result |= {"weights": _weights(of_runs), "held_out": held_out(of_runs)}
+        result["notes"] += _no_better(result["held_out"], NO_BETTER)
+    if kernels:
+        of_source = replace(train_source(kernels, method), **origin)
+        result["from_source"] = model_source.trained(kernels, of_source)
+        result["notes"] += _no_better(held_out(of_source), SOURCE_NO_BETTER)
+    return result, write_output(output, model_text(of_runs, of_source), "the model")
+
+
+def evaluate(
+    source: str,
+    default: Setting | None,
+    method: str | None,
+    objective: Objective,
+    max_risk: float,
+    source_only: bool = False,
+    train_on: str | None = None,
+) -> Result:
+    fewest = FEWEST_PROGRAMS if train_on is None else 1
+    sweep, examples, kernels, result = _begin("evaluate", source, default, method, source_only, fewest)
+    if examples:
+        result |= _from_runs(examples, method, objective, max_risk)
+        result["notes"] += _no_better(result["from_default"]["errors"], NO_BETTER)
+    result["from_source"] = None
+    if kernels and train_on is not None:
+        result["from_source"], notes = model_source.trained_apart(kernels, sweep, train_on, default)
+        result["notes"] += notes
+    elif kernels:
+        result["from_source"] = model_source.held_out_in_turn(kernels)
+    if kernels:
+        result["notes"] += _no_better(result["from_source"]["errors"], SOURCE_NO_BETTER)
+    return result
+
+
+def _begin(
+    kind: str, source: str, default: Setting | None, method: str | None, source_only: bool, fewest: int
+) -> tuple[Sweep, Examples | None, Kernels | None, Result]:
+    """Static features are learnt from where a sweep has them, but only --source makes it an error to have none."""
+    table, examples, kernels = read_table(source), None, None
+    sweep = sweep_of(table)
+    notes, counters = list(sweep.notes), []
+    if not source_only:
+        examples, left_out = gather(sweep, default)
+        counters = examples.inputs().counters
+        notes += [*left_out, *[NO_COUNTERS] * (not counters)]
+    if source_only or has_static(table, KNOWN):
+        try:
+            kernels, left_out = model_source.kernels_of(table, sweep, default, fewest)
+            notes += left_out
+        except BadInput as error:
+            if source_only:
+                raise
+            notes.append(f"There is no model of source: {error}")
+    swept = examples or (kernels and kernels.swept)
+    assert isinstance(swept, Examples)
+    result = new_result(
+        kind,
+        sweep=sweep.name,
+        gpu=sweep.gpu,
+        simulated=sweep.simulated,
+        default=asdict(swept.grid.default),
+        method=method,
+        workload_count=len(swept),
+        program_count=len(np.unique(swept.programs)),
+        setting_count=len(swept.grid),
+        counters=counters,
+        notes=list(dict.fromkeys(notes)),
+    )
+    return sweep, examples, kernels, result
+
+
+def _weights(model: Model) -> Result:
+    return {
         task: {
             figure: dict(zip(METHODS, np.round(mix, 4).tolist(), strict=True))
             for figure, mix in zip(("time", "energy"), blend.weights, strict=True)
         }
         for task, blend in (("from_default", model.from_default), ("with_more_rows", model.with_more))
     }
-    errors = held_out(model)
-    result["notes"] += _no_better(errors)
-    return result | {"model": str(output), "weights": weights, "held_out": errors}, written
 
 
-def evaluate(source: str, default: Setting | None, method: str | None, objective: Objective, max_risk: float) -> Result:
-    examples, result = _begin("evaluate", source, default, method)
+def _from_runs(examples: Examples, method: str | None, objective: Objective, max_risk: float) -> Result:
     alone, probed = evaluation.hold_out(examples, method)
     choices = [evaluation.choice(examples, case, objective, max_risk) for case in alone]
     best_gain, kept = sum(one.best_gain for one in choices), sum(one.gain for one in choices if not one.broke)
-    from_default = _task(alone)
-    result["notes"] += _no_better(from_default["errors"])
-    return result | {
-        "fold_count": min(result["program_count"], evaluation.MOST_FOLDS),
+    return {
+        "fold_count": min(len(np.unique(examples.programs)), evaluation.MOST_FOLDS),
         "objective": objective.metric.value,
         "max_slowdown_pct": round(100 * objective.max_slowdown, 9),
         "max_risk_pct": round(100 * max_risk, 9),
-        "from_default": from_default,
+        "from_default": _task(alone),
         "with_two_rows": _task(probed) if probed else None,
         "choices": {
             "broke_count": sum(one.broke for one in choices),
@@ -65,29 +144,10 @@ def evaluate(source: str, default: Setting | None, method: str | None, objective
     }
 
 
-def _begin(kind: str, source: str, default: Setting | None, method: str | None) -> tuple[Examples, Result]:
-    sweep = read_sweep(source)
-    examples, notes = gather(sweep, default)
-    counters = [name for name in examples.inputs().names if name not in (POWER, SAG)]
-    return examples, new_result(
-        kind,
-        sweep=sweep.name,
-        gpu=sweep.gpu,
-        simulated=sweep.simulated,
-        default=asdict(examples.grid.default),
-        method=method,
-        workload_count=len(examples),
-        program_count=len(np.unique(examples.programs)),
-        setting_count=len(examples.grid),
-        counters=counters,
-        notes=[*sweep.notes, *notes, *[NO_COUNTERS] * (not counters)],
-    )
-
-
-def _no_better(errors: Result) -> list[str]:
+def _no_better(errors: Result, text: str) -> list[str]:
     keys = {figure: f"{figure}_error_pct" for figure in ("time", "energy")}
     worse = [figure for figure, key in keys.items() if errors["model"][key] >= errors["mean"][key]]
-    return [NO_BETTER.format(" or ".join(worse))] * bool(worse)
+    return [text.format(" or ".join(worse))] * bool(worse)
 
 
 def _errors(said: Sequence[Array], cases: Sequence[Case]) -> Result:

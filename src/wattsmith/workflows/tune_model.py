@@ -23,7 +23,7 @@ class Shortlist:
     settings: Sequence[Setting]
 
     def check(self, card_name: str) -> None:
-        from wattsmith.workflows.predict_kernel import describes
+        from wattsmith.models.source.shipped import describes
 
         if self.gpu and not describes(self.gpu, card_name):
             raise BadInput(

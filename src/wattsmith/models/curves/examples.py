@@ -50,7 +50,7 @@ class Examples:
         return Inputs(names, np.where(np.isnan(values), np.nanmedian(values, axis=0), values))
 
 
-def gather(sweep: Sweep, default: Setting | None) -> tuple[Examples, list[str]]:
+def gather(sweep: Sweep, default: Setting | None, fewest: int = FEWEST_PROGRAMS) -> tuple[Examples, list[str]]:
     """The examples, and notes on what was left out."""
     if len(sweep.workloads) > MOST_WORKLOADS:
         raise BadInput(f"{sweep.name} has {len(sweep.workloads):,} workloads, and a model takes {MOST_WORKLOADS:,}.")
@@ -65,10 +65,10 @@ def gather(sweep: Sweep, default: Setting | None) -> tuple[Examples, list[str]]:
     apps, programs = np.unique([workload.app for workload in every], return_inverse=True)
     swept = ~np.isnan(measured).all(axis=1)
     examples = Examples(grid, every, defaults, programs, measured).take(swept)
-    if len(kept := apps[np.unique(examples.programs)]) < FEWEST_PROGRAMS:
+    if len(kept := apps[np.unique(examples.programs)]) < fewest:
         raise BadInput(
             f"{sweep.name} has sweeps of {len(kept)} program{'s' * (len(kept) > 1)} ({listed(kept.tolist())}), and a "
-            f"model needs at least {FEWEST_PROGRAMS}. Sweep more programs, or tell them apart in the column app."
+            f"model needs at least {fewest}. Sweep more programs, or tell them apart in the column app."
         )
     alone = [workload.name for workload, has in zip(every, swept, strict=True) if not has]
     return examples, [f"Left out, as measured at the default setting only: {listed(alone)}."] * bool(alone)

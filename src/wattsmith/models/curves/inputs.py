@@ -46,6 +46,10 @@ class Inputs:
     names: Sequence[str]
     values: Array
 
+    @property
+    def counters(self) -> list[str]:
+        return [name for name in self.names if name not in (POWER, SAG)]
+
     @cached_property
     def tops(self) -> Array:
         """What each is measured against. A pipe that hardly anything used must not look full."""

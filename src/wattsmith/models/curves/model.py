@@ -47,24 +47,35 @@ class Model:
         inputs = self.methods.inputs
         known = inputs.row(describe(row, self.default))
         beliefs = self.methods.scenarios(inputs.stand_ins(known))
-        blend, summary = self.from_default, self.from_default.of(summaries(beliefs))
-        unlike = inputs.unlike(known)
-        if more:
-            found = evidence(self.grid, more)
-            unlike += _surprise(summary, found)
-            beliefs = [belief.given(found) for belief in beliefs]
-            blend, summary = self.with_more, self.with_more.of(summaries(beliefs))
-        middle, below, above = summary
-        spread = sum(weight * belief.spread() for weight, belief in zip(blend.weights[0], beliefs, strict=True))
-        scale = (below + above) / (2 * Z_90) / np.sqrt(np.diag(spread))
-        time, energy = np.split(middle, 2)
-        covariance, interval = spread * np.outer(scale, scale), np.array([middle - below, middle + above])
+        blends = (self.from_default, self.with_more)
+        return believed(self.grid, beliefs, blends, more, inputs.unlike(known), inputs.lacking(known))
 
-        def slower_than(log_time: float) -> Array:
-            return np.asarray(blend.weights[0] @ np.array([belief.slower_than(log_time) for belief in beliefs]))
 
-        lacking = inputs.lacking(known)
-        return Prediction(self.default, self.settings, time, energy, covariance, unlike, interval, lacking, slower_than)
+def believed(
+    grid: Grid,
+    beliefs: Sequence[Scenarios],
+    blends: tuple[Blend, Blend],
+    more: Measured,
+    unlike: Sequence[str],
+    lacking: Sequence[str] = (),
+) -> Prediction:
+    """Several methods' beliefs as one. The second blend is for when there are further rows."""
+    blend, summary = blends[0], blends[0].of(summaries(beliefs))
+    if more:
+        found = evidence(grid, more)
+        unlike = [*unlike, *_surprise(summary, found)]
+        beliefs = [belief.given(found) for belief in beliefs]
+        blend, summary = blends[1], blends[1].of(summaries(beliefs))
+    middle, below, above = summary
+    spread = sum(weight * belief.spread() for weight, belief in zip(blend.weights[0], beliefs, strict=True))
+    scale = (below + above) / (2 * Z_90) / np.sqrt(np.diag(spread))
+    time, energy = np.split(middle, 2)
+    covariance, interval = spread * np.outer(scale, scale), np.array([middle - below, middle + above])
+
+    def slower_than(log_time: float) -> Array:
+        return np.asarray(blend.weights[0] @ np.array([belief.slower_than(log_time) for belief in beliefs]))
+
+    return Prediction(grid.default, grid.settings, time, energy, covariance, unlike, interval, lacking, slower_than)
 
 
 def summaries(beliefs: Sequence[Scenarios]) -> Array:

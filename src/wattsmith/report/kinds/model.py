@@ -6,7 +6,7 @@ from pathlib import PurePath
 from wattsmith.core import words
 from wattsmith.core.methods import METHODS
 from wattsmith.report import timeline, units
-from wattsmith.report.kinds import measure
+from wattsmith.report.kinds import measure, model_source
 from wattsmith.report.parts import Axis, Bars, Block, Cell, Chart, Colour, Dots, Headline, Line, Section, Table
 from wattsmith.store.fields import Fields
 
@@ -15,16 +15,24 @@ LABELS = {"model": "the model", "mean": "the mean curve"} | {name: f"{name} alon
 
 
 def trained(result: Fields) -> Section:
-    weights = result.record("weights")
+    weights, source = result.record("weights"), _source_headlines(result, "held_out")
+    if source and not weights.values:
+        return Section(_title(result), _facts(result), [], source, [])
     mixes = [weights.record(task).record(figure) for task in ("from_default", "with_more_rows") for figure in COLOURS]
     columns = ("Method", "Time", "Energy", "Time, with more rows", "Energy, with more rows")
     rows = [(name, *(_share(mix.number(name)) for mix in mixes)) for name in METHODS]
     text = "Each method counts by how it did on programs held out of its training."
     blocks = [Block("Weights", text, Table(columns, rows, columns[1:]))]
-    return Section(_title(result), _facts(result), [], error_headlines(result, result.record("held_out")), blocks)
+    return Section(
+        _title(result), _facts(result), [], [*error_headlines(result, result.record("held_out")), *source], blocks
+    )
 
 
 def evaluated(result: Fields) -> Section:
+    source = _source_headlines(result, "errors")
+    fronts = model_source.blocks(result.record("from_source")) if source else []
+    if source and not result.record("from_default").values:
+        return Section(_title(result), _facts(result), [], source, fronts)
     errors, workloads = result.record("from_default").record("errors"), result.records("workloads")
     choices, limit = result.record("choices"), units.percent(result.number("max_slowdown_pct"))
     broke = f"{units.count(choices.number('broke_count'))} of {len(workloads):,} choices broke the {limit} limit"
@@ -44,13 +52,20 @@ def evaluated(result: Fields) -> Section:
         ),
         Block("By workload", "Each was predicted without its program. The worst come first.", _table(workloads)),
     ]
-    return Section(_title(result), _facts(result), [], [*error_headlines(result, errors), kept], blocks)
+    return Section(
+        _title(result), _facts(result), [], [*error_headlines(result, errors), kept, *source], [*blocks, *fronts]
+    )
 
 
-def error_headlines(result: Fields, errors: Fields) -> list[Headline]:
+def _source_headlines(result: Fields, key: str) -> list[Headline]:
+    source = result.record("from_source")
+    return error_headlines(result, source.record(key), ", from source") if source.values else []
+
+
+def error_headlines(result: Fields, errors: Fields, how: str = "") -> list[Headline]:
     return [
         Headline(
-            f"Error in {figure}",
+            f"Error in {figure}{how}",
             _error(errors, "model", figure),
             measure.basis(result, "measured"),
             f"on held-out programs; the mean curve's is {_error(errors, 'mean', figure) or 'unknown'}",

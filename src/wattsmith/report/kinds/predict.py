@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from wattsmith.core import words
 from wattsmith.report import timeline, units
-from wattsmith.report.kinds import model
+from wattsmith.report.kinds import model, model_source
 from wattsmith.report.kinds.run import OBJECTIVES
 from wattsmith.report.parts import (
     Axis,
@@ -44,6 +44,7 @@ def section(result: Fields) -> Section:
         ("Default", model.setting(default)),
         ("Objective", objective and OBJECTIVES.get(objective, objective)),
         ("Slowdown allowed", units.percent(limit)),
+        *([("Data", credit)] if (credit := result.text("credit")) else []),
     ]
     alerts: list[tuple[Tone, str]] = []
     if unlike := sum(bool(one.texts("unlike")) for one in workloads):
@@ -61,7 +62,22 @@ def section(result: Fields) -> Section:
     if len(workloads) > MOST_CHARTS:
         text += f" These are the first {MOST_CHARTS} of {len(workloads):,}."
     blocks = [Block("Predicted curves", text, charts=charts, layout="row"), Block("Settings", table=_table(workloads))]
+    if result.text("code"):
+        fronts = [_front(one.text("workload"), by_workload[one.text("workload")]) for one in workloads[:MOST_CHARTS]]
+        about = "No setting is predicted to be both faster and more frugal than one on the line."
+        blocks.insert(0, Block("Predicted Pareto sets", about, charts=fronts, layout="row"))
     return Section(PurePath(result.text("rows") or "Rows").name, facts, alerts, headlines, blocks)
+
+
+def _front(name: str | None, rows: Sequence[Fields]) -> Chart:
+    remarks = [model.setting(row) for row in rows]
+    marks = (
+        Dots("settings", *model_source.place(rows, "relative"), Colour.INK, [0] * len(rows), remarks),
+        model_source.front(
+            "predicted front", [row for row in rows if row.flag("on_front")], "relative", Colour.SETTING
+        ),
+    )
+    return Chart(name or "unnamed", model_source.SPEEDUP, model_source.ENERGY, marks)
 
 
 def _table(workloads: Sequence[Fields]) -> Table:

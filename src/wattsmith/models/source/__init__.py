@@ -1,0 +1,1 @@
+"""Predict a kernel's curves from the instructions in its source."""
