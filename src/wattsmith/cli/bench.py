@@ -15,6 +15,7 @@ from wattsmith.store.result import Result
 
 MOST_THREADS = 4096
 OF_A_RUN = ("backend", "size", "seed", "seconds", "threads", "output", "device", "timeout", "knobs", "sudo")
+OF_A_CLUSTER = ("scheduler", "wait")
 
 
 def _counts(text: str) -> list[int]:
@@ -33,6 +34,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("-o", "--output", metavar="SWEEP.csv", help="run at several clocks or limits, and add them to this sweep")
     values.add_list_options(parser)
     tune.add_device_options(parser, timeout_s=600)
+    values.add_cluster_options(parser)
     add("--compare", nargs="+", metavar="RESULT", help="compare devices, from their --json files, instead")
 
 
@@ -44,7 +46,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
 
         if options.programs:
             raise BadInput("--compare takes every program that its results share. Name none.")
-        tune.refuse_unused(options, (*OF_A_RUN, *values.LISTS.values()), "--compare")
+        tune.refuse_unused(options, (*OF_A_RUN, *OF_A_CLUSTER, *values.LISTS.values()), "--compare")
         keep_apart(options.compare, "a result to compare", {"--json": options.json})
         result = compare(options.compare)
         return result, _compared(result)
@@ -64,6 +66,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         threads=options.threads or (),
         sweep=None if options.output is None else sweep_output(options.output, options.json),
         wishes=wishes,
+        cluster=values.cluster_of(options),
     )
     result = bench(request, say)
     return result, _lines(result)

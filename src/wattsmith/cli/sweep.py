@@ -7,7 +7,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 
 from wattsmith.cli.paths import sweep_output
-from wattsmith.cli.values import add_list_options, whole, wishes_of
+from wattsmith.cli.values import add_cluster_options, add_list_options, cluster_of, whole, wishes_of
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.sweep import shown
@@ -38,6 +38,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--span", type=str.lower, choices=spans, help="the part of a run to measure (default: the first that it has)")
     add("--workload", type=_name, metavar="NAME", help="what the file calls this command (default: its script)")
     add("--app", type=_name, metavar="NAME", help="the program that it is a variant of (default: the workload)")
+    add_cluster_options(parser)
 
 
 def perform(options: Namespace, command: Sequence[str], rules: Rules, say: Callable[[str], None]) -> tuple[int, Result]:
@@ -72,6 +73,7 @@ def perform(options: Namespace, command: Sequence[str], rules: Rules, say: Calla
         span=options.span and Span(options.span),
         sudo=options.sudo,
         progress_regex=options.progress_regex,
+        cluster=cluster_of(options),
     )
     status, result = sweep(request, say)
     for line in _summary(result, rules):

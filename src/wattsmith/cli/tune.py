@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS, MOST_LOG_LINES = 12, 20
 OF_A_DEVICE = (
-    *("device", "timeout", "sudo", "knobs", "energy", "as_found", "journal", "fresh", "model"),
+    *("device", "timeout", "sudo", "knobs", "energy", "as_found", "journal", "fresh", "model", "scheduler", "wait"),
     *values.LISTS.values(),
 )
 
@@ -82,6 +82,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--as-found", action="store_true", help="tune only the code, and change no setting")
     values.add_list_options(parser)
     add_device_options(parser)
+    values.add_cluster_options(parser)
     add("--journal", metavar="FILE", help="keep trials here, and resume from it (default: in the state folder)")
     add("--fresh", action="store_true", help="measure again what the journal holds")
 
@@ -151,6 +152,7 @@ def _search(options: Namespace, outputs: dict[str, str | None]) -> "Found":
         journal=journal,
         fresh=options.fresh,
         model=options.model,
+        cluster=values.cluster_of(options),
     )
     return tune(problem, request, say)
 

@@ -4,11 +4,15 @@ import argparse
 import math
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric
 from wattsmith.core.setting import Knob, Setting
 from wattsmith.sweeping.space import Range
+
+if TYPE_CHECKING:
+    from wattsmith.pool.base import Cluster
 
 MOST_LISTED = 200
 LISTS = {Knob.CORE: "core_clocks", Knob.MEMORY: "mem_clocks", Knob.POWER: "power_limits"}
@@ -103,6 +107,24 @@ def add_list_options(parser: argparse.ArgumentParser) -> None:
     add("--core-clocks", type=ranges("MHz", clocks), metavar="LIST", help=f"only these, in MHz: {clocks}")
     add("--mem-clocks", type=ranges("MHz", clocks), metavar="LIST", help="only these, in MHz")
     add("--power-limits", type=ranges("W", limits), metavar="LIST", help="only these, in watts")
+
+
+def add_cluster_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--scheduler", metavar="ADDRESS", help="spread the trials over a Dask cluster: its address, or scheduler file")
+    add("--wait", type=number("s", 1e6), metavar="S", help="for the scheduler, or for a worker (default: 30)")
+
+
+def cluster_of(options: argparse.Namespace) -> "Cluster | None":
+    from wattsmith.pool.base import Cluster
+
+    if options.scheduler is None and options.wait is not None:
+        raise BadInput("--wait is for a cluster. Give --scheduler, or leave it out.")
+    if options.scheduler is None:
+        return None
+    if not options.scheduler.strip():
+        raise BadInput("--scheduler is empty. Give it an address, such as tcp://node1:8786, or a scheduler file.")
+    return Cluster(options.scheduler) if options.wait is None else Cluster(options.scheduler, options.wait)
 
 
 def wishes_of(options: argparse.Namespace) -> dict[Knob, list[Range]]:

@@ -3,7 +3,7 @@
 import fcntl
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -25,8 +25,11 @@ class Journal:
     def __init__(self, path: Path, problem: str, on_made: Callable[[int], None]) -> None:
         self.name = source_name(str(path))
         self.damaged = self.foreign = 0  # lines
+        self.others: set[str] = set()  # the problems of foreign lines
+        self.outcomes: dict[str, Outcome] = {}
+        self.configs: dict[str, Config] = {}
         self._problem = problem
-        self._outcomes: dict[str, Outcome] = {}
+        self._asked: dict[str, list[Config]] = {}
         try:
             if path.exists() and not path.is_file():
                 raise BadInput(f"{self.name} is not a plain file. Give --journal another path.")
@@ -44,16 +47,25 @@ class Journal:
             raise BadInput(f"{self.name} cannot be used ({error.strerror}). Give --journal another path.") from error
 
     def get(self, trial: str) -> Outcome | None:
-        return self._outcomes.get(trial)
+        return self.outcomes.get(trial)
 
-    def add(self, trial: str, config: Config, outcome: Outcome) -> None:
-        self._append({"problem": self._problem, "trial": trial, "config": dict(config), "outcome": asdict(outcome)})
-        self._outcomes[trial] = outcome
+    def add(self, trial: str, config: Config, outcome: Outcome, **remarks: object) -> None:
+        entry = {"problem": self._problem, "trial": trial, "config": dict(config), "outcome": asdict(outcome)}
+        self._append(entry | remarks)
+        self.outcomes[trial], self.configs[trial] = outcome, config
+
+    def asked(self, search: str) -> Sequence[Config]:
+        """What a search has proposed, in order, whether or not that was measured."""
+        return self._asked.get(search, ())
+
+    def ask(self, search: str, config: Config) -> None:
+        self._append(entry := {"problem": self._problem, "search": search, "config": dict(config)})
+        self._take(entry)
 
     def forget(self) -> None:
-        if self._outcomes:
-            self._append({"problem": self._problem, "forget": True})
-            self._outcomes.clear()
+        if self.outcomes or self._asked:
+            self._append(entry := {"problem": self._problem, "forget": True})
+            self._take(entry)
 
     def close(self) -> None:
         with suppress(OSError):  # what could not be written has been reported
@@ -90,11 +102,15 @@ class Journal:
 
     def _take(self, entry: dict[str, Any]) -> None:
         if entry["problem"] != self._problem:
+            self.others.add(entry["problem"])
             self.foreign += 1
         elif entry.get("forget"):
-            self._outcomes.clear()
+            self.outcomes, self.configs, self._asked = {}, {}, {}
+        elif "search" in entry:
+            self._asked.setdefault(entry["search"], []).append(dict(entry["config"]))
         else:
-            self._outcomes[entry["trial"]] = _outcome(**entry["outcome"])
+            outcome, config = _outcome(**entry["outcome"]), dict(entry["config"])
+            self.outcomes[entry["trial"]], self.configs[entry["trial"]] = outcome, config
 
     def _append(self, entry: dict[str, Any]) -> None:
         try:

@@ -27,13 +27,19 @@ class Plan:
     repeats: int = 2
 
 
-def next_setting(plan: Plan, offer: Offer, allowed: Sequence[Setting], trials: Sequence[Trial]) -> Setting | None:
-    """Every setting once, and then in rounds that go back and forth, so that a steady drift favours none."""
+def next_setting(
+    plan: Plan, offer: Offer, allowed: Sequence[Setting], trials: Sequence[Trial], running: Sequence[Setting] = ()
+) -> Setting | None:
+    """Every setting once, and then in rounds that go back and forth, so that a steady drift favours none.
+
+    Those that are `running` on other cards count as tried, with whatever figures the others' leave possible.
+    """
     counts = Counter(trial.setting for trial in trials)
     if AS_FOUND not in counts:
-        return AS_FOUND
+        return None if AS_FOUND in running else AS_FOUND
+    counts.update(running)
     if fresh := _fresh(plan, allowed, counts):
-        return fresh[0] if plan.settings is None else _most_telling(plan, offer, fresh, trials)
+        return fresh[0] if plan.settings is None else _most_telling(plan, offer, fresh, trials, list(counts))
     kept = _kept(plan, allowed, counts)
     rounds = min(counts[setting] for setting in kept)
     due = [setting for setting in kept if counts[setting] == rounds]
@@ -63,8 +69,10 @@ def _kept(plan: Plan, allowed: Sequence[Setting], counts: Counter[Setting]) -> l
     return [AS_FOUND, *(setting for setting in counts if setting in repeatable)][: plan.settings]
 
 
-def _most_telling(plan: Plan, offer: Offer, fresh: Sequence[Setting], trials: Sequence[Trial]) -> Setting:
-    known = list(dict.fromkeys([AS_FOUND, *(trial.setting for trial in trials)]))
+def _most_telling(
+    plan: Plan, offer: Offer, fresh: Sequence[Setting], trials: Sequence[Trial], tried: Sequence[Setting]
+) -> Setting:
+    known = list(dict.fromkeys([AS_FOUND, *tried]))
     found = next(trial for trial in trials if trial.setting == AS_FOUND)
     draws = draw([*known, *fresh], trials, found, offer)
     objective = plan.objective

@@ -1,8 +1,11 @@
 """The one loop that measures what a strategy proposes, and the ways of dividing a search between code and clocks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from typing import Protocol
 
 import numpy as np
 
@@ -11,7 +14,7 @@ from wattsmith.core.outcome import Config, Outcome
 from wattsmith.core.setting import Knob
 from wattsmith.tuning.goal import TIME, Goal, Trial
 from wattsmith.tuning.problem import KNOBS, knobs_in, varied_knobs
-from wattsmith.tuning.search.base import Costs, Strategy
+from wattsmith.tuning.search.base import Costs, Seen, Strategy
 from wattsmith.tuning.space import Mask, Rows, Space
 
 
@@ -22,19 +25,53 @@ class Answer:
     trial_count: int
 
 
+@dataclass(frozen=True)
+class Proposal:
+    config: Config
+    tell: Callable[[Outcome], None]
+
+
+Ask = Callable[[], Proposal | None]
+
+
+class Measurer(Protocol):
+    def run(self, ask: Ask) -> None:
+        """Answer every proposal, until there is none. It may hold several at once, and answer in any order."""
+
+    def remember(self, stage: str, config: Config) -> None:
+        """One of a campaign's searches is about to propose this."""
+
+    def recall(self, stage: str) -> Sequence[Config]:
+        """What it proposed before it was stopped, if its seed would not bring that back."""
+
+
+@dataclass(frozen=True)
+class OneByOne:
+    measure: Callable[[Config], Outcome]
+
+    def run(self, ask: Ask) -> None:
+        while proposal := ask():
+            proposal.tell(self.measure(proposal.config))
+
+    def remember(self, stage: str, config: Config) -> None:
+        pass
+
+    def recall(self, stage: str) -> Sequence[Config]:
+        return ()
+
+
 class Campaign:
     """No configuration is measured twice, however many searches ask for it."""
 
-    def __init__(
-        self, space: Space, measure: Callable[[Config], Outcome], strategy: Strategy, seed: int, budget: int | None
-    ) -> None:
+    def __init__(self, space: Space, measurer: Measurer, strategy: Strategy, seed: int, budget: int | None) -> None:
         self.space = space
-        self._measure, self._strategy, self._seed, self._budget = measure, strategy, seed, budget
-        self._trials: dict[int, Trial] = {}
+        self._measurer, self._strategy, self._seed, self._budget = measurer, strategy, seed, budget
+        self._trials: dict[int, Trial | None] = {}  # as they were proposed, and None until they are answered
+        self._search_count = 0
 
     @property
     def trials(self) -> list[Trial]:
-        return list(self._trials.values())
+        return list(filter(None, self._trials.values()))
 
     def follow(self, approach: str, goal: Goal, base_mhz: int | None = None) -> Answer:
         """One of Going Green's five, or a joint search that turns one knob only."""
@@ -67,23 +104,42 @@ class Campaign:
         return Answer(approach, goal.best([chosen, *more]), len(tried) + len(more))
 
     def _search(self, mask: Mask, goal: Goal, budget: int) -> list[Trial]:
-        space, tried = self.space.where(mask), list[Trial]()
+        space, tried = self.space.where(mask), list[Trial]()  # in the order of their answers
         budget = min(budget, len(space))
         rows, values, times_s = np.zeros(budget, np.int64), np.zeros(budget), np.zeros(budget)
+        self._search_count += 1
 
         def seen() -> tuple[Rows, Costs]:
             return rows[: len(tried)], goal.costs(values[: len(tried)], times_s[: len(tried)])
 
-        proposals = self._strategy(space, np.random.default_rng(self._seed), seen) if budget else iter(())
-        for at, row in enumerate(islice(proposals, budget)):
-            if (key := int(space.keys[row])) not in self._trials:
-                config = space.config(row)
-                self._trials[key] = Trial(config, self._measure(config))
-            trial = self._trials[key]
-            value = goal.value(trial.outcome)
-            rows[at], values[at], times_s[at] = row, value, None if value is None else trial.outcome.time_s
+        def tell(row: int, config: Config, outcome: Outcome) -> None:
+            trial = self._trials[int(space.keys[row])] = self._trials[int(space.keys[row])] or Trial(config, outcome)
+            at, value = len(tried), goal.value(outcome)
+            rows[at], values[at], times_s[at] = row, value, None if value is None else outcome.time_s
             tried.append(trial)
+
+        def ask() -> Proposal | None:
+            for row in proposals:
+                if not (known := self._trials.setdefault(int(space.keys[row]), None)):
+                    config = space.config(row)
+                    return Proposal(config, partial(tell, row, config))
+                tell(row, known.config, known.outcome)
+            return None
+
+        proposals = islice(self._proposals(space, seen, str(self._search_count)), budget)
+        self._measurer.run(ask)
         return tried
+
+    def _proposals(self, space: Space, seen: Seen, stage: str) -> Iterator[int]:
+        recalled: dict[int, None] = {}
+        for config in self._measurer.recall(stage):
+            with suppress(KeyError, ValueError):  # the card may offer other settings now
+                recalled[space.row(config)] = None
+        yield from (row for row in recalled if row >= 0)
+        for row in self._strategy(space, np.random.default_rng(self._seed), seen):
+            if row not in recalled:
+                self._measurer.remember(stage, space.config(row))
+                yield row
 
 
 def at_highest(space: Space, knobs: Sequence[Knob], core_mhz: int | None = None) -> Mask:

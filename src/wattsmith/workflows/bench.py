@@ -1,12 +1,15 @@
 """`bench`: verify the suite's programs on a device, and measure them."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
-from importlib.util import find_spec
+from functools import partial
+from itertools import product
+from operator import methodcaller
 from pathlib import Path
-from time import gmtime, monotonic, strftime
+from time import gmtime, strftime
 
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
@@ -15,20 +18,17 @@ from wattsmith.core.outcome import Failed, Failure
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.sweep import shown
 from wattsmith.core.tuning import first_error, value_text
-from wattsmith.devices.discover import discover
 from wattsmith.kernels.base import Language
+from wattsmith.pool.base import Card, Cluster, Errand, Pool, Wanted, pool_of
 from wattsmith.store.result import Result, new_result
 from wattsmith.suite import catalog
-from wattsmith.suite.base import Work
-from wattsmith.suite.figures import Roofline, Rounds
 from wattsmith.sweeping.space import Wishes
 from wattsmith.workflows import bench_rows
+from wattsmith.workflows.bench_station import BenchStation, Measured, Opened, usual_backend
 from wattsmith.workflows.bench_sweep import Study
-from wattsmith.workflows.testbed import Access, Needs, Testbed
+from wattsmith.workflows.testbed import Access, wanted_by
 
 TIMEOUT_S = 600.0
-SECONDS = {"small": 0.1, "light": 4.0, "normal": 15.0}
-IDLE_S = 3.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Request:
     threads: Sequence[int] = ()
     sweep: Path | None = None
     wishes: Wishes = field(default_factory=dict)
+    cluster: Cluster | None = None
 
 
 def bench(request: Request, say: Callable[[str], None]) -> Result:
@@ -58,18 +59,21 @@ def _programs(asked: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names)) or known
 
 
-def _usual_backend() -> Language:
-    vendors = {gpu.identity.vendor for gpu in discover().gpus}
-    if "nvidia" in vendors and find_spec("cuda"):
-        return Language.CUDA
-    return Language.OPENCL if vendors else Language.OPENMP
+@dataclass(frozen=True)
+class _Program:
+    """A card has a program to itself, so that all its rows are against that card's own default."""
+
+    name: str
+    steps: deque[tuple[int | None, Setting]]  # the threads and the setting of each row to come
 
 
 class _Bench:
     def __init__(self, request: Request, say: Callable[[str], None]) -> None:
         self._request, self._say = request, say
         self._names = _programs(request.programs)
-        self._backend = request.backend or (Language.OPENMP if request.threads else _usual_backend())
+        self._backend = request.backend or (Language.OPENMP if request.threads else None)
+        if not (self._backend or request.cluster):
+            self._backend = usual_backend()
         if self._backend is Language.OPENMP and request.access.device:
             raise BadInput(
                 "OpenMP runs on this machine's CPU, so --device cannot apply. Give --backend opencl or cuda."
@@ -77,108 +81,100 @@ class _Bench:
         if self._backend is not Language.OPENMP and request.threads:
             raise BadInput("--threads is for --backend openmp. Leave one out.")
         self._note = Notes(say)
-        self._rows: list[Result] = []
-        self._idle: Rounds | None = None
-        self._roofline: Roofline | None = None
+        self._waiting = deque(self._names)
+        self._running: dict[Card[Opened], _Program] = {}
+        self._rows: dict[str, list[Result]] = {name: [] for name in self._names}
+        self._surveys: dict[Card[Opened], Result] = {}
         self._study: Study | None = None
 
     def run(self) -> Result:
         request, started, finished = self._request, strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()), True
-        needs = Needs(energy=bool(request.sweep), settings=bool(request.sweep), welcomes_energy=True)
-        with Testbed(self._backend, Path(), request.access, needs, self._note, "wattsmith.suite.worker") as testbed:
-            self._testbed, device = testbed, testbed.runner.device
-            self._size = request.size or ("normal" if device.kind == "gpu" else "light")
-            self._seconds = SECONDS[self._size] if request.seconds is None else request.seconds
+        with closing(self._pool()) as pool, ExitStack() as stack:
+            cards = pool.open()
+            # Every card can hold the ceilings of the one that reaches least.
+            opened = min((card.facts for card in cards), key=lambda one: (one.gpu and one.gpu.reached.core_mhz) or 0)
+            device = opened.device
             if request.sweep:
-                self._study = Study(testbed, request.sweep, request.wishes, request.access.knobs, self._note)
+                self._study = Study(request.sweep, opened, request.seed, bool(request.cluster), self._note)
+                stack.callback(self._study.close)
             if max(request.threads, default=0) > device.units:
                 self._note(f"Only {device.units} processors are ours, so more threads than that share them.")
-            self._say(f"Running {len(self._names)} of the programs at size {self._size}, on {device.name}.")
+            where = f"{len(cards)} of " * (len(cards) > 1) + device.name
+            self._say(f"Running {len(self._names)} of the programs at size {opened.size}, on {where}.")
             try:
-                self._survey()
-                for name in self._names:
-                    self._rows += self._program(name)
+                pool.run(self._take)
             except KeyboardInterrupt:
                 finished = False
-            if testbed.custody:
-                testbed.custody.note_heat()
-        unsettled = list(dict.fromkeys(row["program"] for row in self._rows if row["settled"] is False))
-        if unsettled and self._size != "small":
+        rows = [row for own in self._rows.values() for row in own]
+        unsettled = list(dict.fromkeys(row["program"] for row in rows if row["settled"] is False))
+        if unsettled and opened.size != "small":
             self._note(
                 f"Not settled to 1%: {', '.join(unsettled)}. A larger --seconds, or an idle machine, would help."
             )
+        first, survey = next(iter(self._surveys.items()), (cards[0], bench_rows.of_device(None, None)))
         return new_result(
             "bench",
             basis="measured",
-            host=os.uname().nodename,
+            host=first.host,
             started=started,
             device=device.name,
             driver=device.driver,
-            backend=self._backend.value,
-            size=self._size,
+            backend=opened.backend.value,
+            size=opened.size,
             seed=request.seed,
-            sensor=testbed.covers,
-            **bench_rows.of_device(self._idle, self._roofline),
+            sensor=opened.sensor,
+            **survey,
             sweep=str(request.sweep) if request.sweep else None,
             finished=finished,
-            restored=testbed.restored,
-            results=self._rows,
+            restored=pool.restored,
+            results=rows,
+            **pool.summary(),
             notes=self._note.said,
         )
 
-    def _survey(self) -> None:
-        """The device itself: its power at rest, and its roofline."""
-        runner = self._testbed.runner
-        try:
-            if self._testbed.covers:
-                runner.ask("rest")
-                self._rounds(AS_FOUND, 0)  # power falls slowly after work
-                self._idle = self._rounds(AS_FOUND, min(self._seconds, IDLE_S))
-            (arithmetic, peak), (traffic, copy) = (self._probe(name) for name in ("peak", "copy"))
-            self._roofline = Roofline(arithmetic.operations / peak.time, traffic.bytes / copy.time)
-        except Failed as failed:
-            self._note(f"The device's roofline is not known, since a probe failed: {first_error(str(failed))}.")
+    def _pool(self) -> Pool[Opened]:
+        request, cluster = self._request, self._request.cluster
+        wishes = request.wishes if request.sweep else None
+        station = BenchStation(
+            self._backend, request.size, request.seed, request.seconds, request.access, wishes, bool(cluster)
+        )
+        wanted = wanted_by(request.access, self._backend) if cluster else Wanted()
+        return pool_of(station, cluster, wanted, self._say, self._note)
 
-    def _probe(self, name: str) -> tuple[Work, Rounds]:
-        work = Work(**self._testbed.runner.ask("stage", name, self._size, 0))
-        self._testbed.runner.ask("begin", None)
-        return work, self._rounds(AS_FOUND, self._seconds)
+    def _take(self, card: Card[Opened]) -> Errand | None:
+        for other, program in list(self._running.items()):
+            if other.gone and self._running.pop(other).steps:
+                self._waiting.appendleft(program.name)
+        if card not in self._surveys and self._waiting:
+            if self._study:
+                self._study.check(card)
+            return Errand("the survey", methodcaller("survey"), partial(self._surveys.__setitem__, card))
+        while not (card in self._running and self._running[card].steps):
+            if not self._waiting:
+                return None
+            self._running[card] = self._begin(self._waiting.popleft(), card.facts)
+        program = self._running[card]
+        step, done = (program.name, *program.steps[0]), partial(self._add, card, program)
 
-    def _rounds(self, setting: Setting, seconds: float) -> Rounds:
-        until_s, outcomes = monotonic() + seconds, [self._testbed.meter.measure(setting)]
-        while not Rounds(outcomes).settled and monotonic() < until_s:
-            outcomes.append(self._testbed.meter.measure(setting))
-        return Rounds(outcomes)
+        def give_up(reason: str) -> None:
+            done(Measured(bench_rows.failed(*step, None, Failed(Failure.CRASH, reason)), ends_program=True))
 
-    def _program(self, name: str) -> Iterator[Result]:
-        runner, request, study = self._testbed.runner, self._request, self._study
-        settings = study.begin(name, self._size, request.seed) if study else [AS_FOUND]
-        if not settings:
-            return
-        counts: Sequence[int | None] = request.threads or [
-            runner.device.units if self._backend is Language.OPENMP else None
-        ]
-        threads, setting, work = counts[0], AS_FOUND, None
-        try:
-            work = Work(**runner.ask("stage", name, self._size, request.seed))
-            for threads in counts:
-                transfers = runner.ask("begin", threads)
-                for setting in settings:
-                    yield self._said(self._measured(name, threads, setting, work, transfers))
-        except Failed as failed:
-            yield self._said(bench_rows.failed(name, threads, setting, work, failed))
+        name = f"{program.name}, {words.setting(asdict(step[2]))}"
+        return Errand(name, methodcaller("measure", *step), done, give_up=give_up)
 
-    def _measured(self, name: str, threads: int | None, setting: Setting, work: Work, transfers: Result) -> Result:
-        try:
-            rounds = self._rounds(setting, self._seconds)
-        except Failed as failed:
-            if failed.failure is not Failure.SETTING:
-                raise
-            return bench_rows.failed(name, threads, setting, work, failed)
-        self._testbed.runner.ask("check")  # the last pass too, since a race may show only now and then
-        if self._study:
-            self._study.add(setting, rounds)
-        return bench_rows.measured(name, threads, setting, work, rounds, self._roofline) | transfers
+    def _begin(self, name: str, opened: Opened) -> _Program:
+        self._rows[name] = []  # a lost card's are no match for this one's
+        units = opened.device.units if opened.backend is Language.OPENMP else None
+        counts: Sequence[int | None] = self._request.threads or (units,)
+        return _Program(name, deque(product(counts, self._study.begin(name) if self._study else [AS_FOUND])))
+
+    def _add(self, card: Card[Opened], program: _Program, measured: Measured) -> None:
+        _, setting = program.steps.popleft()
+        if measured.ends_program:
+            program.steps.clear()
+        if self._study and measured.rounds:
+            self._study.add(card, program.name, setting, measured.rounds)
+        self._rows[program.name].append(self._said(measured.row | ({"card": card.id} if card.worker else {})))
 
     def _said(self, row: Result) -> Result:
         how = [f"{row['threads']} thread{'s' * (row['threads'] != 1)}"] * bool(self._request.threads)

@@ -28,12 +28,15 @@ Tending = Callable[[Recording, Owner, bool], None]
 """Called after every sample, with whose a process is, and whether the job has marked a step."""
 
 
-class Stopped(Exception):
+class Stopped(WattsmithError):
     """The sweep ends with the job's exit status, or with minus a signal."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+    def __reduce__(self) -> tuple[type["Stopped"], tuple[str, int]]:
+        return Stopped, (str(self), self.status)
 
 
 @dataclass

@@ -10,8 +10,9 @@ from wattsmith.core.observation import Activity
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.core.sweep import shown
 from wattsmith.core.trial import Span, Trial
+from wattsmith.pool.base import Cluster
 from wattsmith.store.result import source_name
-from wattsmith.store.sweep_writer import ANOTHER, SweepWriter
+from wattsmith.store.sweep_writer import ANOTHER, Conditions, SweepWriter
 from wattsmith.sweeping import planner, space
 from wattsmith.workflows import crew
 from wattsmith.workflows.crew import Member, Rules
@@ -31,14 +32,30 @@ class Request:
     span: Span | None = None
     sudo: bool = False
     progress_regex: str | None = None
+    cluster: Cluster | None = None
 
     @property
     def writes(self) -> bool:
         return self.settings != 1
 
 
+@dataclass(frozen=True)
+class Held:
+    """What the file held at the start, for a machine that does not have it."""
+
+    workload: str
+    app: str
+    trials: Sequence[Trial]
+    gpus: set[str]
+    conditions: Conditions | None
+
+    @classmethod
+    def of(cls, writer: SweepWriter) -> "Held":
+        return cls(writer.workload, writer.app, list(writer.trials), writer.gpus, writer.conditions)
+
+
 class Scope:
-    def __init__(self, request: Request, writer: SweepWriter) -> None:
+    def __init__(self, request: Request, writer: SweepWriter | Held) -> None:
         self.name = source_name(str(request.output))
         self.plan = planner.Plan(request.rules.objective, request.settings, request.repeats)
         self._request, self._writer = request, writer
@@ -116,12 +133,14 @@ class Scope:
             )
 
     def check_any(self, settings: Sequence[Setting], member: Member) -> None:
-        if settings or not self._request.writes:
-            return
+        if self._request.writes and not settings:
+            raise Unsupported(self.no_setting(member))
+
+    def no_setting(self, member: Member) -> str:
         _, doubt = crew.safe_knobs(member, member.gpu.offer(), self._request.rules.slurm_locks)
         if doubt and self._request.rules.knobs is None:
-            raise Unsupported(f"there is no setting to try: {member.label} {doubt}. --knobs core overrides that.")
-        raise Unsupported(f"there is no setting to try on {member.label}. `wattsmith doctor` shows what it offers.")
+            return f"there is no setting to try: {member.label} {doubt}. --knobs core overrides that."
+        return f"there is no setting to try on {member.label}. `wattsmith doctor` shows what it offers."
 
     def explain(self, offer: Offer, reached: Setting, note: Callable[[str], None]) -> None:
         """Say what is left out of what the user asked for."""

@@ -1,5 +1,6 @@
 """What a sweep says of its trials."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -44,10 +45,11 @@ def figures(trial: Trial, trials: Sequence[Trial]) -> str:
     return f"{line} (energy {trial.energy_j / energy_j - 1:+z.1%}, time {trial.time_s / time_s - 1:+z.1%})"
 
 
-def outlook(left: int, runs_s: Sequence[float]) -> str:
+def outlook(left: int, runs_s: Sequence[float], cards: int) -> str:
     if not left:
         return ""
-    return f"{left} trial{'s' * (left > 1)} to go, about {words.duration(left * median(runs_s))}."
+    rounds = math.ceil(left / max(cards, 1))
+    return f"{left} trial{'s' * (left > 1)} to go, about {words.duration(rounds * median(runs_s))}."
 
 
 def doubt(trial: Trial) -> str:

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wattsmith.core.errors import Busy, Denied, Unavailable, Unsupported
+from wattsmith.core.errors import BadInput, Busy, Denied, Unavailable, Unsupported
 from wattsmith.core.outcome import Failed, Outcome
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
 from wattsmith.devices.discover import Machine, discover
@@ -15,6 +15,7 @@ from wattsmith.keeper.keeper import Keeping
 from wattsmith.kernels.base import Language, Variant
 from wattsmith.kernels.runner import WORKER, Killed, Runner
 from wattsmith.kernels.saturating import saturating
+from wattsmith.pool.base import Wanted
 from wattsmith.workflows.crew import Member, Rules
 from wattsmith.workflows.custody import ALONE, Custody, NoKeeper, look_at, refuse_barred
 from wattsmith.workflows.meters import CpuMeter, GpuMeter, Meter, Timer, no_sensor
@@ -41,6 +42,22 @@ class Needs:
     settings: bool = False
     welcomes_energy: bool = False  # where there is a sensor
     welcomes_settings: bool = False  # where there are the rights
+
+
+def wanted_by(access: Access, language: Language | None) -> Wanted:
+    """On a cluster, `--device` chooses among the workers."""
+    name = (access.device or "").strip().lower()
+    if name.isdecimal() and len(name) < 3:
+        raise BadInput("workers number their devices as they like. Give --device a part of a model's name, or cpu.")
+    if language is Language.OPENMP or (language is Language.OPENCL and name == "cpu"):
+        return Wanted(cpu=True)
+    return Wanted(None if name == "gpu" else name)
+
+
+def on_a_worker(access: Access, language: Language) -> Access:
+    """It sees only its own GPU by now. OpenCL would take the CPU if it had no driver for that."""
+    kind = "(cpu)" if wanted_by(access, language).cpu else "(gpu)"
+    return replace(access, device=kind if language is Language.OPENCL else None)
 
 
 class Testbed(ExitStack):

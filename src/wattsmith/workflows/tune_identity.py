@@ -22,18 +22,26 @@ def digest(*content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
 
 
-def of_problem(problem: Problem, data: Data, device: Device, conditions: object) -> str:
+def of_problem(problem: Problem, data: Data | str, device: Device, conditions: object) -> str:
+    """`data` may be what `of_data` made of it, since large arrays take long to read."""
     kernels = [problem.kernel, *filter(None, [problem.reference])]
     return digest(
         [(astuple(kernel.code), of_headers(kernel.code, problem.folder)) for kernel in kernels],
-        [
-            (size.text, [problem.domain.constants.get(name) for name in sorted(size.names)])
-            for kernel in kernels[1:]
-            for size in (*kernel.global_size, *kernel.local_size, kernel.shared_bytes)
-        ],
-        [_of_arrays(data.arguments), _of_arrays(data.answers), list(data.answers), list(data.outputs)],
+        [size for kernel in kernels[1:] for size in of_sizes(kernel, problem)],
+        json.loads(data if isinstance(data, str) else of_data(data)),
         [problem.language, problem.tolerance, astuple(device), conditions],
     )
+
+
+def of_data(data: Data) -> str:
+    return json.dumps([_of_arrays(data.arguments), _of_arrays(data.answers), list(data.answers), list(data.outputs)])
+
+
+def of_sizes(kernel: Kernel, problem: Problem) -> list[object]:
+    return [
+        (size.text, [problem.domain.constants.get(name) for name in sorted(size.names)])
+        for size in (*kernel.global_size, *kernel.local_size, kernel.shared_bytes)
+    ]
 
 
 def include_folders(code: Code, folder: Path) -> list[Path]:
@@ -42,8 +50,12 @@ def include_folders(code: Code, folder: Path) -> list[Path]:
     return [folder, *(folder / name.strip('"') for name in named)]
 
 
+def headers(code: Code, folder: Path) -> dict[Path, str]:
+    return dict(islice(_headers(code.text, include_folders(code, folder)), MOST_HEADERS))
+
+
 def of_headers(code: Code, folder: Path) -> str:
-    return digest(*islice(_headers(code.text, include_folders(code, folder)), MOST_HEADERS))
+    return digest(*headers(code, folder).values())
 
 
 def stamped(kernel: Kernel, folder: Path) -> Kernel:
@@ -52,7 +64,7 @@ def stamped(kernel: Kernel, folder: Path) -> Kernel:
     return replace(kernel, code=replace(code, text=f"{code.text}\n\n// {of_headers(code, folder)}\n"))
 
 
-def _headers(text: str, folders: list[Path]) -> Iterator[str]:
+def _headers(text: str, folders: list[Path]) -> Iterator[tuple[Path, str]]:
     waiting, seen = [(text, folders[0])], set()
     while waiting:
         text, beside = waiting.pop()
@@ -61,7 +73,7 @@ def _headers(text: str, folders: list[Path]) -> Iterator[str]:
                 if path.is_file() and path.resolve() not in seen and path.stat().st_size <= MOST_HEADER_BYTES:
                     seen.add(path.resolve())
                     waiting.append((path.read_text("latin-1"), path.parent))
-                    yield waiting[-1][0]
+                    yield path, waiting[-1][0]
 
 
 def _of_arrays(arrays: Mapping[str, Array]) -> list[object]:

@@ -10,7 +10,7 @@ from wattsmith.core.outcome import Config, Outcome
 from wattsmith.core.tuning import APPROACHES, COMPARISONS
 from wattsmith.store.calibrations import read_best_mhz
 from wattsmith.store.result import Result
-from wattsmith.tuning.campaign import Answer, Campaign, check_knobs
+from wattsmith.tuning.campaign import Answer, Campaign, Measurer, OneByOne, check_knobs
 from wattsmith.tuning.goal import TIME, Goal, Trial, front
 from wattsmith.tuning.search.strategies import STRATEGIES
 from wattsmith.tuning.space import Space
@@ -56,10 +56,11 @@ class Found:
     goal: Goal
 
 
-def search(space: Space, measure: Callable[[Config], Outcome], goal: Goal, plan: Plan) -> Found:
+def search(space: Space, measure: Measurer | Callable[[Config], Outcome], goal: Goal, plan: Plan) -> Found:
     """Ctrl-C ends it with what there is."""
     check_knobs(space, plan.approaches)
-    campaign = Campaign(space, measure, STRATEGIES[plan.strategy], plan.seed, plan.most_trials)
+    measurer = OneByOne(measure) if callable(measure) else measure
+    campaign = Campaign(space, measurer, STRATEGIES[plan.strategy], plan.seed, plan.most_trials)
     answers: list[Answer] = []
     try:
         for approach in plan.approaches:

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from wattsmith.core.errors import Unsupported
 from wattsmith.core.outcome import Config
 from wattsmith.core.setting import Knob, Offer, Setting
+from wattsmith.pool.base import Unfit
 from wattsmith.sweeping.space import NAMES as WORDS
 from wattsmith.sweeping.space import Range, Wishes, value_of, wished
 from wattsmith.tuning import power
@@ -43,6 +45,21 @@ class Settings:
     def of(self, config: Config) -> Setting:
         asked = {knob: int(config[name]) for knob, name in knobs_in(config).items()}
         return _setting({knob: value for knob, value in asked.items() if value != self.tops[knob]})
+
+    @property
+    def every(self) -> list[Setting]:
+        """From the one as found downwards."""
+        columns = [
+            [(NAMES[knob], value) for value in (self.tops[knob], *values[::-1])] for knob, values in self.values.items()
+        ]
+        settings = dict.fromkeys(self.of(dict(pairs)) for pairs in product(*columns))
+        return [setting for setting in settings if not (setting.core_mhz and setting.power_limit_w)]
+
+    def check_reach(self, reached: Setting) -> None:
+        """Of another card than they were chosen on. A ceiling above what it reaches could raise its clock."""
+        for knob, values in self.values.items():
+            if (mhz := value_of(reached, knob)) and any(mhz < value < self.tops[knob] for value in values):
+                raise Unfit(f"its {WORDS[knob]} reaches only {mhz} MHz, which is under some that are tried.")
 
 
 def _setting(values: Mapping[Knob, int]) -> Setting:

@@ -10,11 +10,11 @@ from wattsmith.tuning.space import Rows, Space
 Costs = NDArray[np.float64]
 
 Seen = Callable[[], tuple[Rows, Costs]]
-"""The rows proposed so far, in order, and their costs. Lower is better, and NaN is a failure.
+"""The rows answered so far, in order, and their costs. Lower is better, and NaN is a failure.
 
 Costs may have any sign. Those of earlier rows may change between calls, as when the goal is a front.
 """
 
 Strategy = Callable[[Space, np.random.Generator, Seen], Iterator[int]]
-"""Yields every row once, if it is let. Each is measured before the next is asked for. The same seed and costs give the
-same rows, which is how a search resumes."""
+"""Yields every row once, if it is let. With several cards, the next is asked for before the last are answered. The same
+seed and answers give the same rows, which is how a search on one card resumes."""

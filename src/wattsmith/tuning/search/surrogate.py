@@ -12,6 +12,7 @@ from wattsmith.tuning.search.process import Process
 from wattsmith.tuning.space import Rows, Space
 
 FIRST_SAMPLES = 8
+FEWEST_ANSWERS = 4  # with many cards, the first samples may all be under way still
 DRAWN = 500  # candidates from anywhere, at each step
 KEPT = 100  # candidates from the step before
 MOST_NEAR = 1000
@@ -31,7 +32,7 @@ def surrogate(space: Space, rng: np.random.Generator, seen: Seen) -> Iterator[in
     process, kept = Process(features), np.zeros(0, np.int64)
     for step in range(len(space)):
         pool = rng.choice(np.flatnonzero(fresh), min(DRAWN, len(space) - step), replace=False)
-        if step < FIRST_SAMPLES:
+        if step < FIRST_SAMPLES or len(seen()[0]) < FEWEST_ANSWERS:
             scores = rng.gumbel(size=len(pool)) - ODD_LOG_CHANCE * features.oddness(pool)
         else:
             rows, costs = seen()
