@@ -2,41 +2,102 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from wattsmith.cli.columns import aligned
 from wattsmith.cli.paths import keep_apart
+from wattsmith.cli.run import tariff
+from wattsmith.cli.values import number
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
 from wattsmith.job.user import User
-from wattsmith.store.result import Result, check_destination, new_result, read_result, source_name, write_output
+from wattsmith.store.fields import Fields
+from wattsmith.store.result import Result, check_destination, new_result, source_name, write_output
 
-MOST_RESULTS = 100
+if TYPE_CHECKING:  # a job would wait while they load
+    from wattsmith.report.parts import Section
+    from wattsmith.workflows.report import Reading
+
+MOST_ROWS = 20
+_PLAIN = str.maketrans({"≥": ">=", "₂": "2"})
 
 
 def add_options(parser: ArgumentParser) -> None:
-    parser.add_argument("results", nargs="+", metavar="RESULT", help="a file from --json; - is standard input")
-    parser.add_argument("-o", "--output", required=True, metavar="PAGE.html", help="the page to write")
+    add = parser.add_argument
+    add("results", nargs="+", metavar="RESULT", help="a file from --json, or a folder of them; - is standard input")
+    add("-o", "--output", metavar="PAGE.html", help="the page to write (default: only print the totals)")
+    add("--price-per-kwh", type=number("", 1e9), metavar="PRICE", help="for the results that have no cost")
+    add("--co2-g-per-kwh", type=number("", 1e9), metavar="GRAMS", help="for the results that have no CO2")
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
-    sources: list[str] = list(dict.fromkeys(options.results))
-    if len(sources) > MOST_RESULTS:
-        raise BadInput(f"{len(sources):,} results are more than the {MOST_RESULTS} that a page holds. Make several.")
-    _check_outputs(sources, options.output, options.json)
+    from wattsmith.report import totals as shown
+    from wattsmith.report.units import counted
+    from wattsmith.workflows.report import MOST_DRAWN, read
+    from wattsmith.workflows.totals import totals
+
+    page = options.output
+    _check_outputs(options.results, page, options.json)
+    reading = read(options.results, tariff(options))
+    _check_outputs(list(reading.kinds), page, options.json)
+    total, count = totals(reading.usages), counted(len(reading.kinds), "result")
+    if total is None and page is None:
+        raise BadInput("only results of run, measure and demo have totals. To draw these, add -o report.html.")
+    if total is None and not reading.drawn:
+        raise BadInput(f"{count} are more than the {MOST_DRAWN} that a page holds. Make several.")
+
+    fields = Fields(total or {}, "the totals")
+    notes = shown.notes(fields)
+    if total and (others := len(reading.kinds) - len(reading.usages)):
+        notes.append(f"Not totalled: {counted(others, 'result')} of other commands than run and measure.")
+    if page is not None and not reading.drawn:
+        notes.append(f"The page has only the totals, since it draws no more than {MOST_DRAWN} results.")
+    if reading.skipped:
+        notes.append(f"Skipped: {counted(len(reading.skipped), 'file')} that could not be read as a result.")
+    has_totals = page is None or len(reading.usages) > 1 or not reading.drawn
+    lines = [*_text(shown.section(fields, MOST_ROWS), bool(fields.flag("simulated"))), *notes] if has_totals else []
+    if reading.skipped:  # the page is for sharing, so only here is the path given
+        lines[-1:] = [f"{notes[-1]} The first: {reading.skipped[0]['reason']}"]
+    if page is not None:
+        _draw(page, reading, fields if has_totals else None, notes)
+        lines.append(f"Wrote {source_name(page)}, from {count}.")
+    if total:
+        del total["notes"]
+    results = [{"file": file, "kind": kind} for file, kind in reading.kinds.items()]
+    return new_result("report", page=page, results=results, skipped=reading.skipped, totals=total, notes=notes), lines
+
+
+def _draw(path: str, reading: "Reading", totals: Fields | None, notes: list[str]) -> None:
     with extra("report"):
         from wattsmith.report import page
 
     entries = [
-        page.entry(read_result(source), source_name(source), label)
-        for source, label in zip(sources, _labels(sources), strict=True)
+        page.entry(result, source_name(source), label)
+        for (source, result), label in zip(reading.drawn.items(), _labels(list(reading.drawn)), strict=True)
     ]
-    if path := write_output(Path(options.output), page.render(entries), "the page"):
-        User.calling().give(path)
-    drawn = [{"file": source, "kind": entry.kind} for source, entry in zip(sources, entries, strict=True)]
-    line = f"Wrote {source_name(options.output)}, from {len(drawn)} result{'s' if len(drawn) > 1 else ''}."
-    return new_result("report", page=options.output, results=drawn), [line]
+    text = page.render(entries, page.totals(totals, notes) if totals else None)
+    if made := write_output(Path(path), text, "the page"):
+        User.calling().give(made)
 
 
-def _check_outputs(sources: list[str], page: str, json: str | None) -> None:
+def _text(section: "Section", simulated: bool) -> list[str]:
+    lines = [f"{section.title}{', SIMULATED' if simulated else ''}"]
+    for headline in section.headlines:
+        basis = headline.value and headline.basis
+        details = "; ".join(filter(None, [basis, headline.interval and f"90%: {headline.interval}", headline.detail]))
+        line = f"  {headline.label:<13} {headline.value or 'unknown'}{details and f' ({details})'}"
+        lines.append(line.translate(_PLAIN))
+    for block in section.blocks:
+        if table := block.table:
+            rows = [[str(cell or "unknown").translate(_PLAIN) for cell in row] for row in (table.columns, *table.rows)]
+            lines += ["", *aligned(rows, range(len(table.columns) - len(table.figures))), *filter(None, [block.text])]
+    return [*lines, ""]
+
+
+def _check_outputs(sources: list[str], page: str | None, json: str | None) -> None:
+    if page is None:
+        keep_apart(sources, "a result to total", {"--json": json})
+        return
     if page == "-":
         raise BadInput("the page cannot go to standard output. Give -o a file, such as report.html.")
     check_destination(Path(page), "-o")
@@ -48,5 +109,7 @@ def _check_outputs(sources: list[str], page: str, json: str | None) -> None:
 def _labels(sources: list[str]) -> list[str]:
     """A page is for sharing, so it shows no more of the paths than tells them apart."""
     paths = [Path(source_name(source)).parts for source in sources]
-    depth = next((n for n in range(1, max(map(len, paths))) if len({p[-n:] for p in paths}) == len(paths)), 0)
+    depth = next(
+        (n for n in range(1, max(map(len, paths), default=0)) if len({p[-n:] for p in paths}) == len(paths)), 0
+    )
     return [str(Path(*parts[-depth:])) for parts in paths]

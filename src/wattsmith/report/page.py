@@ -11,6 +11,7 @@ from plotly.offline import get_plotlyjs
 
 from wattsmith.core.version import VERSION
 from wattsmith.report import kinds, plot
+from wattsmith.report import totals as summed
 from wattsmith.report.parts import Headline, Labels, Mark, Section
 from wattsmith.store.fields import Fields
 from wattsmith.store.result import Result
@@ -38,7 +39,11 @@ def entry(result: Result, source: str, label: str) -> Entry:
     return Entry(label, kind, fields.text("wattsmith"), bool(fields.flag("simulated")), fields.texts("notes"), section)
 
 
-def render(entries: Sequence[Entry]) -> str:
+def totals(content: Fields, notes: Sequence[str]) -> Entry:
+    return Entry("Wattsmith", "", None, bool(content.flag("simulated")), notes, summed.section(content))
+
+
+def render(entries: Sequence[Entry], totals: Entry | None = None) -> str:
     sections = [entry.section for entry in entries]
     charted = any(block.charts for section in sections for block in section.blocks)
     scripts = [get_plotlyjs(), _asset("page.js")] if charted else []
@@ -52,6 +57,7 @@ def render(entries: Sequence[Entry]) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.get_template("page.html").render(
         entries=entries,
+        totals=totals,
         compared=_compared(sections),
         style=_asset("page.css"),
         scripts=scripts,

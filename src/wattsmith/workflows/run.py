@@ -123,7 +123,7 @@ class _Run:
         if request.metrics_file is not None:
             from wattsmith.workflows.metrics import MetricsFile
 
-            self._metrics = MetricsFile(request.metrics_file, request.command)
+            self._metrics = MetricsFile(request.metrics_file, request.command, alone=not request.meeting)
 
         beyond = beyond_reach(request.command, environment or {})
         self.partial = bool(beyond or request.meeting)  # the job is more than this command
@@ -168,7 +168,7 @@ class _Run:
             following = self._steer()
         finally:  # a node that cannot steer must still tell the others so
             refusal = None if following else self._refusal
-            watcher.node = self._together.join(rules and rules.objective, refusal, following)
+            watcher.node = self._together.join(rules.objective if rules else None, refusal, following)
 
     def _steer(self) -> "Following | None":
         request, session, keeper = self._request, self.session, self._keeper
@@ -183,9 +183,7 @@ class _Run:
 
         parts = (session.members, keeper, request.rules, session.owner, session.note)
         if request.rules.setting:
-            holding = Holding(*parts)
-            holding.held = {} if self.meeting else None
-            session.steering = holding
+            session.steering = Holding(*parts)
             return None
         command = [*self.meeting.work, f"on {self.meeting.size} nodes"] if self.meeting else request.command
         models = [member.gpu.identity.name for member in session.members]

@@ -8,6 +8,8 @@ from wattsmith.report.parts import Basis, Block, Headline, Section, Table, Tone
 from wattsmith.store.fields import Fields
 
 SENSOR = "sensors are typically within 5%"
+MISSING = "Some of the job's nodes gave no part, so its totals are unknown."
+ONE_NODE = "This is one node's part of a larger job. The figures leave out the others."
 TITLES = {"demo": "A simulated training job", "window": "A part of a program"}
 
 
@@ -17,10 +19,14 @@ def section(result: Fields) -> Section:
     title = command or result.text("name") or process or TITLES.get(result.text("kind") or "", "A job")
     status = result.number("exit_status")
     alerts: list[tuple[Tone, str]] = [("bad", f"The job ended with exit status {status:.0f}.")] if status else []
+    if result.flag("partial"):
+        alerts.append(("bad", MISSING) if result.text("scope") == "job" else ("warn", ONE_NODE))
     facts = [
         ("Command", command),
         ("Attached to", process and f"process {pid:.0f}, so the figures cover only the time since then"),
         ("Host", result.text("host")),
+        ("Nodes", _nodes(result)),
+        ("The job's result", (leader := result.text("merged_on")) and f"is on {leader}, with this part in it"),
         ("Started", result.text("started")),
         ("Exit status", units.count(status)),
         ("Progress from", _signal(result)),
@@ -31,6 +37,11 @@ def section(result: Fields) -> Section:
 
 def basis(result: Fields, real: Basis) -> Basis:
     return "simulated" if result.flag("simulated") else real
+
+
+def _nodes(result: Fields) -> str | None:
+    given = sum(node.number("duration_s") is not None for node in result.records("nodes"))
+    return f"{given} of {units.count(result.number('nodes_expected')) or given}" if given else None
 
 
 def _signal(result: Fields) -> str | None:
@@ -107,6 +118,7 @@ def _counted(device: Fields) -> bool:
 def _remarks(device: Fields) -> str:
     limit_w, throttles = device.number("power_limit_w"), device.texts("throttled_by")
     return units.listed(
+        f"on {host}" if (host := device.text("host")) else None,
         f"covers {covers}" if (covers := device.text("covers")) else None,
         None if _counted(device) else "unused, so not in the GPU energy",
         "steered" if device.flag("steered") else None,

@@ -1,0 +1,39 @@
+"""A job's name, from its command. Arguments may hold secrets, so only a program, script or module is ever named."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+_LAUNCHER = re.compile(
+    r"(python|pypy)[\d.]*|(ba|z|da)?sh|env|time|nice|nohup|uv|poetry|pixi|conda|wattsmith"
+    r"|torchrun|accelerate|deepspeed|srun|mpirun|mpiexec|julia|Rscript"
+)
+_SCRIPT = re.compile(r"[^\s=:-][^=:]{0,500}\.(py|sh|jl|R)")
+_MODULE = re.compile(r"[A-Za-z_][\w.]{0,100}")
+_LAUNCHING_MODULES = ("torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch")
+
+
+def command_name(command: Sequence[str]) -> str | None:
+    """`python -u runs/train.py --token T` is `train.py`."""
+    # A process that has set its own title shows all its arguments as one.
+    first = command[0].split() if command else []
+    program = os.path.basename(first[0]).partition("=")[0] if first else None
+    if not (program and _LAUNCHER.fullmatch(program)):
+        return program or None
+    in_python = program.startswith("py")
+    for before, word in pairwise(command):
+        if word == "-c" and (in_python or os.path.basename(before).endswith("sh")):
+            break
+        if before == "-m" and in_python and _MODULE.fullmatch(word):
+            if word not in _LAUNCHING_MODULES:
+                return word
+        elif _SCRIPT.fullmatch(word):
+            return os.path.basename(word)
+        in_python |= os.path.basename(word).startswith(("python", "torchrun"))
+    return program
+
+
+def job_name(scheduled_as: str | None, command: Sequence[str]) -> str | None:
+    """Where it was given no name, `srun` calls a job after its first word, which is ours."""
+    return scheduled_as if scheduled_as and scheduled_as != "wattsmith" else command_name(command)

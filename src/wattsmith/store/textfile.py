@@ -1,0 +1,140 @@
+"""A file for node_exporter's textfile collector, written on a thread of its own, since a file system can hang."""
+
+import errno
+import hashlib
+import os
+import socket
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.extras import extra
+from wattsmith.store.result import check_destination, source_name
+
+PREFIX = "wattsmith_"
+SUFFIX = ".prom"
+OPTION = "--metrics-file"
+MOST_LABEL = 200
+
+
+class Sample(NamedTuple):
+    name: str  # a counter's ends in _total
+    help: str
+    labels: Mapping[str, str | None]
+    value: float
+
+
+class TextFile:
+    def __init__(self, name: str, give: Callable[[int], None]) -> None:
+        """`give` hands an open file to its owner."""
+        self.asked = _checked(name)
+        if not find_spec("prometheus_client"):
+            with extra("metrics"):
+                import prometheus_client  # noqa: F401
+        self.path, self._claim = _claim(self.asked)
+        self.failure: str | None = None  # of the last write
+        self._give = give
+        self._newest: Sequence[Sample] | None = None
+        self._busy = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._keep, name="wattsmith-metrics", daemon=True)
+
+    def put(self, samples: Sequence[Sample]) -> None:
+        """Returns at once. Samples that are still waiting give way to these."""
+        with self._changed:
+            self._newest, self._busy = samples, True
+            if self._thread.ident is None:
+                self._thread.start()
+            self._changed.notify_all()
+
+    def flush(self, patience_s: float) -> None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: not self._busy, patience_s):
+                self.failure = "its file system does not answer"
+
+    def _keep(self) -> None:
+        while True:
+            with self._changed:
+                samples = self._changed.wait_for(lambda: self._newest) or ()
+                self._newest = None
+            try:
+                self._replace(_exposition(samples))
+                self.failure = None
+            except Exception as error:
+                self.failure = getattr(error, "strerror", None) or repr(error)
+            with self._changed:
+                self._busy = self._newest is not None
+                self._changed.notify_all()
+
+    def _replace(self, content: bytes) -> None:
+        """The library's own writer obeys the umask, and follows a link at a name that other users can foresee."""
+        draft = self.path.with_name(f".wattsmith-{os.urandom(6).hex()}")
+        try:
+            with draft.open("xb") as file:
+                file.write(content)
+                with suppress(OSError):  # some file systems have no modes
+                    os.fchmod(file.fileno(), 0o644)  # the collector runs as a user of its own
+                self._give(file.fileno())
+            draft.replace(self.path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _checked(name: str) -> Path:
+    if name in ("", "-") or not os.path.basename(name).isprintable():
+        raise BadInput(f"{source_name(name)} cannot hold metrics. Give {OPTION} a file such as train{SUFFIX}.")
+    path = Path(name)
+    check_destination(path, OPTION)
+    if name.endswith("/"):
+        raise BadInput(f"{name} names a folder. Give {OPTION} the name of a file.")
+    # In a folder that all may write to, a link could be anybody's.
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        raise BadInput(f"{name} is not an ordinary file, and would be replaced. Give {OPTION} another path.")
+    if path.suffix != SUFFIX:
+        with suppress(OSError), path.open("rb") as file:
+            if not f"# HELP {PREFIX}".encode().startswith(file.read(len(PREFIX) + 7)):
+                raise BadInput(f"{name} holds something else, which would be lost. Give {OPTION} a {SUFFIX} file.")
+    return path.parent.resolve() / path.name
+
+
+def _claim(asked: Path) -> tuple[Path, socket.socket | None]:
+    """The first of a.prom, a.2.prom... that no live wrapper on this machine keeps, as ranks share a command line.
+
+    The claim is an abstract socket's name: it leaves no file, and ends with its process. Nothing listens on it.
+    """
+    for number in count(1):
+        path = asked if number == 1 else asked.with_name(f"{asked.stem}.{number}{asked.suffix}")
+        claim = None
+        try:
+            claim = socket.socket(socket.AF_UNIX)
+            claim.bind(f"\0wattsmith-metrics-{hashlib.sha256(os.fsencode(path)).hexdigest()}")
+            break
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or claim is None:
+                break
+            claim.close()
+    return path, claim
+
+
+def _exposition(samples: Sequence[Sample]) -> bytes:
+    from prometheus_client import Metric, generate_latest
+
+    families: dict[str, Metric] = {}
+    for name, help_text, labels, value in samples:
+        if name not in families:
+            kind = "counter" if name.endswith("_total") else "gauge"
+            families[name] = Metric(PREFIX + name.removesuffix("_total"), help_text, kind)
+        families[name].add_sample(PREFIX + name, {key: _label(text) for key, text in labels.items() if text}, value)
+    collector: Any = SimpleNamespace(collect=families.values)
+    return generate_latest(collector)
+
+
+def _label(text: str) -> str:
+    """A label must be UTF-8, and the library escapes no control character but the line feed."""
+    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text[:MOST_LABEL])
