@@ -44,6 +44,7 @@ class Machine:
             "WATTSMITH_RUN_DIR": str(self.run_dir),
             "XDG_STATE_HOME": str(folder / "state-home"),
             "POCL_CACHE_DIR": str(library / "pocl"),
+            "POCL_MAX_PTHREAD_COUNT": "1",
             "WATTSMITH_POWERCAP": str(folder / "powercap"),
             "WATTSMITH_SYSFS": str(folder / "sys"),
         }

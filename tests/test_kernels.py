@@ -72,9 +72,11 @@ def test_a_flaw_is_an_outcome_with_its_reason_and_harms_no_other_variant(runner,
 
 
 def test_a_hang_is_an_outcome(runner, monkeypatch):
+    endless = variant("while (((volatile __global float *)y)[at] > 0)")
+    runner.ask("compile", endless)  # so that the short patience is all for its launch
     with monkeypatch.context() as patch, pytest.raises(Failed, match="did not") as failed:
-        patch.setattr(runner, "_timeout_s", 5)
-        runner.prepare(variant("while (((volatile __global float *)y)[at] > 0)"))
+        patch.setattr(runner, "_timeout_s", 2)
+        runner.prepare(endless)
     assert failed.value.failure is Failure.HANG
     runner.prepare(GOOD)
 

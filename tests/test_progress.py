@@ -20,8 +20,9 @@ from wattsmith.progress.pacer import Pacer
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 MODEL = """
-import gc
-gc.disable()  # it takes a sixth of the time to load PyTorch
+import atexit, gc
+gc.disable()  # collecting PyTorch's objects takes a quarter of a short job
+atexit.register(gc.freeze)
 import torch
 model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 1))
 def train(*optimizers, steps=20):

@@ -169,6 +169,14 @@ def test_a_service_that_is_not_roots_is_sent_nothing(node):
         assert "no socket of this service's" in node.command(0, "keeper", "--socket", path).stderr
 
 
+def test_a_service_with_a_full_queue_is_still_found(node):
+    with listening_as(0, node.socket) as listener:
+        listener.listen(0)
+        node.call(BOB)
+        done = node.run(PYTHON, "-c", PRELUDE + "print(outcome(lambda: KeeperClient(False)))", **rights(ALICE))
+    assert done.stdout == "None\n"
+
+
 def test_under_the_guard_no_service_starts_or_is_contacted(node):
     node.env |= {"WATTSMITH_KEEPER": str(node.folder / "roots"), "WATTSMITH_READ_ONLY": "1"}
     write_journal(node, LOCKED)

@@ -4,6 +4,7 @@ import math
 import random
 import time
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ SIGNS = {
 }
 
 
+@cache  # several tests compare with the same job
 def unmarked(*curves, **options):
     gpu, steering = govern(*curves, **UNSEEN | options)
     return gpu, steering.governor.account()

@@ -64,7 +64,7 @@ def _signal(result: Result) -> str:
 def _steering(result: Result) -> list[tuple[str, str]]:
     settings = ", ".join(f"{words.setting(used['setting'])} {used['time_pct']:.0f}%" for used in result["settings"][:3])
     restored = {True: "restored", False: "NOT RESTORED", None: "restored on the nodes that gave their part"}
-    used = ("settings", f"{settings or 'unknown for most'} of the time; {restored[result['restored']]}")
+    used = ("settings", (settings and f"{settings} of the time; ") + restored[result["restored"]])
     if result["fixed_setting"]:
         return [("saved", "unknown, as is the slowdown: the setting was fixed. Compare with `wattsmith measure`"), used]
     if result["slowdown_pct"] is None:

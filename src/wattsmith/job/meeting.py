@@ -1,6 +1,5 @@
 """Where the wrappers of one job meet, and how many they are, by what its launcher was told."""
 
-import hashlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -71,6 +70,8 @@ def find(
     host, port = address or (launch.host, None)
     if host is None:
         raise BadInput("nothing says where the nodes are to meet. Add --meet with the name of one of them.")
+    import hashlib  # a job on one machine need not wait for it
+
     digest = hashlib.sha256(repr((launch.size, launch.marks)).encode(errors="replace")).hexdigest()
     at = int(digest, 16) % len(PORTS)
     port = port or PORTS[at - (PORTS[at] == launch.own_port)]

@@ -33,7 +33,8 @@ def find_service() -> "ServiceClient":
     refusals = []
     for path in filter(None, (os.environ.get(VARIABLE), str(default_path()))):
         try:
-            _connect(path, 1.0).close()
+            with suppress(BlockingIOError):  # its queue is full, and the job must not wait for that
+                _connect(path, 0).close()
             return ServiceClient(os.path.abspath(path))
         except PermissionError as error:
             refusals.append(f"the service at {path} {'is closed to this user' if error.errno else error}")
@@ -45,9 +46,9 @@ def find_service() -> "ServiceClient":
 def _connect(path: str, patience_s: float) -> socket.socket:
     with ExitStack() as undo:
         connection = undo.enter_context(socket.socket(socket.AF_UNIX))
-        # With Python's own timeout, a queue that is full for a moment would fail at once.
-        connection.settimeout(None)
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", max(int(patience_s), 1), 0))
+        # Python's own timeout does not wait for room in the queue.
+        connection.setblocking(bool(patience_s))
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", int(patience_s), 0))
         connection.connect(path)
         if peer(connection)[1] not in (0, os.geteuid()):  # it would be handed the GPU's descriptor
             raise PermissionError("is not root's, and so is not used")

@@ -20,6 +20,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from importlib import import_module
 from typing import Any, NoReturn
 
 MOST_BYTES = 2**18
@@ -41,14 +42,14 @@ def main(host: str, port: int, name: str, seats: int, role: str) -> None:
     leads = role == "leader"
     listener = _listen(host, port, leads) if leads or role == "eager" else None
     try:
-        from torch.distributed import TCPStore
+        distributed = import_module("torch.distributed")
     except Exception as error:
         _fail(f"{NEEDS}, which cannot be imported ({_gist(error)}). {REMEDY}")
-    if not hasattr(TCPStore, "queue_push"):
+    if not hasattr(getattr(distributed, "TCPStore", None), "queue_push"):
         _fail(f"{NEEDS}, and this one is older. {REMEDY}")
 
     def connect(**options: Any) -> Any:
-        return TCPStore(host, port, timeout=GREETING, wait_for_workers=False, **options)
+        return distributed.TCPStore(host, port, timeout=GREETING, wait_for_workers=False, **options)
 
     began_s, greetings = time.monotonic(), 0
     while time.monotonic() - began_s < SEARCH_S and greetings < MOST_GREETINGS:
@@ -101,11 +102,9 @@ def _answers(host: str, port: int) -> bool:
 
 def _carry(outward: Any, inward: Any, seat: int) -> NoReturn:
     def fetch() -> None:
-        from torch.distributed import DistStoreError
-
         inward.set_timeout(timedelta(hours=1))
         while True:
-            with suppress(DistStoreError):  # an hour without mail
+            with suppress(sys.modules["torch.distributed"].DistStoreError):  # an hour without mail
                 line = inward.queue_pop(f"to/{seat}")
                 if len(line) <= MOST_BYTES and _LINE.fullmatch(line):
                     _say(line)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from wattsmith.core.observation import Counters, History
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.job.meeting import MOST_NODES
+from wattsmith.job.meeting import MOST_NODES, Meeting
 from wattsmith.nodes import terms, wire
 from wattsmith.nodes.messages import LEADER, Call, Message, Part, Post, Profile, Receipt, Report
 from wattsmith.nodes.policy import Policy
@@ -30,7 +30,7 @@ class _Round:
 
 class Leader:
     def __init__(
-        self, post: Post, size: int, elastic: bool, policy: Policy | None, note: Callable[[str], None]
+        self, post: Post, meeting: Meeting, host: str, policy: Policy | None, note: Callable[[str], None]
     ) -> None:
         """Without a policy, the nodes are only measured."""
         self.seats = {LEADER: Seat()}
@@ -40,7 +40,8 @@ class Leader:
         self.power_w: float | None = None  # of all the job's GPUs, over the last round
         self.rounds = 0
         self.ended = False
-        self._post, self._size, self._elastic, self._note = post, size, elastic, note
+        self._post, self._host, self._note = post, host, note
+        self._size, self._elastic = meeting.size, meeting.elastic
         self._round: _Round | None = None
         self._pacer: int | None = None
         self._agreed: tuple[list[Profile], Terms | Obstacle] = ([], Obstacle(""))
@@ -79,7 +80,7 @@ class Leader:
             seat.hear(message, now_s)
         elif isinstance(message, Part) and not seat.part:
             seat.part, seat.heard_s = message, now_s
-            receipt = Receipt(self.seats[LEADER].host or "", output is not None and message.output == output)
+            receipt = Receipt(self._host, output is not None and message.output == output)
             self._post.send(number, wire.encode(receipt))
         elif message is None:
             seat.gone = True

@@ -1,6 +1,5 @@
 """The --json path, which all of a job's nodes may have been given on a file system that they share."""
 
-import hashlib
 import os
 import time
 from collections.abc import Iterator
@@ -23,7 +22,9 @@ class Output:
 
     @property
     def digest(self) -> str | None:
-        return self._file and hashlib.sha256(os.fsencode(self._file)).hexdigest()
+        import hashlib  # the job would wait while it loads
+
+        return hashlib.sha256(os.fsencode(self._file)).hexdigest() if self._file else None
 
     def save(self, result: Result) -> Path | None:
         """Returns the file that was made. The job's result takes the path, and no node's result is ever replaced."""

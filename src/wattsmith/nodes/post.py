@@ -55,9 +55,10 @@ class CourierPost:
     def close(self) -> None:
         self._outbox.put(b"")
         if self._process:
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(0 if self.seat is None else courier.FAREWELL_S)
-            self._process.kill()
+            for patience_s in (0 if self.seat is None else courier.FAREWELL_S, courier.FAREWELL_S):
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(patience_s)
+                self._process.kill()
 
     def _read(self) -> None:
         assert self._process and self._process.stdout

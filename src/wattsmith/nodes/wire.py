@@ -20,6 +20,7 @@ MOST_DEVICES = 128
 MOST_CLOCKS = 2048
 MOST_MARKS = 512
 LONGEST_TEXT = 500
+LONGEST_PROFILE = 2**15
 
 Check = Callable[[Any], Any]
 
@@ -67,9 +68,9 @@ def _written_profile(profile: Profile) -> str:
     return _dumps(_values(profile))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def _read_profile(text: str) -> Any:
-    return _PROFILE(json.loads(text))
+    return _PROFILE(json.loads(text if len(text) <= LONGEST_PROFILE else ""))
 
 
 def _number(lowest: float, highest: float, kinds: tuple[type, ...] = (float, int)) -> Check:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from wattsmith.core.errors import WattsmithError
+from wattsmith.core.errors import Busy, WattsmithError
 from wattsmith.core.observation import Counters, History, Mark, Observation
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
 from wattsmith.keeper.keeper import Keeping
@@ -10,6 +10,8 @@ from wattsmith.store.memory import Memory
 from wattsmith.workflows import crew
 from wattsmith.workflows.crew import Member, Rules
 from wattsmith.workflows.steering import Steering
+
+LEAST_HOLD_S = 0.05  # however fast the orders come
 
 
 class Following(Steering):
@@ -25,7 +27,7 @@ class Following(Steering):
         memory: Memory | None = None,
     ) -> None:
         super().__init__(members, keeper, rules, owner, note, memory)
-        self.held = {}
+        self.held: dict[str, str] = {}  # why a lease was refused, by GPU
         self._ordered = AS_FOUND
         self._reached: dict[tuple[str, Knob], int] = {}  # the highest that each GPU has been seen at
 
@@ -59,7 +61,7 @@ class Following(Steering):
 
     @property
     def _first(self) -> Member:
-        at_work = (member for member in self._members if member.gpu.identity.id in (self.held or ()))
+        at_work = (member for member in self._members if member.gpu.identity.id in self.held)
         return next(iter((*self._crew, *at_work, *self._members)))
 
     def remember(self) -> None:
@@ -80,9 +82,11 @@ class Following(Steering):
 
     def obey(self, setting: Setting, now_s: float) -> None:
         self._ordered = setting
+        allowed = self._allowed()
+        too_soon = allowed != AS_FOUND and now_s - self._switched_s < LEAST_HOLD_S  # the next tick sees to it
         try:
-            if not self.stopped and self._allowed() != self.setting:
-                self._carry_out(self._allowed(), now_s, None)
+            if not (self.stopped or too_soon or allowed == self.setting):
+                self._carry_out(allowed, now_s, None)
         except WattsmithError as error:
             self.stop(str(error))
 
@@ -90,6 +94,13 @@ class Following(Steering):
         """The leader credits the time."""
         if not self._opened:
             super()._count_waiting(now_s)
+
+    def _lease(self, gpu_id: str) -> Offer | None:
+        try:
+            return super()._lease(gpu_id)
+        except Busy as error:  # most likely by another rank's wrapper, which the leader can tell
+            self.held[gpu_id] = str(error)
+            return None
 
     def _use(self, offer: Offer) -> None:
         if not offer.knobs:

@@ -75,7 +75,7 @@ class Node:
         failure = self._post.failure  # first, or a last message could be missed
         if self._post.seat == LEADER and not self.leader:
             policy = Policy(self._following.governor, self._session.note) if self._following else None
-            self.leader = Leader(self._post, self._meeting.size, self._meeting.elastic, policy, self._session.note)
+            self.leader = Leader(self._post, self._meeting, self._profile.host, policy, self._session.note)
         for seat, data in self._post.receive():
             try:
                 self._read(seat, wire.decode(data) if data else None, now_s)
@@ -191,7 +191,7 @@ class Node:
             crew=tuple(gpu.id for gpu in crew),
             models=tuple(sorted({gpu.name for gpu in crew})),
             offer=following.offer,
-            held=tuple((following.held or {}).items()),
+            held=tuple(following.held.items()),
             barred=following.barred,
         )
 

@@ -36,7 +36,6 @@ class Steering:
         self.unrestored: list[str] = []
         self.stopped = self.denied = False
         self.reason: str | None = None  # for stopping
-        self.held: dict[str, str] | None = None  # where it is set, a lease that is refused goes here, and not in a note
         self.prior: str | None = None  # that the last phase started from
         self._members, self._keeper, self._rules, self._owner, self._note = members, keeper, rules, owner, note
         self._waiting = [member for member in members if not (member.barred or member.gpu.identity.only_measured)]
@@ -141,13 +140,7 @@ class Steering:
         self._use(offer if self._offer is None else self._offer.shared_with(offer))
 
     def _lease(self, gpu_id: str) -> Offer | None:
-        try:
-            return self._keeper.lease(gpu_id)
-        except Busy as error:
-            if self.held is None:
-                raise
-            self.held[gpu_id] = str(error)  # most likely by another rank's wrapper
-            return None
+        return self._keeper.lease(gpu_id)
 
     def _use(self, offer: Offer) -> None:
         if not offer.knobs:

@@ -50,7 +50,7 @@ class Together:
     def join(self, objective: Objective | None, refusal: str | None, following: "Following | None") -> Node:
         profile = Profile(self._host, self._machine, (), objective, refusal)
         self._node = Node(self._session, self._post, self._meeting, profile, following)
-        self._node.output = self._output and self._output.digest
+        self._node.output = self._output.digest if self._output else None
         return self._node
 
     def part(
@@ -63,7 +63,7 @@ class Together:
             self._await(part, hurried)
         finally:
             self._post.close()
-        if node.leader and node.met:
+        if node.leader and (node.met or node.leader.wanted == 1):
             return own | self._merged(node.leader, part, rules, tariff)
         if node.receipt and self._output:
             self._output.is_the_leaders = node.receipt.same_output

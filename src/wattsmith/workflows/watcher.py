@@ -93,7 +93,7 @@ class Watcher:
         from wattsmith.workflows.node import Heard
 
         self._session.count(marks := self._marks(now_s))
-        return Heard(marks, self.progress(), self._listener and self._listener.job_nodes)
+        return Heard(marks, self.progress(), self._listener.job_nodes if self._listener else None)
 
     def _marks(self, now_s: float, final: bool = False) -> list[Mark]:
         if self._listener is None:
