@@ -70,6 +70,8 @@ def test_each_pytorch_step_counts_once(machine, loop):
 
 @needs_torch
 def test_a_step_compiled_as_one_whole_graph_is_not_broken(machine):
+    (machine.folder / "sitecustomize.py").touch()  # as Debian's and Ubuntu's Python has
+    machine.env["PYTHONPATH"] = str(machine.folder)
     loop = """
 class Plain(torch.optim.Optimizer):
     def step(self):

@@ -21,6 +21,12 @@ NODES = "nodes-"  # and how many torchrun has gathered
 SLOTS = 2048
 SIZE = 16 * (SLOTS + 1)
 _OPTIMIZERS = "torch.optim.optimizer"
+_HOOK, _OWN_NAME = "sitecustomize", "_wattsmith_sitecustomize"
+
+# torch.compile finds a function's globals by their module's name, and the first name goes to the one that is shadowed.
+if __name__ == _HOOK:
+    __name__ = _OWN_NAME
+    sys.modules[_OWN_NAME] = sys.modules[_HOOK]
 
 
 class Stream:
@@ -194,15 +200,15 @@ def _install() -> None:
 
     # Step off the path, and let the import find the sitecustomize that this one shadows.
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
-    ours = sys.modules.pop(__name__)
+    ours = sys.modules.pop(_HOOK)
     try:
-        __import__(__name__)
+        __import__(_HOOK)
     except ImportError as error:
-        if error.name != __name__:
+        if error.name != _HOOK:
             raise
     finally:
-        sys.modules.setdefault(__name__, ours)
+        sys.modules.setdefault(_HOOK, ours)
 
 
-if __name__ == "sitecustomize":
+if __name__ == _OWN_NAME:
     _install()
