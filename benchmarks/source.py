@@ -41,12 +41,12 @@ def score(data):
 def time_suite():
     print("\nThe whole command on this machine, in seconds: OpenCL, CUDA.")
     with TemporaryDirectory() as folder:
+        wattsmith("bench", "--sources", folder)
         for name in catalog.names():
             seconds = []
             for suffix in ("cl", "cu"):
-                (path := Path(folder, f"{name}.{suffix}")).write_text(catalog.kernel_source(name))
                 began = time.perf_counter()
-                assert wattsmith("predict", path)["predictions"]
+                assert wattsmith("predict", Path(folder, f"{name}.{suffix}"))["predictions"]
                 seconds.append(time.perf_counter() - began)
             print(f"  {name:16}{seconds[0]:6.2f}{seconds[1]:6.2f}")
 

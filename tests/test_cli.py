@@ -27,6 +27,7 @@ from standin.gpus import uuid
         ("demo --host-watts x", 2, "--host-watts"),
         ("doctor --json missing/r.json", 2, "does not exist"),
         ("bogus", 2, "doctor"),
+        ("report a.json --bogus", 2, "`wattsmith report --help`"),
     ],
 )
 def test_bad_input_gets_one_line_and_starts_nothing(machine, arguments, status, said):
@@ -36,10 +37,11 @@ def test_bad_input_gets_one_line_and_starts_nothing(machine, arguments, status, 
     assert not (machine.folder / "ran").exists()
 
 
-@pytest.mark.parametrize("command", ["", "run", "measure", "demo", "doctor", "restore"])
-def test_help(machine, command):
-    done = machine.wattsmith(*command.split(), "--help")
-    assert (done.returncode, done.stdout.startswith("usage: wattsmith")) == (0, True)
+def test_help_groups_the_commands_by_use(machine):
+    done = machine.wattsmith()
+    assert done.returncode == 0 and max(map(len, done.stdout.splitlines())) < 80
+    assert "\n\nsave energy on a job:\n  run  " in done.stdout
+    assert "\n\nlook after a machine:\n  doctor  " in done.stdout
 
 
 def test_values_as_people_type_them(machine):

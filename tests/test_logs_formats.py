@@ -16,7 +16,7 @@ ONE, TWO = {"0": 600}, {"0": 600, "1": 300}
 
 def run(folder, content, *options):
     (folder / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
-    result, lines = analyze.perform(parser.build().parse_args(["analyze", str(folder / "log"), *options]))
+    result, lines = analyze.perform(parser.parse(["analyze", str(folder / "log"), *options]))
     json.dumps(result, allow_nan=False)
     assert all(line.isprintable() for line in lines)
     return result

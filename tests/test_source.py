@@ -244,13 +244,27 @@ def test_source_that_cannot_be_predicted_is_refused(machine, arguments, cause):
     assert done.returncode == 2 and cause in done.stderr and (machine.folder / "two.cl").read_text() == OPENCL
 
 
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory, library):
+    machine = Machine(tmp_path_factory.mktemp("suite"), library)
+    assert len(result_of(machine, "bench", "--sources", "new/kernels")[0]["files"]) == 32
+    return machine.folder / "new" / "kernels"
+
+
+def test_the_suites_sources_replace_no_edited_file(machine):
+    (machine.folder / "nn.cu").write_text("mine")
+    done = machine.wattsmith("bench", "bfs", "nn", "--sources", ".")
+    assert done.returncode == 2 and "nn.cu holds something else" in done.stderr
+    assert (machine.folder / "nn.cu").read_text() == "mine" and not (machine.folder / "bfs.cl").exists()
+
+
 @needs_clang
 @pytest.mark.parametrize("program", catalog.names())
-def test_each_program_of_the_suite_gets_a_prediction_from_both_languages(tmp_path, program):
+def test_each_program_of_the_suite_gets_a_prediction_from_both_languages(sources, program):
     found = []
     for suffix in ("cl", "cu"):
-        (path := tmp_path / f"kernels.{suffix}").write_text(catalog.kernel_source(program))
-        result = predict_kernel.predict(predict_kernel.Request(str(path), "v100"), Objective(), 0.25)
+        request = predict_kernel.Request(str(sources / f"{program}.{suffix}"), "v100")
+        result = predict_kernel.predict(request, Objective(), 0.25)
         found.append({row["workload"]: row["relative_time"] for row in result["predictions"] if row["core_mhz"] == 802})
     assert found[0] == pytest.approx(found[1], rel=0.2) and all(1.1 < time < 1.8 for time in found[0].values())
 

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from pathlib import Path
 
 from wattsmith.cli import show, tune, values
 from wattsmith.cli.columns import aligned
@@ -26,6 +27,7 @@ def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("programs", nargs="*", metavar="PROGRAM", help="default: all")
     add("--list", action="store_true", help="only list the programs")
+    add("--sources", metavar="FOLDER", help="only write their kernels there, as .cl and .cu files for `predict`")
     add("--backend", type=str.lower, choices=("opencl", "cuda", "openmp"), help="default: a GPU's, or else openmp")
     add("--size", type=str.lower, choices=("small", "light", "normal"), help="default: normal on a GPU, or else light")
     add("--seed", type=values.whole(0, 10**17), metavar="S", help="of the inputs (default: 0)")
@@ -41,6 +43,11 @@ def add_options(parser: ArgumentParser) -> None:
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     if options.list:
         return _listed()
+    if options.sources is not None:
+        from wattsmith.workflows.bench import write_sources
+
+        result = write_sources(options.programs, Path(options.sources))
+        return result, [shown(name, 4096) for name in result["files"]]
     if options.compare:
         from wattsmith.workflows.bench_compare import compare
 

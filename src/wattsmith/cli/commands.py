@@ -1,16 +1,42 @@
-"""The commands that wrap no job. Each module has `add_options`, and a `perform` that gives a result and its text."""
+"""The commands, by use. Each is a module of this package, which is loaded only when it is asked for.
 
-from wattsmith.cli import analyze, bench, calibrate, keeper, landscape, model, predict, recommend, report, tune
+A module has `add_options`. Its `perform` gives a result and that result's text, or where it wraps a job, a status.
+"""
 
-ON_FILES = {
-    "recommend": (recommend, "find each workload's best setting in a sweep"),
-    "model": (model, "train, evaluate or explain a model of a GPU, from sweeps"),
-    "predict": (predict, "predict time and energy at every setting, from one measured row"),
-    "tune": (tune, "search a kernel's parameters, with clocks and power limits, for time or energy"),
-    "calibrate": (calibrate, "fit a GPU's power model, and find the clocks that are worth tuning"),
-    "landscape": (landscape, "say how hard a recorded space is to tune"),
-    "bench": (bench, "measure a device's speed and energy on sixteen verified programs"),
-    "analyze": (analyze, "find the energy and the iteration period in a power log"),
-    "report": (report, "draw results on one HTML page"),
-    "keeper": (keeper, "let this machine's users steer their own GPUs without root, as a service"),
+from importlib import import_module
+from types import ModuleType
+
+GROUPS = {
+    "save energy on a job": {
+        "run": "run a job with less energy, within a slowdown",
+        "measure": "measure a job's energy, as `time` does its time",
+        "demo": "watch the governor on a simulated job",
+    },
+    "find the best fixed setting": {
+        "sweep": "measure a command across clocks and power limits",
+        "recommend": "find each workload's best setting in a sweep",
+        "model": "collect data for, train, evaluate or explain a model of a GPU",
+        "predict": "predict time and energy, from a kernel's source or one run",
+    },
+    "tune kernels and compare devices": {
+        "tune": "search a kernel's parameters and clocks, for time or energy",
+        "calibrate": "fit a GPU's power model, and find the clocks worth tuning",
+        "landscape": "say how hard a recorded space is to tune",
+        "bench": "measure a device's speed and energy on sixteen programs",
+    },
+    "read and share": {
+        "analyze": "find the energy and the iteration period in a power log",
+        "report": "draw results on one page, and total them by job and user",
+    },
+    "look after a machine": {
+        "doctor": "show what this machine can measure and set",
+        "restore": "put back the settings that a killed run left changed",
+        "keeper": "let users steer their own GPUs without root, as a service",
+    },
 }
+PURPOSES = {name: purpose for group in GROUPS.values() for name, purpose in group.items()}
+WRAPPERS = ("run", "measure", "sweep")
+
+
+def module(name: str) -> ModuleType:
+    return import_module(f"{__package__}.{name}")

@@ -10,13 +10,13 @@ from wattsmith.store.result import Result
 
 
 def add_options(parser: ArgumentParser) -> None:
-    add, number = parser.add_argument, values.whole(1, 99_999)
+    add, mhz, watts = parser.add_argument, values.whole(1, 99_999, "MHz"), values.whole(1, 99_999, "W")
     add("--socket", type=Path, metavar="PATH", help="listen here (default: /run/wattsmith/keeper.sock)")
     add("--group", type=_group, metavar="NAME", help="serve only this group, and root (default: everybody)")
     add("--knobs", type=values.knobs, metavar="LIST", help="allow these of core, memory and power (default: all)")
-    add("--min-core-clock", type=number, metavar="MHZ", help="the lowest core clock that users may ask for")
-    add("--min-mem-clock", type=number, metavar="MHZ", help="the lowest memory clock")
-    add("--min-power-limit", type=number, metavar="W", help="the lowest power limit")
+    add("--min-core-clock", type=mhz, metavar="MHZ", help="the lowest core clock that users may ask for")
+    add("--min-mem-clock", type=mhz, metavar="MHZ", help="the lowest memory clock")
+    add("--min-power-limit", type=watts, metavar="W", help="the lowest power limit")
 
 
 def _group(name: str) -> int:

@@ -22,7 +22,8 @@ def add_options(parser: ArgumentParser) -> None:
 
     def action(name: str, purpose: str) -> ArgumentParser:
         sub = actions.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        sub.add_argument("--json", default=SUPPRESS, metavar="FILE", help="write the result to this file; - prints it")
+        hint = "write the result to this file; - prints it instead of the text"
+        sub.add_argument("--json", default=SUPPRESS, metavar="FILE", help=hint)
         return sub
 
     train = action("train", "learn to predict time and energy from a workload's default row, or its source")

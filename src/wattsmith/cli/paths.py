@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from wattsmith.core.errors import BadInput
-from wattsmith.store.result import STANDARD_INPUT, check_destination, source_name
+from wattsmith.job.user import User
+from wattsmith.store.result import STANDARD_INPUT, Result, check_destination, source_name, write_result
 
 
 def keep_apart(inputs: Sequence[str], what: str, outputs: Mapping[str, str | None]) -> None:
@@ -27,6 +28,11 @@ def sweep_output(name: str, json: str | None) -> Path:
     if json and Path(json).resolve() == output.resolve():
         raise BadInput("--json would overwrite the sweep file. Give the two different names.")
     return output
+
+
+def save(destination: str, result: Result) -> None:
+    if path := write_result(Path(destination), result):
+        User.calling().give(path)
 
 
 def _is_same(source: str, output: str) -> bool:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from wattsmith.cli.columns import aligned
 from wattsmith.cli.paths import keep_apart
-from wattsmith.cli.run import tariff
-from wattsmith.cli.values import number
+from wattsmith.cli.values import add_tariff_options, tariff_of
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
 from wattsmith.job.user import User
@@ -26,8 +25,7 @@ def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("results", nargs="+", metavar="RESULT", help="a file from --json, or a folder of them; - is standard input")
     add("-o", "--output", metavar="PAGE.html", help="the page to write (default: only print the totals)")
-    add("--price-per-kwh", type=number("", 1e9), metavar="PRICE", help="for the results that have no cost")
-    add("--co2-g-per-kwh", type=number("", 1e9), metavar="GRAMS", help="for the results that have no CO2")
+    add_tariff_options(parser, ", for results that have none")
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
@@ -38,7 +36,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
 
     page = options.output
     _check_outputs(options.results, page, options.json)
-    reading = read(options.results, tariff(options))
+    reading = read(options.results, tariff_of(options))
     _check_outputs(list(reading.kinds), page, options.json)
     total, count = totals(reading.usages), counted(len(reading.kinds), "result")
     if total is None and page is None:

@@ -5,9 +5,6 @@ from collections import Counter
 from wattsmith.core import words
 from wattsmith.store.result import Result
 
-BLOCKS = "_.:-=+*#"
-CHART_WIDTH = 64
-
 
 def summary(result: Result) -> list[str]:
     """For `run`, `measure` and `demo`."""
@@ -78,56 +75,6 @@ def _steering(result: Result) -> list[tuple[str, str]]:
     if result["slowdown_basis"] == "clock_ratio":
         slowdown = f"at most {result['slowdown_pct']:.1f}% (by the clock ratio)"
     return [("saved", saved), ("slowdown", f"{slowdown}, of {result['max_slowdown_pct']:g}% allowed"), used]
-
-
-def demo(result: Result) -> list[str]:
-    points = result["timeline"]
-    charts = [
-        ("clock", _chart([point["achieved_core_mhz"] for point in points], "MHz")),
-        ("power", _chart([point["power_w"] for point in points], "W")),
-    ]
-    truth = (
-        f"saved {result['true_saved_pct']:.1f}%, {result['true_slowdown_pct']:.1f}% slower (known only in simulation)"
-    )
-    return [
-        "SIMULATED: the real governor on a made-up training job with two phases. No GPU was touched.",
-        "",
-        *table(charts),
-        "",
-        *summary(result),
-        *table([("truth", truth)]),
-        *result["notes"],
-    ]
-
-
-def _chart(values: list[float | None], unit: str) -> str:
-    known = [value for value in values if value is not None]
-    width = min(CHART_WIDTH, len(known))
-    parts = (known[len(known) * at // width : len(known) * (at + 1) // width] for at in range(width))
-    means = [sum(part) / len(part) for part in parts]
-    low, high = min(means), max(means)
-    marks = "".join(BLOCKS[round((mean - low) / (high - low or 1) * (len(BLOCKS) - 1))] for mean in means)
-    return f"{marks}  {low:.0f}-{high:.0f} {unit}"
-
-
-def doctor(result: Result) -> list[str]:
-    width = max(len(check["subject"]) for check in result["checks"])
-    lines = []
-    for check in result["checks"]:
-        lines.append(f"{check['state']:8} {check['subject']:{width}}  {check['finding']}")
-        if check["remedy"]:
-            lines.append(f"{'':8} {'':{width}}  {check['remedy']}")
-    return lines
-
-
-def restore(result: Result) -> list[str]:
-    forms = {
-        "restored": "{id}: restored",
-        "in_use": "{id}: left alone, because {note}",
-        "not_visible": "{id}: not restored, and its journal is kept: {note}",
-        "failed": "{id}: NOT restored, and its journal is kept: {note}",
-    }
-    return [forms[gpu["state"]].format(**gpu) for gpu in result["gpus"]] or ["Nothing to restore."]
 
 
 def table(rows: list[tuple[str, str]]) -> list[str]:

@@ -1,13 +1,14 @@
 """`wattsmith sweep`."""
 
-import os
 import shlex
 import unicodedata
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Sequence
 
-from wattsmith.cli.paths import sweep_output
-from wattsmith.cli.values import add_cluster_options, add_list_options, cluster_of, whole, wishes_of
+from wattsmith.cli import wrapping
+from wattsmith.cli.messages import say
+from wattsmith.cli.paths import save, sweep_output
+from wattsmith.cli.rules import add_rule_options, one_thread, rules
+from wattsmith.cli.values import add_cluster_options, add_list_options, add_sudo_option, cluster_of, whole, wishes_of
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.sweep import shown
@@ -38,24 +39,19 @@ def add_options(parser: ArgumentParser) -> None:
     add("--span", type=str.lower, choices=spans, help="the part of a run to measure (default: the first that it has)")
     add("--workload", type=_name, metavar="NAME", help="what the file calls this command (default: its script)")
     add("--app", type=_name, metavar="NAME", help="the program that it is a variant of (default: the workload)")
+    add_rule_options(parser)
+    add_sudo_option(parser)
+    wrapping.add_job_options(parser)
     add_cluster_options(parser)
 
 
-def perform(options: Namespace, command: Sequence[str], rules: Rules, say: Callable[[str], None]) -> tuple[int, Result]:
-    output = sweep_output(options.output, options.json)
-    wishes = wishes_of(options)
-
-    # Small matrices gain nothing from threads, which would spin beside the job. The job keeps its own setting.
-    threads = os.environ.get("OPENBLAS_NUM_THREADS")
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    from wattsmith.workflows.sweep import sweep
-    from wattsmith.workflows.sweep_runs import name_of
-    from wattsmith.workflows.sweep_scope import Request
-
-    if threads is None:
-        del os.environ["OPENBLAS_NUM_THREADS"]
-    else:
-        os.environ["OPENBLAS_NUM_THREADS"] = threads
+def perform(options: Namespace) -> int:
+    command, asked = wrapping.command_of(options), rules(options)
+    output, wishes = sweep_output(options.output, options.json), wishes_of(options)
+    with one_thread():
+        from wattsmith.workflows.sweep import sweep
+        from wattsmith.workflows.sweep_runs import name_of
+        from wattsmith.workflows.sweep_scope import Request
 
     try:
         workload = options.workload or _name(name_of(command))
@@ -66,7 +62,7 @@ def perform(options: Namespace, command: Sequence[str], rules: Rules, say: Calla
         output,
         workload,
         options.app,
-        rules,
+        asked,
         settings=None if options.grid else options.settings or SETTINGS,
         repeats=options.repeats,
         wishes=wishes,
@@ -76,9 +72,11 @@ def perform(options: Namespace, command: Sequence[str], rules: Rules, say: Calla
         cluster=cluster_of(options),
     )
     status, result = sweep(request, say)
-    for line in _summary(result, rules):
+    for line in _summary(result, asked):
         say(line)
-    return status, result
+    if options.json:
+        save(options.json, result)
+    return status
 
 
 def _summary(result: Result, rules: Rules) -> list[str]:

@@ -69,7 +69,7 @@ def add_options(parser: ArgumentParser) -> None:
     either = parser.add_mutually_exclusive_group().add_argument
     either("--approach", type=str.lower, choices=list(APPROACHES), default="joint", help="default: joint")
     either("--compare", type=str.lower, choices=list(COMPARISONS), help="follow each, with a budget of its own")
-    add("--base-clock", type=whole(1, 99_999), metavar="MHZ", help="of code-then-clocks (default: the highest)")
+    add("--base-clock", type=whole(1, 99_999, "MHz"), metavar="MHZ", help="of code-then-clocks (default: the highest)")
     add("--calibration", metavar="FILE", help="a result of `calibrate`, or none (default: the one kept for this GPU)")
     add(
         "--model",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric
 from wattsmith.core.setting import Knob, Setting
+from wattsmith.meter.bill import Tariff
 from wattsmith.sweeping.space import Range
 
 if TYPE_CHECKING:
@@ -32,11 +33,12 @@ def number(unit: str, highest: float) -> Callable[[str], float]:
     return parse
 
 
-def whole(least: int, most: int) -> Callable[[str], int]:
+def whole(least: int, most: int, unit: str = "") -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if not (re.fullmatch(r"\s*[0-9]{1,18}\s*", text) and least <= int(text) <= most):
+        match = re.fullmatch(rf"\s*([0-9]{{1,18}})\s*(?:{unit})?\s*", text, re.IGNORECASE)
+        if not (match and least <= int(match[1]) <= most):
             raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most:,}")
-        return int(text)
+        return int(match[1])
 
     return parse
 
@@ -99,6 +101,16 @@ def add_knobs_option(parser: argparse.ArgumentParser, default: str = "all that a
 
 def add_sudo_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sudo", action="store_true", help="start the keeper, and nothing else, through sudo")
+
+
+def add_tariff_options(parser: argparse.ArgumentParser, of: str = "") -> None:
+    add, rate = parser.add_argument, number("", 1e9)
+    add("--price-per-kwh", type=rate, metavar="PRICE", help=f"your price, in any currency{of}")
+    add("--co2-g-per-kwh", type=rate, metavar="GRAMS", help=f"your grid's carbon intensity{of}")
+
+
+def tariff_of(options: argparse.Namespace) -> Tariff:
+    return Tariff(options.price_per_kwh, options.co2_g_per_kwh)
 
 
 def add_list_options(parser: argparse.ArgumentParser) -> None:

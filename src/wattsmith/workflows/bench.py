@@ -20,7 +20,7 @@ from wattsmith.core.sweep import shown
 from wattsmith.core.tuning import first_error, value_text
 from wattsmith.kernels.base import Language
 from wattsmith.pool.base import Card, Cluster, Errand, Pool, Wanted, pool_of
-from wattsmith.store.result import Result, new_result
+from wattsmith.store.result import Result, new_result, source_name
 from wattsmith.suite import catalog
 from wattsmith.sweeping.space import Wishes
 from wattsmith.workflows import bench_rows
@@ -47,6 +47,24 @@ class Request:
 
 def bench(request: Request, say: Callable[[str], None]) -> Result:
     return _Bench(request, say).run()
+
+
+def write_sources(programs: Sequence[str], folder: Path) -> Result:
+    """One text serves both languages, so a program's two files are alike."""
+    texts = {
+        folder / f"{name}.{suffix}": catalog.kernel_source(name)
+        for name in _programs(programs)
+        for suffix in ("cl", "cu")
+    }
+    try:
+        if edited := [path for path, text in texts.items() if path.exists() and path.read_bytes() != text.encode()]:
+            raise BadInput(f"{source_name(str(edited[0]))} holds something else, which would be lost. Move it first.")
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, text in texts.items():
+            path.write_bytes(text.encode())
+    except OSError as error:
+        raise BadInput(f"{source_name(str(folder))} cannot be written to ({error.strerror}). Give another.") from error
+    return new_result("sources", files=list(map(str, texts)))
 
 
 def _programs(asked: Sequence[str]) -> list[str]:

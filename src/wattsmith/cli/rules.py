@@ -1,0 +1,60 @@
+"""The options that say how a job may be steered."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from wattsmith.cli import values
+from wattsmith.cli.paths import keep_apart
+from wattsmith.core.objective import Metric, Objective
+from wattsmith.workflows.crew import Predictor, Rules
+
+_THREADS = "OPENBLAS_NUM_THREADS"
+
+
+def add_rule_options(parser: ArgumentParser) -> None:
+    values.add_goal_options(parser)
+    values.add_host_option(parser)
+    values.add_knobs_option(parser)
+
+
+def add_model_option(parser: ArgumentParser) -> None:
+    hint = "start from this model of `model train`; none starts from no prediction (default: the bundled prior)"
+    parser.add_argument("--model", metavar="FILE", help=hint)
+
+
+def rules(options: Namespace) -> Rules:
+    usual = Objective()
+    budget = usual.max_slowdown if options.max_slowdown is None else options.max_slowdown / 100
+    objective = Objective(Metric(options.objective or usual.metric), budget, options.host_watts)
+    return Rules(objective, options.knobs, slurm_locks=bool(os.environ.get("SLURM_GPU_FREQ")))
+
+
+def guided_rules(options: Namespace) -> Rules:
+    """For a command that has --model."""
+    if options.model is None:
+        return rules(options)
+    if options.model.strip().lower() == "none":
+        return replace(rules(options), prior=None)
+    keep_apart([options.model], "the model", {"--json": options.json})
+    return replace(rules(options), prior=_read_model(options.model))
+
+
+def _read_model(path: str) -> Predictor:
+    with one_thread():
+        from wattsmith.models.stored import read_model
+    return read_model(Path(path))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Around NumPy's import. Its threads would spin beside the job, whose own environment must stay as it is."""
+    threads, os.environ[_THREADS] = os.environ.get(_THREADS), "1"
+    try:
+        yield
+    finally:
+        del os.environ[_THREADS]
+        os.environ.update({} if threads is None else {_THREADS: threads})

@@ -1,0 +1,105 @@
+"""What the commands that wrap a job share."""
+
+import argparse
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from wattsmith.cli import show, values
+from wattsmith.cli.messages import say
+from wattsmith.cli.paths import keep_apart
+from wattsmith.core.errors import BadInput, WattsmithError
+from wattsmith.job.user import User
+from wattsmith.store.files import to_text
+from wattsmith.store.result import Result
+
+if TYPE_CHECKING:
+    from wattsmith.job.meeting import Meeting
+    from wattsmith.workflows.run import Request
+
+SCROLLED_AWAY_S = 120  # an older note is said again with the summary
+
+Start = Callable[["Request", Callable[[str], None]], tuple[int, Callable[[], Result]]]
+
+
+def add_job_options(parser: ArgumentParser) -> None:
+    hint = r"count steps in the job's output, as in 'step (\d+)'; 'tqdm' reads tqdm's bars"
+    parser.add_argument("--progress-regex", metavar="RE", help=hint)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def add_measuring_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add_job_options(parser)
+    values.add_tariff_options(parser)
+    add("--metrics-file", metavar="FILE", help="keep live figures in this file, for Prometheus")
+    add = parser.add_argument_group("for a job on several nodes").add_argument
+    add("--meet", metavar="HOST[:PORT]", help="where its wattsmiths meet, or none (default: where its launcher does)")
+    add("--nodes", type=values.whole(1, 4096), metavar="N", help="how many they are, where its launcher does not say")
+
+
+def command_of(options: Namespace, needed: bool = True) -> list[str]:
+    command: list[str] = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if needed and (not command or not command[0]):
+        raise BadInput(f"no job was given. Put it after two dashes: wattsmith {options.name} -- python train.py")
+    if needed and options.json == "-":
+        raise BadInput("standard output belongs to the job, so --json cannot be -. Give it a file.")
+    return command
+
+
+def request(options: Namespace, command: Sequence[str]) -> "Request":
+    """One that only measures."""
+    from wattsmith.nodes.output import Output
+    from wattsmith.workflows.run import Request
+
+    if options.metrics_file:
+        keep_apart([options.metrics_file], "the metrics file", {"--json": options.json})
+    return Request(
+        command,
+        progress_regex=options.progress_regex,
+        tariff=values.tariff_of(options),
+        metrics_file=options.metrics_file,
+        meeting=_meeting(options, command),
+        output=Output(Path(options.json)) if options.json and options.json != "-" else None,
+    )
+
+
+def _meeting(options: Namespace, command: Sequence[str]) -> "Meeting | None":
+    from wattsmith.job.meeting import find, parse_address
+
+    if not command and (options.meet is not None or options.nodes):
+        raise BadInput("a job that is already running is not steered across nodes. Leave out --meet and --nodes.")
+    if not command or (options.meet or "").strip().lower() == "none":
+        return None
+    address = None if options.meet is None else parse_address(options.meet)
+    if options.meet is not None and (address is None or address[1] == 0):
+        raise BadInput(f"{options.meet[:80]!r} is not an address. Give --meet one like node1, node1:61000 or [::1].")
+    return find(command, os.environ, address, options.nodes)
+
+
+def see_through(start: Start, request: "Request", json: str | None) -> int:
+    """Returns the job's status."""
+    said_s: dict[str, float] = {}
+
+    def on_note(note: str) -> None:
+        said_s[note] = monotonic()
+        say(note)
+
+    status, sum_up = start(request, on_note)
+    try:
+        result = sum_up()
+        old_notes = [note for note, at_s in said_s.items() if monotonic() - at_s > SCROLLED_AWAY_S]
+        for line in (*old_notes, *show.summary(result)):
+            say(line)
+        if json == "-":
+            print(to_text(result), end="", flush=True)
+        elif request.output and (path := request.output.save(result)):
+            User.calling().give(path)
+            if path != request.output.path.resolve():
+                say(f"Another node has written {json}, so this node's result is in {path}.")
+    except Exception as error:  # the job's status still matters more
+        say(str(error) if isinstance(error, WattsmithError) else f"The summary failed ({error!r}). Please report this.")
+    return status
