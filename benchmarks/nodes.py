@@ -112,6 +112,7 @@ def main():
     parser.add_argument("--latency", type=float, nargs=2, default=Network().latency_s, metavar=("LEAST_S", "MOST_S"))
     parser.add_argument("--no-signal", action="store_true")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--apart-every", type=int, default=3, help="a governor each is slow, and gets fewer runs")
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
     curves = [one for path in sorted((options.data / "jobs").glob("*.csv")) for one in recorded.read(path)]
@@ -126,7 +127,8 @@ def main():
     print(f"{'nodes':24}  runs  score   saved   best  over  >0.25  worst  covered  width")
     with Pool(options.processes) as pool:
         for way in options.ways:
-            runs = pool.map(partial(WAYS[way], options=options), tasks, 1)
+            some = tasks[:: options.apart_every] if way == "apart" else tasks
+            runs = pool.map(partial(WAYS[way], options=options), some, 1)
             print(virtual.row(names[way], runs, options.budget / 100), flush=True)
 
 

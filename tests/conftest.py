@@ -4,7 +4,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -144,6 +144,13 @@ class Machine:
         (pid,) = self.pids(b"wattsmith.keeper")
         return pid
 
+    def close(self):
+        for pid in self.pids():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        if self.driver:
+            self.driver.stop()
+
 
 @pytest.fixture(scope="session", autouse=True)
 def no_real_sysfs(tmp_path_factory):
@@ -153,9 +160,7 @@ def no_real_sysfs(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="session")
-def library(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("library")
+def build_library(folder):
     standin.build(folder)
     # Were a real driver loaded in its place, these tests would change a real GPU.
     probe = "import json, pynvml; pynvml.nvmlInit(); print(json.dumps(pynvml.nvmlSystemGetDriverVersion()))"
@@ -163,12 +168,12 @@ def library(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    return build_library(tmp_path_factory.mktemp("library"))
+
+
 @pytest.fixture
 def machine(tmp_path, library):
-    machine = Machine(tmp_path, library)
-    yield machine
-    for pid in machine.pids():
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-    if machine.driver:
-        machine.driver.stop()
+    with closing(Machine(tmp_path, library)) as machine:
+        yield machine

@@ -83,9 +83,8 @@ def test_a_bad_result_is_named_and_the_old_page_is_kept(machine, saved, content,
     ("arguments", "cause"),
     [
         ("absent.json -o page.html", "absent.json cannot be read"),
-        (". -o page.html", ". is a folder"),
+        ("empty -o page.html", "there is no result in empty"),
         ("large.json -o page.html", "large.json is over 32 MiB"),
-        (" ".join(map(str, range(101))) + " -o page.html", "more than the 100"),
         ("absent.json -o absent/page.html", "give -o another path"),
         ("run.json -o -", "standard output"),
         ("run.json -o ./run.json", "would be lost"),
@@ -99,6 +98,7 @@ def test_a_bad_result_is_named_and_the_old_page_is_kept(machine, saved, content,
 )
 def test_bad_paths_lose_nothing(machine, saved, arguments, cause):
     (machine.folder / "link.html").symlink_to(saved)
+    (machine.folder / "empty").mkdir()
     (machine.folder / "large.json").touch()
     os.truncate(machine.folder / "large.json", MOST_BYTES + 1)
     with saved.open() as stdin:

@@ -13,6 +13,7 @@ from wattsmith.core.outcome import Failure, Outcome
 from wattsmith.core.setting import Setting
 from wattsmith.devices.base import Control
 from wattsmith.meter.gauge import Gauge
+from wattsmith.models.source.shipped import path_of
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
 from wattsmith.tuning import power
@@ -133,6 +134,17 @@ def test_calibration_finds_the_ridge_and_steers_the_tuner(machine, gpu):
     result = tune(machine, "--budget", "1")
     assert result["parameters"][1] == {"name": "core_mhz", "values": [*calibration["clocks_mhz"], 1500]}
     assert result["calibrated_mhz"] == calibration["best_mhz"] and result["notes"] == []
+
+
+def test_a_model_of_source_chooses_the_clocks_and_one_of_another_gpu_is_refused(machine, gpu):
+    assert "the model is of Tesla V100" in refusal(machine, "tune", "spec.toml", "--model", "v100")
+    assert "--model chooses" in refusal(machine, "tune", "spec.toml", "--model", "v100", "--core-clocks", "900")
+    assert gpu.writes == 0
+    (machine.folder / "own.json").write_text(path_of("v100").read_text().replace("Tesla V100", "Stand-in 0"))
+    result = tune(machine, "--model", "own.json")
+    clocks = {one["config"]["core_mhz"] for one in result["evaluated"]}
+    assert 1500 in clocks and 1 < len(clocks) <= 6 and machine.as_found
+    assert all(min(abs(mhz - known) for known in (802, 945, 1087, 1102, 1237, 1500)) <= 8 for mhz in clocks)
 
 
 def test_clocks_are_compared_with_limits_and_never_combined(machine, gpu):

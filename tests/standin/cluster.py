@@ -14,7 +14,7 @@ class Cluster:
     def __init__(self, folder, environment):
         self.file = folder / "scheduler.json"
         self.pids = []
-        settings = {"WORKER__PROFILE__ENABLED": "False", "ADMIN__TICK__INTERVAL": "1s"}
+        settings = {"WORKER__PROFILE__ENABLED": "False", "ADMIN__TICK__INTERVAL": "1s", "DIAGNOSTICS__NVML": "False"}
         environment = environment | {f"DASK_DISTRIBUTED__{name}": value for name, value in settings.items()}
         with (folder / "dask.log").open("w") as log:
             self._process = subprocess.Popen(
@@ -67,7 +67,15 @@ async def work(file, threads, version, environment):
 
 def start(main, *arguments):
     """Daemonic, as Dask's own workers are."""
-    multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(main(*arguments)), daemon=True).start()
+
+    def run():
+        try:
+            asyncio.run(main(*arguments))
+        except Exception:
+            print(flush=True)  # or the test would wait for ever
+            raise
+
+    multiprocessing.get_context("fork").Process(target=run, daemon=True).start()
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from wattsmith.core.observation import Counters, History, Mark, Observation
@@ -14,6 +15,7 @@ if TYPE_CHECKING:  # `measure` needs no NumPy
     from wattsmith.governor.policy import Governor
 
 LONGEST_DELAY_S = 1.0  # a switch that reaches a node later spoils what is known of the laps around it
+RESERVE = 0.04  # of the budget: the marks come by another machine's clock, and the nodes never switch quite together
 LEFT_CHANGED_S = 16.0  # by then a keeper has restored the GPUs of a wrapper that is stuck
 
 
@@ -71,7 +73,8 @@ class Policy:
             return
         if not self.steering:
             self.rest(began_s, earns=True, in_sight=True)
-            self.governor.take_up(began_s, terms.offer, terms.objective)
+            budget = (1 - RESERVE) * terms.objective.max_slowdown
+            self.governor.take_up(began_s, terms.offer, replace(terms.objective, max_slowdown=budget))
             self.terms, self.steering, self._source = terms, True, None
             self._stride.forget()
         if delay_s:

@@ -69,6 +69,8 @@ class Agent:
         gpus = [gpu.identity for gpu in machine.gpus]
         if len(gpus) > 1 and any(gpu.vendor != "nvidia" for gpu in gpus):
             return Survey(host, [], "it sees several GPUs. Give it one, for AMD with ROCR_VISIBLE_DEVICES.")
+        if len(gpus) > len(os.environ.get(visible.VARIABLE, "," * len(gpus)).split(",")):  # it may be given no other
+            return Survey(host, [], "its machine's cards are not alike, so give it its own by UUID.")
         # Only NVIDIA's ids are sure to differ between machines.
         ids = [gpu.id if gpu.vendor == "nvidia" else f"{gpu.id}-{host}" for gpu in gpus]
         pins = [{visible.VARIABLE: gpu.id} if len(gpus) > 1 else {} for gpu in gpus]

@@ -118,3 +118,7 @@ def total_power_w(members: Sequence[Member]) -> float | None:
     powers = [member.gauge.recent_w for member in members if not member.gauge.asleep]
     known = [power for power in powers if power is not None and power > 0]
     return sum(known) if known and len(known) == len(powers) else None
+
+
+def not_restored(label: str, why: str) -> str:
+    return f"{label} is NOT restored: {why.rstrip('.')}. Its journal is kept; run `sudo wattsmith restore`."

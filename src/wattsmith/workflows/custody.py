@@ -191,4 +191,4 @@ class Custody:
             left = dict.fromkeys(labels, str(error))
         for gpu_id, why in left.items():
             self.unrestored.append(gpu_id)
-            self._note(f"{labels[gpu_id]} is NOT restored: {why}. Its journal is kept; run `sudo wattsmith restore`.")
+            self._note(crew.not_restored(labels[gpu_id], why))

@@ -13,6 +13,7 @@ from wattsmith.core.objective import Objective
 from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import Sweep, Workload, listed, require, shown
 from wattsmith.kernels.static.extract import Counted, count_file, count_source
+from wattsmith.kernels.static.tally import GUESSED
 from wattsmith.models.curves.choice import gains
 from wattsmith.models.source.model import SourceModel
 from wattsmith.models.source.shipped import is_shipped, path_of
@@ -122,10 +123,16 @@ def _matched(sweep: Sweep, kernels: Sequence[Counted]) -> dict[str, Workload]:
 
 
 def _notes(model: SourceModel, kernels: Sequence[Counted]) -> list[str]:
-    notes = [f"{shown(kernel.name)}: {note}" for kernel in kernels for note in kernel.notes]
+    sees_loops = "loop_bytes" in model.names
+    notes = [
+        f"{shown(kernel.name)}: {note}"
+        for kernel in kernels
+        for note in kernel.notes
+        if sees_loops or not note.endswith(GUESSED)
+    ]
     looped = [
         kernel.name
         for kernel in kernels
         if sum(kernel.features[f"loop_{name}"] for name in CLASSES) > MOSTLY_LOOPS * kernel.features["instructions"]
     ]
-    return notes + [LOOPS_UNSEEN.format(listed(looped))] * bool(looped and "loop_bytes" not in model.names)
+    return notes + [LOOPS_UNSEEN.format(listed(looped))] * bool(looped and not sees_loops)

@@ -232,8 +232,5 @@ class Steering:
             left = {member.gpu.identity.id: str(error) for member in self._crew if member.steered}
         for gpu_id, why in left.items():
             self.unrestored.append(gpu_id)
-            self._note(
-                f"{labels.get(gpu_id, gpu_id)} is NOT restored: {why}. "
-                "Its journal is kept; run `sudo wattsmith restore`."
-            )
+            self._note(crew.not_restored(labels.get(gpu_id, gpu_id), why))
         self.governor.start_over(as_before=True)

@@ -11,6 +11,7 @@ from wattsmith.store.fields import Fields
 from wattsmith.store.result import Result
 
 KINDS = ("run", "measure", "demo")
+SAME_IN_A_COPY = ("kind", "host", "user", "job", "job_id", "started", "scope")
 
 
 class Draw(NamedTuple):
@@ -73,7 +74,7 @@ def usage(file: str, result: Fields, tariff: Tariff) -> Usage:
         job=job_name(result.text("job"), result.texts("command")),
         job_id=result.text("job_id") or None,
         simulated=bool(result.flag("simulated")),
-        identity=(*map(result.text, ("kind", "host", "user", "job", "job_id", "started", "scope")), duration_s, gpu_j),
+        identity=(*map(result.text, SAME_IN_A_COPY), duration_s, gpu_j, *(gpu.text("id") for gpu in gpus)),
         node=(host, duration_s) if of_a_node else None,
         merged=() if of_a_node else nodes,
         started_s=_time_s(result.text("started")),

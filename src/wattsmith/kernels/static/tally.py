@@ -13,6 +13,7 @@ FLOPS = ("flt_add", "flt_mul", "flt_div", "sp_fun")
 CLASSES = ("mem_gl", "mem_loc", "int_add", "int_bw", "int_mul", "int_div", *FLOPS)
 KINDS = ("half", "double", "tensor")
 MOST_CALL_DEPTH = 100
+GUESSED = "no constant trip count, so the trips are guessed"
 
 Library = Callable[[str], Sequence[Step] | None]  # what stands for a function that has no body
 
@@ -43,7 +44,7 @@ class Tally:
     def remarks(self) -> tuple[str, ...]:
         count = sum(self.guessed.values())
         loops = "1 loop has" if count == 1 else f"{count} loops have"
-        guess = [f"{loops} no constant trip count, so the trips are guessed"] if count else []
+        guess = [f"{loops} {GUESSED}"] if count else []
         return (*guess, *self.notes)
 
 
