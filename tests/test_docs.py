@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -15,7 +16,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def keys(value):
     if isinstance(value, dict):
-        return set(value).union(*(keys(part) for key, part in value.items() if key not in ("config", "metrics")))
+        return set(value).union(
+            *(keys(part) for key, part in value.items() if key not in ("config", "metrics", "features"))
+        )
     return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
 
@@ -45,11 +48,14 @@ def test_every_key_of_a_result_is_documented(machine, command):
 @needs_compilers
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_commands_on_the_examples_run_as_written(machine, page):
+    if page.name == "source.md" and not shutil.which("clang"):
+        pytest.skip("clang is not on PATH")
     (machine.folder / "examples").symlink_to(ROOT / "examples")
     for line in commands_of(page).splitlines():
         done = machine.wattsmith(*shlex.split(line, comments=True)[1:])
         assert done.returncode == 0 and "fail" not in done.stderr, (line, done.stderr)
-    documented = set(re.findall(r"`(\w+)`", page.read_text() + (ROOT / "docs" / "results.md").read_text()))
+    others = ["results.md", *["model.md", "recommend.md"] * (page.name == "source.md")]
+    documented = set(re.findall(r"`(\w+)`", "".join((page.parent / name).read_text() for name in [page, *others])))
     for result in machine.folder.glob("*.json"):
         if (found := json.loads(result.read_text()))["kind"] != "curve model":
             assert keys(found) - {"wattsmith", "srun", "apply", "undo"} <= documented
@@ -63,6 +69,15 @@ def test_printed_output_is_what_the_command_prints(machine):
     assert machine.wattsmith(*command.split()[1:]).stdout == shown
 
 
+def test_the_readme_shows_what_the_demo_prints(machine):
+    shown = re.search(r"```\n(.*?)```", re.sub(r"```sh.*?```", "", PAGES[0].read_text(), flags=re.DOTALL), re.DOTALL)[1]
+
+    def without_figures(text):  # the governor's choices may differ in another processor's last bit
+        return re.sub(r"[0-9][0-9.,]*", "0", text)
+
+    assert without_figures(shown) in without_figures(machine.wattsmith("demo").stdout)
+
+
 @pytest.mark.parametrize(
     ("command", "page"),
     [
@@ -73,7 +88,9 @@ def test_printed_output_is_what_the_command_prints(machine):
         ("model evaluate", "model"),
         ("predict", "model"),
         ("model explain", "explain"),
-        *((name, name) for name in ("tune", "calibrate", "landscape", "bench")),
+        ("model collect", "collect"),
+        ("keeper", "service"),
+        *((name, name) for name in ("measure", "analyze", "report", "tune", "calibrate", "landscape", "bench")),
     ],
 )
 def test_every_option_is_documented(machine, command, page):
@@ -83,4 +100,9 @@ def test_every_option_is_documented(machine, command, page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    assert all((page.parent / target).exists() for target in re.findall(r"\]\(([\w./-]+)", page.read_text()))
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], name
