@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -19,9 +20,19 @@ settings.load_profile("quick")
 ONE_CORE = {"OMP_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1"}
 os.environ.update(ONE_CORE)  # before NumPy is imported
 
+NO_COLLECTING = """
+import atexit, gc
+gc.disable()  # collecting PyTorch's objects takes a quarter of a short job
+atexit.register(gc.freeze)
+"""
+
 WATTSMITH = [sys.executable, "-m", "wattsmith"]
 JOB = [sys.executable, str(Path(__file__).parent / "standin" / "job.py")]
 PATIENCE_S = 60
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks the libraries that all the tests have imported
 
 
 def eventually(condition):

@@ -6,6 +6,7 @@ import re
 import sys
 
 import pytest
+from conftest import NO_COLLECTING
 from tuned import ROOT
 
 SNIPPETS = dict(re.findall(r"### (.*)\n\n```python\n((?s:.*?))```", (ROOT / "docs" / "monitoring.md").read_text()))
@@ -75,7 +76,9 @@ def test_its_steps_are_heard_and_its_energy_is_logged(machine, title):
     if not importlib.util.find_spec(package):
         pytest.skip(f"{package} is not installed")
     ending = 'json.dump([logged, window.energy_j], open("logged.json", "w"))'
-    (machine.folder / "train.py").write_text("\n".join([NETWORK, before, SNIPPETS[title], after, ending]))
+    (machine.folder / "train.py").write_text(
+        "\n".join([NO_COLLECTING, NETWORK, before, SNIPPETS[title], after, ending])
+    )
     machine.env["HF_HUB_OFFLINE"] = "1"
     done = machine.wattsmith("run", "--json", "result.json", "--", sys.executable, "train.py", timeout=300)
     assert done.returncode == 0, done.stderr

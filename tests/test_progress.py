@@ -10,6 +10,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from conftest import NO_COLLECTING
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,10 +20,7 @@ from wattsmith.job.listener import Listener
 from wattsmith.progress.pacer import Pacer
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
-MODEL = """
-import atexit, gc
-gc.disable()  # collecting PyTorch's objects takes a quarter of a short job
-atexit.register(gc.freeze)
+MODEL = f"""{NO_COLLECTING}
 import torch
 model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 1))
 def train(*optimizers, steps=20):
