@@ -1,8 +1,9 @@
 """How wrappers find each other, what they accept from each other, and where their results go."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -124,7 +125,7 @@ def part(machine, *devices, duration_s=10.0, notes=()):
 PROFILE = Profile("a", "m", ("g",), Objective(), None, ("g",), ("Card",), Offer((900, 600), (), (300.0, 100.0)))
 MESSAGES = [
     Call(3, Setting(900, None, 200.0), True, "why"),
-    Report(3, 5.0, PROFILE, Setting(), 1.0, (250.0,), (Activity(1, 0.4, 900, 5000),), Progress(), ((4.5, 7.0),)),
+    Report(3, 5.0, PROFILE, Setting(), 1.0, [250.0], [Activity(1, 0.4, 900, 5000)], Progress(), [(4.5, 7.0)]),
     part("a", device("g", 5.0, throttled_by=("power",)), notes=("a note",)),
     Receipt("a", True),
 ]
@@ -142,14 +143,28 @@ def test_a_message_arrives_as_it_was_sent(message):
 @given(st.sampled_from(MESSAGES), st.data(), JUNK)
 def test_a_spoilt_message_is_refused_or_holds_only_sound_values(message, data, junk):
     holder = spot = json.loads(wire.encode(message))
-    while isinstance(spot[at := data.draw(st.integers(0, len(spot) - 1))], list) and spot[at]:
+    while True:
+        at = data.draw(st.sampled_from(list(spot) if isinstance(spot, dict) else range(len(spot))))
+        if not (isinstance(spot[at], list | dict) and spot[at]):
+            break
         spot = spot[at]
     spot[at] = junk
     try:
         read = wire.decode(json.dumps(holder).encode())
     except ValueError:
         return
-    assert b"NaN" not in wire.encode(read) and b"Infinity" not in wire.encode(read)
+    json.dumps(asdict(read), allow_nan=False)
+
+
+def test_a_record_may_gain_or_lack_an_optional_field():
+    sent = json.loads(wire.encode(MESSAGES[1]))
+    sent[2]["activities"] = [{"utilisation": 1.0, "launches": 7}]
+    assert wire.decode(json.dumps(sent).encode()).activities == [Activity(1.0)]
+
+
+def test_numpys_numbers_arrive_as_plain_ones():
+    sent = Call(3, Setting(np.int64(900), None, np.float64(200.0)))
+    assert wire.decode(wire.encode(sent)) == Call(3, Setting(900, None, 200.0))
 
 
 @pytest.mark.parametrize(
@@ -158,7 +173,7 @@ def test_a_spoilt_message_is_refused_or_holds_only_sound_values(message, data, j
         b"\x80\x04\x95pickled",
         b"[" * 100_000,
         b" " * 2**18 + wire.encode(MESSAGES[0]),
-        wire.encode(MESSAGES[0]).replace(b"[1,", b"[2,"),
+        wire.encode(MESSAGES[0]).replace(b"[2,", b"[3,"),
         wire.encode(replace(MESSAGES[1], powers_w=())),
     ],
     ids=["pickle", "deep", "large", "another release", "uneven"],
@@ -169,7 +184,7 @@ def test_what_is_no_message_is_refused(data):
 
 
 def test_another_nodes_text_cannot_drive_the_terminal():
-    assert wire.decode(wire.encode(Receipt("a\x1b[2J\nb", False))).host == "a?[2J?b"
+    assert wire.decode(wire.encode(Receipt("a\x1b[2J\nb\udc80", False))).host == "a?[2J?b?"
 
 
 def test_each_device_counts_once_and_what_is_missing_is_unknown():

@@ -48,7 +48,7 @@ class Node:
         self._profile = profile
         self._members = {member.gpu.identity.id: member for member in session.members}
         self._energies_j: dict[str, float | None] = dict.fromkeys(self._members, 0.0)  # since the last report
-        self._marks: deque[Mark] = deque(maxlen=wire.MOST_MARKS)  # likewise
+        self._marks: deque[Mark] = deque(maxlen=wire.MAX_MARKS)  # likewise
         self._call = Call(0)
         self._answered = -1
         self._due_s = -math.inf
