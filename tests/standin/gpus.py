@@ -17,6 +17,9 @@ TRAITS = (
     *("counter_base_j", "counter_gain", "average_w", "other_pid", "draws", "host_pid"),
     *("period_s", "gpm", "gpm_denied", "ridge_mhz"),
     *("root_only", "hangs", "no_pids", "drawing_pid"),
+    *("woken_until", "no_persistence", "rest_mhz", "boost_mhz", "hunts"),
+    *("desktop_pid", "desktop_mib", "unlisted_mib", "unlisted_busy", "display"),
+    *("switch_s", "write_s", "counter_s"),
 )
 RECORDS = (
     "pid",
@@ -29,6 +32,11 @@ RECORDS = (
     "writes",
     "resets",
     "highest_limit_w",
+    "old_lock_max",
+    "switch_at",
+    "stepped_s",
+    "steps",
+    "first_step_s",
 )
 FIELDS = (*SETTINGS, *TRAITS, *RECORDS)
 
@@ -38,6 +46,26 @@ class Gpu(ctypes.Structure):
 
     def settings(self):
         return {name: getattr(self, name) for name in SETTINGS}
+
+
+def state(name):
+    """The traits of a state that real GPUs are found in."""
+    return {
+        "ceiling": {"lock_max": 1350},
+        "high ceiling": {"lock_max": 1485},
+        "locked": {"lock_min": 1350, "lock_max": 1350},
+        "deprecated": {"deprecated": 1},
+        "woken": {"no_persistence": 1, "woken_until": time.monotonic() + 4},
+        "desktop": {"desktop_pid": 1, "desktop_mib": 200},
+        "neighbour": {"unlisted_mib": 8192, "unlisted_busy": 1},  # in another container
+        "boosting": {"deprecated": 1, "boost_mhz": 1380},  # it lists clocks that it never reaches, as a GeForce does
+        "throttled": {"limit_w": 220, "hunts": 1},
+        "sluggish": {"switch_s": 0.4, "write_s": 0.1, "counter_s": 0.02},
+    }[name]
+
+
+def states(*names):
+    return {trait: value for name in names for trait, value in state(name).items()}
 
 
 def uuid(index):

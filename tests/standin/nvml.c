@@ -13,7 +13,7 @@
 
 typedef struct { double FIELDS; } Gpu;
 enum { SUCCESS, BAD_ARGUMENT = 2, NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND = 6, TOO_SMALL, NO_DRIVER = 9, LOST = 15, DEPRECATED = 26 };
-enum { TOP = 1500, BOTTOM = 300, SPACING = 15, MEMORY = 5000, LOW_MEMORY = 4000, MOST = 8, IDLE_W = 50 };
+enum { TOP = 1500, BOTTOM = 300, SPACING = 15, MEMORY = 5000, LOW_MEMORY = 4000, MOST = 8, IDLE_W = 50, JOB_MIB = 4096 };
 
 static Gpu *gpus;
 static int file;
@@ -33,8 +33,14 @@ static double draw(Gpu *g, double mhz) {
 }
 static int busy(Gpu *g) { return now() < g->busy_until; }
 
+static double lock_in_force(Gpu *g) { return now() < g->switch_at ? g->old_lock_max : g->lock_max; }
+static double ceiling(Gpu *g) {
+    double mhz = g->core_stuck ? TOP : lock_in_force(g) ? lock_in_force(g) : g->app_core;
+    return g->boost_mhz && g->boost_mhz < mhz ? g->boost_mhz : mhz;
+}
+
 static double working_clock(Gpu *g) {
-    double mhz = g->core_stuck ? TOP : g->lock_max ? g->lock_max : g->app_core;
+    double mhz = ceiling(g);
     while (mhz > BOTTOM && draw(g, mhz) > g->limit_w) mhz -= SPACING;
     return mhz;
 }
@@ -56,7 +62,7 @@ static int settle(Gpu *g) {
 }
 
 #define READ if (settle(g)) return LOST
-#define WRITE READ; g->attempts++; while (g->hangs) usleep(10000); if (g->denied || (g->root_only && geteuid())) return NO_PERMISSION
+#define WRITE if (g->write_s) usleep(1e6 * g->write_s); READ; g->attempts++; while (g->hangs) usleep(10000); if (g->denied || (g->root_only && geteuid())) return NO_PERMISSION
 #define GIVE(value) { READ; *out = (value); return SUCCESS; }
 static int stray(Gpu *g) { return g->flaky && rand() % 5 == 0; }
 
@@ -79,6 +85,8 @@ double standin_step(unsigned mask, double seconds) {
             length = own > length ? own : length;
             g->pid = getpid();
             g->busy_until = now() + own + 0.1;
+            g->stepped_s += own;
+            if (!g->steps++) g->first_step_s = own;
         }
     usleep(length * 1e6);
     return length;
@@ -90,42 +98,74 @@ int nvmlDeviceGetCount_v2(unsigned *out) {
     for (*out = 0; *out < MOST && gpus[*out].present;) ++*out;
     return SUCCESS;
 }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **out) { *out = gpus + index; return gpus[index].hidden ? NO_PERMISSION : SUCCESS; }
+/* A driver refuses a GPU whose device file a cgroup denies. The stand-in's files lead to no driver, which is no denial. */
+static int refused(unsigned index) {
+    char path[4096];
+    if (gpus[index].hidden || !getenv("STANDIN_DEV")) return gpus[index].hidden;
+    snprintf(path, sizeof path, "%s/nvidia%d", getenv("STANDIN_DEV"), MOST - 1 - index);
+    int device = open(path, O_RDWR | O_CLOEXEC);
+    return device < 0 ? errno == EPERM || errno == EACCES || errno == ENOENT : close(device);
+}
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **out) { *out = gpus + index; return refused(index) ? NO_PERMISSION : SUCCESS; }
 int nvmlDeviceGetUUID(Gpu *g, char *out, unsigned size) { READ; sprintf(out, "GPU-%dabcdef0-1111-2222-3333-444444444444", (int)(g - gpus)); return SUCCESS; }
 int nvmlDeviceGetName(Gpu *g, char *out, unsigned size) { READ; sprintf(out, g->model < 0 ? "\xf8%d" : "Stand-in %d", (int)g->model); return SUCCESS; }
 int nvmlDeviceGetHandleByUUID(const char *uuid, Gpu **out) {
     unsigned index = uuid[4] - '0';
     if (index >= MOST || !gpus[index].present || (uuid[0] == 'M' && !gpus[index].mig)) return NOT_FOUND;
     *out = gpus + index;
-    return SUCCESS;
+    return getenv("STANDIN_DEV") && refused(index) ? NO_PERMISSION : SUCCESS;
 }
 int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(Gpu *g, Gpu **out) GIVE(g)
 int nvmlDeviceGetMinorNumber(Gpu *g, unsigned *out) GIVE(MOST - 1 - (g - gpus))  /* as on real machines, not its index */
 int nvmlDeviceGetArchitecture(Gpu *g, unsigned *out) GIVE(8)
 int nvmlDeviceGetTemperature(Gpu *g, unsigned sensor, unsigned *out) GIVE(watts(g) / 4)
 int nvmlDeviceGetMigMode(Gpu *g, unsigned *out, unsigned *pending) GIVE(g->mig)
-int nvmlDeviceGetCurrentClocksEventReasons(Gpu *g, unsigned long long *out) 
-    GIVE((int)g->reasons | (busy(g) && draw(g, working_clock(g) + SPACING) > g->limit_w ? 4 : 0))
+int nvmlDeviceGetPersistenceMode(Gpu *g, unsigned *out) GIVE(!g->no_persistence)
+int nvmlDeviceGetDisplayActive(Gpu *g, unsigned *out) GIVE(g->display)
+static int capped(Gpu *g) { return busy(g) && working_clock(g) < ceiling(g); }
+int nvmlDeviceGetCurrentClocksEventReasons(Gpu *g, unsigned long long *out) GIVE((int)g->reasons | (capped(g) ? 4 : 0))
 
-int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, unsigned *out) {
-    READ;
-    unsigned pids[2], n = 0, room = *count;
-    if (g->no_pids) return NOT_SUPPORTED;
-    if (g->pid && (!kill(g->pid, 0) || errno == EPERM)) pids[n++] = g->host_pid ? g->host_pid : g->pid;
-    if (g->other_pid) pids[n++] = g->other_pid;
+typedef struct { unsigned pid; unsigned long long bytes; unsigned instances[2]; } Process;
+static Process process(double pid, double mib) { return (Process){pid, mib * (1 << 20)}; }
+static int list(Process *found, unsigned n, unsigned *count, Process *out) {
+    unsigned room = *count;
     if ((*count = n) > room) return TOO_SMALL;
-    while (n--) out[6 * n] = pids[n];
+    if (n) memcpy(out, found, n * sizeof *found);
+    return SUCCESS;
+}
+static int has_job(Gpu *g) { return g->pid && (!kill(g->pid, 0) || errno == EPERM); }
+
+int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, Process *out) {
+    READ;
+    Process found[3];
+    unsigned n = 0;
+    if (g->no_pids) return NOT_SUPPORTED;
+    if (has_job(g)) found[n++] = process(g->host_pid ? g->host_pid : g->pid, JOB_MIB);
+    if (g->other_pid) found[n++] = process(g->other_pid, JOB_MIB);
+    if (g->desktop_pid) found[n++] = process(g->desktop_pid, g->desktop_mib);
+    return list(found, n, count, out);
+}
+
+int nvmlDeviceGetGraphicsRunningProcesses_v3(Gpu *g, unsigned *count, Process *out) {
+    READ;
+    Process found[2];
+    unsigned n = 0;
+    if (g->draws) found[n++] = process(g->drawing_pid, 100);
+    if (g->desktop_pid) found[n++] = process(g->desktop_pid, g->desktop_mib);
+    return list(found, n, count, out);
+}
+
+typedef struct { unsigned version; unsigned long long total, reserved, free, used; } Memory;
+int nvmlDeviceGetMemoryInfo_v2(Gpu *g, Memory *out) {
+    READ;
+    double mib = 3 + JOB_MIB * (has_job(g) + !!g->other_pid) + 100 * g->draws + g->desktop_mib + g->unlisted_mib;
+    out->total = 32ull << 30, out->reserved = 500 << 20, out->used = mib * (1 << 20);
+    out->free = out->total - out->reserved - out->used;
     return SUCCESS;
 }
 
-int nvmlDeviceGetGraphicsRunningProcesses_v3(Gpu *g, unsigned *count, unsigned *out) {
-    READ;
-    unsigned room = *count;
-    if (g->draws && room) out[0] = g->drawing_pid;
-    return (*count = g->draws) > room ? TOO_SMALL : SUCCESS;
-}
-
 int nvmlDeviceGetTotalEnergyConsumption(Gpu *g, unsigned long long *out) {
+    if (g->counter_s) usleep(1e6 * g->counter_s);
     READ;
     *out = 1000 * (g->counter_base_j + g->energy_j * g->counter_gain);
     return g->no_counter || stray(g) ? NOT_SUPPORTED : SUCCESS;
@@ -191,11 +231,17 @@ int nvmlGpmMetricsGet(GpmQuery *query) {
 
 int nvmlDeviceGetUtilizationRates(Gpu *g, unsigned *out) {
     READ;
-    out[0] = busy(g) || g->other_pid ? 99 : g->draws ? 7 : 0, out[1] = busy(g) ? 4 : 0;
+    out[0] = busy(g) || g->other_pid ? 99 : g->unlisted_busy ? 70 : g->draws ? 7 : 0, out[1] = busy(g) ? 4 : 0;
     return g->mig || g->no_utilisation ? NOT_SUPPORTED : SUCCESS;
 }
-int nvmlDeviceGetClockInfo(Gpu *g, unsigned type, unsigned *out)
-    GIVE(type == 2 ? memory_clock(g) : busy(g) ? working_clock(g) : g->lock_min ? g->lock_min : BOTTOM)
+static double clock_shown(Gpu *g) {
+    double hunting = working_clock(g) + (g->hunts && capped(g) ? SPACING * (rand() % 13 - 6) : 0);
+    if (busy(g)) return hunting < ceiling(g) ? hunting : ceiling(g);
+    if (g->unlisted_busy || now() < g->woken_until) return ceiling(g);
+    double resting = g->rest_mhz ? g->rest_mhz : BOTTOM;
+    return g->lock_min > resting ? g->lock_min : resting;
+}
+int nvmlDeviceGetClockInfo(Gpu *g, unsigned type, unsigned *out) GIVE(type == 2 ? memory_clock(g) : clock_shown(g))
 
 int nvmlDeviceGetSupportedMemoryClocks(Gpu *g, unsigned *count, unsigned *out) {
     READ;
@@ -217,6 +263,7 @@ static int lock(Gpu *g, double *field, double value) {
     WRITE;
     if (g->no_lock) return NOT_SUPPORTED;
     if (!value) g->resets++;
+    if (field == &g->lock_max) g->old_lock_max = lock_in_force(g), g->switch_at = now() + g->switch_s;
     *field = value, g->writes++;
     return SUCCESS;
 }
@@ -251,6 +298,11 @@ int nvmlDeviceResetApplicationsClocks(Gpu *g) { return nvmlDeviceSetApplications
 int nvmlDeviceGetPowerManagementLimit(Gpu *g, unsigned *out) {
     READ;
     *out = 1000 * g->limit_w;
+    return g->laptop ? NOT_SUPPORTED : SUCCESS;
+}
+int nvmlDeviceGetPowerManagementDefaultLimit(Gpu *g, unsigned *out) {
+    READ;
+    *out = 300000;
     return g->laptop ? NOT_SUPPORTED : SUCCESS;
 }
 int nvmlDeviceGetEnforcedPowerLimit(Gpu *g, unsigned *out) GIVE(1000 * (g->outside_limit_w ? g->outside_limit_w : g->limit_w))
