@@ -7,80 +7,15 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from conftest import JOB, PATIENCE_S, WATTSMITH, eventually
+from conftest import JOB, WATTSMITH, eventually
 from standin.gpus import uuid
+from wrappers import RUN, Wrapper, end, free_port, listeners, parts, rank, ranks, steered_as_one
 
 from wattsmith.job.meeting import find
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-class Wrapper:
-    def __init__(self, machine, name, arguments, job, **environment):
-        self.log = machine.folder / f"{name}.log"
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [*WATTSMITH, *arguments, "--", *job],
-                cwd=machine.folder,
-                env=machine.env | {"OMP_NUM_THREADS": "1"} | environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-
-    @property
-    def said(self):
-        return self.log.read_text()
-
-    def finish(self, status=0):
-        assert self.process.wait(2 * PATIENCE_S) == status, self.said
-        assert "Traceback" not in self.said and "report this" not in self.said, self.said
-
-
-RUN = ["run", "--json", "result.json", "--max-slowdown", "20"]
-
-
-def ranks(machine):
-    """Two wrappers, with a rank and a GPU each."""
-    world = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
-    return [
-        Wrapper(
-            *(machine, f"rank{rank}", RUN, [*JOB, "--gpus", str(1 << rank)]),
-            **world | {"RANK": str(rank), "CUDA_VISIBLE_DEVICES": str(rank)},
-        )
-        for rank in range(2)
-    ]
-
-
-def steered_as_one(machine):
-    return eventually(lambda: 0 < machine.gpus[0].lock_max == machine.gpus[1].lock_max)
-
-
-def end(machine, wrappers):
-    (machine.folder / "stop").touch()
-    for wrapper in wrappers:
-        wrapper.finish()
-    assert machine.as_found and not machine.journals
-    eventually(lambda: not machine.pids())
-    return machine.result()
-
-
-def parts(machine):
-    return [json.loads(path.read_text()) for path in machine.folder.glob("result.part-*.json")]
-
-
-def listeners(port):
-    rows = (row.split() for name in ("tcp", "tcp6") for row in Path("/proc/net", name).read_text().splitlines())
-    return [row[1] for row in rows if row[3] == "0A" and row[1].endswith(f":{port:04X}")]
 
 
 @needs_torch
@@ -93,18 +28,16 @@ def test_two_torchrun_agents_share_one_policy_and_give_one_result(machine):
             "-m",
             "torch.distributed.run",
             *place,
-            f"--node-rank={rank}",
+            f"--node-rank={at}",
             JOB[1],
             "--gloo",
             f"--gpus={bit}",
         ]
-        for rank, bit in enumerate((1, 2))
+        for at, bit in enumerate((1, 2))
     ]
     agents = [
-        Wrapper(
-            machine, f"agent{rank}", [*RUN, *more], command, CUDA_VISIBLE_DEVICES=str(rank), GLOO_SOCKET_IFNAME="lo"
-        )
-        for rank, (command, more) in enumerate(zip(commands, ([], ["--max-slowdown", "15"]), strict=True))
+        Wrapper(machine, f"agent{at}", [*RUN, *more], command, CUDA_VISIBLE_DEVICES=str(at), GLOO_SOCKET_IFNAME="lo")
+        for at, (command, more) in enumerate(zip(commands, ([], ["--max-slowdown", "15"]), strict=True))
     ]
     steered_as_one(machine)
     port = find(commands[0], {}).port
@@ -127,7 +60,6 @@ def test_two_torchrun_agents_share_one_policy_and_give_one_result(machine):
     assert "2 GPUs together" in (machine.folder / "page.html").read_text()
 
 
-@needs_torch
 def test_ranks_that_see_the_same_gpus_are_no_strangers_and_count_each_once(machine):
     machine.fit(2)
     world = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
@@ -145,7 +77,6 @@ def test_ranks_that_see_the_same_gpus_are_no_strangers_and_count_each_once(machi
     assert "only measured" not in first.said + second.said
 
 
-@needs_torch
 def test_when_the_leader_dies_the_follower_restores_its_gpu_and_the_job_goes_on(machine):
     machine.fit(2)
     leader, follower = ranks(machine)
@@ -159,7 +90,6 @@ def test_when_the_leader_dies_the_follower_restores_its_gpu_and_the_job_goes_on(
     assert [gpu["id"] for gpu in result["devices"]] == [uuid(1)]
 
 
-@needs_torch
 def test_a_follower_that_stalls_and_then_dies_leaves_a_result_that_says_so(machine):
     machine.fit(2)
     leader, follower = ranks(machine)
@@ -181,7 +111,6 @@ def task(number, step="0"):
     return {f"SLURM_{name}": value for name, value in zip(names, values, strict=True)}
 
 
-@needs_torch
 def test_measure_under_srun_gathers_a_short_job_and_shuts_another_job_out(machine):
     machine.fit(3)
 
@@ -197,36 +126,60 @@ def test_measure_under_srun_gathers_a_short_job_and_shuts_another_job_out(machin
     short = start("short", 1, "1", "0", "sleep", "0.3")
     short.finish()
     result = end(machine, [leader])
-    assert "is another job's" in other.said
-    if not result["partial"]:  # a very slow machine may not load PyTorch in the time that an ended command waits
-        assert [gpu["id"] for gpu in result["devices"]] == [uuid(0), uuid(1)]
-        assert json.loads((machine.folder / "short.json").read_text())["merged_on"] == result["host"]
+    assert "If it is another job's" in other.said
+    assert [gpu["id"] for gpu in result["devices"]] == [uuid(0), uuid(1)]
+    assert json.loads((machine.folder / "short.json").read_text())["merged_on"] == result["host"]
+    assert result["notes"] == []
     assert (result["kind"], machine.gpus[0].attempts) == ("measure", 0)
     assert uuid(2) not in json.dumps(result)
 
 
-@pytest.mark.parametrize("torch", ["absent", "broken"])
-def test_without_pytorch_each_node_is_measured_and_no_result_replaces_another(machine, torch):
+def test_under_srun_on_one_node_ranks_are_steered_without_pytorch_and_meet_on_loopback(machine):
     machine.fit(2)
     (site := machine.folder / "site").mkdir()
-    if torch == "absent":
-        (site / "sitecustomize.py").write_text("import sys; sys.modules['torch'] = None")
-    else:
-        (site / "torch.py").write_text("raise OSError('libtorch_cpu.so: cannot open shared object file')")
+    (site / "torch.py").write_text("open('imported', 'w'); raise ImportError")
     machine.env["PYTHONPATH"] = str(site)
-    (machine.folder / "result.json").write_text("an earlier run's")
-    wrappers = ranks(machine)
-    eventually(lambda: all("its CPU build will do" in wrapper.said for wrapper in wrappers))
-    eventually(lambda: all(gpu.work_s > 0.5 for gpu in machine.gpus))
-    results = [end(machine, wrappers), *parts(machine)]
-    assert sorted(result["devices"][0]["id"] for result in results) == [uuid(0), uuid(1)]
-    assert all((result["scope"], result["partial"]) == ("node", True) and result["energy_j"] for result in results)
-    assert [gpu.attempts for gpu in machine.gpus] == [0, 0]
+    one_node = {"SLURM_STEP_NUM_NODES": "1", "SLURM_NODEID": "0", "SLURM_STEP_NODELIST": socket.gethostname()}
+    tasks = [task(at) | one_node | {"SLURM_LOCALID": str(at)} for at in range(2)]
+    wrappers = [rank(machine, at, **tasks[at]) for at in range(2)]
+    steered_as_one(machine)
+    port = find(JOB, tasks[0]).port
+    assert listeners(port) == [f"0100007F:{port:04X}"]
+    result = end(machine, wrappers)
+    assert (result["scope"], result["partial"], result["steered"], result["restored"]) == ("job", False, True, True)
+    assert not (machine.folder / "imported").exists()
 
 
-def test_a_store_that_hangs_does_not_hold_up_a_failed_job(machine):
+@needs_torch
+def test_torchrun_may_start_a_wrapper_for_each_rank(machine):
+    machine.fit(2)
+    place = ["--nproc-per-node=2", "--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={free_port()}"]
+    job = ["sh", "-c", 'exec "$@" --gpus $((1 << RANK))', "sh", *JOB]
+    command = [sys.executable, "-m", "torch.distributed.run", *place, "--no-python", *WATTSMITH, *RUN, "--", *job]
+    with subprocess.Popen(command, cwd=machine.folder, env=machine.env) as torchrun:
+        steered_as_one(machine)
+        (machine.folder / "stop").touch()
+    result = end(machine, [])
+    assert (torchrun.returncode, result["partial"], len(result["nodes"]), result["steered"]) == (0, False, 2, True)
+
+
+@pytest.mark.parametrize("launcher", ["mpirun", "none"])
+def test_ranks_of_mpi_and_of_no_launcher_are_steered(machine, launcher):
+    machine.fit(2)
+    mpi = {"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_LOCAL_SIZE": "2", "PMIX_NAMESPACE": f"job-{os.getpid()}"}
+    meet = ["--meet", f"127.0.0.1:{free_port()}", "--nodes", "2"]
+    wrappers = [
+        rank(machine, at, *meet) if launcher == "none" else rank(machine, at, **mpi, OMPI_COMM_WORLD_RANK=str(at))
+        for at in range(2)
+    ]
+    steered_as_one(machine)
+    result = end(machine, wrappers)
+    assert (result["scope"], result["partial"], result["steered"], parts(machine)) == ("job", False, True, [])
+
+
+def test_a_link_that_hangs_does_not_hold_up_a_failed_job(machine):
     (site := machine.folder / "site").mkdir()
-    (site / "torch.py").write_text("import time; open('hanging', 'w'); time.sleep(1000)")
+    (site / "zmq.py").write_text("import time; open('hanging', 'w'); time.sleep(1000)")
     machine.env["PYTHONPATH"] = str(site)
     job = ["sh", "-c", "until test -e hanging; do sleep 0.1; done; exit 7"]
     Wrapper(machine, "node", [*RUN, "--meet", f"127.0.0.1:{free_port()}", "--nodes", "2"], job).finish(7)

@@ -18,9 +18,9 @@ from wattsmith.job.listener import Listener
 from wattsmith.job.meeting import PORTS, find
 from wattsmith.meter.bill import Tariff
 from wattsmith.nodes import merge, wire
-from wattsmith.nodes.courier import interface
 from wattsmith.nodes.messages import Call, Device, Part, Profile, Progress, Receipt, Report
 from wattsmith.nodes.output import Output
+from wattsmith.nodes.sockets import interface
 
 
 def meeting(line):
@@ -32,6 +32,7 @@ def meeting(line):
 
 SRUN = "SLURM_STEP_NUM_TASKS=16 SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_NODEID=0 SLURM_LOCALID=0 SLURM_STEP_NODELIST="
 RANKS = "WORLD_SIZE=8 MASTER_ADDR=head MASTER_PORT=29500 LOCAL_RANK=0"
+POD = "WORLD_SIZE=16 RANK=1 MASTER_ADDR=pod-0 MASTER_PORT=23456"
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,15 @@ RANKS = "WORLD_SIZE=8 MASTER_ADDR=head MASTER_PORT=29500 LOCAL_RANK=0"
         ("torchrun --nnodes 1:2 --rdzv-backend c10d --rdzv-endpoint localhost:0 t.py", None),
         ("SLURM_JOB_NUM_NODES=2 srun torchrun --nnodes 2 --master-addr head t.py", None),
         (f"{RANKS} python t.py", None),
+        (f"{SRUN}a SLURM_STEP_NUM_NODES=1 python t.py", ("127.0.0.1", 16, "leader")),
+        (f"{RANKS} RANK=1 LOCAL_WORLD_SIZE=8 python t.py", ("127.0.0.1", 8, "follower")),
+        (f"{SRUN}a,b PMI_RANK=0 PMI_SIZE=16 ./solver", ("a", 16, "leader")),
+        (f"{SRUN}a,b PMI_RANK=0 PMI_SIZE=64 ./solver", None),  # the step's tasks are mpirun's daemons
+        (f"{POD} PET_NNODES=2 sh go.sh", ("pod-0", 2, "follower")),
+        (f"{POD} torchrun --nnodes 2 --node-rank 1 --master-addr pod-0 t.py", ("pod-0", 2, "follower")),
+        (f"{POD} PET_NNODES=1 sh go.sh", None),
+        (f"{POD} torchrun --standalone t.py", None),
+        (f"{POD} python t.py", ("pod-0", 16, "follower")),
         (f"{SRUN}(null) python t.py", None),
     ],
 )
@@ -73,10 +83,21 @@ def test_one_jobs_nodes_agree_on_a_place_that_is_no_other_jobs():
         c10d.format(2),
         f"{SRUN}a x",
         f"{SRUN}a SLURM_STEP_ID=1 x",
+        f"{SRUN}a SLURM_RESTART_COUNT=1 x",
+        f"{SRUN}a SLURM_STEP_NUM_TASKS=2 {c10d.format(1)}",
+        f"{SRUN}a SLURM_STEP_NUM_TASKS=2 SLURM_RESTART_COUNT=1 {c10d.format(1)}",
     ]
     places = [first, *map(meeting, others)]
     assert len({place.name for place in places}) == len({place.port for place in places}) == len(places)
     assert all(place.port in PORTS for place in places)
+
+
+def test_a_job_that_no_launcher_names_is_known_by_its_port_or_else_its_command():
+    def name(command, port):
+        return find(command.split(), {}, ("head", port), 2).name
+
+    assert name("train --lr 1", None) == name("train --lr 1", None) != name("train --lr 2", None)
+    assert name("head.sh", 62000) == name("worker.sh", 62000) != name("head.sh", 62001)
 
 
 WORDS = ["torchrun", "--nnodes", "--nnodes=2", "2", "1:3", ":", "--rdzv-endpoint", "--master-addr", "--", "-", "-m", ""]
@@ -98,8 +119,9 @@ def test_no_command_or_environment_keeps_the_job_from_starting(command, environm
     assert where is None or (where.size > 1 and where.port in PORTS and where.host.isprintable())
 
 
-def test_the_store_listens_widely_only_for_a_name_that_others_would_resolve_differently():
+def test_the_leader_listens_widely_only_for_a_name_that_others_would_resolve_differently():
     places = [("localhost", "127.0.0.1"), ("127.0.0.2", "127.0.0.2"), ("::1", "::1"), ("head", "10.0.0.1")]
+    places += [("localhost.localdomain", "127.0.0.1"), ("ip6-localhost", "::1")]
     assert all(interface(host, address) == address for host, address in places)
     assert interface("head", "127.0.1.1") == ""
 

@@ -38,7 +38,7 @@ def add_measuring_options(parser: ArgumentParser) -> None:
     add("--metrics-file", metavar="FILE", help="keep live figures in this file, for Prometheus")
     add = parser.add_argument_group("for a job on several nodes").add_argument
     add("--meet", metavar="HOST[:PORT]", help="where its wattsmiths meet, or none (default: where its launcher does)")
-    add("--nodes", type=values.whole(1, 4096), metavar="N", help="how many they are, where its launcher does not say")
+    add("--nodes", type=values.whole(1, 4096), metavar="N", help="how many they are, whatever its launcher says")
 
 
 def command_of(options: Namespace, needed: bool = True) -> list[str]:
@@ -63,6 +63,7 @@ def request(options: Namespace, command: Sequence[str]) -> "Request":
         tariff=values.tariff_of(options),
         metrics_file=options.metrics_file,
         meeting=_meeting(options, command),
+        alone=options.nodes == 1,
         output=Output(Path(options.json)) if options.json and options.json != "-" else None,
     )
 
@@ -70,7 +71,7 @@ def request(options: Namespace, command: Sequence[str]) -> "Request":
 def _meeting(options: Namespace, command: Sequence[str]) -> "Meeting | None":
     from wattsmith.job.meeting import find, parse_address
 
-    if not command and (options.meet is not None or options.nodes):
+    if not command and (options.meet is not None or options.nodes not in (None, 1)):
         raise BadInput("a job that is already running is not steered across nodes. Leave out --meet and --nodes.")
     if not command or (options.meet or "").strip().lower() == "none":
         return None

@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from wattsmith.core.errors import BadInput
+from wattsmith.job.ranks import own_environment, torchrun_at
 
 MOST_NODES = 4096
+LOOPBACK = "127.0.0.1"
 PORTS = range(61000, 65536)  # above those that Linux hands out, and far from those that jobs are usually given
 _ADDRESS = re.compile(r"(?:\[([\w:.%]{2,64})\]|(\w[\w.-]{0,252}))(?::([0-9]{1,5}))?", re.ASCII)
 _STARTERS = ("srun", "mpirun", "mpiexec", "ssh", "pdsh")  # they start their command elsewhere, without us
-_MODULES = ("torch.distributed.run", "torch.distributed.launch")
 _SWITCHES = ("standalone", "module", "no_python", "run_path", "virtual_local_rank", "use_env")
 _PLACING = ("nnodes", "node_rank", "master_addr", "master_port", "rdzv_backend", "rdzv_endpoint", "rdzv_id")
+_OPERATORS = {"master_addr": "MASTER_ADDR", "master_port": "MASTER_PORT", "node_rank": "RANK"}
 
 Address = tuple[str, int | None]
 Role = Literal["leader", "follower", "either", "eager"]
@@ -40,11 +42,12 @@ class Meeting:
 class _Launch:
     size: int
     host: str | None
-    marks: tuple[str | int | None, ...]  # that tell this job from another on the same host
+    marks: tuple[str | int | None, ...]  # that tell this job from another on the same host, if anything does
     leads: bool | None = None
     elastic: bool = False
     own_port: int | None = None
     work: tuple[str, ...] = ()
+    one_machine: bool = False
 
 
 def parse_address(text: str) -> Address | None:
@@ -58,7 +61,9 @@ def find(
     command: Sequence[str], environment: Mapping[str, str], address: Address | None = None, size: int | None = None
 ) -> Meeting | None:
     """None for a job that is this command alone, or whose other parts cannot be found. The user's word comes first."""
-    launches = [_torchrun(command, environment), _ranks(environment), _srun(environment)]
+    environment = own_environment(command, environment)
+    step = _srun(environment)
+    launches = [_torchrun(command, environment), _ranks(environment), step]
     found = [launch for launch in launches if launch and 1 < launch.size <= MOST_NODES]
     launch = next((launch for launch in found if launch.host or address), None)
     if size:
@@ -67,12 +72,16 @@ def find(
         raise BadInput("nothing says how many wattsmith commands are to meet. Add --nodes, or leave out --meet.")
     if launch is None or launch.size == 1:
         return None
-    host, port = address or (launch.host, None)
+    if step and step.size == launch.size:  # every wrapper is a task of this step, whichever launcher places them
+        launch = replace(launch, marks=launch.marks + step.marks, one_machine=launch.one_machine or step.one_machine)
+    host, port = address or (LOOPBACK if launch.one_machine else launch.host, None)
     if host is None:
         raise BadInput("nothing says where the nodes are to meet. Add --meet with the name of one of them.")
     import hashlib  # a job on one machine need not wait for it
 
-    digest = hashlib.sha256(repr((launch.size, launch.marks)).encode(errors="replace")).hexdigest()
+    # Where no launcher names the job, the port that it was given does, or else its command.
+    marks = launch.marks or port or tuple(command)
+    digest = hashlib.sha256(repr((launch.size, marks)).encode(errors="replace")).hexdigest()
     at = int(digest, 16) % len(PORTS)
     port = port or PORTS[at - (PORTS[at] == launch.own_port)]
     if port == launch.own_port:
@@ -85,11 +94,14 @@ def find(
 
 def _torchrun(command: Sequence[str], environment: Mapping[str, str]) -> _Launch | None:
     """One wrapper a node."""
-    names = [os.path.basename(word).removeprefix("-m") for word in command]
-    at = next((at for at, name in enumerate(names) if name == "torchrun" or name in _MODULES), None)
-    if any(name in _STARTERS for name in names[:at]) or (at is None and "LOCAL_RANK" in environment):
+    at = torchrun_at(command)
+    if any(os.path.basename(word) in _STARTERS for word in command[:at]):
         return None
-    options = {name: environment[key] for name in _PLACING if (key := f"PET_{name.upper()}") in environment}
+    if at is None and "LOCAL_RANK" in environment:
+        return None
+    # A script that starts torchrun passes on what an operator has set.
+    options = {name: environment[key] for name, key in _OPERATORS.items() if at is None and key in environment}
+    options |= {name: environment[key] for name in _PLACING if (key := f"PET_{name.upper()}") in environment}
     given, work = ({}, list(command)) if at is None else _options(command[at + 1 :])
     options |= given
     least, _, most = options.get("nnodes", "1").rpartition(":")
@@ -130,30 +142,37 @@ def _options(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
 
 def _ranks(environment: Mapping[str, str]) -> _Launch | None:
     """One wrapper a rank, under torchrun --no-python, a cluster's operator or mpirun."""
-    for rank, size in (
-        ("RANK", "WORLD_SIZE"),
-        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-        ("PMI_RANK", "PMI_SIZE"),
+    for rank, size, size_here in (
+        ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"),
+        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+        ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),
     ):
         if rank in environment and (count := _whole(environment.get(size, ""))):
             port = _whole(environment.get("MASTER_PORT", ""))
-            host = _host(environment.get("MASTER_ADDR", "")) if port else None  # else nothing tells two jobs apart
-            marks = ("ranks", port, environment.get("TORCHELASTIC_RUN_ID"))
-            return _Launch(count, host, marks, _whole(environment[rank]) == 0, own_port=port)
+            mpi_job = None if rank == "RANK" else environment.get("PMIX_NAMESPACE")
+            leads = _whole(environment[rank]) == 0
+            if not (port or mpi_job):  # nothing tells two jobs apart
+                return _Launch(count, None, (), leads)
+            one_machine = _whole(environment.get(size_here, "")) == count
+            host = LOOPBACK if one_machine else _host(environment.get("MASTER_ADDR", ""))
+            marks = ("ranks", port, mpi_job, environment.get("TORCHELASTIC_RUN_ID"))
+            return _Launch(count, host, marks, leads, own_port=port, one_machine=one_machine)
     return None
 
 
 def _srun(environment: Mapping[str, str]) -> _Launch | None:
     """One wrapper a task."""
     size = _whole(environment.get("SLURM_STEP_NUM_TASKS", ""))
-    if not size or "OMPI_COMM_WORLD_SIZE" in environment:  # under mpirun, the step's tasks are its daemons
+    if not size:
         return None
     nodes = environment.get("SLURM_STEP_NODELIST", "")
     first = re.sub(r"\[([0-9]+)[^\]\[]*\]", r"\1", nodes).partition(",")[0]  # of gpu[03-05,09],big1
-    marks = ("srun", environment.get("SLURM_JOB_ID"), environment.get("SLURM_STEP_ID"))
+    # A requeued job has the same job id, and its steps may be numbered afresh.
+    marks = ("srun", *(environment.get(f"SLURM_{name}") for name in ("JOB_ID", "STEP_ID", "RESTART_COUNT")))
     places = [_whole(environment.get(name, "")) for name in ("SLURM_NODEID", "SLURM_LOCALID")]
     leads = None if None in places else not any(places)
-    return _Launch(size, _host(first), marks, leads, own_port=_whole(environment.get("MASTER_PORT", "")))
+    own_port, one_machine = _whole(environment.get("MASTER_PORT", "")), environment.get("SLURM_STEP_NUM_NODES") == "1"
+    return _Launch(size, _host(first), marks, leads, own_port=own_port, one_machine=one_machine)
 
 
 def _host(text: str) -> str | None:

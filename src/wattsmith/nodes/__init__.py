@@ -1,1 +1,1 @@
-"""How the wrappers of one job agree. Only `post` and `courier` touch a clock, a thread or a socket."""
+"""How the wrappers of one job agree. Only `channel` and the helper that it starts touch a thread or a socket."""

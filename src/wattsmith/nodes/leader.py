@@ -164,13 +164,17 @@ class Leader:
         if obstacle.lasting:
             self.verdict = obstacle.reason
             return
+        hint = self._post.hint if len(self.seats) < self.wanted else None
         if silent:
             self.obstacle = f"{silent[0].host} does not answer."
         elif ended and not self._elastic:
             self.obstacle = f"{ended[0].host} has {'ended' if ended[0].part else 'lost its wattsmith'}."
+        elif hint:
+            self.obstacle = hint
         self._hindered_s = now_s if self._hindered_s is None else self._hindered_s
         begun = bool(self.policy and self.policy.terms)
-        if self.policy and now_s - self._hindered_s >= (PAUSED_S if begun else GATHERING_S) and not self._explained:
+        quiet_s = PAUSED_S if begun else ANSWER_S if hint else GATHERING_S
+        if self.policy and now_s - self._hindered_s >= quiet_s and not self._explained:
             self._explained = True
             self._note(
                 f"{'Steering rests, with every GPU as found' if begun else 'Only measuring so far'}: {self.obstacle}"

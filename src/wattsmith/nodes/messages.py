@@ -16,8 +16,9 @@ LEADER = 0
 class Post(Protocol):
     """Carries messages in order, and never blocks. An empty one says that its sender has gone."""
 
-    seat: int | None  # None until the store has been reached
+    seat: int | None  # None until the leader has given one, or this node leads
     failure: str | None  # why nothing more will come
+    hint: str | None  # what to say if nodes are missing. A stranger can cause one, so it decides nothing.
 
     def send(self, seat: int, message: bytes) -> None: ...
 

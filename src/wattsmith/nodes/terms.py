@@ -36,9 +36,8 @@ def agree(profiles: Sequence[Profile], size: int, elastic: bool, note: Callable[
         if profile.refusal or not profile.objective:
             return Obstacle(f"on {profile.host}, {profile.refusal or 'no budget was given.'}", lasting=True)
     if len(profiles) != (count := wanted(profiles, size, elastic)):
-        return Obstacle(
-            f"{len(profiles)} of the job's {count} nodes take part. Each needs a `wattsmith run` of its own."
-        )
+        remedy = "Each needs a `wattsmith run` of its own, and the same key."
+        return Obstacle(f"{len(profiles)} of the job's {count} nodes take part. {remedy}")
 
     # With one wrapper a rank, a GPU is steered by whichever of them leased it first.
     leased = {(profile.machine, gpu) for profile in profiles for gpu in profile.crew}
@@ -46,10 +45,12 @@ def agree(profiles: Sequence[Profile], size: int, elastic: bool, note: Callable[
         held = [f"{gpu}: {why}" for gpu, why in profile.held if (profile.machine, gpu) not in leased]
         if not any((profile.machine, gpu) in leased for gpu in profile.gpus):
             cause = "no GPU can be steered" if profile.barred else "the job is not at work on any GPU"
-            return Obstacle(f"on {profile.host}, {cause}{f' ({held[0]})' if held else ''}.")
+            detail = f" ({held[0]})" if held else ""
+            return Obstacle(f"on {profile.host}, {cause}{detail}. Give each wrapper a GPU that is the job's alone.")
     crewed = [profile for profile in profiles if profile.crew]
     if len(models := sorted({model for profile in crewed for model in profile.models})) > 1:
-        return Obstacle(f"one setting cannot suit different GPUs, such as {models[0]} and {models[1]}.", lasting=True)
+        cause = f"one setting cannot suit different GPUs, such as {models[0]} and {models[1]}."
+        return Obstacle(f"{cause} Give the job GPUs of one model.", lasting=True)
     offer = reduce(Offer.shared_with, {profile.offer for profile in crewed})
     if not offer.knobs:
         return Obstacle("the nodes have no clock or power limit in common. Compare their --knobs.", lasting=True)

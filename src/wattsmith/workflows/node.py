@@ -136,9 +136,12 @@ class Node:
 
     @property
     def unmet(self) -> str:
+        if self._post.hint:
+            return f"This node is only measured, and alone: {self._post.hint}"
         return (
             f"No other node has been met at {self._meeting.address}, so this one is only measured, and alone. "
-            "Each needs a wattsmith of its own; if they cannot reach that address, give them --meet."
+            "Each needs a wattsmith of its own; if it has one, give them all the same --meet HOST:PORT. "
+            "If this command is the whole job, add --nodes 1."
         )
 
     def _obey(self, call: Call, now_s: float) -> None:

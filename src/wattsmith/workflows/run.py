@@ -5,23 +5,24 @@ import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from time import gmtime, monotonic, strftime
 from typing import TYPE_CHECKING
 
+from wattsmith.core import words
 from wattsmith.core.errors import Denied, DeviceLost, WattsmithError
 from wattsmith.core.setting import Knob
 from wattsmith.devices.base import Gpu
 from wattsmith.devices.discover import Machine, discover
 from wattsmith.job.attached import Attached, environment
 from wattsmith.job.kin import Kin
+from wattsmith.job.launchers import started_by_srun, starts_elsewhere
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.process import Job
-from wattsmith.job.ranks import MANY_MACHINES, NO_TORCH, REMEDY, beyond_reach
+from wattsmith.job.ranks import MANY_MACHINES, beyond_reach, with_next_step
 from wattsmith.job.scheduler import job_names
 from wattsmith.job.user import User
 from wattsmith.keeper.client import KeeperClient
-from wattsmith.meter.bill import Tariff
+from wattsmith.meter.bill import Tariff, bill
 from wattsmith.store.result import Result, new_result
 from wattsmith.workflows import fixed, summary
 from wattsmith.workflows.crew import Owner, Rules
@@ -36,6 +37,8 @@ if TYPE_CHECKING:  # the job would wait while they load
     from wattsmith.workflows.together import Together
 
 UNMATCHED = "--progress-regex matched nothing in the job's output."
+NO_GPU = "it has no GPU. Give every task one."
+NOT_ASKED = "the command is `wattsmith measure`. Use `wattsmith run` on every node."
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Request:
     remembers: bool = True
     metrics_file: str | None = None
     meeting: "Meeting | None" = None  # with the job's other wrappers
+    alone: bool = False  # the user says that it has none, whatever a launcher does
     output: "Output | None" = None
 
 
@@ -61,7 +65,7 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callabl
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it inherited as ignored, every exit status would be lost
     run = _Run(request, discover(), os.environ, on_note)
     job = Job(request.command, request.progress_regex, run.session.note, run.kin)
-    run.session.owner = job.owns
+    run.session.owner = lambda pid: run.owns(job, pid)
     watcher = Watcher(run.session, job.listener, run.prepare, run.on_tick, alone=not run.meeting)
     status = job.wait()
     watcher.finish(job.drain)
@@ -74,7 +78,8 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callabl
 
     def sum_up() -> Result:
         own = run.sum_up(heard, status if status >= 0 else 128 - status, User.calling())
-        return run.gather(own, watcher, lambda: job.told_to_end) if run.meeting else own
+        result = run.gather(own, watcher, lambda: job.told_to_end) if run.meeting else own
+        return run.without_totals(result) if run.elsewhere else result
 
     return status, sum_up
 
@@ -91,7 +96,7 @@ def attach(pid: int, request: Request, on_note: Callable[[str], None]) -> tuple[
     watcher.finish(lambda: None)
     if job.spans_machines:
         run.partial = True
-        run.session.note(f"Only measuring: {MANY_MACHINES}")
+        run.session.note(f"Only measuring: {with_next_step(MANY_MACHINES)}")
     if machine.gpus and not run.session.notes and not (run.session.steering and run.session.steering.seconds_at):
         run.session.note(f"Process {pid} was not seen at work on any visible GPU.")
     return 0, lambda: run.sum_up(None, None, User(job.uid), pid)
@@ -125,27 +130,25 @@ class _Run:
 
             self._metrics = MetricsFile(request.metrics_file, request.command, alone=not request.meeting)
 
-        beyond = beyond_reach(request.command, environment or {})
-        self.partial = bool(beyond or request.meeting)  # the job is more than this command
-        self.meeting = request.meeting if request.meeting and find_spec("torch") else None
+        self.meeting = request.meeting
         self.kin = Kin(request.meeting.name) if request.meeting else None
-        if request.meeting:
-            beyond = None if self.meeting else NO_TORCH
-        elif beyond == MANY_MACHINES:
-            beyond = f"{beyond} {REMEDY}"
+        self.elsewhere = starts_elsewhere(request.command, environment or {})
+        beyond = None if request.meeting or request.alone else beyond_reach(request.command, environment or {})
+        self.partial = bool(beyond or request.meeting)  # the job is more than this command
+        beyond = beyond and with_next_step(beyond)
 
-        self._refusal = "it has no GPU." if request.rules else "the command is `wattsmith measure`."
+        self._refusal = NO_GPU if request.rules else NOT_ASKED
         if request.rules and request.rules.setting:
             fixed.check_range(request.rules.setting, [gpu for gpu in machine.gpus if not gpu.identity.only_measured])
-        if machine.gpus and request.rules:
+        if self.elsewhere:
+            hindrance, self._refusal = f"Only measuring: {self.elsewhere}", self.elsewhere
+        elif machine.gpus and request.rules:
             try:
                 self._keeper = _keeper(request, request.rules, machine.gpus, environment, beyond)
                 self._refusal = "--setting holds a fixed setting, which no budget allows for."
             except WattsmithError as error:
                 hindrance, self._refusal = f"Only measuring: {error}", str(error)
                 self._denied = isinstance(error, Denied)
-        elif beyond == NO_TORCH:
-            hindrance = f"This node is measured alone: {NO_TORCH}"
         self._started = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime())
         is_kin = self.kin.has if self.kin else lambda _: False
         self.session = Session(machine.gpus, machine.cpus, monotonic(), on_note, proof, is_kin)
@@ -192,7 +195,18 @@ class _Run:
         session.steering = following or Steering(*parts, memory)
         return following
 
+    def owns(self, job: Job, pid: int) -> bool | None:
+        """What a launcher has started does not descend from the job, and yet is no stranger."""
+        owned = job.owns(pid)
+        if not (owned or self.elsewhere) and job.listener:
+            self.elsewhere = started_by_srun(pid, job.listener.folder)
+        return None if self.elsewhere else owned
+
     def on_tick(self) -> None:
+        if self.elsewhere:
+            self.session.note(f"Only measuring: {self.elsewhere}")
+            if self.session.steering:
+                self.session.steering.stop(self.elsewhere)
         if self._metrics:
             self._metrics.update(self.session)
 
@@ -243,11 +257,20 @@ class _Run:
             result["notes"].append(UNMATCHED)
         return result
 
+    def without_totals(self, result: Result) -> Result:
+        """The devices were measured, but nothing shows that the job ran on them, or on them alone."""
+        if result["energy_j"] is not None:
+            note = f"The job's energy is unknown. The GPUs in sight used {words.joules(result['energy_j'])} meanwhile."
+            self.session.note(note)
+            result = result | {"notes": list(dict.fromkeys([*result["notes"], note]))}
+        unknown = bill([], result["duration_s"], result["steps"], self._request.tariff)
+        return result | unknown | {"devices": result["devices"]}
+
     def _predicted(self) -> Result:
         """Only for a user who did not try to steer, or had not the rights."""
         session, steering = self.session, self.session.steering
         denied = self._denied or bool(steering and steering.denied and not steering.switches)
-        if session.outlook and (denied or not self._request.rules):
+        if session.outlook and not self.elsewhere and (denied or not self._request.rules):
             with suppress(DeviceLost):
                 energies_j = [measurement.energy_j for _, measurement in session.measurements()]
                 return session.outlook.predict(energies_j, has_steps=bool(session.steps))

@@ -22,7 +22,7 @@ TICK_S = 0.01  # events fall on whole ticks, so that the cluster is advanced onc
 @dataclass(frozen=True)
 class Network:
     latency_s: tuple[float, float] = (0.01, 0.03)  # each message's, from the least to the most
-    joining_s: tuple[float, float] = (2.0, 6.0)  # for PyTorch to load
+    joining_s: tuple[float, float] = (2.0, 6.0)  # for its wrapper to start
     stalled: Callable[[int, float], bool] = lambda seat, now_s: False  # a wrapper that is not running just then
 
 
@@ -30,6 +30,7 @@ class _Post:
     def __init__(self, send: Callable[[int, bytes], None]) -> None:
         self.seat: int | None = None
         self.failure: str | None = None
+        self.hint: str | None = None
         self.inbox: list[tuple[int, bytes]] = []
         self._send = send
 

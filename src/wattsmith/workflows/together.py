@@ -13,10 +13,10 @@ from wattsmith.core.objective import Objective
 from wattsmith.job.meeting import Meeting
 from wattsmith.meter.bill import Tariff, bystanders
 from wattsmith.nodes import merge
+from wattsmith.nodes.channel import Channel
 from wattsmith.nodes.leader import Leader
 from wattsmith.nodes.messages import LEADER, Device, Part, Profile, Progress
 from wattsmith.nodes.output import Output
-from wattsmith.nodes.post import CourierPost
 from wattsmith.store.result import Result
 from wattsmith.workflows import summary
 from wattsmith.workflows.crew import Rules
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 # The most that the end of a command waits: for nodes that are still at work, for one that does not answer, and for
 # anything once the job has failed or been told to end.
 AT_WORK_S, SILENT_S, HURRIED_S = 60.0, 10.0, 3.0
-LOADING_S = 20.0  # from the start: a short job can end before PyTorch has loaded
+LOADING_S = 10.0  # from the start: a short job can end before the other wrappers have started
 POLL_S = 0.5
 
 
@@ -45,7 +45,7 @@ class Together:
             self._mail.set()
             on_mail()
 
-        self._post = CourierPost(meeting, ring)
+        self._post = Channel(meeting, ring)
 
     def join(self, objective: Objective | None, refusal: str | None, following: "Following | None") -> Node:
         profile = Profile(self._host, self._machine, (), objective, refusal)
@@ -95,7 +95,7 @@ class Together:
 
     def _await(self, part: Part, hurried: Callable[[], bool]) -> None:
         node, post = self._node, self._post
-        ended_s, handed_s, called_s = monotonic(), None, 0.0
+        ended_s, handed_s, called_s, admits = monotonic(), None, 0.0, True
         while True:
             self._mail.clear()
             failed, now_s = post.failure, monotonic()
@@ -104,6 +104,9 @@ class Together:
             loading = now_s < self._session.began_s + LOADING_S
             if leader := node.leader:
                 leader.seats[LEADER].part = part
+                if admits and not loading:  # whoever comes now is of the job's next run
+                    admits = False
+                    post.stop_admitting()
                 if now_s - called_s >= POLL_S:
                     called_s = now_s
                     leader.call(now_s)
@@ -129,6 +132,8 @@ class Together:
             session.note(merge.shortfall(parts, wanted, lost))
         if leader.policy and not leader.policy.terms and leader.obstacle and not leader.verdict:
             session.note(f"Only measuring: {leader.obstacle}")
+        elif self._post.hint and len(seats) < wanted:
+            session.note(f"Not all are counted: {self._post.hint}")
         content: Result = {}
         if rules:
             gpus = [device for _, device in merge.devices(parts) if device.identity.kind == "gpu"]

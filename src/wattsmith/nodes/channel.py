@@ -1,6 +1,5 @@
-"""The wrapper's end of the courier. Nothing here waits for it."""
+"""The wrapper's end of the transport. Nothing here waits for it."""
 
-import os
 import queue
 import subprocess
 import sys
@@ -11,58 +10,69 @@ from contextlib import suppress
 
 from wattsmith.job.meeting import MOST_NODES, Meeting
 from wattsmith.job.user import User
-from wattsmith.nodes import courier
+from wattsmith.nodes import wire
 
-MOST_WAITING = 4 * MOST_NODES
-MOST_WAITING_BYTES = 2**26
+MAX_WAITING = 4 * MOST_NODES
+MAX_WAITING_BYTES = 2**26
+CLOSE_TIMEOUT_S = 1.0
+HELPER = ("-P", "-m", "wattsmith.nodes.transport")
 
 
-class CourierPost:
+class Channel:
     def __init__(self, meeting: Meeting, on_mail: Callable[[], None]) -> None:
         self.seat: int | None = None
         self.failure: str | None = None
+        self.hint: str | None = None
         self._on_mail = on_mail
         self._inbox: deque[tuple[int, bytes]] = deque()
         self._waiting_bytes = 0
         self._outbox: queue.Queue[bytes] = queue.Queue()
         seats = MOST_NODES if meeting.elastic else meeting.size
-        arguments = map(str, (meeting.host, meeting.port, meeting.name, seats, meeting.role))
+        arguments = map(str, (meeting.host, meeting.port, meeting.name, seats, meeting.role, wire.MAX_BYTES))
+        user = User.calling()
         self._process: subprocess.Popen[bytes] | None = None
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", courier.__file__, *arguments],
+                [sys.executable, *HELPER, *arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,  # PyTorch logs pages of frames for a closed connection
-                env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                stderr=subprocess.DEVNULL,  # it is the job's
+                env=user.environment(),  # under sudo, the key is in the caller's home
                 start_new_session=True,
-                **User.calling().popen_options(),
+                **user.popen_options(),
             )
         except OSError as error:
-            self.failure = f"the link to the other nodes could not be started ({error})."
+            self.failure = (
+                f"the link to the other nodes could not be started ({error}). "
+                f"Check that {user.name} can run {sys.executable}."
+            )
             return
         for work in (self._read, self._write):
-            threading.Thread(target=work, name="wattsmith-post", daemon=True).start()
+            threading.Thread(target=work, name="wattsmith-channel", daemon=True).start()
 
     def send(self, seat: int, message: bytes) -> None:
-        if self._outbox.qsize() < MOST_WAITING:
+        if self._outbox.qsize() < MAX_WAITING and len(message) <= wire.MAX_BYTES:
             self._outbox.put(b"%d %s\n" % (seat, message))
 
     def receive(self) -> list[tuple[int, bytes]]:
         self._waiting_bytes = 0
         return [self._inbox.popleft() for _ in range(len(self._inbox))]
 
+    def stop_admitting(self) -> None:
+        """For the leader. Those who come later wait for the next one."""
+        self._outbox.put(b"full\n")
+
     def close(self) -> None:
         self._outbox.put(b"")
         if self._process:
-            for patience_s in (0 if self.seat is None else courier.FAREWELL_S, courier.FAREWELL_S):
+            for timeout_s in (0 if self.seat is None else CLOSE_TIMEOUT_S, CLOSE_TIMEOUT_S):
                 with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(patience_s)
+                    self._process.wait(timeout_s)
                 self._process.kill()
 
     def _read(self) -> None:
         assert self._process and self._process.stdout
-        failure = "the link to the other nodes has ended."
+        failure = None
         for line in self._process.stdout:
             head, _, rest = line.rstrip(b"\n").partition(b" ")
             if head == b"fail":
@@ -70,11 +80,15 @@ class CourierPost:
                 break
             if head == b"seat":
                 self.seat = int(rest)
-            elif head.isdigit() and len(self._inbox) < MOST_WAITING and self._waiting_bytes < MOST_WAITING_BYTES:
+            elif head == b"hint":
+                self.hint = rest.decode(errors="replace")
+            elif head.isdigit() and len(self._inbox) < MAX_WAITING and self._waiting_bytes < MAX_WAITING_BYTES:
                 self._waiting_bytes += len(rest)
                 self._inbox.append((int(head), rest))
             self._on_mail()
-        self.failure = failure
+        if failure is None and self.seat is None:
+            failure = f"the link to the other nodes did not start. Check that `{sys.executable} -c 'import zmq'` works."
+        self.failure = failure or "the link to the other nodes has ended: its process was killed."
         self._on_mail()
 
     def _write(self) -> None:
