@@ -51,9 +51,9 @@ def test_values_as_people_type_them(machine):
 
 
 def test_an_earlier_result_survives_a_job_that_cannot_start(machine):
-    (machine.folder / "result.json").write_text("{}")
+    (machine.folder / "result.json").write_text('{"format": 1, "kind": "run"}')
     assert machine.wattsmith("run", "--json", "result.json", "--", "no-such-command").returncode == 127
-    assert machine.result() == {}
+    assert machine.result() == {"format": 1, "kind": "run"}
 
 
 def test_a_result_that_cannot_be_written_leaves_the_jobs_status(machine):

@@ -65,7 +65,7 @@ def test_a_folder_that_goes_away_costs_the_job_nothing(machine):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("-", "cannot hold metrics"),
+        ("-", "cannot be standard output"),
         ("absent/job.prom", "does not exist"),
         ("link.prom", "not an ordinary file"),
         ("train.py", "would be lost"),
@@ -73,12 +73,11 @@ def test_a_folder_that_goes_away_costs_the_job_nothing(machine):
     ],
 )
 def test_a_bad_path_is_refused_before_the_job_starts(machine, name, cause):
-    for file in ("train.py", "result.json"):
-        (machine.folder / file).write_text("mine")
-    (machine.folder / "link.prom").symlink_to("train.py")
+    (machine.folder / "train.py").write_text("mine")
+    (machine.folder / "link.prom").symlink_to("job.prom")
     done = machine.wattsmith("measure", "--metrics-file", name, "--json", "result.json", "--", "touch", "ran")
     assert done.returncode == 125 and cause in done.stderr and not (machine.folder / "ran").exists()
-    assert (machine.folder / "train.py").read_text() == (machine.folder / "result.json").read_text() == "mine"
+    assert (machine.folder / "train.py").read_text() == "mine"
 
 
 def test_without_the_library_it_says_how_to_install_it(machine):

@@ -113,7 +113,9 @@ def guess(tmp_path, model):
 @pytest.fixture
 def train(tmp_path):
     def trained(rows, method=None):
-        return workflow.train(write(tmp_path / "sweep.csv", rows), None, method, tmp_path / "own.json")[0]
+        result, text = workflow.train(write(tmp_path / "sweep.csv", rows), None, method, tmp_path / "own.json")
+        (tmp_path / "own.json").write_text(text)
+        return result
 
     return trained
 
@@ -167,7 +169,8 @@ def test_the_chosen_setting_keeps_the_limit(guess, limit):
 
 
 def test_a_setting_above_the_default_is_called_overclocking(tmp_path, guess, predicted):
-    workflow.train(write(tmp_path / "low.csv", FEW), Setting(750, 1215), None, tmp_path / "low.json")
+    _, text = workflow.train(write(tmp_path / "low.csv", FEW), Setting(750, 1215), None, tmp_path / "low.json")
+    (tmp_path / "low.json").write_text(text)
     result = guess([row for row in FEW if row["app"] == "nbody"], str(tmp_path / "low.json"))
     assert result["workloads"][0]["setting"]["core_mhz"] > 750 and "overclocking" in result["notes"][0]
     assert not predicted["notes"]

@@ -74,7 +74,7 @@ BAD = {
 @pytest.mark.parametrize(("content", "cause"), BAD.values(), ids=BAD)
 def test_a_bad_result_is_named_and_the_old_page_is_kept(machine, saved, content, cause):
     (machine.folder / "bad.json").write_bytes(content)
-    (machine.folder / "page.html").write_text("the old page")
+    (machine.folder / "page.html").write_text('<!doctype html><meta name="generator" content="Wattsmith 0.1">')
     message = refusal(machine, "run.json", "bad.json", "-o", "page.html")
     assert "bad.json" in message and cause in message
 
@@ -92,7 +92,8 @@ def test_a_bad_result_is_named_and_the_old_page_is_kept(machine, saved, content,
         ("- -o link.html", "would be lost"),
         ("run.json -o page.html --json run.json", "would be lost"),
         ("run.json -o page.html --json page.html", "its own file"),
-        ("-o large.json run.json", "named like a result"),
+        ("-o large.json run.json", "would be lost"),
+        ("-o new.json run.json", "named like a result"),
     ],
     ids=lambda value: value[:40],
 )

@@ -63,6 +63,7 @@ def report(machine, browser):
 
 
 def result_of(machine, *command):
+    (machine.folder / "result.json").unlink(missing_ok=True)
     done = machine.wattsmith(command[0], "--json", "result.json", *command[1:])
     assert done.returncode == 0, done.stderr
     return machine.result()

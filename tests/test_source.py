@@ -60,6 +60,7 @@ SOURCES = [{key: value for key, value in row.items() if key.startswith(("workloa
 
 
 def result_of(machine, *arguments):
+    (machine.folder / "result.json").unlink(missing_ok=True)
     done = machine.wattsmith(*arguments, "--json", "result.json")
     assert done.returncode == 0, done.stderr
     return machine.result(), done.stdout
@@ -190,7 +191,8 @@ def test_features_as_a_spreadsheet_saves_them_read_alike(trained, tmp_path):
 
 def test_bad_features_cost_a_model_of_runs_nothing(tmp_path):
     sweep = write(tmp_path / "sweep.csv", [row | {"static_mem_gl": "high"} for row in SWEEP[:40]])
-    result, _ = workflow.train(sweep, None, "mean", tmp_path / "model.json")
+    result, text = workflow.train(sweep, None, "mean", tmp_path / "model.json")
+    (tmp_path / "model.json").write_text(text)
     assert result["weights"] and result["from_source"] is None and "no model of source" in " ".join(result["notes"])
     with pytest.raises(BadInput, match="static_mem_gl"):
         workflow.train(sweep, None, None, tmp_path / "other.json", source_only=True)

@@ -148,7 +148,7 @@ def test_a_warm_up_that_fails_leaves_nothing(machine, traits, job, status, words
         ({}, ["--repeats", "0"], "from 1 to 100"),
         ({}, ["--workload", "a\nb"], "printable"),
         ({}, ["--json", "-"], "belongs to the job"),
-        ({}, ["--json", "./sweep.csv"], "would overwrite"),
+        ({}, ["--json", "./sweep.csv"], "both name"),
         ({}, ["-o", "/dev/null"], "ordinary file"),
     ],
 )

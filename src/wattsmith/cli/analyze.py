@@ -6,7 +6,6 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from wattsmith.cli import show
 from wattsmith.cli.columns import aligned
-from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import number
 from wattsmith.core import words
 from wattsmith.core.extras import extra
@@ -52,7 +51,6 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         from wattsmith.logs.read import Hints
         from wattsmith.workflows.analyze import analyze
 
-    keep_apart([options.log], "the log itself", {"--json": options.json})
     result = analyze(options.log, Hints(options.columns, options.interval, options.gpus), options.from_s, options.to_s)
     return result, _lines(result)
 

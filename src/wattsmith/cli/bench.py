@@ -7,7 +7,6 @@ from pathlib import Path
 from wattsmith.cli import show, tune, values
 from wattsmith.cli.columns import aligned
 from wattsmith.cli.messages import say
-from wattsmith.cli.paths import keep_apart, sweep_output
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.sweep import shown
@@ -54,7 +53,6 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         if options.programs:
             raise BadInput("--compare takes every program that its results share. Name none.")
         tune.refuse_unused(options, (*OF_A_RUN, *OF_A_CLUSTER, *values.LISTS.values()), "--compare")
-        keep_apart(options.compare, "a result to compare", {"--json": options.json})
         result = compare(options.compare)
         return result, _compared(result)
     from wattsmith.kernels.base import Language
@@ -71,7 +69,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         seconds=options.seconds,
         access=replace(tune.access(options), timeout_s=options.timeout or TIMEOUT_S),
         threads=options.threads or (),
-        sweep=None if options.output is None else sweep_output(options.output, options.json),
+        sweep=None if options.output is None else Path(options.output),
         wishes=wishes,
         cluster=values.cluster_of(options),
     )

@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from wattsmith.cli import show, tune
 from wattsmith.cli.columns import aligned
 from wattsmith.cli.messages import say
-from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import ranges
 from wattsmith.core import words
 from wattsmith.core.sweep import shown
@@ -37,7 +36,6 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         result = calibrate.on_gpu(language, tune.access(options), options.core_clocks or (), say)
     else:
         tune.refuse_unused(options, ("core_clocks", "backend", "device", "timeout", "knobs", "sudo"), "--from")
-        keep_apart([options.source], "the recording itself", {"--json": options.json})
         result = calibrate.from_file(options.source)
     return result, _lines(result)
 

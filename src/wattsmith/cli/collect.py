@@ -2,11 +2,11 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from wattsmith.cli import show, tune, values
 from wattsmith.cli.columns import aligned
 from wattsmith.cli.messages import say
-from wattsmith.cli.paths import sweep_output
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.sweep import shown
@@ -44,7 +44,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     from wattsmith.workflows.collect import Request, collect
 
     request = Request(
-        sweep=sweep_output(options.output, options.json),
+        sweep=Path(options.output),
         settings=options.settings or SETTINGS,
         benchmarks=options.benchmarks,
         backend=options.backend and Language(options.backend),

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from wattsmith.cli import show
 from wattsmith.cli.columns import aligned
-from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import clocks
 from wattsmith.core import explanation, words
 from wattsmith.core.extras import extra
@@ -22,7 +21,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
-    keep_apart([options.sweep], "the sweep itself", {"--json": options.json})
     with extra("models"):
         from wattsmith.workflows.explain import explain
 

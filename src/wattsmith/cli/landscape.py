@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 
 from wattsmith.cli import show, tune
 from wattsmith.cli.columns import aligned
-from wattsmith.cli.paths import keep_apart
 from wattsmith.core.sweep import shown
 from wattsmith.store.result import Result
 
@@ -21,7 +20,6 @@ def add_options(parser: ArgumentParser) -> None:
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     from wattsmith.workflows.landscape import landscape
 
-    keep_apart([options.cache], "the recording itself", {"--json": options.json})
     result = landscape(options.cache, options.objective, options.maximize)
     failed = f"; {result['failed_count']:,} failed, and are left out" * bool(result["failed_count"])
     head = show.table([("kernel", tune.subject(result)), ("space", tune.space_text(result) + failed)])

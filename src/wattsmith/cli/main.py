@@ -3,16 +3,14 @@
 import signal
 import sys
 from io import TextIOWrapper
-from pathlib import Path
 from typing import NoReturn
 
-from wattsmith.cli import commands, parser
+from wattsmith.cli import commands, parser, paths
 from wattsmith.cli.messages import say
-from wattsmith.cli.paths import save
 from wattsmith.core.errors import BadInput, CannotStart, WattsmithError
 from wattsmith.job.process import end_like
 from wattsmith.store.files import to_text
-from wattsmith.store.result import Result, check_destination
+from wattsmith.store.result import Result
 
 
 def main() -> NoReturn:
@@ -36,15 +34,14 @@ def _dispatch(arguments: list[str]) -> int:
     options = parser.parse(arguments or ["--help"])
     if options.name is None:
         raise BadInput("no command was given. See `wattsmith --help`.")
-    if options.json not in (None, "-"):
-        check_destination(Path(options.json))
+    options.destinations = paths.check_outputs(options)
     command = commands.module(options.name)
     if options.name in commands.WRAPPERS:
         return int(command.perform(options))
     result, lines = command.perform(options)
     print(to_text(result) if options.json == "-" else "\n".join([*lines, ""]), end="", flush=True)
     if options.json not in (None, "-"):
-        save(options.json, result)
+        paths.write(options, "--json", to_text(result))
     return _status(result)
 
 

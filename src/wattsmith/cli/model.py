@@ -3,9 +3,8 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
-from wattsmith.cli import collect, explain, model_source, show
+from wattsmith.cli import collect, explain, model_source, paths, show
 from wattsmith.cli.columns import aligned
-from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import add_goal_options, add_risk_option, clocks
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
@@ -13,8 +12,7 @@ from wattsmith.core.extras import extra
 from wattsmith.core.methods import METHODS, SVR
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.sweep import listed, shown
-from wattsmith.job.user import User
-from wattsmith.store.result import Result, check_destination, source_name
+from wattsmith.store.result import Result, source_name
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -60,14 +58,11 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     if options.action == "collect":
         return collect.perform(options)
     output = options.output if options.action == "train" else None
-    keep_apart(
-        [options.sweep, *filter(None, [options.train])], "the sweep itself", {"-o": output, "--json": options.json}
-    )
     source_only = options.source or options.method == SVR or options.train is not None
     if source_only and options.method in METHODS:
         raise BadInput(f"--method {options.method} predicts from a measured run, not from source. Leave it out.")
-    if output is not None:
-        _check_output(output)
+    if output and Path(output).suffix.lower() in (".csv", ".tsv"):
+        raise BadInput(f"{source_name(output)} is named like a sweep, but -o names the model. Try model.json.")
     with extra("models"):
         from wattsmith.workflows import model
 
@@ -76,18 +71,9 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         objective = Objective(Metric(options.objective), options.max_slowdown / 100)
         result = model.evaluate(*sweep, objective, options.max_risk / 100, source_only, options.train)
         return result, _evaluated(result)
-    result, written = model.train(*sweep, Path(output), source_only)
-    if written:
-        User.calling().give(written)
+    result, text = model.train(*sweep, Path(output), source_only)
+    paths.write(options, "-o", text)
     return result, _trained(result)
-
-
-def _check_output(output: str) -> None:
-    if output == "-":
-        raise BadInput("a model cannot go to standard output. Give -o a file, such as model.json.")
-    if Path(output).suffix.lower() in (".csv", ".tsv"):  # as when `-o *.csv` takes a sweep for the model
-        raise BadInput(f"{source_name(output)} is named like a sweep, but -o names the model. Try model.json.")
-    check_destination(Path(output), "-o")
 
 
 def _head(result: Result) -> list[tuple[str, str]]:

@@ -5,7 +5,6 @@ from pathlib import PurePath
 
 from wattsmith.cli import show
 from wattsmith.cli.columns import aligned
-from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import add_goal_options, add_risk_option
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
@@ -34,7 +33,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
-    keep_apart([options.rows, *filter(None, (options.model, options.runs))], "an input", {"--json": options.json})
     objective, max_risk = Objective(Metric(options.objective), options.max_slowdown / 100), options.max_risk / 100
     suffix = PurePath(options.rows).suffix.lower()
     if suffix in SOURCES:

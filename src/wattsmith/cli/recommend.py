@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from wattsmith.cli import show
 from wattsmith.cli.columns import aligned
-from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import add_goal_options, add_host_option, clocks
 from wattsmith.core import words
 from wattsmith.core.objective import Metric, Objective
@@ -37,7 +36,6 @@ def add_options(parser: ArgumentParser) -> None:
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     from wattsmith.workflows.recommend import recommend
 
-    keep_apart([options.sweep], "the sweep", {"--json": options.json})
     objective = Objective(Metric(options.objective), options.max_slowdown / 100, options.host_watts)
     result = recommend(options.sweep, objective, options.default, options.workload)
     return result, _lines(result)

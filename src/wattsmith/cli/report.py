@@ -4,14 +4,14 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from wattsmith.cli import paths
 from wattsmith.cli.columns import aligned
-from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import add_tariff_options, tariff_of
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
-from wattsmith.job.user import User
 from wattsmith.store.fields import Fields
-from wattsmith.store.result import Result, check_destination, new_result, source_name, write_output
+from wattsmith.store.outputs import read_object
+from wattsmith.store.result import Result, new_result, source_name
 
 if TYPE_CHECKING:  # a job would wait while they load
     from wattsmith.report.parts import Section
@@ -35,9 +35,10 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     from wattsmith.workflows.totals import totals
 
     page = options.output
-    _check_outputs(options.results, page, options.json)
+    if page and Path(page).suffix.lower() == ".json":
+        raise BadInput(f"{page} is named like a result, but -o names the page. Give it a name such as report.html.")
     reading = read(options.results, tariff_of(options))
-    _check_outputs(list(reading.kinds), page, options.json)
+    _refuse_first_of_glob(options.json, reading)
     total, count = totals(reading.usages), counted(len(reading.kinds), "result")
     if total is None and page is None:
         raise BadInput("only results of run, measure and demo have totals. To draw these, add -o report.html.")
@@ -57,7 +58,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     if reading.skipped:  # the page is for sharing, so only here is the path given
         lines[-1:] = [f"{notes[-1]} The first: {reading.skipped[0]['reason']}"]
     if page is not None:
-        _draw(page, reading, fields if has_totals else None, notes)
+        paths.write(options, "-o", _draw(reading, fields if has_totals else None, notes))
         lines.append(f"Wrote {source_name(page)}, from {count}.")
     if total:
         del total["notes"]
@@ -65,7 +66,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     return new_result("report", page=page, results=results, skipped=reading.skipped, totals=total, notes=notes), lines
 
 
-def _draw(path: str, reading: "Reading", totals: Fields | None, notes: list[str]) -> None:
+def _draw(reading: "Reading", totals: Fields | None, notes: list[str]) -> str:
     with extra("report"):
         from wattsmith.report import page
 
@@ -73,9 +74,7 @@ def _draw(path: str, reading: "Reading", totals: Fields | None, notes: list[str]
         page.entry(result, source_name(source), label)
         for (source, result), label in zip(reading.drawn.items(), _labels(list(reading.drawn)), strict=True)
     ]
-    text = page.render(entries, page.totals(totals, notes) if totals else None)
-    if made := write_output(Path(path), text, "the page"):
-        User.calling().give(made)
+    return page.render(entries, page.totals(totals, notes) if totals else None)
 
 
 def _text(section: "Section", simulated: bool) -> list[str]:
@@ -92,22 +91,21 @@ def _text(section: "Section", simulated: bool) -> list[str]:
     return [*lines, ""]
 
 
-def _check_outputs(sources: list[str], page: str | None, json: str | None) -> None:
-    if page is None:
-        keep_apart(sources, "a result to total", {"--json": json})
+def _refuse_first_of_glob(output: str | None, reading: "Reading") -> None:
+    """`--json *.json` among reports names an earlier output of the right kind. A rerun's holds a report too."""
+    if output is None or output == "-" or "report" not in reading.kinds.values():
         return
-    if page == "-":
-        raise BadInput("the page cannot go to standard output. Give -o a file, such as report.html.")
-    check_destination(Path(page), "-o")
-    keep_apart(sources, "a result to draw", {"-o": page, "--json": json})
-    if Path(page).suffix.lower() == ".json":  # as when `-o *.json` takes the first result for the page
-        raise BadInput(f"{page} is named like a result, but -o names the page. Give it a name such as report.html.")
+    earlier = Fields(read_object(Path(output)), source_name(output))
+    if earlier.values and all(result.text("kind") != "report" for result in earlier.records("results")):
+        raise BadInput(
+            f"--json names {source_name(output)}, a report of other results, which would be lost. Give it another file."
+        )
 
 
 def _labels(sources: list[str]) -> list[str]:
     """A page is for sharing, so it shows no more of the paths than tells them apart."""
-    paths = [Path(source_name(source)).parts for source in sources]
+    parts = [Path(source_name(source)).parts for source in sources]
     depth = next(
-        (n for n in range(1, max(map(len, paths), default=0)) if len({p[-n:] for p in paths}) == len(paths)), 0
+        (n for n in range(1, max(map(len, parts), default=0)) if len({p[-n:] for p in parts}) == len(parts)), 0
     )
-    return [str(Path(*parts[-depth:])) for parts in paths]
+    return [str(Path(*own[-depth:])) for own in parts]

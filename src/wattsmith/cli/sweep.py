@@ -3,16 +3,17 @@
 import shlex
 import unicodedata
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
 
-from wattsmith.cli import wrapping
+from wattsmith.cli import paths, wrapping
 from wattsmith.cli.messages import say
-from wattsmith.cli.paths import save, sweep_output
 from wattsmith.cli.rules import add_rule_options, one_thread, rules
 from wattsmith.cli.values import add_cluster_options, add_list_options, add_sudo_option, cluster_of, whole, wishes_of
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.sweep import shown
 from wattsmith.core.trial import Span
+from wattsmith.store.files import to_text
 from wattsmith.store.result import Result
 from wattsmith.workflows.crew import Rules
 
@@ -47,7 +48,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def perform(options: Namespace) -> int:
     command, asked = wrapping.command_of(options), rules(options)
-    output, wishes = sweep_output(options.output, options.json), wishes_of(options)
+    output, wishes = Path(options.output), wishes_of(options)
     with one_thread():
         from wattsmith.workflows.sweep import sweep
         from wattsmith.workflows.sweep_runs import name_of
@@ -75,7 +76,7 @@ def perform(options: Namespace) -> int:
     for line in _summary(result, asked):
         say(line)
     if options.json:
-        save(options.json, result)
+        paths.write(options, "--json", to_text(result))
     return status
 
 

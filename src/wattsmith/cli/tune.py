@@ -6,16 +6,14 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wattsmith.cli import show, values
+from wattsmith.cli import paths, show, values
 from wattsmith.cli.columns import aligned
 from wattsmith.cli.messages import say
-from wattsmith.cli.paths import keep_apart
 from wattsmith.cli.values import number, whole
 from wattsmith.core.errors import BadInput
 from wattsmith.core.sweep import shown
 from wattsmith.core.tuning import APPROACHES, COMPARISONS, STRATEGY_NAMES, config_text, value_text
-from wattsmith.job.user import User
-from wattsmith.store.result import Result, check_destination, write_output
+from wattsmith.store.result import Result
 
 if TYPE_CHECKING:
     from wattsmith.workflows.testbed import Access
@@ -90,35 +88,25 @@ def add_options(parser: ArgumentParser) -> None:
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     if (options.spec is None) == (options.replay is None) or (options.count and options.replay):
         raise BadInput("give either a SPEC to tune or count, or --replay CACHE. See `wattsmith tune --help`.")
-    outputs = {"--json": options.json, "--t4": options.t4, "--journal": options.journal}
-    keep_apart(
-        list(filter(None, (options.spec, options.replay, options.calibration, options.model))), "an input", outputs
-    )
-    for option in ("--t4", "--journal"):
-        if outputs[option] == "-":
-            raise BadInput(f"{option} cannot be standard output. Give it a file.")
-        if outputs[option] is not None:
-            check_destination(Path(outputs[option]), option)
     if options.count:
         from wattsmith.tuning.spec import domain_of, read_spec
         from wattsmith.workflows.tune import count
 
         result = count(domain_of(read_spec(options.spec, whole=False)))
         return result, show.table([("problem", result["source"]), ("space", space_text(result))])
-    found = _search(options, outputs)
+    found = _search(options)
     if options.t4:
         from wattsmith.tuning.t4 import as_t4
 
         text = json.dumps(as_t4(found.trials, found.goal, found.result["device"], found.result["kernel"]))
-        if path := write_output(Path(options.t4), text + "\n", "the T4 file"):
-            User.calling().give(path)
+        paths.write(options, "--t4", text + "\n")
     lines = _lines(found.result)
     if options.fresh and not found.result["finished"]:
         lines.append("Leave out --fresh then, or it starts again.")
     return found.result, lines
 
 
-def _search(options: Namespace, outputs: dict[str, str | None]) -> "Found":
+def _search(options: Namespace) -> "Found":
     from wattsmith.tuning.spec import files_of, problem_of, read_spec
     from wattsmith.workflows.tune import Request, tune
     from wattsmith.workflows.tune_replay import replay
@@ -141,7 +129,8 @@ def _search(options: Namespace, outputs: dict[str, str | None]) -> "Found":
         return replay(options.replay, plan)
     spec, folder = read_spec(options.spec), Path(options.spec).parent
     problem = problem_of(spec, folder)
-    keep_apart([str(folder / name) for name in files_of(spec)], "a file of the spec", outputs)
+    outputs = {"--json": options.json, "--t4": options.t4, "--journal": options.journal}
+    paths.keep_apart([str(folder / name) for name in files_of(spec)], "a file of the spec", outputs)
     journal = Path(options.journal) if options.journal else None
     request = Request(
         plan,

@@ -1,4 +1,4 @@
-"""The --json path, which all of a job's nodes may have been given on a file system that they share."""
+"""A job's --json path, which its other nodes, and its earlier attempts, may have been given too."""
 
 import os
 import time
@@ -6,7 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wattsmith.store.result import Result, _is_stream, write_result
+from wattsmith.core.errors import WattsmithError
+from wattsmith.job.user import User
+from wattsmith.store import attempts
+from wattsmith.store.files import to_text
+from wattsmith.store.outputs import JOB_RESULT, Destination, read_object
+from wattsmith.store.result import Result
 
 LOCK_TRIES, LOCK_PAUSE_S = 40, 0.05
 
@@ -17,36 +22,42 @@ class Output:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.is_the_leaders = False  # it writes the job's result there, with this node's part in it
-        self._file = None if _is_stream(path) else path.resolve()
-        self._found = self._stamp()
+        # Only a requeued job is started whatever the file holds.
+        self._destination = Destination(path, JOB_RESULT if attempts.is_requeued() else None, User.calling().give)
 
     @property
     def digest(self) -> str | None:
         import hashlib  # the job would wait while it loads
 
-        return hashlib.sha256(os.fsencode(self._file)).hexdigest() if self._file else None
+        file = self._destination.file
+        return hashlib.sha256(os.fsencode(file)).hexdigest() if file else None
 
     def save(self, result: Result) -> Path | None:
-        """Returns the file that was made. The job's result takes the path, and no node's result is ever replaced."""
+        """The job's result takes the path. Returns a node's file, if another node's result had taken it.
+
+        If it finds a file of anybody else's there, it writes beside that, and then raises to say so.
+        """
         if self.is_the_leaders:
             return None
-        if self._file is None or not (result["nodes"] or result["partial"]):
-            return write_result(self.path, result)
-        aside = self._file.with_name(f"{self._file.stem[:200]}.part-{os.urandom(4).hex()}{self._file.suffix}")
-        with _locked(self._file.with_name(f".wattsmith-{self.digest}"[:32])) as alone:
-            taken = self._stamp() not in (None, self._found)
-            if result["scope"] == "node":
-                return write_result(aside if taken or not alone else self._file, result)
-            if taken:
+        destination, text = self._destination, to_text(result)
+        if (file := destination.file) is None:
+            destination.write(text)
+            return None
+        with _locked(file.with_name(f".wattsmith-{self.digest}"[:32])) as alone:
+            taken = destination.is_taken()
+            taken_by = read_object(file).get("scope") if taken else None
+            if result["scope"] == "node" and (taken_by in ("job", "node") or not alone):
+                part = destination.beside("part")
+                destination.write_to(part, text)
+                return part
+            if result["nodes"] and taken_by == "node":
                 with suppress(OSError):
-                    self._file.rename(aside)
-            return write_result(self._file, result)
-
-    def _stamp(self) -> tuple[int, int] | None:
-        if self._file:
-            with suppress(OSError), self._file.open("rb") as file:  # NFS looks afresh only at a file that is opened
-                status = os.fstat(file.fileno())
-                return status.st_ino, status.st_mtime_ns
+                    file.rename(destination.beside("part"))
+            elif not taken and attempts.is_requeued() and result["job_id"]:
+                attempts.move_aside(file, result["job_id"])
+            note = destination.write(text)
+        if note:
+            raise WattsmithError(note)
         return None
 
 
@@ -55,11 +66,14 @@ def _locked(lock: Path) -> Iterator[bool]:
     """By a file, since cluster file systems are often mounted without flock. One that stays was left by a crash."""
     alone = False
     for _ in range(LOCK_TRIES):
-        with suppress(OSError):
+        try:
             lock.touch(exist_ok=False)
             alone = True
             break
-        time.sleep(LOCK_PAUSE_S)
+        except FileExistsError:
+            time.sleep(LOCK_PAUSE_S)
+        except OSError:
+            break
     try:
         yield alone
     finally:

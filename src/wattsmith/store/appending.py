@@ -6,7 +6,6 @@ import fcntl
 import io
 import os
 import re
-import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +13,8 @@ from typing import BinaryIO
 
 from wattsmith.core.errors import BadInput, Busy
 from wattsmith.store.columns import Column, column_of
+from wattsmith.store.files import replacing
+from wattsmith.store.outputs import refuse_planted
 from wattsmith.store.result import source_name
 from wattsmith.store.table import LAYOUT, MOST_BYTES, Table, read_table
 
@@ -99,6 +100,7 @@ class Appender:
         while not (self._file and self._is_in_place(self._file)):
             if self._file:
                 self._file.close()
+            refuse_planted(self._path, "Give -o another path.")
             is_new, self._made, self._seen = not self._path.exists(), False, (-1, -1)
             self._file = self._path.open("a+b", buffering=0)
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -167,22 +169,15 @@ class Appender:
             if len(row) >= width:
                 is_headings = [cell.strip() for cell in row[:width]] == list(table.headings)
                 row[width:width] = missing if is_headings else [""] * len(missing)
-        draft, found = self._path.with_name(f".wattsmith-{os.urandom(6).hex()}"), os.fstat(file.fileno())
-        try:
-            with draft.open("xb", buffering=0) as wider:
-                os.fchmod(wider.fileno(), stat.S_IMODE(found.st_mode))
-                with suppress(PermissionError):
-                    os.fchown(wider.fileno(), found.st_uid, found.st_gid)
-                self._write(wider, mark + _lines(rows, table.delimiter))
-            draft.replace(self._path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(self._path) as wider:
+            self._write(wider, mark + _lines(rows, table.delimiter))
         _sync_folder(self._path)
 
     def _write(self, file: BinaryIO, text: str) -> None:
         data = text.encode(self._codec)
         while data:  # a disk that fills takes a part, and fails the next time
             data = data[file.write(data) :]
+        file.flush()
         os.fsync(file.fileno())
         self._seen = _version(file)
 

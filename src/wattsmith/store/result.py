@@ -1,13 +1,10 @@
 """Result files."""
 
 import json
-import os
-from pathlib import Path
 from typing import Any
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.version import VERSION
-from wattsmith.store.files import replace_text, to_text
 
 FORMAT = 1
 MOST_BYTES = 32 * 2**20
@@ -72,43 +69,3 @@ def parse_json(data: bytes, name: str, remedy: str = "") -> Any:
     except RecursionError:
         cause = "is nested too deeply"
     raise BadInput(f"{name} {cause}. {remedy}".rstrip())
-
-
-def _is_stream(path: Path) -> bool:
-    """A pipe, a device or an inherited descriptor, which is written to and never replaced."""
-    return (
-        path.absolute().parts[:2] == ("/", "proc")
-        or str(path).startswith(("/dev/fd/", "/dev/std"))
-        or (path.exists() and not path.is_file())
-    )
-
-
-def check_destination(path: Path, option: str = "--json") -> None:
-    """Fail now rather than after a week's run."""
-    try:
-        folder = path.resolve().parent
-        if path.is_dir():
-            raise BadInput(f"{path} is a folder. Give {option} the name of a file.")
-        if not _is_stream(path) and not folder.is_dir():
-            raise BadInput(f"the folder {folder} does not exist. Make it, or give {option} another path.")
-        if (path.exists() and not os.access(path, os.W_OK)) or not (_is_stream(path) or os.access(folder, os.W_OK)):
-            raise BadInput(f"{path} cannot be written. Give {option} another path.")
-    except (OSError, RuntimeError) as error:
-        raise BadInput(f"{path} cannot be written ({error}). Give {option} another path.") from error
-
-
-def write_result(path: Path, result: Result) -> Path | None:
-    return write_output(path, to_text(result), "the result")
-
-
-def write_output(path: Path, text: str, what: str) -> Path | None:
-    """Returns the file that was made, if it is one."""
-    try:
-        if _is_stream(path):
-            with path.open("a", encoding="utf-8") as stream:
-                stream.write(text)
-            return None
-        replace_text(path.resolve(), text)
-    except OSError as error:
-        raise BadInput(f"{what} could not be written to {path} ({error.strerror}).") from error
-    return path.resolve()

@@ -15,12 +15,15 @@ from typing import Any, NamedTuple
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
-from wattsmith.store.result import check_destination, source_name
+from wattsmith.store.files import replacing
+from wattsmith.store.outputs import head_kind, may_replace, refuse_planted
+from wattsmith.store.result import source_name
 
 PREFIX = "wattsmith_"
 SUFFIX = ".prom"
 OPTION = "--metrics-file"
 MOST_LABEL = 200
+METRICS = head_kind("a file of Wattsmith's metrics", f"# HELP {PREFIX}".encode())
 
 
 class Sample(NamedTuple):
@@ -32,7 +35,7 @@ class Sample(NamedTuple):
 
 class TextFile:
     def __init__(self, name: str, give: Callable[[int], None]) -> None:
-        """`give` hands an open file to its owner."""
+        """`give` hands a new file to its user."""
         self.asked = _checked(name)
         if not find_spec("prometheus_client"):
             with extra("metrics"):
@@ -74,42 +77,48 @@ class TextFile:
 
     def _replace(self, content: bytes) -> None:
         """The library's own writer obeys the umask, and follows a link at a name that other users can foresee."""
-        draft = self.path.with_name(f".wattsmith-{os.urandom(6).hex()}")
-        try:
-            with draft.open("xb") as file:
-                file.write(content)
-                with suppress(OSError):  # some file systems have no modes
-                    os.fchmod(file.fileno(), 0o644)  # the collector runs as a user of its own
-                self._give(file.fileno())
-            draft.replace(self.path)
-        finally:
-            draft.unlink(missing_ok=True)
+        if not _is_free(self.path):
+            self.path, self._claim = _claim(self.asked)
+        with replacing(self.path, self._publish) as file:
+            file.write(content)
+
+    def _publish(self, file: int) -> None:
+        with suppress(OSError):  # some file systems have no modes
+            os.fchmod(file, 0o644)  # the collector runs as a user of its own
+        self._give(file)
 
 
 def _checked(name: str) -> Path:
-    if name in ("", "-") or not os.path.basename(name).isprintable():
+    if not os.path.basename(name).isprintable():
         raise BadInput(f"{source_name(name)} cannot hold metrics. Give {OPTION} a file such as train{SUFFIX}.")
     path = Path(name)
-    check_destination(path, OPTION)
     if name.endswith("/"):
         raise BadInput(f"{name} names a folder. Give {OPTION} the name of a file.")
     # In a folder that all may write to, a link could be anybody's.
     if path.is_symlink() or (path.exists() and not path.is_file()):
         raise BadInput(f"{name} is not an ordinary file, and would be replaced. Give {OPTION} another path.")
-    if path.suffix != SUFFIX:
-        with suppress(OSError), path.open("rb") as file:
-            if not f"# HELP {PREFIX}".encode().startswith(file.read(len(PREFIX) + 7)):
-                raise BadInput(f"{name} holds something else, which would be lost. Give {OPTION} a {SUFFIX} file.")
     return path.parent.resolve() / path.name
 
 
-def _claim(asked: Path) -> tuple[Path, socket.socket | None]:
-    """The first of a.prom, a.2.prom... that no live wrapper on this machine keeps, as ranks share a command line.
+def _is_free(path: Path) -> bool:
+    refuse_planted(path.parent)
+    try:
+        refuse_planted(path)
+    except BadInput:
+        return False
+    return may_replace(path, METRICS)
 
-    The claim is an abstract socket's name: it leaves no file, and ends with its process. Nothing listens on it.
+
+def _claim(asked: Path) -> tuple[Path, socket.socket | None]:
+    """The first of a.prom, a.2.prom... that holds nothing else, and that no live wrapper on this machine keeps.
+
+    Ranks share a command line. The claim is an abstract socket's name: it leaves no file, and ends with its process.
+    Nothing listens on it.
     """
     for number in count(1):
         path = asked if number == 1 else asked.with_name(f"{asked.stem}.{number}{asked.suffix}")
+        if not _is_free(path):
+            continue
         claim = None
         try:
             claim = socket.socket(socket.AF_UNIX)

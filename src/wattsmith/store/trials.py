@@ -12,6 +12,7 @@ from typing import Any
 from wattsmith.core.errors import BadInput, Busy
 from wattsmith.core.outcome import Config, Failure, Outcome
 from wattsmith.core.setting import Setting
+from wattsmith.store.outputs import refuse_planted
 from wattsmith.store.result import source_name
 
 FORMAT = 1
@@ -31,6 +32,7 @@ class Journal:
         self._problem = problem
         self._asked: dict[str, list[Config]] = {}
         try:
+            refuse_planted(path, "Give --journal another path.")
             if path.exists() and not path.is_file():
                 raise BadInput(f"{self.name} is not a plain file. Give --journal another path.")
             made = not path.exists()

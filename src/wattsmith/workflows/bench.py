@@ -18,8 +18,11 @@ from wattsmith.core.outcome import Failed, Failure
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.sweep import shown
 from wattsmith.core.tuning import first_error, value_text
+from wattsmith.job.user import User
 from wattsmith.kernels.base import Language
 from wattsmith.pool.base import Card, Cluster, Errand, Pool, Wanted, pool_of
+from wattsmith.store.files import replacing
+from wattsmith.store.outputs import refuse_planted
 from wattsmith.store.result import Result, new_result, source_name
 from wattsmith.suite import catalog
 from wattsmith.sweeping.space import Wishes
@@ -57,11 +60,16 @@ def write_sources(programs: Sequence[str], folder: Path) -> Result:
         for suffix in ("cl", "cu")
     }
     try:
+        refuse_planted(folder, "Give --sources another folder.")
         if edited := [path for path, text in texts.items() if path.exists() and path.read_bytes() != text.encode()]:
             raise BadInput(f"{source_name(str(edited[0]))} holds something else, which would be lost. Move it first.")
-        folder.mkdir(parents=True, exist_ok=True)
+        for missing in reversed([part for part in (folder, *folder.parents) if not part.exists()]):
+            missing.mkdir(exist_ok=True)
+            User.calling().give(missing)
         for path, text in texts.items():
-            path.write_bytes(text.encode())
+            if not path.exists():
+                with replacing(path, User.calling().give) as file:
+                    file.write(text.encode())
     except OSError as error:
         raise BadInput(f"{source_name(str(folder))} cannot be written to ({error.strerror}). Give another.") from error
     return new_result("sources", files=list(map(str, texts)))

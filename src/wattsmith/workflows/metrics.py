@@ -102,7 +102,7 @@ class MetricsFile:
     def _notes(self) -> Iterator[str]:
         file = self._file
         if file.path != file.asked:
-            yield f"Another wattsmith is writing {file.asked.name}, so these metrics go to {file.path.name}."
+            yield f"Something else is writing {file.asked.name}, so these metrics go to {file.path.name}."
         if file.path.suffix != SUFFIX:
             yield f"node_exporter will not read {file.path.name}, whose name does not end in {SUFFIX}."
         if failure := file.failure:

@@ -21,7 +21,7 @@ from wattsmith.models.source.examples import FEWEST_TO_TRAIN, Kernels
 from wattsmith.models.source.terms import KNOWN
 from wattsmith.models.source.training import train as train_source
 from wattsmith.models.stored import model_text
-from wattsmith.store.result import Result, new_result, write_output
+from wattsmith.store.result import Result, new_result
 from wattsmith.store.static import has_static
 from wattsmith.store.sweep import sweep_of
 from wattsmith.store.table import read_table
@@ -36,8 +36,8 @@ SOURCE_NO_BETTER = "From source, the model is no better than the mean curve in {
 
 def train(
     source: str, default: Setting | None, method: str | None, output: Path, source_only: bool = False
-) -> tuple[Result, Path | None]:
-    """The result, and the file that was made, if it is one."""
+) -> tuple[Result, str]:
+    """The result, and the text of the model for `output`."""
     _, examples, kernels, result = _begin("train", source, default, method, source_only, FEWEST_TO_TRAIN)
     origin, of_runs, of_source = {"gpu": result["gpu"], "simulated": result["simulated"]}, None, None
     result |= {"model": str(output), "weights": None, "held_out": None, "from_source": None}
@@ -49,7 +49,7 @@ def train(
         of_source = replace(train_source(kernels, method), **origin)
         result["from_source"] = model_source.trained(kernels, of_source)
         result["notes"] += _no_better(held_out(of_source), SOURCE_NO_BETTER)
-    return result, write_output(output, model_text(of_runs, of_source), "the model")
+    return result, model_text(of_runs, of_source)
 
 
 def evaluate(

@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 
 from wattsmith.core.errors import BadInput
 from wattsmith.meter.bill import Tariff
+from wattsmith.store.attempts import earlier_attempts
 from wattsmith.store.fields import Fields
 from wattsmith.store.result import STANDARD_INPUT, Result, read_result, source_name
 from wattsmith.workflows.usage import KINDS, Usage, priced, usage
@@ -27,12 +29,17 @@ class Reading:
 
 
 def read(sources: Sequence[str], tariff: Tariff) -> Reading:
-    """A file that is named must be a result. A folder holds other things too, and those are skipped."""
+    """A file that is named must be a result. A folder holds other things too, and those are skipped.
+
+    A requeued job's result brings those of its earlier attempts.
+    """
     reading, named = Reading(), set(sources)
     files = list(islice(_files(sources, reading), MOST_FILES + 1))
     if len(files) > MOST_FILES:
         raise BadInput(f"there are over {MOST_FILES:,} files, which is more than a report reads. Make several.")
-    for file in dict.fromkeys(files):
+    queue = list(dict.fromkeys(files))
+    listed = set(map(os.path.realpath, queue))
+    for file in queue:
         name = source_name(file)
         try:
             result = read_result(file)
@@ -40,6 +47,10 @@ def read(sources: Sequence[str], tariff: Tariff) -> Reading:
                 continue
             if result["kind"] in KINDS:
                 reading.usages.append(usage(file, Fields(result, name), tariff))
+                if file in named and file != STANDARD_INPUT and result.get("job_id"):
+                    earlier = set(map(str, earlier_attempts(Path(file).resolve(), result["job_id"]))) - listed
+                    listed |= earlier
+                    queue += sorted(earlier)
             reading.drawn[file] = priced(result, name, tariff)
         except BadInput as error:
             if file in named:
