@@ -7,13 +7,17 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import pytest
 from conftest import JOB, WATTSMITH, eventually
 from standin.gpus import uuid
 from wrappers import RUN, Wrapper, end, free_port, listeners, parts, rank, ranks, steered_as_one
 
-from wattsmith.job.meeting import find
+from wattsmith.job.meeting import Meeting, find
+from wattsmith.nodes.channel import Channel
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 
@@ -175,6 +179,29 @@ def test_ranks_of_mpi_and_of_no_launcher_are_steered(machine, launcher):
     steered_as_one(machine)
     result = end(machine, wrappers)
     assert (result["scope"], result["partial"], result["steered"], parts(machine)) == ("job", False, True, [])
+
+
+def test_a_wrapper_of_the_jobs_next_run_waits_for_its_own_leader(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    meeting = Meeting("127.0.0.1", free_port(), "job", 4, elastic=True)
+    with ExitStack() as stack:
+
+        def start(role):
+            return stack.enter_context(closing(Channel(replace(meeting, role=role), lambda: None)))
+
+        old_leader, old_follower = start("leader"), start("follower")
+        eventually(lambda: old_follower.seat == 1)
+        old_leader.stop_admitting()
+        old_leader.send(1, b"last")
+        assert eventually(old_follower.receive) == [(0, b"last")]
+        leader, follower = start("leader"), start("follower")
+        time.sleep(3)  # longer than a stranger's port is tried
+        assert [(channel.seat, channel.failure) for channel in (leader, follower)] == [(None, None)] * 2
+        old_follower.close()
+        assert eventually(old_leader.receive) == [(1, b"")]
+        old_leader.close()
+        follower.send(0, b"first")
+        assert eventually(leader.receive) == [(1, b"first")]
 
 
 def test_a_link_that_hangs_does_not_hold_up_a_failed_job(machine):

@@ -37,11 +37,11 @@ def starts_elsewhere(command: Sequence[str], environment: Mapping[str, str]) -> 
     return None
 
 
-def started_by_srun(pid: int, hook_folder: Path) -> str | None:
-    """The same, for a process that an srun in the job's script has started. It has the job's environment."""
+def started_by_srun(pid: int, steps_folder: Path) -> str | None:
+    """The same, for a process that an srun in the job's script has started. Its environment names our folder."""
     theirs = attached.environment(pid) or {}
     is_another_step = theirs.get("SLURM_STEP_ID") not in (None, os.environ.get("SLURM_STEP_ID"))
-    if is_another_step and str(hook_folder) in theirs.get("PYTHONPATH", "").split(os.pathsep):
+    if is_another_step and any(steps_folder.name in value for value in theirs.values()):
         return starts_elsewhere(["srun"], {})
     return None
 

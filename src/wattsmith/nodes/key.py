@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import stat
 import tempfile
 from contextlib import suppress
@@ -43,7 +42,7 @@ def _create(path: Path) -> None:
     """Many ranks do this at once. A link is atomic on NFS too, so the first key stands and is never seen in part."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".key-") as file:  # of mode 0600
-        file.write(secrets.token_hex(32) + "\n")
+        file.write(os.urandom(32).hex() + "\n")
         file.flush()
         os.fsync(file.fileno())
         with suppress(FileExistsError):

@@ -29,7 +29,7 @@ from wattsmith.nodes.curve import Curve, Socket
 SEARCH_S = 900.0  # torchrun itself waits ten minutes for its nodes
 RETRY_S = 0.25
 HEAD_START_S = 0.5
-REFUSED_S, MIN_REFUSALS = 2.0, 3  # fewer may be the last run's leader as it closes
+REFUSED_S, MIN_REFUSALS = 2.0, 2  # fewer may be the last run's leader as it closes
 FAREWELL_S = 1.0
 FRAMING_BYTES = 64  # what CURVE adds to a message, and more
 LAST_MAIL_MS = 100  # news that a connection has ended can overtake its last message

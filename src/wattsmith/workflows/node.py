@@ -136,8 +136,9 @@ class Node:
 
     @property
     def unmet(self) -> str:
-        if self._post.hint:
-            return f"This node is only measured, and alone: {self._post.hint}"
+        if hint := self._post.hint:
+            said = (note for note in self._session.notes if hint in note)
+            return next(said, f"This node is only measured, and alone: {hint}")
         return (
             f"No other node has been met at {self._meeting.address}, so this one is only measured, and alone. "
             "Each needs a wattsmith of its own; if it has one, give them all the same --meet HOST:PORT. "

@@ -78,8 +78,7 @@ def wrap(request: Request, on_note: Callable[[str], None]) -> tuple[int, Callabl
 
     def sum_up() -> Result:
         own = run.sum_up(heard, status if status >= 0 else 128 - status, User.calling())
-        result = run.gather(own, watcher, lambda: job.told_to_end) if run.meeting else own
-        return run.without_totals(result) if run.elsewhere else result
+        return run.checked(run.gather(own, watcher, lambda: job.told_to_end) if run.meeting else own)
 
     return status, sum_up
 
@@ -99,7 +98,7 @@ def attach(pid: int, request: Request, on_note: Callable[[str], None]) -> tuple[
         run.session.note(f"Only measuring: {with_next_step(MANY_MACHINES)}")
     if machine.gpus and not run.session.notes and not (run.session.steering and run.session.steering.seconds_at):
         run.session.note(f"Process {pid} was not seen at work on any visible GPU.")
-    return 0, lambda: run.sum_up(None, None, User(job.uid), pid)
+    return 0, lambda: run.checked(run.sum_up(None, None, User(job.uid), pid))
 
 
 def _works_on(job: Attached, gpu: Gpu) -> bool:
@@ -257,8 +256,10 @@ class _Run:
             result["notes"].append(UNMATCHED)
         return result
 
-    def without_totals(self, result: Result) -> Result:
-        """The devices were measured, but nothing shows that the job ran on them, or on them alone."""
+    def checked(self, result: Result) -> Result:
+        """Without totals if the work was started elsewhere: nothing shows that it ran on these devices alone."""
+        if not self.elsewhere:
+            return result
         if result["energy_j"] is not None:
             note = f"The job's energy is unknown. The GPUs in sight used {words.joules(result['energy_j'])} meanwhile."
             self.session.note(note)
