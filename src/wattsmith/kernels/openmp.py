@@ -19,6 +19,7 @@ import platformdirs
 
 from wattsmith.core.errors import Unavailable
 from wattsmith.core.outcome import Failed, Failure
+from wattsmith.core.trust import others_can_change
 from wattsmith.kernels.base import Array, Device
 
 # Not -ffast-math, which would change the arithmetic of the whole process that loads the library.
@@ -52,21 +53,30 @@ class OpenMp:
         command = [*self._compiler, *FLAGS.split(), native, "-x", "c", "-", "-lm", "-o"]
         # Machines of a cluster share a home, and what is built for one processor can crash another.
         key = repr((source, command, self.device.driver, self.device.name, _cpu("flags") or _cpu("Features")))
-        path = platformdirs.user_cache_path("wattsmith") / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.so"
-        with suppress(OSError):  # not built yet, or damaged
-            return ctypes.CDLL(str(path))
+        cache_folder = platformdirs.user_cache_path("wattsmith").resolve()
+        path = cache_folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.so"
         try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=path.parent) as folder:
-                built = subprocess.run([*command, f"{folder}/new"], input=source, capture_output=True, text=True)
-                if built.returncode:
-                    raise Failed(Failure.COMPILE, built.stderr)
-                os.replace(f"{folder}/new", path)
+            cache_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if others_can_change(cache_folder):  # as with HOME=/tmp: they could put any code there
+                with TemporaryDirectory() as folder:
+                    return ctypes.CDLL(_build(command, source, folder))
+            with suppress(OSError):  # not built yet, or damaged
+                return ctypes.CDLL(str(path))
+            with TemporaryDirectory(dir=cache_folder) as folder:
+                os.replace(_build(command, source, folder), path)
             return ctypes.CDLL(str(path))
         except OSError as error:
             raise Unavailable(
-                f"C cannot be built in {path.parent} ({error}). Set XDG_CACHE_HOME to another folder."
+                f"C cannot be built in {cache_folder} ({error}). Set XDG_CACHE_HOME to another folder."
             ) from error
+
+
+def _build(command: list[str], source: str, folder: str) -> str:
+    library = f"{folder}/new.so"
+    built = subprocess.run([*command, library], input=source, capture_output=True, text=True)
+    if built.returncode:
+        raise Failed(Failure.COMPILE, built.stderr)
+    return library
 
 
 def _argument(parameter: str, arrays: Mapping[str, Array]) -> Any:
