@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import pty
+import select
 import signal
 import struct
 import subprocess
@@ -13,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from conftest import JOB, WATTSMITH, eventually
+from conftest import JOB, PATIENCE_S, WATTSMITH, eventually
 
 from wattsmith.job.ranks import beyond_reach
 
@@ -54,9 +55,10 @@ def test_signal_dispositions_are_inherited(machine, options):
 def test_the_environment_gains_only_the_hook(machine):
     machine.env |= {"PYTHONPATH": "/somewhere", "LANG": "C"}
     seen = dict(line.split("=", 1) for line in machine.wattsmith("run", "--", "env").stdout.splitlines())
-    folder = seen.pop("WATTSMITH_STEPS")
-    assert seen == machine.env | {"PYTHONPATH": f"{folder}:/somewhere"}
-    assert not Path(folder).exists()
+    folder, hook = seen.pop("WATTSMITH_STEPS"), seen["PYTHONPATH"].partition(":")[0]
+    assert seen == machine.env | {"PYTHONPATH": f"{hook}:/somewhere"}
+    assert [file.name for file in Path(hook).glob("[!_]*")] == ["sitecustomize.py"]
+    assert not Path("/dev/shm", folder).exists()
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGSEGV])
@@ -120,7 +122,7 @@ class Terminal:
 
     def read_until(self, text):
         with suppress(OSError):
-            while text not in self.shown:
+            while text not in self.shown and select.select([self.ours], [], [], PATIENCE_S)[0]:
                 self.shown += os.read(self.ours, 4096)
         assert text in self.shown
 
@@ -159,7 +161,7 @@ def test_ctrl_c_at_a_terminal(machine, options):
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a job as another user")
 def test_under_sudo_the_job_and_its_result_are_the_callers(machine):
     machine.env |= {"SUDO_UID": "65534", "SUDO_GID": "65534"}
-    job = 'id -u; id -G; echo $USER; test -w "$WATTSMITH_STEPS"'
+    job = 'id -u; id -G; echo $USER; test -w "/dev/shm/$WATTSMITH_STEPS"'
     done = machine.wattsmith("run", "--json", "result.json", "--", "sh", "-c", job)
     assert (done.returncode, done.stdout.split()) == (0, ["65534", "65534", "nobody"])
     assert (machine.folder / "result.json").stat().st_uid == 65534

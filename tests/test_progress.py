@@ -128,7 +128,7 @@ for _ in range(7):
 
 
 def test_a_job_that_cannot_leave_marks_goes_on(machine):
-    code = "import os, shutil, wattsmith; shutil.rmtree(os.environ['WATTSMITH_STEPS']); wattsmith.step()"
+    code = "import os, shutil, wattsmith; shutil.rmtree('/dev/shm/' + os.environ['WATTSMITH_STEPS']); wattsmith.step()"
     assert machine.measure(sys.executable, "-c", code)[0]["signal"] == "none"
 
 

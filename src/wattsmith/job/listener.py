@@ -2,16 +2,16 @@
 
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from wattsmith.core.observation import Mark
+from wattsmith.job.folder import StepFolder
 from wattsmith.job.hook import sitecustomize as hook
+from wattsmith.job.hook_path import hook_folder
 from wattsmith.job.ring import Ring
+from wattsmith.job.user import User
 
 KINDS = ("regex", "step", "torch")  # what the user asked for outranks what was detected
 SCAN_EVERY_S = 2.0
@@ -37,9 +37,12 @@ class _Stream:
 
 
 class Listener:
-    def __init__(self) -> None:
-        in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-        self.folder = Path(tempfile.mkdtemp(prefix="wattsmith-", dir=in_memory))
+    def __init__(self, user: User | None = None) -> None:
+        user = user or User()
+        self.hook_folder = hook_folder(user)
+        self._folder = StepFolder(user)
+        self.folder = self._folder.path
+        self._closed = False
         self.signal: str | None = None
         self.spans_machines = False
         self.job_nodes: int | None = None  # as torchrun last told a rank
@@ -48,15 +51,14 @@ class Listener:
         self._followed: _Stream | None = None
         self._earlier_steps = 0.0
         self._scanned_s = 0.0
-        try:
-            shutil.copyfile(hook.__file__, self.folder / "sitecustomize.py")
-        except OSError:
-            self.close()
-            raise
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
-        path = os.pathsep.join(filter(None, (str(self.folder), base.get("PYTHONPATH"))))
-        return {**base, "PYTHONPATH": path, hook.FOLDER_VARIABLE: str(self.folder)}
+        """An outer wrapper's folder stays in the list, so that it hears the steps too."""
+        added = {hook.FOLDER_VARIABLE: self.folder.name}
+        if self.hook_folder:
+            added["PYTHONPATH"] = str(self.hook_folder)
+        lists = {name: os.pathsep.join(filter(None, (entry, base.get(name)))) for name, entry in added.items()}
+        return {**base, **lists}
 
     def poll(self, now_s: float, final: bool = False) -> tuple[list[Mark], bool]:
         """The new marks, and whether they do not go on from the earlier ones."""
@@ -78,19 +80,23 @@ class Listener:
         for stream in self._streams.values():
             stream.ring.close()
         self._streams, self._followed = {}, None
-        shutil.rmtree(self.folder, ignore_errors=True)
+        if not self._closed:
+            self._closed = True
+            self._folder.remove()
 
     def _take(self, now_s: float) -> list[Mark]:
         marks = self._followed.ring.take(now_s) if self._followed else []
         return [(time_s, steps + self._earlier_steps) for time_s, steps in marks] if self._earlier_steps else marks
 
     def _scan(self) -> None:
+        if self._closed:
+            return
         with suppress(OSError):  # the job, or a cleaner, may have removed the folder
-            for name in os.listdir(self.folder):
+            for name in os.listdir(self._folder.descriptor):
                 self.spans_machines |= name == hook.MANY_MACHINES
                 if match := _NODES.fullmatch(name):
                     self.job_nodes = int(match[1])
-                    (self.folder / name).unlink()  # an elastic job may come back to this size
+                    os.unlink(name, dir_fd=self._folder.descriptor)  # an elastic job may come back to this size
                 if name not in self._streams and len(self._streams) < MOST_STREAMS and (match := _NAME.fullmatch(name)):
                     self._open(name, match[1], int(match[2]))
         for stream in self._streams.values():
@@ -102,7 +108,7 @@ class Listener:
 
     def _open(self, name: str, kind: str, pid: int) -> None:
         with suppress(OSError):
-            ring = Ring(self.folder / name, kind, pid)
+            ring = Ring(self._folder.descriptor, name, kind, pid)
             if ring.began_s > 0:
                 self._streams[name] = _Stream(ring)
             else:  # it is still being made
@@ -152,4 +158,4 @@ class Listener:
                 del self._streams[name]
                 stream.ring.close()
                 with suppress(OSError):
-                    stream.ring.path.unlink()
+                    os.unlink(name, dir_fd=self._folder.descriptor)

@@ -2,7 +2,6 @@
 
 import os
 from array import array
-from pathlib import Path
 
 from wattsmith.core.observation import Mark
 from wattsmith.job.hook.sitecustomize import SLOTS
@@ -13,9 +12,9 @@ MOST_MARKS = SLOTS // 4  # taken at once; the rest of the ring may be being over
 class Ring:
     """The job may have done anything to the file, so it is not mapped, links are refused, and values are checked."""
 
-    def __init__(self, path: Path, kind: str, pid: int) -> None:
-        self.path, self.kind, self._pid = path, kind, pid
-        self._file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    def __init__(self, folder: int, name: str, kind: str, pid: int) -> None:
+        self.kind, self._pid = kind, pid
+        self._file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
         self._taken = 0
         self.began_s = self._read(2, 1)[0]
         self.last: Mark = (0.0, 0.0)

@@ -1,24 +1,21 @@
-"""Give the job each signal that is sent to us, exactly once."""
+"""Give the job each signal that is sent to us, exactly once, until it ends."""
 
 import os
 import signal
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
-from types import FrameType
 
-FORWARDED = (
-    signal.SIGHUP,
-    signal.SIGINT,
-    signal.SIGQUIT,
-    signal.SIGTERM,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-    signal.SIGALRM,
-    signal.SIGXCPU,
-)
+from wattsmith.job import status
+from wattsmith.job.dispositions import CATCHABLE
+from wattsmith.job.inbox import HANDLED, STOPS, Inbox
+from wattsmith.job.suspend import stop_like
+
+# Those that can have a handler, and end a process that has none.
+ENDING = HANDLED - STOPS - {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH}
+FORWARDED = ENDING & set(signal.Signals)  # those with a name, by which a sweep says what stopped it
 FAN_OUT_S = 0.05  # Slurm and systemd signal a job's processes one by one
+WNOTHREAD = 0x20000000  # Linux's __WNOTHREAD: leave other threads' children to them
 
 
 class _Witness:
@@ -35,14 +32,11 @@ class _Witness:
         moves = [(os.POSIX_SPAWN_DUP2, source, 0), (os.POSIX_SPAWN_DUP2, source, 1), (os.POSIX_SPAWN_DUP2, source, 2)]
         self._pid: int | None = None
         with suppress(OSError):
-            self._pid = os.posix_spawnp("cat", arguments, os.environ, file_actions=moves, setsigmask=FORWARDED)
+            self._pid = os.posix_spawnp("cat", arguments, os.environ, file_actions=moves, setsigmask=CATCHABLE)
         os.close(source)
 
     def pending(self) -> set[int]:
-        with suppress(OSError, IndexError):
-            mask = int(Path(f"/proc/{self._pid}/status").read_text().partition("ShdPnd:")[2].split()[0], 16)
-            return {number for number in FORWARDED if mask >> (number - 1) & 1}
-        return set()
+        return status.signals(self._pid, "ShdPnd") if self._pid else set()
 
     def dismiss(self) -> None:
         os.close(self._lifeline)
@@ -53,45 +47,82 @@ class _Witness:
 
 
 class Forwarder:
-    """Make one just before starting the job, so that no signal falls in between."""
+    """Make one just after starting the job, with an inbox from before, so that no signal falls in between."""
 
-    def __init__(self, command: Sequence[str]) -> None:
-        self.told_to_end = False
-        self._command = command
-        self._pid: int | None = None
-        self._early: list[int] = []
-        self._shared: set[int] = set()
-        self._witness: _Witness | None = None
-        for number in FORWARDED:
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup, which the job must inherit
-                signal.signal(number, self._handle)
+    def __init__(self, pid: int, command: Sequence[str], inbox: Inbox) -> None:
+        self._pid, self._command, self._inbox = pid, command, inbox
+        self._witness = _Witness(command)
+        self._waiting: list[int] = []
+        self._shared: set[int] = set()  # the witness has had them, and we not yet
 
-    def aim(self, pid: int) -> None:
-        self._witness = _Witness(self._command)
-        self._pid = pid
-        for number in self._early:
-            os.kill(pid, number)
+    def run(self) -> None:
+        """Until the job ends. It is not reaped, because its id would then be free for reuse."""
+        while True:
+            self._waiting += self._inbox.take()
+            self._reap_orphans()
+            if self._event(os.WEXITED | os.WNOWAIT):
+                break
+            if self._waiting:
+                time.sleep(FAN_OUT_S)
+                self._forward()
+            elif self._event(os.WSTOPPED | os.WNOWAIT):
+                self._stop_too()
+            else:
+                self._inbox.wait()
+        self._witness.dismiss()
 
-    def stop(self) -> None:
-        """The job has ended. Signals are swallowed from now on, so that the GPU is restored and the result written."""
-        self._pid = None
-        witness, self._witness = self._witness, None
-        if witness:
-            witness.dismiss()
+    def _event(self, kinds: int) -> os.waitid_result | None:
+        try:
+            return os.waitid(os.P_PID, self._pid, kinds | os.WNOHANG)
+        except ChildProcessError:  # it has just ended, and `kinds` does not ask for that
+            if kinds & os.WEXITED:
+                raise
+            return None
 
-    def _handle(self, number: int, frame: FrameType | None) -> None:
-        self.told_to_end |= number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
-        pid = self._pid
-        if pid is None:
-            self._early.append(number)
-            return
-        time.sleep(FAN_OUT_S)
-        witness = self._witness
-        if witness and (pending := witness.pending()):
-            self._shared |= pending
-            self._witness = _Witness(self._command)  # a signal stays pending for good
-            witness.dismiss()
+    def _forward(self, settled: frozenset[int] = frozenset()) -> None:
+        shared = self._shared | self._witnessed()
+        due, late = self._waiting, self._inbox.take()
+        self._shared = shared - {*due, *late} - STOPS - {signal.SIGCONT}
         with suppress(OSError):
-            if number not in self._shared or os.getpgid(pid) != os.getpgrp():
-                os.kill(pid, number)
-        self._shared.discard(number)
+            if os.getpgid(self._pid) != os.getpgrp():
+                shared = set()
+        self._waiting = [number for number in late if number not in shared | settled]
+        for index, number in enumerate(due):
+            if number not in shared | settled and not _cancelled(number, [*due[index + 1 :], *late]):
+                with suppress(OSError):
+                    os.kill(self._pid, number)
+
+    def _witnessed(self) -> set[int]:
+        if not self._witness.pending():
+            return set()
+        old, self._witness = self._witness, _Witness(self._command)  # a signal stays pending for good
+        pending = old.pending()
+        old.dismiss()
+        return pending
+
+    def _stop_too(self) -> None:
+        time.sleep(FAN_OUT_S)  # we may just have been stopped and continued ourselves
+        self._waiting += self._inbox.take()
+        if self._waiting or not (stop := self._event(os.WSTOPPED)) or os.getpid() == 1:
+            return
+        stop_like(self._pid, stop.si_status)
+        time.sleep(FAN_OUT_S)
+        if self._event(os.WCONTINUED | os.WSTOPPED | os.WNOWAIT):  # it has had its SIGCONT
+            self._forward(settled=frozenset({signal.SIGCONT}))
+
+    def _reap_orphans(self) -> None:
+        """As a container's first process, we become the parent of every orphan in it."""
+        if os.getpid() != 1:
+            return
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | WNOTHREAD):
+            if ended.si_pid == self._pid:
+                return
+            with suppress(ChildProcessError):
+                os.waitpid(ended.si_pid, 0)
+
+
+def _cancelled(number: int, later: Sequence[int]) -> bool:
+    """The kernel drops a pending stop when SIGCONT comes, and the reverse, so the witness shows only the last."""
+    if number in STOPS:
+        return signal.SIGCONT in later
+    return number == signal.SIGCONT and not STOPS.isdisjoint(later)

@@ -1,1 +1,1 @@
-"""The one file that is put on the path of a job."""
+"""This folder is put on the path of a job, so it holds nothing but the hook."""

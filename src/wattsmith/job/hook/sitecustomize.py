@@ -1,7 +1,7 @@
 """Count a Python job's steps for Wattsmith.
 
-A copy of this file is put first on the job's path, in the folder that receives its marks. It stands alone, runs on
-Python 3.8 and later, imports no framework, and leaves the job running whatever goes wrong.
+This file's folder is put first on the job's path. It stands alone, runs on Python 3.8 and later, imports no framework,
+and leaves the job running whatever goes wrong.
 """
 
 from __future__ import annotations
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
-FOLDER_VARIABLE = "WATTSMITH_STEPS"
+FOLDER_VARIABLE = "WATTSMITH_STEPS"  # a folder's name for each wrapper around the job, joined by colons
+PLACES = ("/dev/shm", "/tmp")  # where such a folder may be
 MANY_MACHINES = "many-machines"
 NODES = "nodes-"  # and how many torchrun has gathered
 SLOTS = 2048
@@ -26,7 +27,33 @@ _HOOK, _OWN_NAME = "sitecustomize", "_wattsmith_sitecustomize"
 # torch.compile finds a function's globals by their module's name, and the first name goes to the one that is shadowed.
 if __name__ == _HOOK:
     __name__ = _OWN_NAME
-    sys.modules[_OWN_NAME] = sys.modules[_HOOK]
+    sys.modules.setdefault(_OWN_NAME, sys.modules[_HOOK])
+
+
+def create_files(folders: str | None, name: str) -> list[int]:
+    """Make a file in each of the wrappers' folders, and return the descriptors."""
+    files = []
+    for folder in folders.split(os.pathsep) if folders else ():
+        for place in PLACES:
+            try:
+                files.append(_create_file(os.path.join(place, folder), name))
+                break
+            except OSError:
+                pass
+    return files
+
+
+def _create_file(path: str, name: str) -> int:
+    """Once its wrapper has gone, and on any other machine, anybody may have made a folder of this name."""
+    folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        status, uid = os.fstat(folder), os.geteuid()
+        ours = status.st_uid == uid or (uid == 0 and str(status.st_uid) == os.environ.get("SUDO_UID"))
+        if not ours or status.st_mode & 0o077:
+            raise PermissionError(path)
+        return os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
+    finally:
+        os.close(folder)
 
 
 class Stream:
@@ -35,37 +62,39 @@ class Stream:
     Marking is three stores to memory, so it cannot block, and does not care whether anybody is still reading.
     """
 
-    def __init__(self, folder: str | None, kind: str) -> None:
-        self._folder, self._kind = folder, kind
+    def __init__(self, folders: str | None, kind: str) -> None:
+        self._folders, self._kind = folders, kind
         self._restart()
-        if folder:
+        if folders:
             os.register_at_fork(after_in_child=self._restart)
 
     def _restart(self) -> None:
         self.steps = self._marks = 0
-        self._ring: Any = None
-        self._wanted = bool(self._folder)
+        self._rings: list[Any] = []
+        self._wanted = bool(self._folders)
 
     def mark(self, steps: int = 1) -> None:
         self.steps += steps
         if self._wanted:
             self._open()
-        ring = self._ring
-        if ring is not None:
-            at = 2 + 2 * (self._marks % SLOTS)
+        marks = self._marks
+        self._marks = marks + 1
+        for ring in self._rings:
+            at = 2 + 2 * (marks % SLOTS)
             ring[at] = monotonic()
             ring[at + 1] = self.steps
-            ring[0] = self._marks = self._marks + 1
+            ring[0] = marks + 1
 
     def _open(self) -> None:
         self._wanted = False
         try:
             import mmap
 
-            with open(f"{self._folder}/{self._kind}-{os.getpid()}-{os.urandom(4).hex()}", "x+b") as file:
-                file.write(bytes(SIZE))  # on a full disk this fails now, where a sparse file would crash the job later
-                file.flush()
-                self._ring = memoryview(mmap.mmap(file.fileno(), SIZE)).cast("d")
+            for descriptor in create_files(self._folders, f"{self._kind}-{os.getpid()}-{os.urandom(4).hex()}"):
+                with open(descriptor, "r+b") as file:
+                    file.write(bytes(SIZE))  # on a full disk this fails now, where a sparse file would crash the job
+                    file.flush()
+                    self._rings.append(memoryview(mmap.mmap(descriptor, SIZE)).cast("d"))
         except Exception:
             pass
 
@@ -187,18 +216,26 @@ def spans_machines(environment: Mapping[str, str]) -> bool:
     return environment.get("SLURM_STEP_NUM_NODES", "1") != "1"
 
 
+def _watch() -> None:
+    folders = os.environ.get(FOLDER_VARIABLE)
+    sys.meta_path.insert(0, _TorchFinder(Stream(folders, "torch")))
+    flags = [MANY_MACHINES] if spans_machines(os.environ) else []
+    if os.environ.get("GROUP_WORLD_SIZE", "").isdigit():
+        flags.append(NODES + os.environ["GROUP_WORLD_SIZE"])
+    for flag in flags:
+        for descriptor in create_files(folders, flag):
+            os.close(descriptor)
+
+
 def _install() -> None:
-    folder = os.path.dirname(os.path.abspath(__file__))
     try:
-        sys.meta_path.insert(0, _TorchFinder(Stream(folder, "torch")))
-        if spans_machines(os.environ):
-            open(os.path.join(folder, MANY_MACHINES), "w").close()
-        if os.environ.get("GROUP_WORLD_SIZE", "").isdigit():
-            open(os.path.join(folder, NODES + os.environ["GROUP_WORLD_SIZE"]), "w").close()
+        if sys.modules[_OWN_NAME] is sys.modules[_HOOK]:  # nested wrappers may each have put a copy on the path
+            _watch()
     except Exception:
         pass
 
     # Step off the path, and let the import find the sitecustomize that this one shadows.
+    folder = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
     ours = sys.modules.pop(_HOOK)
     try:
