@@ -33,7 +33,9 @@ class Descendants:
         """A process that sets its title overwrites its environment, so its ancestors are asked too."""
         with suppress(OSError):
             while pid > 1 and os.stat(f"/proc/{pid}").st_uid == self._uid:  # anybody can copy the name
-                if self._folder_name in (environment(pid) or {}).get(FOLDER_VARIABLE, "").split(os.pathsep):
-                    return True
+                theirs = environment(pid) or {}
+                if self._folder_name in theirs.get(FOLDER_VARIABLE, "").split(os.pathsep):
+                    # What srun starts has the environment too, but may be part of work on other machines.
+                    return theirs.get("SLURM_STEP_ID") in (None, os.environ.get("SLURM_STEP_ID"))
                 pid = family.stat(pid).parent
         return False
