@@ -11,6 +11,7 @@ from wattsmith.cli.rules import add_rule_options, one_thread, rules
 from wattsmith.cli.values import add_cluster_options, add_list_options, add_sudo_option, cluster_of, whole, wishes_of
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
+from wattsmith.core.masking import mask_command
 from wattsmith.core.sweep import shown
 from wattsmith.core.trial import Span
 from wattsmith.store.files import to_text
@@ -55,7 +56,7 @@ def perform(options: Namespace) -> int:
         from wattsmith.workflows.sweep_scope import Request
 
     try:
-        workload = options.workload or _name(name_of(command))
+        workload = options.workload or _name(name_of(mask_command(command)))
     except ArgumentTypeError as error:
         raise BadInput(f"{error}. Give --workload.") from None
     request = Request(

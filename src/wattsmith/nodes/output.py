@@ -11,7 +11,7 @@ from wattsmith.job.user import User
 from wattsmith.store import attempts
 from wattsmith.store.files import to_text
 from wattsmith.store.outputs import JOB_RESULT, Destination, read_object
-from wattsmith.store.result import Result
+from wattsmith.store.result import Result, masked
 
 LOCK_TRIES, LOCK_PAUSE_S = 40, 0.05
 
@@ -39,7 +39,7 @@ class Output:
         """
         if self.is_the_leaders:
             return None
-        destination, text = self._destination, to_text(result)
+        destination, text = self._destination, to_text(masked(result))  # other nodes have added their notes
         if (file := destination.file) is None:
             destination.write(text)
             return None

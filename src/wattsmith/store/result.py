@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.masking import mask, mask_command
 from wattsmith.core.version import VERSION
 
 FORMAT = 1
@@ -15,7 +16,19 @@ Result = dict[str, Any]
 
 
 def new_result(kind: str, **content: Any) -> Result:
-    return {"format": FORMAT, "kind": kind, "wattsmith": VERSION, **content}
+    return masked({"format": FORMAT, "kind": kind, "wattsmith": VERSION, **content})
+
+
+def masked(result: Result) -> Result:
+    """Without the secrets in its command, or in the names and notes that may quote it. Other types are left alone."""
+    result = dict(result)
+    for key in ("job", "name", "workload", "app", "notes", "command"):
+        value = result.get(key)
+        if isinstance(value, str):
+            result[key] = mask(value)
+        elif isinstance(value, list) and all(isinstance(item, str) for item in value):
+            result[key] = mask_command(value) if key == "command" else list(map(mask, value))
+    return result
 
 
 def source_name(source: str) -> str:
@@ -38,7 +51,7 @@ def read_result(source: str) -> Result:
         raise BadInput(f"{name} has format {version}, and this release reads format {FORMAT}. Upgrade Wattsmith.")
     if not (isinstance(kind, str) and kind):
         raise BadInput(f'{name} is not a result: it has no "kind". {REMEDY}')
-    return result
+    return masked(result)  # an earlier release stored secrets
 
 
 def _read(source: str, name: str) -> bytes:

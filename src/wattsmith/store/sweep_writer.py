@@ -125,6 +125,15 @@ class SweepWriter:
         self._keep(trial, repeat)
 
 
+def digest_of(file: Appender, workload: str) -> str | None:
+    """Of the command that a workload's first row was measured with."""
+    if file.table and "command_digest" in file.places:
+        for row in file.table.rows:
+            if _text(row.cells[file.places["workload"][0]]) == workload:
+                return _text(row.cells[file.places["command_digest"][0]])
+    return None
+
+
 def _text(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.removeprefix("'"))
 

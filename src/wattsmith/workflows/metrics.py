@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
+from wattsmith.core.masking import mask, mask_command
 from wattsmith.core.objective import Objective
 from wattsmith.job.naming import job_name
 from wattsmith.job.scheduler import job_names
@@ -53,7 +54,7 @@ class MetricsFile:
         self._labels = {
             "file": self._file.path.name,
             "user": user.name,
-            "job_name": job_name(name, command),
+            "job_name": job_name(name and mask(name), mask_command(command)),
             "job_id": job_id,
         }
         self._alone, self._started = alone, time.time()

@@ -12,14 +12,16 @@ from time import gmtime, strftime
 
 from wattsmith.core import words
 from wattsmith.core.errors import Unsupported
+from wattsmith.core.masking import mask, mask_command
 from wattsmith.core.notes import Notes
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.sweep import shown
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.ranks import beyond_reach
 from wattsmith.pool.base import Card, Errand, Interrupted, Pool, Unfit, Wanted, pool_of
+from wattsmith.store.appending import Appender
 from wattsmith.store.result import Result, new_result
-from wattsmith.store.sweep_writer import SweepWriter
+from wattsmith.store.sweep_writer import SweepWriter, digest_of
 from wattsmith.sweeping import planner
 from wattsmith.workflows import sweep_span, sweep_summary
 from wattsmith.workflows.sweep_cards import CardRows, open_file
@@ -37,11 +39,19 @@ def sweep(request: Request, say: Callable[[str], None]) -> tuple[int, Result]:
         raise Unsupported(f"a sweep must see the whole job, and {advice}")
     file, has_cards = open_file(request.output, bool(request.cluster))
     with closing(file):
-        command = digest(*request.command, request.progress_regex)
-        writer = SweepWriter(file, request.workload, request.app or request.workload, command)
+        writer = _writer(request, file)
         if file.dropped:
             say(f"Row {file.dropped} was cut short when a sweep was stopped, and is measured again.")
         return _Sweep(request, writer, CardRows(writer, has_cards), say).run()
+
+
+def _writer(request: Request, file: Appender) -> SweepWriter:
+    """A weak password could be guessed against the digest. But commands that differ in a setting must differ in it."""
+    unmasked = digest(*request.command, request.progress_regex)
+    if digest_of(file, request.workload) == unmasked:  # it has no secret, or an earlier release began it
+        return SweepWriter(file, request.workload, mask(request.app or request.workload), unmasked)
+    command = digest(*mask_command(request.command, certain_only=True), request.progress_regex)
+    return SweepWriter(file, mask(request.workload), mask(request.app or request.workload), command)
 
 
 class _Sweep:
