@@ -331,6 +331,7 @@ def test_a_group_that_cannot_be_kept_does_not_pass_on_its_rights(machine):
         "measure --json shared/link -- true",
         "measure --json shared/folder/new.json -- true",
         "measure --json mine -- true",
+        "measure --json theirs -- true",
         "measure --json shared/empty -- true",
         "measure --json shared/pipe -- true",
         "measure --metrics-file shared/folder/new.prom -- true",
@@ -346,7 +347,8 @@ def test_what_another_user_left_in_a_shared_folder_is_not_used(machine, folder, 
     (shared / "folder").symlink_to(folder)
     (shared / "empty").touch()
     os.mkfifo(shared / "pipe")
-    for path in shared.iterdir():
+    (folder / "theirs").symlink_to("new")
+    for path in (*shared.iterdir(), folder / "theirs"):
         os.chown(path, OTHER, OTHER, follow_symlinks=False)
     (folder / "mine").symlink_to("shared/link")
     assert "is another user's" in refusal(machine, *arguments.split())

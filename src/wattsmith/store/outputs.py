@@ -94,7 +94,7 @@ def refuse_planted(path: Path, remedy: str = "") -> None:
     """In a folder like /tmp, another user's link could send our output anywhere, and their file would give it to them.
 
     This is the rule of Linux's fs.protected_symlinks and fs.protected_regular. Those may be off, and cannot see a link
-    that a program resolves for itself.
+    that a program resolves for itself. Root follows no other user's link in the file's own place, in any folder.
     """
     trusted = {0, os.geteuid()}
     if os.geteuid() == 0 and (caller := os.environ.get("SUDO_UID", "")).isdecimal():
@@ -110,6 +110,14 @@ def refuse_planted(path: Path, remedy: str = "") -> None:
             cause = f"{source_name(str(entry))} is another user's, in a folder that everybody may write to."
             raise BadInput(f"{cause} {remedy}".rstrip())
         if stat.S_ISLNK(found.st_mode):
+            if (
+                os.geteuid() == 0
+                and not parts
+                and found.st_uid not in trusted
+                and not re.fullmatch(DESCRIPTOR, str(path))
+            ):
+                cause = f"{source_name(str(entry))} is another user's link, which root does not write through."
+                raise BadInput(f"{cause} {remedy}".rstrip())
             parts[:0] = entry.readlink().parts
             links += 1
         else:

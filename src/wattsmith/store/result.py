@@ -21,14 +21,15 @@ def new_result(kind: str, **content: Any) -> Result:
 
 def masked(result: Result) -> Result:
     """Without the secrets in its command, or in the names and notes that may quote it. Other types are left alone."""
-    result = dict(result)
-    for key in ("job", "name", "workload", "app", "notes", "command"):
-        value = result.get(key)
-        if isinstance(value, str):
-            result[key] = mask(value)
-        elif isinstance(value, list) and all(isinstance(item, str) for item in value):
-            result[key] = mask_command(value) if key == "command" else list(map(mask, value))
-    return result
+    names = {key: mask(result[key]) for key in ("job", "name", "workload", "app") if isinstance(result.get(key), str)}
+    command = {"command": mask_command(result["command"])} if _is_texts(result.get("command")) else {}
+    if _is_texts(result.get("notes")):
+        result["notes"][:] = map(mask, result["notes"])  # in place, since its maker may go on adding to the list
+    return result | names | command
+
+
+def _is_texts(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def source_name(source: str) -> str:
