@@ -121,6 +121,17 @@ def test_with_no_safe_folder_there_is_no_hook_and_step_still_counts(machine, pri
     assert machine.result()["steps"] == 3
 
 
+def test_under_sudo_the_relay_reaches_the_callers_folder(machine):
+    machine.env["SUDO_UID"] = str(NOBODY)
+    machine.wattsmith("measure", "--json", "result.json", "--progress-regex", "[0-9]", "--", "seq", "3")
+    assert machine.result()["steps"] == 3
+
+
+def test_a_job_that_gives_up_root_goes_on_unheard(machine):
+    code = f"import os, wattsmith; os.setuid({NOBODY}); wattsmith.step()"
+    assert machine.measure(sys.executable, "-c", code)[0]["steps"] is None
+
+
 def test_steps_are_heard_without_dev_shm(machine, private_mounts):
     setup = "mount -t tmpfs -o ro shm /dev/shm"
     machine.run(*private_mounts(setup), *WATTSMITH, "measure", "--json", "result.json", "--", *STEPS)
