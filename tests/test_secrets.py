@@ -37,6 +37,7 @@ MASKED = [
     "curl -u ann:§ https://host",
     "sshpass -p § ssh host",
     "wandb login §",
+    "wandb login --relogin §",
     """'{"lr": 0.1, "hub": {"token": "§"}, "api_key":"§", "steps": 5}'""",
     """'{"args": ["--hf-token", "§", "--lr", "1"]}'""",
     """'{"headers": {"Authorization": "§"}}'""",

@@ -29,7 +29,7 @@ _NOT_SECRET_AFTER = (
 _ABOUT_SECRET = "file|path|dir|name|id|ids|env|var|stdin|type|len|length|limit|count|size|ttl|expiry|header|prompt"
 _NO_SECRET = {"", "true", "false", "none", "null"}
 
-# No group is repeated possessively: before Python 3.11.5, that can end in the wrong place.
+# No group is repeated possessively: in Python 3.11.2, that can end in the wrong place.
 _SHELL_QUOTE = r"""(?:'"'"'|'\\'')"""  # a ' within a shell's '...'
 _ESCAPED_QUOTE = rf"""(?:{_SHELL_QUOTE}|\\{{1,7}}["'])"""
 _QUOTE = rf"""(?:{_ESCAPED_QUOTE}|["'])"""
@@ -56,7 +56,7 @@ _FORMS = (
     r"""(://[^\s\0/:@"']*+:)(?:[^\s\0/"]+|(?!\d++/)(?:(?!://)[^\s\0"@])+)(?=@(?!sha256:))""",  # a URL's password
     r"(://)[A-Za-z0-9_-]{20,}+(?=@)",
     r"""((?<![\w-])(?:-u|--user)[ =\0]["']?(?!\d++:\d)[\w.@-]++:)[^\s\0"']++""",  # curl
-    r"""((?<![\w-])(?:Bearer|sshpass[ \0]-p|wandb[ \0]login)[ \0]++)(?!-)[^\s\0"'\\;&|]++""",
+    r"""((?<![\w-])(?:Bearer|sshpass[ \0]-p|wandb[ \0]login(?:[ \0]--relogin)?)[ \0]++)(?!-)[^\s\0"'\\;&|]++""",
     r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/)[\w/-]++",
     r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)(?:[^-\0]|-(?!----))*",
     r"((?<![A-Za-z0-9]))(?:"

@@ -161,11 +161,11 @@ class Destination:
         """Whatever is there now. None is the stream."""
         mode = self._found.st_mode & 0o666 if self._found else 0o666  # one beside a private file is private too
         try:
+            refuse_planted(file.parent if file else self.path)  # it may have gone since, and a link taken its name
             if file is None:
                 with self.path.open("a", encoding="utf-8") as stream:
                     stream.write(text)
                 return
-            refuse_planted(file.parent)  # the folder may have gone since, and a link taken its name
             with replacing(file, self._give, mode) as draft:
                 draft.write(text.encode())
         except OSError as error:
