@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 _LAUNCHER = re.compile(
-    r"(python|pypy)[\d.]*|(ba|z|da)?sh|env|time|nice|nohup|uv|poetry|pixi|conda|wattsmith"
+    r"(python|pypy)[\d.]*|(ba|z|da)?sh|env|time|timeout|nice|nohup|stdbuf|numactl|taskset|wattsmith"
+    r"|uvx?|poetry|pixi|conda|(micro)?mamba|apptainer|singularity"
     r"|torchrun|accelerate|deepspeed|srun|mpirun|mpiexec|julia|Rscript"
 )
 _SCRIPT = re.compile(r"[^\s=:-][^=:]{0,500}\.(py|sh|jl|R)")
 _MODULE = re.compile(r"[A-Za-z_][\w.]{0,100}")
-_LAUNCHING_MODULES = ("torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch")
+_LAUNCHING_MODULES = ("torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch", "wattsmith")
+_SBATCH_WRAP = "wrap"  # what Slurm calls every job of `sbatch --wrap`
 
 
 def command_name(command: Sequence[str]) -> str | None:
@@ -35,5 +37,7 @@ def command_name(command: Sequence[str]) -> str | None:
 
 
 def job_name(scheduled_as: str | None, command: Sequence[str]) -> str | None:
-    """Where it was given no name, `srun` calls a job after its first word, which is ours."""
-    return scheduled_as if scheduled_as and scheduled_as != "wattsmith" else command_name(command)
+    """Where it was given no name, `srun` calls a job after its first word: ours, or that of whatever starts us."""
+    if not scheduled_as or scheduled_as == _SBATCH_WRAP or _LAUNCHER.fullmatch(os.path.basename(scheduled_as)):
+        return command_name(command)
+    return scheduled_as
