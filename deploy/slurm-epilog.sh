@@ -2,7 +2,8 @@
 # A Slurm Epilog: restore the ended job's GPUs, if its keeper was killed with it.
 # Slurm drains a node whose epilog fails, so this one only logs a failure.
 
-PATH=/opt/wattsmith/bin:/usr/bin:/bin # Slurm sets none
+# Slurm sets none. Add slurmd's folder, unless that is /usr/sbin or /usr/local/sbin.
+PATH=/opt/wattsmith/bin:/usr/bin:/bin
 export PATH
 
 [ -n "${SLURM_JOB_GPUS:-}" ] || exit 0
