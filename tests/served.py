@@ -35,11 +35,11 @@ def installed(library):
         pytest.skip("the system has no Python of this version")
     with tempfile.TemporaryDirectory(prefix="wattsmith-", dir="/tmp") as name:
         folder, here = Path(name), Path(__file__).parent
-        for package in ("wattsmith", "numpy", "platformdirs", "charset_normalizer"):
+        for package in ("wattsmith", "numpy", "platformdirs", "charset_normalizer", "msgspec", "zmq"):
             origin = Path(find_spec(package).origin).parent
             with acting_as(ALICE):
                 readable = os.access(origin / "__init__.py", os.R_OK, effective_ids=True)
-            for part in filter(Path.is_dir, (origin, origin.with_suffix(".libs"))):
+            for part in (origin, *origin.parent.glob(f"*{package}.libs")):
                 (os.symlink if readable else shutil.copytree)(part, folder / part.name)
         for file in (find_spec("pynvml").origin, *here.glob("standin/*.py"), *library.glob("*.so*")):
             shutil.copy2(file, folder)
