@@ -121,7 +121,12 @@ class Cluster(Node):
         self._make_namespaces()
         self._make_users_environment()
         self._install_wattsmith()
-        self.shell("mount -t tmpfs -o mode=755 none /run")  # not before: pip may need a resolver's files
+        self.shell(f"""
+            mount -t tmpfs -o mode=755 none /run  # not before: pip may need a resolver's files
+            mkdir /run/wattsmith
+            chmod 755 {self.run_dir}
+            mount --bind {self.run_dir} /run/wattsmith  # as in a container, the journals must outlive the namespace
+        """)
         self.start_service()
         self._start_slurm()
 
@@ -132,7 +137,6 @@ class Cluster(Node):
         self._started.append(self._holder)
         assert self._holder.stdout.readline()
         self.root = Path(f"/proc/{self._holder.pid}/root")
-        self.run_dir = self.root / "run/wattsmith"
         # Through a bind mount, users can read a folder whose parents they cannot enter.
         self.shell(f"""
             mkdir packages clone
