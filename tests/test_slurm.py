@@ -97,18 +97,20 @@ def line_of(page, part):
     return line
 
 
-def assert_steered_and_restored(cluster, found, steps):
+def assert_steered_and_restored(cluster, found):
+    steps = steps_done(cluster)
     assert (found["user"], found["signal"], found["steered"], found["restored"]) == ("alice", "torch", True, True)
-    assert steps <= found["steps"] <= steps + 1  # a signal may come between the optimizer's step and the print
+    assert steps <= found["steps"] <= steps + 1  # a signal may come between the optimizer's step and its note
     assert [device["id"] for device in found["devices"]] == [uuid(1)]
     assert 50 < found["mean_power_w"] < 280 and not found["partial"]
     assert cluster.as_found and not cluster.journals and cluster.gpus[0].attempts == 0
 
 
-def steps_printed(cluster):
-    """One figure for each attempt."""
-    attempts = output(cluster).split("step 1\n")[1:]
-    return [1 + len(re.findall(r"^step \d+$", attempt, re.MULTILINE)) for attempt in attempts]
+def steps_done(cluster):
+    """By the script's own count, in its latest attempt."""
+    noted = cluster.home / "steps.txt"
+    lines = noted.read_text().split() if noted.exists() else []
+    return int(lines[-1]) if lines else 0
 
 
 def the_installed_service_answers_as_the_manual_shows(cluster):
@@ -121,11 +123,11 @@ def a_model_is_fine_tuned_steered_counted_and_restored(cluster):
     begin(cluster, FINE_TUNING)
     srun = start(cluster, f"{line_of('slurm.md', 'srun')} {cluster.folder}/model")
     until_steered(cluster)
-    cluster.until(lambda: "step 30\n" in output(cluster))
+    cluster.until(lambda: steps_done(cluster) >= 30)
     stop(cluster)
     assert srun.wait(PATIENCE_S) == 0 and "learnt True" in output(cluster)
     found = result(cluster)
-    assert_steered_and_restored(cluster, found, *steps_printed(cluster))
+    assert_steered_and_restored(cluster, found)
     assert found["job"] != "wattsmith" and found["job_id"].isdigit()
     assert re.search(rf"uid {ALICE} pid \d+: {uuid(1)}: core lock set to", cluster.log())
     totals = json.loads(cluster.shell("wattsmith report job.json --json -", ALICE))["totals"]
@@ -139,7 +141,7 @@ def a_job_is_requeued_and_then_cancelled(cluster):
     cluster.shell(f"scontrol requeue {job}", ALICE)
     cluster.until(lambda: cluster.shell("sleep 0.2; squeue -h -o %T") == "PENDING\n")
     first = result(cluster)
-    assert_steered_and_restored(cluster, first, *steps_printed(cluster))
+    assert_steered_and_restored(cluster, first)
 
     cluster.shell(f"sleep 1; scontrol update JobId={job} StartTime=now")  # it would wait two minutes
     until_steered(cluster)
@@ -148,7 +150,7 @@ def a_job_is_requeued_and_then_cancelled(cluster):
     kept = [result(cluster, path.name) for path in cluster.home.glob("job*.json")]
     (second,) = (found for found in kept if found != first)
     assert first in kept
-    assert_steered_and_restored(cluster, second, steps_printed(cluster)[1])
+    assert_steered_and_restored(cluster, second)
     for found in kept:
         assert (found["job"], found["job_id"], found["exit_status"]) == ("bert", job, 128 + signal.SIGTERM)
 

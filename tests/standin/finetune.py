@@ -1,6 +1,6 @@
 """Fine-tune a real model's last layer on the CPU, while a stand-in GPU is kept at work. It has no Wattsmith call.
 
-It prints each step, and ends when a file called `stop` appears.
+It notes each step in `steps.txt`, and ends when a file called `stop` appears.
 """
 
 import ctypes
@@ -17,6 +17,7 @@ from transformers import (  # noqa: E402
     Trainer,
     TrainerCallback,
     TrainingArguments,
+    set_seed,
 )
 
 REVIEWS = {"a fine film": 1, "a dull film": 0, "I loved it": 1, "I hated it": 0}
@@ -37,10 +38,12 @@ class OnTheGpu(TrainerCallback):
         self.library.standin_step(self.mask, ctypes.c_double(0.2))
 
     def on_step_end(self, args, state, control, **_):
-        print(f"step {state.global_step}", flush=True)
+        with open("steps.txt", "a") as file:  # Slurm drops the last output of a job that is cancelled
+            print(state.global_step, file=file)
         control.should_training_stop = os.path.exists("stop")
 
 
+set_seed(0)
 tokenizer = AutoTokenizer.from_pretrained(sys.argv[1])
 model = AutoModelForSequenceClassification.from_pretrained(sys.argv[1], num_labels=2)
 model.base_model.requires_grad_(False).encoder.layer[-1].requires_grad_(True)
