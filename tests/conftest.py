@@ -109,7 +109,7 @@ class Machine:
 
     def start(self, *options, job=(), name="run"):
         """Start the stand-in job under wattsmith. A wide budget gets the GPU changed soon."""
-        budget = ["--max-slowdown", "20"] if name == "run" else []
+        budget = ["--max-slowdown", "20"] if name == "run" and "--setting" not in options else []
         with (self.folder / "stdout").open("w") as out, (self.folder / "stderr").open("w") as err:
             self.process = subprocess.Popen(
                 [*WATTSMITH, name, "--json", "result.json", *budget, *options, "--", *JOB, *job],
@@ -169,6 +169,15 @@ def no_real_sysfs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WATTSMITH_SYSFS", str(tmp_path_factory.mktemp("bare") / "sys"))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_signals():
+    """Under nohup or `&`, commands would inherit ignored signals. A handler shields only this process."""
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def build_library(folder):

@@ -61,9 +61,13 @@ def test_a_signal_detaches_and_the_job_hears_nothing(machine, number):
     assert machine.end_job() == []
 
 
-@pytest.mark.parametrize("trait", ["other_pid", "host_pid", "draws"])
-def test_without_proof_that_the_gpu_is_the_jobs_alone_it_only_measures(machine, trait):
-    gpu = machine.fit(**{trait: {"other_pid": os.getpid(), "host_pid": 4_000_000, "draws": 1}[trait]})
+@pytest.mark.parametrize(
+    "traits",
+    [{"other_pid": os.getpid()}, {"host_pid": 4_000_000}, {"desktop_pid": 1, "desktop_mib": 6000}],
+    ids=["other", "host", "game"],
+)
+def test_without_proof_that_the_gpu_is_the_jobs_alone_it_only_measures(machine, traits):
+    gpu = machine.fit(**traits)
     attach(machine, begin(machine))
     eventually(lambda: "not provably the job's" in machine.said())
     time.sleep(4)

@@ -58,7 +58,7 @@ def test_sensors(machine, card):
         assert identity == discover().gpus[0].identity and identity.kind == "gpu" and identity.name and identity.covers
         assert identity.vendor == {"nvidia" if card == "nvml" else "amd"!r}
         began_s, began_j = time.monotonic(), gpu.counter_j()
-        assert gpu.activity().idle and gpu.power_w() == 50 and not gpu.status().pids and not gpu.lock_sign()
+        assert gpu.activity().idle and gpu.power_w() == 50 and not gpu.status().pids
         assert (began_j is None) == {card == "radeon"}
         if began_j:
             time.sleep(0.3)

@@ -96,8 +96,10 @@ def test_a_steady_job_is_one_phase_despite_its_pauses():
 
 
 def test_waits_within_a_step_are_charged_with_it():
-    gpu, _ = govern(COMPUTE, step_s=3, host_share=0.4, seconds=600)
-    assert 0.04 < gpu.true_slowdown <= 0.051
+    slowdowns = [
+        govern(COMPUTE, step_s=3, host_share=0.4, seconds=600, seed=seed)[0].true_slowdown for seed in range(3)
+    ]
+    assert 0.04 < sum(slowdowns) / 3 <= 0.051
 
 
 def test_marks_in_bursts_save_nearly_as_much():

@@ -13,10 +13,13 @@ from wattsmith.meter.timeline import MOST_POINTS, Point, Timeline
 
 class Scripted:
     identity = Identity("id", "name", "gpu", "GPU 0", 0.1)
-    counter = power = None
+    counter = power = rated = None
 
     def counter_j(self):
         return self.counter
+
+    def rated_w(self):
+        return self.rated
 
     def power_w(self):
         return self.power

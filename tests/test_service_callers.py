@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import struct
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import served
 from conftest import eventually
 from hypothesis import given
 from hypothesis import strategies as st
-from served import ALICE, BOB, GPU
+from served import ALICE, BOB, GPU, WATTSMITH, rights
 from standin.gpus import uuid
 
 from wattsmith.core.setting import Knob, Offer
@@ -219,3 +220,38 @@ def test_a_gpu_that_hangs_holds_up_no_other_and_is_restored_once_its_keeper_is_e
     assert stuck.reply() is None
     node.gpu.hangs = 0
     eventually(lambda: node.as_found and not node.journals)
+
+
+def test_a_desktop_does_not_count_as_another_user_but_its_heavy_use_does(node):
+    node.serve()
+    node.gpu.desktop_pid, node.gpu.desktop_mib = node.idler(120), 200  # a login screen's, which also computes
+    node.steering(ALICE).close()
+    eventually(lambda: node.as_found and not node.forks())
+    node.gpu.desktop_mib = 6000
+    assert "another user" in node.call(ALICE).lease(GPU, node.files[0])["message"]
+
+
+def test_a_caller_cannot_lift_an_administrators_ceiling(node):
+    node.gpu.lock_max = 1350
+    node.serve()
+    node.spawn(ALICE, *node.job)
+    eventually(lambda: node.gpu.steps)
+    call = node.steering(ALICE, mhz=1500)
+    assert node.gpu.lock_max == 1350
+    assert call.apply(900) == {} and node.gpu.lock_max == 900
+    call.close()
+    eventually(lambda: node.gpu.lock_max == 1350 and not node.journals)
+
+
+def test_from_a_user_namespace_the_service_is_used_if_nobody_else_could_have_put_it_there(node):
+    def rights_in_namespace():
+        doctor = ["unshare", "--map-current-user", *WATTSMITH, "doctor"]
+        return node.run(*doctor, **rights(ALICE)).stdout
+
+    node.serve()
+    assert "is not root's" in rights_in_namespace()  # it lies under /tmp
+    with tempfile.TemporaryDirectory(dir="/run") as folder:
+        os.chmod(folder, 0o755)
+        node.env["WATTSMITH_KEEPER"] = f"{folder}/keeper.sock"
+        node.serve("--socket", node.env["WATTSMITH_KEEPER"])
+        assert f"the service at {folder}/keeper.sock answers" in rights_in_namespace()

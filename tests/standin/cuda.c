@@ -19,7 +19,8 @@ int cuGetProcAddress_v2(const char *name, void **out, int version, unsigned long
 
 int own_cuInit(unsigned flags) {
     step = dlsym(dlopen("libnvidia-ml.so.1", RTLD_NOW), "standin_step");
-    gpu = atoi(getenv("CUDA_VISIBLE_DEVICES") ?: "0");
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES") ?: "0";
+    gpu = atoi(strncmp(visible, "GPU-", 4) ? visible : visible + 4);
     return SUCCESS;
 }
 int own_cuDriverGetVersion(int *out) { *out = 13000; return SUCCESS; }

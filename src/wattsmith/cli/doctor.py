@@ -2,16 +2,28 @@
 
 from argparse import ArgumentParser, Namespace
 
+from wattsmith.cli.messages import say
+from wattsmith.cli.values import add_sudo_option
+from wattsmith.core.errors import BadInput
 from wattsmith.store.result import Result
-from wattsmith.workflows.doctor import doctor
+from wattsmith.workflows.doctor.machine import doctor
 
 
 def add_options(parser: ArgumentParser) -> None:
-    """It has none of its own."""
+    hint = "also change an unused GPU's settings under a load of its own, for up to a minute, and see what holds"
+    parser.add_argument("--test-control", action="store_true", help=hint)
+    add_sudo_option(parser)
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
-    result = doctor()
+    if options.test_control:
+        from wattsmith.workflows.doctor.control import test_control
+
+        result = test_control(options.sudo, say)
+    elif options.sudo:
+        raise BadInput("by itself `doctor` only reads, and needs no rights. Leave out --sudo, or add --test-control.")
+    else:
+        result = doctor()
     width = max(len(check["subject"]) for check in result["checks"])
     lines = []
     for check in result["checks"]:

@@ -50,6 +50,7 @@ def _status(result: Result) -> int:
     if result.get("finished") is False:
         return -signal.SIGINT
     failed = any(row.get("failure") for row in result.get("results", ())) or result.get("best", True) is None
+    failed = failed or any(check["state"] == "failed" for check in result.get("checks", ()))
     left_changed = result.get("restored") is False or (
         result["kind"] == "restore" and any(gpu["state"] == "failed" for gpu in result["gpus"])
     )

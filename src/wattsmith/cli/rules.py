@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from wattsmith.cli import values
-from wattsmith.cli.paths import keep_apart
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.workflows.crew import Predictor, Rules
 
@@ -30,7 +29,7 @@ def rules(options: Namespace) -> Rules:
     usual = Objective()
     budget = usual.max_slowdown if options.max_slowdown is None else options.max_slowdown / 100
     objective = Objective(Metric(options.objective or usual.metric), budget, options.host_watts)
-    return Rules(objective, options.knobs, slurm_locks=bool(os.environ.get("SLURM_GPU_FREQ")))
+    return Rules(objective, options.knobs)
 
 
 def guided_rules(options: Namespace) -> Rules:
@@ -39,7 +38,6 @@ def guided_rules(options: Namespace) -> Rules:
         return rules(options)
     if options.model.strip().lower() == "none":
         return replace(rules(options), prior=None)
-    keep_apart([options.model], "the model", {"--json": options.json})
     return replace(rules(options), prior=_read_model(options.model))
 
 

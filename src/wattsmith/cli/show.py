@@ -30,8 +30,7 @@ def summary(result: Result) -> list[str]:
         zones = ", ".join(device["name"] for device in result["devices"] if device["kind"] == "cpu")
         rows.append(("CPU", f"{words.joules(result['cpu_energy_j'])}, for the whole machine ({zones})"))
     if total := words.total_line(result):
-        lacks_cpu = result.get("cpu_note") and "cpu" not in result["total_covers"]
-        rows.append(("total", total + ("; `wattsmith doctor` says why" if lacks_cpu else "")))
+        rows.append(("total", total))
     return table(rows)
 
 
@@ -43,7 +42,8 @@ def _nodes(result: Result) -> str:
 
 
 def _gpu(device: Result) -> str:
-    remark = words.SOURCES[device["source"]] if device["counted"] else "an unused APU, not counted"
+    uncounted = "somebody else's, not counted" if device.get("shared") else "an unused APU, not counted"
+    remark = words.SOURCES[device["source"]] if device["counted"] else uncounted
     return f"{device['name']} ({remark})"
 
 

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING
 
 from wattsmith.cli import show, values
 from wattsmith.cli.messages import say
-from wattsmith.cli.paths import keep_apart
 from wattsmith.core.errors import BadInput, WattsmithError
-from wattsmith.job.user import User
 from wattsmith.store.files import to_text
 from wattsmith.store.result import Result
 
@@ -55,8 +53,6 @@ def request(options: Namespace, command: Sequence[str]) -> "Request":
     from wattsmith.nodes.output import Output
     from wattsmith.workflows.run import Request
 
-    if options.metrics_file:
-        keep_apart([options.metrics_file], "the metrics file", {"--json": options.json})
     return Request(
         command,
         progress_regex=options.progress_regex,
@@ -97,10 +93,8 @@ def see_through(start: Start, request: "Request", json: str | None) -> int:
             say(line)
         if json == "-":
             print(to_text(result), end="", flush=True)
-        elif request.output and (path := request.output.save(result)):
-            User.calling().give(path)
-            if path != request.output.path.resolve():
-                say(f"Another node has written {json}, so this node's result is in {path}.")
+        elif request.output and (note := request.output.save(result)):
+            say(note)
     except Exception as error:  # the job's status still matters more
         say(str(error) if isinstance(error, WattsmithError) else f"The summary failed ({error!r}). Please report this.")
     return status

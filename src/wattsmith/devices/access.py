@@ -59,10 +59,13 @@ class _Nvidia:
 
     def processes(self) -> Processes | None:
         computing = ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle)
-        drawing = ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self._handle) or ()
+        drawing = nvml.memory_by_pid(ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self._handle))
         if computing is None:
             return None
-        return Processes(*(frozenset(process.pid for process in listed) for listed in (computing, drawing)))
+        # A desktop's processes may be listed as computing too.
+        return Processes(
+            frozenset(process.pid for process in computing) - nvml.desktop_pids(drawing), frozenset(drawing)
+        )
 
     def knobs(self) -> Knobs:
         return NvmlKnobs(self._uuid)

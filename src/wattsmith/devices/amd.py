@@ -100,6 +100,10 @@ class AmdGpu(PlainGpu):
                 return watts
         return None
 
+    def rated_w(self) -> float | None:
+        names = () if self.asleep() else ("power1_cap", "power1_cap_default", "power1_cap_max")
+        return max(filter(None, (sysfs.positive(self._first.hwmon / name, 1e6) for name in names)), default=None)
+
     def activity(self) -> Activity:
         self._first.require_present()
         if self.asleep():
@@ -116,6 +120,7 @@ class AmdGpu(PlainGpu):
             split=self._split,
             power_limit_w=limit_w,
             enforced_limit_w=limit_w,
+            default_limit_w=sysfs.positive(self._first.hwmon / "power1_cap_default", 1e6) if limit_w else None,
             clocks_held=None if level in ("", "auto") else f"has its performance level set to {level}",
         )
 

@@ -9,9 +9,12 @@ from wattsmith.core.guard import require_writable
 from wattsmith.core.setting import Offer
 from wattsmith.devices import amd_card
 from wattsmith.devices.amd_card import CAP, CLOCK_TABLE, LEVEL
-from wattsmith.devices.base import AUTOMATIC, MANUAL, Control, Value
+from wattsmith.devices.base import AUTOMATIC, MANUAL, ClockReading, Control, Value
 
-_NO_RIGHTS = "the driver refused to change settings. That needs root (--sudo), and in a container a writable /sys."
+_NO_RIGHTS = (
+    "the driver refused to change settings. That needs root (--sudo), and in a container a writable /sys, "
+    "which Docker's AppArmor profile denies (--security-opt apparmor=unconfined)."
+)
 _NOT_HERE = (errno.EINVAL, errno.EOPNOTSUPP, errno.ENOSYS)
 _LEVELS = {"auto": AUTOMATIC, "manual": MANUAL}
 _ANOTHER_LEVEL = (3,)
@@ -42,6 +45,12 @@ class AmdKnobs:
         if control is Control.PERFORMANCE_LEVEL and (level := card.level()):
             return _LEVELS.get(level, _ANOTHER_LEVEL)
         return None
+
+    def clock(self) -> ClockReading | None:
+        return None
+
+    def has_unreadable_lock(self) -> bool:
+        return False
 
     def write(self, control: Control, value: Value | None) -> None:
         require_writable()

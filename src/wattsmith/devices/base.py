@@ -9,6 +9,7 @@ from wattsmith.core.observation import Activity, Counters, History
 from wattsmith.core.setting import Offer
 
 SENSORS_ONLY = "has sensors only"
+LOADED = 0.3  # of utilisation
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,35 @@ class Status:
     enforced_limit_w: float | None = None
     throttled_by: tuple[str, ...] = ()
     split: str | None = None
-    lists_all: bool = False  # no container hides `pids`, so work without one is not a job's
+    lists_all: bool = False  # the driver lists those that compute, so work without one is not a job's
     clocks_held: str | None = None  # a setting that is somebody's, and keeps its clocks off the offer
+    desktop_pids: frozenset[int] = frozenset()  # those that draw and hold little memory. They may be in `pids` too.
+    unlisted_mib: float | None = None  # memory in use that no listed process holds
+    display: bool = False
+    persistent: bool = True  # the driver stays loaded while nobody uses it
+    default_limit_w: float | None = None
+
+
+@dataclass(frozen=True)
+class ClockRange:
+    """The core clocks of a GPU whose locks cannot be read back."""
+
+    lowest_mhz: int
+    top_mhz: int
+    application_mhz: int | None = None
+    default_mhz: int | None = None  # the application clock that it has by itself
+
+
+@dataclass(frozen=True)
+class ClockReading:
+    mhz: int
+    utilisation: float | None
+    throttled: bool
+
+    @property
+    def loaded(self) -> bool:
+        """Under a lighter load, a GPU may lower its clock by itself."""
+        return self.utilisation is None or self.utilisation >= LOADED
 
 
 @dataclass(frozen=True)
@@ -61,6 +89,9 @@ class Sensors(Protocol):
 
     def power_w(self) -> float | None:
         """The best figure for the power since the last call."""
+
+    def rated_w(self) -> float | None:
+        """The highest of its power limits, by which impossible readings are known."""
 
 
 @runtime_checkable
@@ -86,8 +117,8 @@ class Gpu(Sensors, Protocol):
 
     def temperature_c(self) -> float | None: ...
 
-    def lock_sign(self) -> str | None:
-        """What, if anything, suggests just now that somebody has locked its core clock."""
+    def lock_range(self) -> ClockRange | None:
+        """None unless its core clock may have a lock that cannot be read."""
 
     def offer(self) -> Offer: ...
 
@@ -116,6 +147,11 @@ class Knobs(Protocol):
 
     def read(self, control: Control) -> Value | None:
         """None where it cannot be read back, as no lock can."""
+
+    def clock(self) -> ClockReading | None:
+        """The core clock now, from which a lock is inferred."""
+
+    def has_unreadable_lock(self) -> bool: ...
 
     def write(self, control: Control, value: Value | None) -> None:
         """None lifts a lock."""

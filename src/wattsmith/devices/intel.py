@@ -50,6 +50,10 @@ class IntelGpu(PlainGpu):
     def counter_j(self) -> float | None:
         return self._read(f"energy{self._channel}_input", 1e6)
 
+    def rated_w(self) -> float | None:
+        names = (f"power{channel}_{limit}" for channel in (1, 2) for limit in ("max", "rated_max", "crit"))
+        return max(filter(None, (self._read(name, 1e6) for name in names)), default=None)
+
     def activity(self) -> Activity:
         return Activity(0.0) if self.asleep() else Activity(core_mhz=sysfs.number(self._clock) or None)
 

@@ -1,7 +1,7 @@
 """Read NVIDIA GPUs through NVML. Nothing here writes."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +11,7 @@ from wattsmith.core.errors import DeviceLost, Unavailable
 from wattsmith.core.observation import Activity, Counters, History
 from wattsmith.core.setting import Offer
 from wattsmith.devices import visible
-from wattsmith.devices.base import Identity, Profile, Status
+from wattsmith.devices.base import ClockRange, ClockReading, Identity, Profile, Status
 from wattsmith.devices.nvml_calls import TRIES, ask
 from wattsmith.devices.nvml_telemetry import Buffer, Gpm
 
@@ -19,7 +19,8 @@ THROTTLES = {0x4: "power limit", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "
 # What an instant power reading averages over, by NVML's architecture number (Yang et al., arXiv 2312.02741).
 INSTANT_WINDOW_S = {4: 0.01, 5: 0.01, 6: 0.1, 7: 0.1, 8: 0.1, 9: 0.025}
 GA100_WINDOW_S = 0.025
-HARD_AT_WORK = 0.8
+MIB = 2**20
+DESKTOP_MIB = 1024  # the most that a compositor or a browser is taken to hold
 # Not the integer pipe, which a kernel that spins on a flag keeps busy.
 PIPES = ("tensor_active", "fp64_active", "fp32_active", "fp16_active")
 REMEDIES = {
@@ -69,6 +70,15 @@ def _parent_uuid(mig_uuid: str) -> str | None:
         parent = nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(nvml.nvmlDeviceGetHandleByUUID(mig_uuid))
         return str(nvml.nvmlDeviceGetUUID(parent))
     return None
+
+
+def memory_by_pid(processes: Iterable[Any] | None) -> dict[int, float | None]:
+    """In MiB, where the driver says."""
+    return {one.pid: None if one.usedGpuMemory is None else one.usedGpuMemory / MIB for one in processes or ()}
+
+
+def desktop_pids(drawing_mib: dict[int, float | None]) -> frozenset[int]:
+    return frozenset(pid for pid, mib in drawing_mib.items() if mib is not None and mib <= DESKTOP_MIB)
 
 
 class _Feature:
@@ -180,48 +190,63 @@ class NvmlGpu:
             mem_mhz=self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM) or None,
         )
 
+    def rated_w(self) -> float | None:
+        reads = (nvml.nvmlDeviceGetEnforcedPowerLimit, nvml.nvmlDeviceGetPowerManagementDefaultLimit)
+        return max(filter(None, map(self._watts, reads)), default=None)
+
+    def _watts(self, function: Callable[..., Any]) -> float | None:
+        milliwatts = self._ask(function)
+        return milliwatts / 1000 if milliwatts else None
+
     def status(self) -> Status:
-        processes = self._ask(nvml.nvmlDeviceGetComputeRunningProcesses) or ()
-        drawing = self._ask(nvml.nvmlDeviceGetGraphicsRunningProcesses) or ()
+        listed = self._ask(nvml.nvmlDeviceGetComputeRunningProcesses)
+        computing, drawing = memory_by_pid(listed), memory_by_pid(self._ask(nvml.nvmlDeviceGetGraphicsRunningProcesses))
         mig = self._ask(nvml.nvmlDeviceGetMigMode)
+        return Status(
+            pids=frozenset(computing),
+            lists_all=listed is not None,
+            mig=bool(mig and mig[0] == nvml.NVML_DEVICE_MIG_ENABLE),
+            drawing_pids=frozenset(drawing),
+            desktop_pids=desktop_pids(drawing),
+            unlisted_mib=self._unlisted_mib(drawing | computing),
+            display=bool(self._ask(nvml.nvmlDeviceGetDisplayActive)),
+            persistent=self._ask(nvml.nvmlDeviceGetPersistenceMode) != nvml.NVML_FEATURE_DISABLED,
+            power_limit_w=self._watts(nvml.nvmlDeviceGetPowerManagementLimit),
+            enforced_limit_w=self._watts(nvml.nvmlDeviceGetEnforcedPowerLimit),
+            default_limit_w=self._watts(nvml.nvmlDeviceGetPowerManagementDefaultLimit),
+            throttled_by=self._throttled_by(),
+        )
+
+    def _unlisted_mib(self, held_mib: dict[int, float | None]) -> float | None:
+        memory = self._ask(nvml.nvmlDeviceGetMemoryInfo, nvml.nvmlMemory_v2)  # the first version counts the driver's
+        if memory is None or None in held_mib.values():
+            return None
+        return float(memory.used / MIB - sum(filter(None, held_mib.values())))
+
+    def _throttled_by(self) -> tuple[str, ...]:
         reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons)
         if reasons is None:
             reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
-        requested, enforced = (
-            self._ask(function)
-            for function in (nvml.nvmlDeviceGetPowerManagementLimit, nvml.nvmlDeviceGetEnforcedPowerLimit)
-        )
-        throttled_by = tuple(sorted({name for bit, name in THROTTLES.items() if reasons & bit}))
-        return Status(
-            pids=frozenset(process.pid for process in processes),
-            mig=bool(mig and mig[0] == nvml.NVML_DEVICE_MIG_ENABLE),
-            drawing_pids=frozenset(process.pid for process in drawing),
-            power_limit_w=requested and requested / 1000,
-            enforced_limit_w=enforced and enforced / 1000,
-            throttled_by=throttled_by,
-        )
+        return tuple(sorted({name for bit, name in THROTTLES.items() if reasons & bit}))
+
+    def clock(self) -> ClockReading | None:
+        now = self.activity()
+        return ClockReading(now.core_mhz, now.utilisation, bool(self._throttled_by())) if now.core_mhz else None
 
     def temperature_c(self) -> float | None:
         # The first is the successor of the second, and older bindings lack it.
         reads = filter(None, (getattr(nvml, f"nvmlDeviceGetTemperature{version}", None) for version in ("V", "")))
         return next(filter(None, (self._ask(read, nvml.NVML_TEMPERATURE_GPU) for read in reads)), None)
 
-    def lock_sign(self) -> str | None:
+    def lock_range(self) -> ClockRange | None:
         if self._architecture is not None and self._architecture < nvml.NVML_DEVICE_ARCH_VOLTA:
             return None  # these have no locks
         memory = self.memory_clocks()
         clocks = self.core_clocks(memory[0]) if memory else ()
         if not clocks:
             return None
-        status, now = self.status(), self.activity()
-        at_work = (now.utilisation or 0) >= HARD_AT_WORK
-        if not status.pids and not at_work:
-            return "rests above its lowest clock" if (now.core_mhz or clocks[0]) > 1.1 * clocks[-1] else None
-        # Cards without application clocks list a top clock that they never reach.
-        application = self.application_clocks()
-        usual_mhz = 0.97 * application[1] if application else 0.8 * clocks[0]
-        held = at_work and not status.throttled_by and 0 < (now.core_mhz or 0) < usual_mhz
-        return "works below its usual clock" if held else None
+        chosen, default = self.application_clocks(), self.application_clocks(default=True)
+        return ClockRange(clocks[-1], clocks[0], chosen[1] if chosen else None, default[1] if default else None)
 
     def memory_clocks(self) -> tuple[int, ...]:
         return tuple(sorted(set(self._ask(nvml.nvmlDeviceGetSupportedMemoryClocks) or ()), reverse=True))

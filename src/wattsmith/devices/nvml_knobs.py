@@ -5,7 +5,7 @@ import pynvml as nvml
 from wattsmith.core.errors import Denied, DeviceLost, Unavailable, Unsupported, WattsmithError
 from wattsmith.core.guard import require_writable
 from wattsmith.core.setting import Offer
-from wattsmith.devices.base import Control, Value
+from wattsmith.devices.base import ClockReading, Control, Value
 from wattsmith.devices.nvml import NvmlGpu
 from wattsmith.devices.nvml_calls import GONE, ask
 
@@ -38,6 +38,12 @@ class NvmlKnobs:
             milliwatts = ask(nvml.nvmlDeviceGetPowerManagementLimit, self._handle)
             return (milliwatts,) if milliwatts else None
         return None
+
+    def clock(self) -> ClockReading | None:
+        return self._gpu.clock()
+
+    def has_unreadable_lock(self) -> bool:
+        return self._gpu.lock_range() is not None
 
     def write(self, control: Control, value: Value | None) -> None:
         require_writable()

@@ -3,7 +3,7 @@
 from wattsmith.core.errors import Unsupported
 from wattsmith.core.observation import Counters, History
 from wattsmith.core.setting import Offer
-from wattsmith.devices.base import Control, Profile, Status, Value
+from wattsmith.devices.base import ClockRange, ClockReading, Control, Profile, Status, Value
 
 
 class PlainGpu:
@@ -11,6 +11,9 @@ class PlainGpu:
         return None
 
     def power_w(self) -> float | None:
+        return None
+
+    def rated_w(self) -> float | None:
         return None
 
     def history(self) -> History:
@@ -28,7 +31,7 @@ class PlainGpu:
     def temperature_c(self) -> float | None:
         return None
 
-    def lock_sign(self) -> str | None:
+    def lock_range(self) -> ClockRange | None:
         return None
 
     def offer(self) -> Offer:
@@ -44,6 +47,12 @@ class NoKnobs:
 
     def read(self, control: Control) -> Value | None:
         return None
+
+    def clock(self) -> ClockReading | None:
+        return None
+
+    def has_unreadable_lock(self) -> bool:
+        return False
 
     def write(self, control: Control, value: Value | None) -> None:
         raise Unsupported("it has sensors only")

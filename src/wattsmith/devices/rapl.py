@@ -33,6 +33,9 @@ class RaplZone:
     def power_w(self) -> float | None:
         return None
 
+    def rated_w(self) -> float | None:
+        return None
+
 
 def zones() -> list[RaplZone]:
     """The zones that add up without overlap: each package and its DRAM, or else the whole platform."""

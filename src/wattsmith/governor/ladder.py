@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from wattsmith.core.observation import Observation
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.governor import grid
+from wattsmith.governor.found_clock import FoundClock
 from wattsmith.governor.grid import Array
 from wattsmith.governor.priors import limit_bite
 
@@ -45,6 +46,7 @@ class Rungs:
     memory: list[int | None]
     clock_depths: Array
     mem_depths: Array
+    knob_depths: Array
     time_rows: Array
     power_rows: Array
 
@@ -52,6 +54,9 @@ class Rungs:
         level, at = divmod(rung, len(self.values))
         value, mem_mhz = self.values[at], self.memory[level]
         return Setting(None, mem_mhz, value) if self.by_limit else Setting(round(value) if value else None, mem_mhz)
+
+    def position(self, rung: int) -> Position:
+        return Position(float(self.clock_depths[rung]), float(self.knob_depths[rung]), rung // len(self.values))
 
     def find(self, setting: Setting) -> int | None:
         value = setting.core_mhz or setting.power_limit_w
@@ -63,9 +68,12 @@ class Rungs:
 class Ladder:
     """Turns the core clock where that is on offer and the power limit otherwise, and the memory clock beside either."""
 
-    def __init__(self, offer: Offer, first: Observation, power_w: float) -> None:
-        self._found_mhz = [float(gpu.core_mhz or 0) for gpu in first.gpus]
-        self._sightings = 1
+    def __init__(self, offer: Offer, looks: Sequence[Observation], power_w: float) -> None:
+        """`looks` are of the GPUs at work as found."""
+        first = looks[-1]
+        self._found = [FoundClock() for _ in first.gpus]
+        for seen in looks:
+            self._note_found(seen)
         self._memory = _memory_levels(offer, max(gpu.mem_mhz or 0 for gpu in first.gpus))
         self.mem_depths = [0.0] + [math.log(self._memory[0] / mhz) for mhz in self._memory[1:]]
         self.by_limit = not offer.core_mhz and offer.power_limit_w is not None
@@ -80,8 +88,10 @@ class Ladder:
             self.headroom = math.log(self._top * len(first.gpus) / power_w)
         self._seen: dict[float, tuple[float, int]] = {}  # by knob value: the mean depth of the clock, and of how many
 
-    def position(self, setting: Setting, now: Observation) -> Position:
-        ratios = [found / gpu.core_mhz for found, gpu in zip(self._found_mhz, now.gpus, strict=True) if gpu.core_mhz]
+    def position(self, setting: Setting, now: Observation, ceiling_mhz: int | None) -> Position:
+        """`ceiling_mhz` is the one in force, which lags behind the setting."""
+        pairs = [(found, gpu.core_mhz) for found, gpu in zip(self._found, now.gpus, strict=True) if gpu.core_mhz]
+        ratios = [found.mhz / (mhz if self.by_limit else found.smoothed(mhz, ceiling_mhz)) for found, mhz in pairs]
         depth = math.log(max([1.0, *ratios]))
         if setting.core_mhz and not ratios:
             depth = max(0.0, math.log(self._reference_mhz / setting.core_mhz))
@@ -96,14 +106,20 @@ class Ladder:
     def note(self, setting: Setting, now: Observation, position: Position) -> None:
         """Learn from GPUs that are busy, at a setting that has had time to take hold."""
         if setting == AS_FOUND:
-            self._sightings = min(self._sightings + 1, 12)
-            for at, gpu in enumerate(now.gpus):
-                if gpu.core_mhz:
-                    self._found_mhz[at] += (gpu.core_mhz - self._found_mhz[at]) / self._sightings
+            self._note_found(now)
         elif value := setting.core_mhz or setting.power_limit_w:
             mean, count = self._seen.get(value, (0.0, 0))
             count = min(count + 1, 8)
             self._seen[value] = (mean + (position.clock_depth - mean) / count, count)
+
+    def _note_found(self, now: Observation) -> None:
+        for found, gpu in zip(self._found, now.gpus, strict=True):
+            if gpu.core_mhz:
+                found.add(gpu.core_mhz)
+
+    @property
+    def _found_mhz(self) -> list[float]:
+        return [found.mhz for found in self._found]
 
     def responses(self) -> tuple[tuple[float, float], ...]:
         """How far each power limit that has been tried turned the clock down."""
@@ -130,6 +146,7 @@ class Ladder:
             [None, *self._memory[1:]],
             clock,
             np.array(self.mem_depths)[level],
+            knob,
             time_rows,
             power_rows,
         )

@@ -4,30 +4,32 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from wattsmith.core.keepalive import REMINDER_S, SILENCE_S
 from wattsmith.core.lesson import Lesson
 from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Activity, Observation
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
-from wattsmith.governor.account import Account
+from wattsmith.governor.account import BLIND_SD, Account, Uncertain
 from wattsmith.governor.choice import choose, choose_to_hold
 from wattsmith.governor.forecast import Situation, by_clock_ratio, by_curve
 from wattsmith.governor.hunch import Guide
 from wattsmith.governor.ladder import TOP, Ladder
 from wattsmith.governor.listening import Listening
 from wattsmith.governor.phase import GRACE, SWITCH_DOUBT_S, Phase
+from wattsmith.governor.priors import POWER
 from wattsmith.governor.recall import Recall
 from wattsmith.governor.stretch import Tick
+from wattsmith.governor.switching import SwitchTimer
 from wattsmith.progress.lock import Clocks, Periods
 from wattsmith.progress.pacer import Lap, Pacer
 from wattsmith.progress.reading import Sign
 from wattsmith.progress.telemetry import Telemetry
 
 FIRST_LOOK_S = 0.7  # busy time at the settings as found, before a phase is steered
-TAKES_HOLD_S = 0.5  # the longest that a switch has been measured to take (arXiv 2502.20075)
 LEAST_HOLD_S = 1.5  # rapid switching has been seen to delay collectives
 SWITCH_COST_S = 0.001  # charged for each; an allowance, not a measurement
 UNEXPECTED_DEPTH = 0.05  # a clock this far below the forecast is acted on at once
-LONGEST_SILENCE_S = 10.0  # between observations: beyond it the machine slept, or we were stopped
+LONGEST_SILENCE_S = SILENCE_S - REMINDER_S  # between observations: beyond it the keeper may have restored the GPUs
 FIRST_MARK_S = 10.0  # a mark this early in a phase is of the work that it began with
 
 
@@ -37,7 +39,7 @@ class Governor:
     ) -> None:
         self.setting = AS_FOUND
         self.settling = False  # a switch is under way, and the next observation is wanted soon, to time it
-        self.phases = 0
+        self.phases = self.decisions = 0
         self.spare_s = 0.0  # the budget in hand at the last decision, on a pessimistic view
         self.recall = Recall(lessons)
         self._offer, self._objective, self._guide = offer, objective, guide
@@ -48,16 +50,26 @@ class Governor:
         self._telemetry: Telemetry | None = None  # only in a phase without marks
         self._reads_telemetry = True
         self._seconds_at: Counter[Setting] = Counter()  # in this phase
-        self._looked_s = self._looked_w = self._found_w = 0.0
+        self._looked_s = self._looked_w = self._found_w = self._untimed_bound_s = 0.0
+        self._looks: list[Observation] = []  # at work as found, before a phase
         self._last_s: float | None = None
         self._position = self._switched_from = TOP
         self._on_mark = False  # whether the open stretch began on a mark
         self._basis: tuple[bool, ...] = (False,)  # what the last decision rested on. First, whether speed was known.
-        self._switched_s = self._linger_s = self._review_s = -math.inf
+        self._timer = SwitchTimer()
+        self._lagged = False  # at the last observation, the clocks had yet to follow a switch
+        self._ladder: Ladder | None = None  # of the last phase
+        self._steps: float | None = None  # by the last mark
+        self._linger_s = self._review_s = -math.inf
         self._listening = Listening()
         self._expected_depth = 0.0
         self._asked_depth = 0.0  # of whichever clock the last decision lowered most
         self._delay_s = 0.0  # until the last switch had reached every node
+
+    @property
+    def switch_s(self) -> float:
+        """How long a setting takes to hold, once it is written."""
+        return self._timer.switch_s
 
     @property
     def wants_history(self) -> bool:
@@ -71,17 +83,56 @@ class Governor:
         """Take in what has happened at the last setting returned, and return the one to have from now on."""
         seconds = 0.0 if self._last_s is None else now.time_s - self._last_s
         self._last_s = now.time_s
+        self._timer.observe(now)
+        if self._phase and seconds > LONGEST_SILENCE_S:
+            self._book_silence(self._phase, now, seconds)
+            seconds = 0.0
+        self._steps = now.marks[-1][1] if now.marks else self._steps
         lap = self._pacer.add(now.marks, self._lap_s)
         if self._phase and self._unmarked(now.time_s) != (self._telemetry is not None):
             self._change_signal(self._phase)
         if self._phase is None:
             self._first_look(now, seconds)
-        elif seconds > LONGEST_SILENCE_S:
-            self._phase.open.add(Tick(None, self._position, self._position), seconds=LONGEST_SILENCE_S)
-            self.start_over()
         elif seconds > 0:
             self._follow(self._phase, now, seconds, lap)
         return self.setting
+
+    def _book_silence(self, phase: Phase, now: Observation, seconds: float) -> None:
+        """We were stopped, and the job perhaps with us. The setting stood until the keeper gave up on us."""
+        worked_s = seconds
+        if self._steps is not None and not self._telemetry and (step_s := phase.step_as_found_s()):
+            steps = now.marks[-1][1] - self._steps if now.marks else 0
+            worked_s = min(seconds, max(steps, 0) * step_s * math.exp(self._asked_depth))
+        held_s = min(worked_s, SILENCE_S - REMINDER_S / 2)
+        rungs = phase.ladder.rungs()
+        rung = rungs.find(self.setting)  # its switch may not have been seen
+        if rung is None:
+            rung = int(abs(rungs.clock_depths - self._position.clock_depth).argmin())
+        power_w = math.exp(phase.power.expected(POWER, rungs.power_rows[rung])[0]) if phase.power.informed else None
+        self._book_untimed(phase, Tick(power_w, rungs.position(rung), rungs.position(rung)), held_s)
+        self.credit(worked_s - held_s)
+        self.start_over(as_before=True)
+
+    def drift(self, now: Observation, setting: Setting) -> None:
+        """Steering has stopped, but the GPUs have stayed at `setting` since the last observation, for all we know."""
+        seconds = max(now.time_s - (self._last_s or now.time_s), 0.0)
+        self._last_s = max(now.time_s, self._last_s or 0.0)
+        if not self._ladder or now.idle:
+            self.credit(seconds)
+            return
+        at = self._ladder.position(setting, now, None)
+        if self._phase:
+            self._book_untimed(self._phase, Tick(now.power_w, at, at), seconds)
+        else:
+            self.credit(seconds, -math.expm1(-max(at.clock_depth, self._ladder.mem_depths[at.level])))
+
+    def _book_untimed(self, phase: Phase, tick: Tick, seconds: float) -> None:
+        """The curve prices such time, but the job may have changed meanwhile, so the estimate is widened."""
+        bound_s = phase.open.bound_s
+        phase.open.add(tick, seconds)
+        before_s, self._untimed_bound_s = self._untimed_bound_s, self._untimed_bound_s + phase.open.bound_s - bound_s
+        if self._basis[0]:
+            self._past += Account(lost_s=Uncertain(0.0, BLIND_SD**2 * (self._untimed_bound_s**2 - before_s**2)))
 
     def start_over(self, offer: Offer | None = None, as_before: bool = False) -> None:
         """Keep the account, put the curves by, and go back to the settings as found.
@@ -100,6 +151,7 @@ class Governor:
         self._telemetry, self._position = None, TOP
         self._on_mark = self.settling = False
         self._looked_s = self._looked_w = 0.0
+        self._looks = []
 
     def count_afresh(self) -> None:
         """The marks come from another source from now on."""
@@ -112,10 +164,14 @@ class Governor:
         bound_s = lost_share * seconds
         self._past += Account(elapsed_s=seconds, bound_s=bound_s, bound_j=bound_s * self._found_w)
 
+    def written(self, seconds: float) -> None:
+        """The last setting took this long to write."""
+        self._timer.written_s += seconds
+
     def delay(self, seconds: float) -> None:
-        """The last switch reached some GPUs this much later than it was decided."""
+        """The last switch reached some nodes this much later than it was decided."""
         self._delay_s = seconds
-        self._switched_s += seconds
+        self.written(seconds)
 
     def lose_sight(self, now_s: float) -> float:
         """Some GPUs cannot be observed. Returns the share of each second that they can cost while they stay as set."""
@@ -160,12 +216,14 @@ class Governor:
 
     def _first_look(self, now: Observation, seconds: float) -> None:
         self._past += Account(elapsed_s=min(seconds, LONGEST_SILENCE_S))
-        if now.idle or not now.power_w or now.time_s - self._switched_s < TAKES_HOLD_S:
+        if now.idle or not now.power_w or not self._timer.holds(now.time_s):
             return
         self._looked_s += seconds
+        self._looks.append(now)
         self._looked_w = max(self._looked_w, now.power_w)  # the first of them may hold some idling
         if self._looked_s >= FIRST_LOOK_S:
-            ladder, self._found_w = Ladder(self._offer, now, self._looked_w), self._looked_w
+            ladder, self._found_w = Ladder(self._offer, self._looks, self._looked_w), self._looked_w
+            self._ladder = ladder
             self._phase = Phase(ladder, _busiest(now), self._looked_w / len(now.gpus), self._guide)
             self._telemetry = Telemetry(self._periods, now.time_s) if self._unmarked(now.time_s) else None
             self.phases += 1
@@ -189,15 +247,18 @@ class Governor:
             self._settle_change(phase)
 
         basis = (timed, bool(telemetry and telemetry.locked), phase.credit.granted, phase.lesson is None)
-        since_switch_s = now.time_s - self._switched_s
-        overshot = since_switch_s >= TAKES_HOLD_S and tick.after.clock_depth > self._expected_depth + UNEXPECTED_DEPTH
+        overshot = self._timer.holds(now.time_s) and tick.after.clock_depth > self._expected_depth + UNEXPECTED_DEPTH
         lingering = now.time_s < self._linger_s and basis == self._basis and not phase.in_doubt
-        due = (ended and since_switch_s >= LEAST_HOLD_S and not lingering) or overshot or now.time_s >= self._review_s
+        due = (ended and self._has_stayed(now.time_s) and not lingering) or overshot or now.time_s >= self._review_s
         # The first steps are timed as found, which is worth more than a blind start.
         first_lap = not telemetry and phase.lead is None and phase.age_s < FIRST_MARK_S and self._on_mark
-        if due and phase.power.informed and not now.idle and not (first_lap and self.setting == AS_FOUND):
+        ready = phase.power.informed and not (now.idle or self._timer.pending)
+        if due and ready and not (first_lap and self.setting == AS_FOUND):
             self._basis = basis
             self._decide(phase, now.time_s, timed)
+
+    def _has_stayed(self, now_s: float) -> bool:
+        return now_s - self._timer.written_s >= LEAST_HOLD_S + self._timer.excess_s
 
     def _settle_change(self, phase: Phase) -> None:
         before = self._changing
@@ -219,7 +280,7 @@ class Governor:
     def _read_telemetry(self, phase: Phase, telemetry: Telemetry, now: Observation, tick: Tick, seconds: float) -> bool:
         phase.open.add(tick, seconds)
         telemetry.add(now, steady=tick.steady or (tick.idle and not self.settling))
-        held = now.time_s - self._switched_s >= LEAST_HOLD_S
+        held = self._has_stayed(now.time_s)
         if not (held and phase.open.seconds >= self._lap_s and telemetry.steady_s >= telemetry.needs_s):
             return False
         clocks = Clocks(self._position.clock_depth, phase.ladder.mem_depths[self._position.level])
@@ -229,12 +290,17 @@ class Governor:
     def _locate(self, phase: Phase, now: Observation) -> Tick:
         """Where the GPUs have been since the last observation, by the clocks that they achieved."""
         before, steady = self._position, not self.settling
-        held = now.time_s - self._switched_s >= TAKES_HOLD_S
+        held = self._timer.holds(now.time_s)
         # Sensors lag, so a switch is over one observation after the clocks are seen to move.
-        self.settling &= not held and not before.apart_from(self._switched_from)
+        self.settling &= not held and (self._lagged or not before.apart_from(self._switched_from))
+        self._lagged = self._timer.pending
         if now.idle:
             return Tick(now.power_w, before, before, idle=True)
-        self._position = TOP if held and self.setting == AS_FOUND else phase.ladder.position(self.setting, now)
+        self._position = (
+            TOP
+            if held and self.setting == AS_FOUND
+            else phase.ladder.position(self.setting, now, self._timer.ceiling_mhz)
+        )
         if held:
             phase.ladder.note(self.setting, now, self._position)
             if self._position.level == 0 and (traffic := _busiest(now).mem_utilisation) is not None:
@@ -245,9 +311,10 @@ class Governor:
         return Tick(now.power_w, before, self._position, steady=steady)
 
     def _decide(self, phase: Phase, now_s: float, timed: bool) -> None:
+        self.decisions += 1
         rungs, telemetry = phase.ladder.rungs(), self._telemetry
-        lap_s = telemetry.needs_s + TAKES_HOLD_S if telemetry else phase.lap_s if timed else 0
-        hold_s = max(self._lap_s, 1.2 * LEAST_HOLD_S, lap_s) + self._delay_s
+        lap_s = telemetry.needs_s + self.switch_s if telemetry else phase.lap_s if timed else 0
+        hold_s = max(self._lap_s, 1.2 * LEAST_HOLD_S, lap_s) + self._delay_s + self._timer.excess_s
         current = rungs.find(self.setting)
         situation = Situation(phase, rungs, self._past + phase.booked, self._objective, current, hold_s)
         ahead = by_curve(situation) if timed else by_clock_ratio(situation)
@@ -272,8 +339,9 @@ class Governor:
 
     def _switch(self, setting: Setting) -> None:
         if setting != self.setting:
-            self.setting, self.settling = setting, True
-            self._switched_s, self._switched_from = self._last_s or 0.0, self._position
+            self._timer.begin(self._last_s or 0.0, self.setting, setting)
+            self._lagged = self._timer.pending
+            self.setting, self.settling, self._switched_from = setting, True, self._position
             self._past += Account(bound_s=SWITCH_COST_S)
 
 

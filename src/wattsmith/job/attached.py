@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.namespaces import on_host
 from wattsmith.job import family
 from wattsmith.job.hook.sitecustomize import spans_machines
 
@@ -24,7 +25,7 @@ class Attached:
             raise BadInput(f"there is no process {pid}. `nvidia-smi` lists those that use a GPU.") from error
         if not self._stat.alive:
             raise BadInput(f"process {pid} has ended. `nvidia-smi` lists those that use a GPU.")
-        if pid == 1 and family.on_host():
+        if pid == 1 and on_host():
             raise BadInput("process 1 is the whole machine. Give --pid the job's own process, or its launcher.")
         self.spans_machines = False  # by the environment of a process that was asked about
         self._proven: dict[int, int] = {}  # when each began

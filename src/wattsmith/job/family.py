@@ -1,10 +1,10 @@
 """Processes, as /proc shows them."""
 
 import os
+import pwd
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-
-HOST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's PROC_PID_INIT_INO
 
 
 class Stat(NamedTuple):
@@ -25,6 +25,12 @@ def descends(pid: int, ancestor: int) -> bool:
     return pid == ancestor
 
 
-def on_host() -> bool:
-    """Outside any container, where the ids that NVML gives are the ones in /proc."""
-    return os.stat("/proc/self/ns/pid").st_ino == HOST_PID_NAMESPACE
+def describe(pid: int) -> str | None:
+    """Its program and its user, for a message."""
+    with suppress(OSError):
+        name = Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+        user = str(uid := os.stat(f"/proc/{pid}").st_uid)
+        with suppress(KeyError):
+            user = pwd.getpwuid(uid).pw_name
+        return f"{name if name.isprintable() else ascii(name)}, of {user}"  # anybody may name a process as they like
+    return None

@@ -37,6 +37,11 @@ def starts_elsewhere(command: Sequence[str], environment: Mapping[str, str]) -> 
     return None
 
 
+def starts_local_container(command: Sequence[str]) -> bool:
+    """Its work is on this machine's GPUs, so their energy is the job's though its processes are not ours."""
+    return any(name in _CONTAINERS and name != "kubectl" for name, *_ in _programs(command))
+
+
 def started_by_srun(pid: int, steps_folder: Path) -> str | None:
     """The same, for a process that an srun in the job's script has started. Its environment names our folder."""
     theirs = attached.environment(pid) or {}

@@ -11,7 +11,8 @@ from functools import partial
 from time import monotonic
 
 from wattsmith.core.errors import CannotStart
-from wattsmith.job import dispositions, family
+from wattsmith.core.namespaces import on_host
+from wattsmith.job import dispositions
 from wattsmith.job.descendants import Descendants
 from wattsmith.job.inbox import Inbox
 from wattsmith.job.kin import Kin
@@ -140,7 +141,7 @@ class Job:
         if self._kin and self._kin.has(pid):
             return True
         try:
-            return True if self._descendants.has(pid) else False if family.on_host() else None
+            return True if self._descendants.has(pid) else False if on_host() else None
         except OSError:
             return None
 

@@ -13,7 +13,6 @@ from wattsmith.job.suspend import stop_like
 
 # Those that can have a handler, and end a process that has none.
 ENDING = HANDLED - STOPS - {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH}
-FORWARDED = ENDING & set(signal.Signals)  # those with a name, by which a sweep says what stopped it
 FAN_OUT_S = 0.05  # Slurm and systemd signal a job's processes one by one
 WNOTHREAD = 0x20000000  # Linux's __WNOTHREAD: leave other threads' children to them
 

@@ -12,7 +12,7 @@ from wattsmith.core.guard import require_writable
 from wattsmith.core.setting import Offer, Setting
 from wattsmith.core.spawn import helper_command
 from wattsmith.keeper import journal
-from wattsmith.keeper.keeper import Keeping, Restoration
+from wattsmith.keeper.keeper import Inspection, Keeping, Restoration
 from wattsmith.keeper.remote import find_service
 from wattsmith.keeper.wire import PATIENCE_S, Wire, offer_of, peer_uid, revive
 
@@ -34,6 +34,9 @@ class KeeperClient:
 
     def lease(self, gpu_id: str) -> Offer:
         return self._keeper.lease(gpu_id)
+
+    def inspect(self) -> list[Inspection]:
+        return self._keeper.inspect()
 
     def apply(self, setting: Setting) -> None:
         self._keeper.apply(setting)
@@ -71,6 +74,9 @@ class _OwnKeeper:
         offer = self._ask({"do": "lease", "gpu": gpu_id})
         self._leased.append(gpu_id)
         return offer_of(offer)
+
+    def inspect(self) -> list[Inspection]:
+        return [Inspection(**gpu) for gpu in self._ask({"do": "inspect"})["gpus"]]
 
     def apply(self, setting: Setting) -> None:
         self._ask({"do": "apply", **asdict(setting)})

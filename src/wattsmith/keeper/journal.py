@@ -10,16 +10,18 @@ from typing import Protocol
 
 from wattsmith.core.errors import BadInput, Busy, Denied
 from wattsmith.devices.base import Control, Value
+from wattsmith.keeper import mounts
 from wattsmith.store.files import replace_json
 
 FORMAT = 1
+DEFAULT_FOLDER = "/run/wattsmith"
 FOLDER_VARIABLE = "WATTSMITH_RUN_DIR"
 _GPU_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]{0,95}")
 
 
 @dataclass(frozen=True)
 class Change:
-    found: Value | None  # None for a lock: there was taken to be none
+    found: Value | None  # None for a lock, unless a ceiling has shown itself
     written: tuple[Value, ...]  # the value in force is one of these, unless somebody else has changed it since
 
 
@@ -27,6 +29,8 @@ Changes = dict[Control, Change]
 
 
 class Journal(Protocol):
+    def require_lasting(self) -> None: ...
+
     def load(self) -> Changes: ...
 
     def save(self, changes: Changes) -> None: ...
@@ -35,11 +39,20 @@ class Journal(Protocol):
 
 
 def folder() -> Path:
-    return Path(os.environ.get(FOLDER_VARIABLE) or "/run/wattsmith")
+    return Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
 
 
 def writable() -> bool:
     return os.access(folder() if folder().exists() else folder().parent, os.W_OK)
+
+
+def require_lasting() -> None:
+    """A keeper that is killed with its container restores nothing, and only its journal can tell the next one."""
+    if not mounts.outlives_us(folder(), chosen=bool(os.environ.get(FOLDER_VARIABLE))):
+        raise Denied(
+            f"the journal in {folder()} would be lost if this container were killed, and its GPUs left slow. "
+            f"Mount the host's folder there: -v {DEFAULT_FOLDER}:{folder()}, or a hostPath volume in Kubernetes."
+        )
 
 
 def check_id(gpu_id: str) -> None:
@@ -83,6 +96,9 @@ class FileJournal:
             if os.fstat(lock).st_nlink:  # its last holder may have removed it in between
                 return lock
             os.close(lock)
+
+    def require_lasting(self) -> None:
+        require_lasting()
 
     def load(self) -> Changes:
         try:

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 from wattsmith.core.errors import Busy, Unavailable, WattsmithError
 from wattsmith.core.setting import Offer, Setting
 from wattsmith.devices.base import Knobs
 from wattsmith.keeper.journal import Journal
 from wattsmith.keeper.lease import Lease
+
+_Outcome = TypeVar("_Outcome")
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,13 @@ class Restoration:
     detail: str = ""
 
 
+@dataclass(frozen=True)
+class Inspection:
+    gpu: str
+    decided: bool
+    ceiling_mhz: int | None  # somebody's, which is put back. Unless `decided`, it is only presumed.
+
+
 class Keeping(Protocol):
     """A keeper, in this process or at the end of a socket."""
 
@@ -26,6 +35,9 @@ class Keeping(Protocol):
         """Replay the journals that dead keepers left for these GPUs."""
 
     def lease(self, gpu_id: str) -> Offer: ...
+
+    def inspect(self) -> list[Inspection]:
+        """Look for others' clock ceilings on the leased GPUs, which must be at work as found. It can take seconds."""
 
     def apply(self, setting: Setting) -> None:
         """To every GPU that is leased."""
@@ -82,9 +94,11 @@ class Keeper:
             self._leases[gpu_id] = lease
         return self._leases[gpu_id].offer
 
+    def inspect(self) -> list[Inspection]:
+        return _together(self._leases, lambda gpu_id, lease: Inspection(gpu_id, lease.inspect(), lease.ceiling_mhz))
+
     def apply(self, setting: Setting) -> None:
-        for lease in self._leases.values():
-            lease.apply(setting)
+        _together(self._leases, lambda _, lease: lease.apply(setting))
 
     def rest(self) -> None:
         """Restore every GPU, but keep its lease."""
@@ -93,7 +107,18 @@ class Keeper:
 
     def release(self) -> list[Restoration]:
         leases, self._leases = self._leases, {}
-        return [_end(gpu_id, lease) for gpu_id, lease in leases.items()]
+        return [_end(gpu_id, lease) for gpu_id, lease in leases.items()]  # restoring must not depend on threads
+
+
+def _together(leases: dict[str, Lease], action: Callable[[str, Lease], _Outcome]) -> list[_Outcome]:
+    """A write can take 0.1 s, and a job's GPUs wait for the slowest. All end before an error is raised."""
+    if len(leases) < 2:
+        return list(map(action, leases, leases.values()))
+    from concurrent.futures import ThreadPoolExecutor  # a job on one GPU need not wait for it
+
+    with ThreadPoolExecutor(len(leases)) as threads:
+        futures = [threads.submit(action, gpu_id, lease) for gpu_id, lease in leases.items()]
+    return [future.result() for future in futures]
 
 
 def _end(gpu_id: str, lease: Lease) -> Restoration:

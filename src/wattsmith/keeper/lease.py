@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from wattsmith.core.errors import BadInput, Busy, Denied, Unsupported, WattsmithError
 from wattsmith.core.setting import Knob, Offer, Setting
 from wattsmith.devices.base import MANUAL, Control, Knobs, Value
+from wattsmith.keeper import ceiling
 from wattsmith.keeper.journal import Change, Journal
 
 _LOCKS = {Knob.CORE: Control.CORE_LOCK, Knob.MEMORY: Control.MEMORY_LOCK}
@@ -17,6 +19,7 @@ class Lease:
         self._changes = journal.load()  # anything here was left by a keeper that died
         self._refused: set[Control] = set()
         self._found: dict[Control, Value | None] = {}
+        self._inspected = False
         self.offer = Offer()
 
     @property
@@ -25,11 +28,59 @@ class Lease:
 
     def begin(self) -> None:
         """Take the GPU's present settings as the ones found."""
+        self._journal.require_lasting()
         self.offer = self._knobs.offer()
         self._found = {control: self._knobs.read(control) for control in Control}
+        self._inspected = not (self.offer.core_mhz and self._knobs.has_unreadable_lock())
+
+    @property
+    def ceiling_mhz(self) -> int | None:
+        """The lock that it was found under."""
+        found = self._found[Control.CORE_LOCK]
+        return found[0] if found else None
+
+    def inspect(self) -> bool:
+        """Look for somebody's clock ceiling, which lifting our lock would erase. False if that cannot be told yet."""
+        if not self._inspected:
+            with suppress(ceiling.Undecided):
+                if plateau := ceiling.find_plateau(self._knobs.clock, self.offer.core_mhz[0]):
+                    self._test_ceiling(plateau)
+                self._end_inspection()
+        return self._inspected
+
+    def _test_ceiling(self, plateau: ceiling.Plateau) -> None:
+        """Until the GPU has shown otherwise, the plateau is taken for a ceiling, and is journalled as found."""
+        lock, value = Control.CORE_LOCK, (plateau.mhz,)
+        self._record(lock, Change(value, (value,)))
+        try:
+            self._knobs.write(lock, value)  # it changes no speed, and shows that a lock can be put back
+        except (Denied, Unsupported) as error:
+            self._record(lock, None)
+            if isinstance(error, Denied):
+                raise
+            self._refused.add(lock)
+            return
+        self._found[lock] = value
+        try:
+            self._knobs.write(lock, None)
+            if not ceiling.rises_above(self._knobs.clock, plateau, self.offer.core_mhz[0]):
+                self._found[lock] = None
+                self._record(lock, None)
+        finally:
+            self._put_back(lock)
+
+    def _end_inspection(self) -> None:
+        self._inspected = True
+        if highest_mhz := self.ceiling_mhz:
+            self.offer = replace(self.offer, core_mhz=tuple(mhz for mhz in self.offer.core_mhz if mhz <= highest_mhz))
 
     def apply(self, setting: Setting) -> None:
         self._check(setting)
+        if setting.core_mhz and not self._inspected:  # the client has not waited for an answer
+            self.inspect()
+            self._end_inspection()
+        if setting.core_mhz and self.ceiling_mhz and setting.core_mhz >= self.ceiling_mhz:
+            setting = replace(setting, core_mhz=None)
         while True:
             wanted = self._controls_for(setting)
             for control in self.changed | wanted.keys():

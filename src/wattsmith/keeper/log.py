@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from wattsmith.core.errors import WattsmithError
 from wattsmith.core.setting import Offer
-from wattsmith.devices.base import Control, Knobs, Value
+from wattsmith.devices.base import ClockReading, Control, Knobs, Value
 from wattsmith.keeper.bounds import Bounds, at_least
 from wattsmith.keeper.limits import LOGGED_REFUSALS, Allowance
 
@@ -48,6 +48,12 @@ class ServedKnobs:
 
     def read(self, control: Control) -> Value | None:
         return self._knobs.read(control)
+
+    def clock(self) -> ClockReading | None:
+        return self._knobs.clock()
+
+    def has_unreadable_lock(self) -> bool:
+        return self._knobs.has_unreadable_lock()
 
     def write(self, control: Control, value: Value | None) -> None:
         name = f"{self._subject}: {control.replace('_', ' ')}"

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import stat
 import struct
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -12,15 +13,17 @@ from typing import Any
 
 from wattsmith.core.errors import Busy, Denied, KeeperGone, Unavailable, WattsmithError
 from wattsmith.core.guard import require_writable
+from wattsmith.core.namespaces import unmapped_uid
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.keeper import journal, limits
-from wattsmith.keeper.keeper import Restoration
+from wattsmith.keeper.keeper import Inspection, Restoration
 from wattsmith.keeper.wire import PATIENCE_S, Wire, offer_of, peer, revive
 
 VARIABLE = "WATTSMITH_KEEPER"
 BUSY_S = 3.0  # the service takes a second to end a lease that an earlier user has kept, or to restart
 RETURN_S = 10.0  # for a service that is being restarted
 PAUSE_S = 0.5
+OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
 
 def default_path() -> Path:
@@ -50,11 +53,19 @@ def _connect(path: str, patience_s: float) -> socket.socket:
         connection.setblocking(bool(patience_s))
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", int(patience_s), 0))
         connection.connect(path)
-        if peer(connection)[1] not in (0, os.geteuid()):  # it would be handed the GPU's descriptor
+        if not _is_trusted(peer(connection)[1], path):  # it would be handed the GPU's descriptor
             raise PermissionError("is not root's, and so is not used")
         connection.settimeout(patience_s)
         undo.pop_all()
     return connection
+
+
+def _is_trusted(uid: int, path: str) -> bool:
+    """From a user namespace, as under rootless Apptainer, root looks like anybody. The socket's place must then do."""
+    if uid in (0, os.geteuid()):
+        return True
+    folders = {*Path(path).absolute().parents, *Path(path).resolve().parents}
+    return uid == unmapped_uid() and not any(folder.stat().st_mode & OTHERS_WRITE for folder in folders)
 
 
 class ServiceClient:
@@ -87,6 +98,14 @@ class ServiceClient:
         from wattsmith.devices.access import has_knobs  # the job would wait while it loads
 
         return offer_of(self._insist({"do": "lease", "gpu": gpu_id}, gpu_id)) if has_knobs(gpu_id) else Offer()
+
+    def inspect(self) -> list[Inspection]:
+        if not self._leased:
+            return []
+        self._changed = True
+        inspections = [Inspection(**gpu) for gpu in self._ask({"do": "inspect"})["gpus"]]
+        self._changed = False
+        return inspections
 
     def apply(self, setting: Setting) -> None:
         if self._leased:

@@ -10,6 +10,7 @@ from typing import Any
 
 from wattsmith.core.errors import BadInput, WattsmithError
 from wattsmith.core.guard import require_writable
+from wattsmith.core.keepalive import SILENCE_S
 from wattsmith.core.setting import Setting
 from wattsmith.devices import amd_card, intel, jetson, nvml, sysfs
 from wattsmith.devices.amd_knobs import AmdKnobs
@@ -19,8 +20,6 @@ from wattsmith.devices.plain import NoKnobs
 from wattsmith.keeper import journal
 from wattsmith.keeper.keeper import Keeper
 from wattsmith.keeper.wire import Wire, describe, peer_uid
-
-SILENCE_S = 15.0  # a client that is stopped or stuck no longer watches the budget
 
 
 def main(arguments: list[str]) -> int:
@@ -107,6 +106,8 @@ def answer(keeper: Keeper, request: dict[str, Any]) -> dict[str, Any]:
             }:
                 keeper.apply(Setting(core_mhz, mem_mhz, power_limit_w))
                 return {}
+            case {"do": "inspect"}:
+                return {"gpus": [asdict(gpu) for gpu in keeper.inspect()]}
             case {"do": "release"}:
                 return {"gpus": [asdict(gpu) for gpu in keeper.release()]}
         raise BadInput("the keeper does not know this request")

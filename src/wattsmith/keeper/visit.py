@@ -15,6 +15,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from wattsmith.core.errors import BadInput, Busy, DeviceLost, KeeperGone, WattsmithError
+from wattsmith.core.keepalive import SILENCE_S
 from wattsmith.devices.access import access
 from wattsmith.devices.base import Knobs
 from wattsmith.keeper import journal, limits
@@ -22,7 +23,7 @@ from wattsmith.keeper.bounds import Bounds
 from wattsmith.keeper.caller import Caller, Watch, opened_device, require_opened
 from wattsmith.keeper.keeper import Keeper
 from wattsmith.keeper.log import ServedKnobs, log, log_refusal
-from wattsmith.keeper.server import SILENCE_S, answer
+from wattsmith.keeper.server import answer
 from wattsmith.keeper.wire import Malformed, Wire, describe
 
 LOOK_S = 1.0
@@ -145,7 +146,7 @@ class Visit:
         match message:
             case {"do": "about"}:
                 return {"allows": str(self._bounds), "changed": journal.journalled()}
-            case {"do": "apply" | "release"}:  # these reach only what this connection has leased
+            case {"do": "inspect" | "apply" | "release"}:  # these reach only what this connection has leased
                 return answer(self._keeper, message)
             case {"do": "recover", "gpus": [str(gpu_id)]}:
                 self._admit(gpu_id, devices)

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from wattsmith.core.errors import BadInput, Unavailable
+from wattsmith.core.namespaces import on_host
 from wattsmith.core.outcome import Failed, Failure
-from wattsmith.job import family
 from wattsmith.job.user import User
 from wattsmith.kernels.base import Array, Device, Language, Variant
 
@@ -56,7 +56,7 @@ class Runner:
 
     def owns(self, pid: int) -> bool | None:
         """In a container NVML may give the host's ids, which tell nothing."""
-        return True if pid in self._pids else False if family.on_host() else None
+        return True if pid in self._pids else False if on_host() else None
 
     def load(self, arguments: Mapping[str, Array], answers: Mapping[str, Array], tolerance: float | None) -> None:
         self._loaded = (arguments, answers, tolerance)

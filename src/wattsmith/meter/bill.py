@@ -40,10 +40,9 @@ def bystanders(identities: Sequence[Identity], used: Collection[str]) -> set[str
 
 
 def bill(
-    readings: Sequence[Reading], duration_s: float, steps: float | None, tariff: Tariff, used: Collection[str] = ()
+    readings: Sequence[Reading], duration_s: float, steps: float | None, tariff: Tariff, aside: Collection[str] = ()
 ) -> dict[str, Any]:
-    """The keys that every result with an energy has. `used` has the ids of the APUs that were seen to compute."""
-    aside = bystanders([identity for identity, _ in readings], used)
+    """The keys that every result with an energy has. `aside` has the ids of devices whose energy is not the job's."""
     counted = [(identity, part) for identity, part in readings if identity.id not in aside]
     gpus, cpus = ([part for identity, part in counted if identity.kind == kind] for kind in ("gpu", "cpu"))
     energy_j, cpu_j = total_j(gpus) or None, total_j(cpus) or None  # of devices that only slept, nothing was read
@@ -67,9 +66,8 @@ def bill(
     }
 
 
-def doubts(readings: Sequence[Reading], used: Collection[str] = ()) -> list[str]:
+def doubts(readings: Sequence[Reading], aside: Collection[str] = ()) -> list[str]:
     """What a reader of the bill must know."""
-    aside = bystanders([identity for identity, _ in readings], used)
     notes = []
     for identity, part in readings:
         if identity.id not in aside:

@@ -49,8 +49,8 @@ def measured(parts: Sequence[Part], wanted: int, tariff: Tariff) -> dict[str, An
     for kind in ("gpu", "cpu"):
         if len(parts) < wanted or machines - {part.machine for part, device in found if device.identity.kind == kind}:
             readings.append((Identity("", "", kind, "", 0.0), Measurement(0.0, None)))
-    used = {device.identity.id for _, device in found if device.counted}
-    content = bill(readings, max(part.duration_s for part in parts), progress(parts).steps, tariff, used)
+    aside = {device.identity.id for _, device in found if not device.counted}
+    content = bill(readings, max(part.duration_s for part in parts), progress(parts).steps, tariff, aside)
     content["devices"] = [
         row | marks(device) | {"host": part.host}
         for row, (part, device) in zip(content["devices"], found, strict=False)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wattsmith.core.errors import WattsmithError
 from wattsmith.job.user import User
 from wattsmith.store import attempts
 from wattsmith.store.files import to_text
@@ -32,11 +31,8 @@ class Output:
         file = self._destination.file
         return hashlib.sha256(os.fsencode(file)).hexdigest() if file else None
 
-    def save(self, result: Result) -> Path | None:
-        """The job's result takes the path. Returns a node's file, if another node's result had taken it.
-
-        If it finds a file of anybody else's there, it writes beside that, and then raises to say so.
-        """
+    def save(self, result: Result) -> str | None:
+        """The job's result takes the path. Returns a note if the result had to go elsewhere."""
         if self.is_the_leaders:
             return None
         destination, text = self._destination, to_text(masked(result))  # other nodes have added their notes
@@ -49,16 +45,13 @@ class Output:
             if result["scope"] == "node" and (taken_by in ("job", "node") or not alone):
                 part = destination.beside("part")
                 destination.write_to(part, text)
-                return part
+                return f"Another node has written {self.path}, so this node's result is in {part}."
             if result["nodes"] and taken_by == "node":
                 with suppress(OSError):
                     file.rename(destination.beside("part"))
             elif not taken and attempts.is_requeued() and result["job_id"]:
                 attempts.move_aside(file, result["job_id"])
-            note = destination.write(text)
-        if note:
-            raise WattsmithError(note)
-        return None
+            return destination.write(text)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from dataclasses import replace
 from wattsmith.core.errors import Unsupported
 from wattsmith.core.observation import Activity, Counters, History, Mark, Sample
 from wattsmith.core.setting import AS_FOUND, Offer
-from wattsmith.devices.base import Control, Identity, Profile, Status, Value
+from wattsmith.devices.base import ClockRange, ClockReading, Control, Identity, Profile, Status, Value
 from wattsmith.sim.job import START_UP_S, Piece, pieces
 from wattsmith.sim.workload import Card, Workload
 
@@ -122,6 +122,9 @@ class SimGpu:
         mean_w = (self._refreshed[-1][0] - self._refreshed[-2][0]) / REFRESH_S
         return max(mean_w, self._card.idle_w) * self._rng.gauss(1, POWER_NOISE)
 
+    def rated_w(self) -> float | None:
+        return None
+
     def activity(self) -> Activity:
         response = self._responses[self._piece.phase if self._piece else -1]
         busy = round((self._refreshed[-1][1] - self._refreshed[0][1]) / (2 * REFRESH_S), 2)
@@ -156,7 +159,7 @@ class SimGpu:
     def temperature_c(self) -> float | None:
         return None
 
-    def lock_sign(self) -> str | None:
+    def lock_range(self) -> ClockRange | None:
         return None
 
     def offer(self) -> Offer:
@@ -168,6 +171,12 @@ class SimGpu:
     def read(self, control: Control) -> Value | None:
         limit_w = self.status().power_limit_w
         return (round(limit_w * 1000),) if control is Control.POWER_LIMIT and limit_w else None
+
+    def clock(self) -> ClockReading | None:
+        return None
+
+    def has_unreadable_lock(self) -> bool:
+        return False
 
     def write(self, control: Control, value: Value | None) -> None:
         if control not in (Control.CORE_LOCK, Control.MEMORY_LOCK, Control.POWER_LIMIT):

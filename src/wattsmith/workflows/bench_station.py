@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
 
@@ -19,7 +18,7 @@ from wattsmith.suite.figures import Roofline, Rounds
 from wattsmith.sweeping.space import Wishes
 from wattsmith.tuning.goal import TIME
 from wattsmith.workflows import bench_rows, tune_settings
-from wattsmith.workflows.testbed import Access, Needs, Testbed, on_a_worker
+from wattsmith.workflows.testbed import Access, Needs, Testbed, default_language, on_a_worker
 from wattsmith.workflows.tune_settings import Settings
 
 SECONDS = {"small": 0.1, "light": 4.0, "normal": 15.0}
@@ -64,10 +63,8 @@ class Measured:
 
 
 def usual_backend() -> Language:
-    vendors = {gpu.identity.vendor for gpu in discover().gpus}
-    if "nvidia" in vendors and find_spec("cuda"):
-        return Language.CUDA
-    return Language.OPENCL if vendors else Language.OPENMP
+    gpus = discover().gpus
+    return default_language(gpus) if gpus else Language.OPENMP
 
 
 @dataclass
@@ -97,8 +94,7 @@ class BenchStation:
     def close(self) -> bool:
         if not self._opened:
             return True
-        if self._opened.custody:
-            self._opened.custody.note_heat()
+        self._opened.note_heat()
         self._opened.close()
         return self._opened.restored
 

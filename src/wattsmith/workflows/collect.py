@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from time import gmtime, monotonic, strftime
 from typing import Literal
@@ -25,8 +24,8 @@ from wattsmith.suite.micro.source import source
 from wattsmith.sweeping.space import MISSES, Wishes
 from wattsmith.workflows import collect_settings
 from wattsmith.workflows.collect_file import Collection
-from wattsmith.workflows.custody import SWITCH_S
-from wattsmith.workflows.testbed import Access, Needs, Testbed
+from wattsmith.workflows.testbed import Access, Needs, Testbed, default_language
+from wattsmith.workflows.trial_gpus import SWITCH_S
 
 WORKER = "wattsmith.suite.micro.worker"
 SET_UP_S = 3.0  # to build a benchmark and move its data, roughly
@@ -48,13 +47,13 @@ def collect(request: Request, say: Callable[[str], None]) -> Result:
     benchmarks, backend = named(request.benchmarks), _backend(request)
     started, note = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()), Notes(say)
     with Testbed(backend, Path(), request.access, Needs(energy=True, settings=True), note, WORKER) as testbed:
-        assert testbed.custody
+        assert testbed.leases
         collector, finished = _Collector(request, testbed, benchmarks, say, note), True
         try:
             collector.run()
         except KeyboardInterrupt:
             finished = False
-        testbed.custody.note_heat()
+        testbed.note_heat()
     return new_result(
         "collect",
         basis="measured",
@@ -87,8 +86,7 @@ def _backend(request: Request) -> Language:
     machine = discover()
     if not machine.gpus:
         raise Unavailable(f"there is no GPU to sweep: {machine.no_gpu}")
-    nvidia = any(gpu.identity.vendor == "nvidia" for gpu in machine.gpus)
-    return Language.CUDA if nvidia and request.code == "ptx" and find_spec("cuda") else Language.OPENCL
+    return default_language(machine.gpus) if request.code == "ptx" else Language.OPENCL
 
 
 class _Collector:

@@ -1,14 +1,17 @@
-"""Which of the visible GPUs may be steered for a job, and by which knobs."""
+"""A command's visible GPUs, and the rules by which they may be steered."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from wattsmith.core.errors import DeviceLost
 from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Activity
-from wattsmith.core.setting import Knob, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Knob, Setting
 from wattsmith.devices.base import Gpu, Status
 from wattsmith.meter.gauge import Gauge
+from wattsmith.workflows.lock_signs import LockSigns
 
 if TYPE_CHECKING:  # the job would wait while they load
     from wattsmith.core.prediction import Prediction
@@ -18,8 +21,7 @@ if TYPE_CHECKING:  # the job would wait while they load
 Owner = Callable[[int], bool | None]
 """Whether a process is the job's; None where that cannot be told, as inside a container."""
 
-ALL_KNOBS = frozenset(Knob)
-LOCKED_MEMORY = 0.95  # of the top clock. GeForce cards compute a little below it by themselves.
+BUSY = 0.5  # of utilisation; a desktop stays below it
 
 
 class Predictor(Protocol):
@@ -35,46 +37,74 @@ class Predictor(Protocol):
 class Rules:
     objective: Objective = Objective()
     knobs: frozenset[Knob] | None = None  # None for those that are safe
-    slurm_locks: bool = False
     setting: Setting | None = None  # to hold, in place of the objective
     prior: 'Literal["bundled"] | Fitted | Predictor | None' = "bundled"  # what the governor starts from
 
 
-@dataclass
 class Member:
     """One visible GPU over one command."""
 
-    gpu: Gpu
-    gauge: Gauge
-    found: Status  # before the job began
-    lock_sign: str | None  # likewise
-    needs_proof: bool = False  # the job was under way already, so who was there before it tells nothing
-    barred: bool = False
-    activity: Activity = Activity()
-    steered: bool = False
-    computed: bool = False  # known only of an APU
-    shared: bool = False  # its energy is not the job's alone
-    throttled_by: frozenset[str] = frozenset()
+    def __init__(self, gpu: Gpu, proof: Owner | None = None) -> None:
+        """`proof` is for a job that is under way already. It says which processes are surely the job's."""
+        self.gpu, self.gauge, self.proof = gpu, Gauge(gpu), proof
+        self.barred: str | None = None  # why it may only be measured
+        self.steered = False
+        self.computed = False  # the job was seen on it; looked for only on an APU, and where there is a neighbour
+        self.shared = False  # its energy is not the job's alone
+        self.throttled_by: frozenset[str] = frozenset()
+        self.take_as_found()
+
+    def take_as_found(self) -> None:
+        self.found, self.activity, self.signs = Status(), Activity(), LockSigns(None)
+        self.reached = AS_FOUND  # the highest clocks that it has been seen at
+        self._desktop: frozenset[int] = frozenset()
+        with suppress(DeviceLost):  # its gauge reports that
+            status, self.activity = self.gpu.status(), self.gpu.activity()
+            if self.proof:
+                self._desktop = frozenset(pid for pid in status.desktop_pids if not self.proof(pid))
+            elif not self.busy:
+                self._desktop = status.desktop_pids
+            self.found, self.signs = replace(status, pids=status.pids - self._desktop), LockSigns(self.gpu.lock_range())
+            self.signs.add(self.activity, self.found)
+
+    def take_settings_as_found(self) -> None:
+        """After somebody's changes have been put back. The job may have begun by now, so its users stay as found."""
+        with suppress(DeviceLost):
+            now = self.gpu.status()
+            self.found = replace(now, pids=self.found.pids, unlisted_mib=self.found.unlisted_mib)
+            self.signs = LockSigns(self.gpu.lock_range())
+
+    def status(self) -> Status:
+        """A desktop's processes may be listed as computing too. They are left out of `pids`."""
+        status = self.gpu.status()
+        return replace(status, pids=status.pids - self._desktop) if self._desktop else status
+
+    def observe(self) -> None:
+        self.activity = Activity()
+        with suppress(DeviceLost):
+            now = self.activity = self.gpu.activity()
+            if not self.steered and self.signs.wants(now):
+                self.signs.add(now, self.status())
+            if not now.idle:
+                core_mhz = max(self.reached.core_mhz or 0, now.core_mhz or 0)
+                mem_mhz = max(self.reached.mem_mhz or 0, now.mem_mhz or 0)
+                self.reached = Setting(core_mhz or None, mem_mhz or None)
+
+    @property
+    def id(self) -> str:
+        return self.gpu.identity.id
 
     @property
     def label(self) -> str:
         return self.gpu.identity.label
 
     @property
+    def busy(self) -> bool:
+        return (self.activity.utilisation or 0) >= BUSY
+
+    @property
     def limit_w(self) -> float | None:
         return self.found.enforced_limit_w or self.found.power_limit_w
-
-
-def barred(status: Status, proof: Owner | None = None) -> str | None:
-    """Why a GPU, as it was found, may only be measured. `proof` is for a job that was under way by then."""
-    if status.mig:
-        return status.split or "is split by MIG, and its energy and settings are the whole card's"
-    if proof:
-        sole = all(map(proof, status.pids | status.drawing_pids))
-        return None if sole else "is used by a process that is not provably the job's, whose energy is counted too"
-    if status.pids:
-        return "already computes for someone else, whose energy is counted too"
-    return None
 
 
 def held_from_outside(status: Status) -> str | None:
@@ -84,41 +114,7 @@ def held_from_outside(status: Status) -> str | None:
     return None
 
 
-def has_stranger(member: Member, status: Status, owner: Owner) -> bool:
-    pids = status.pids | status.drawing_pids if member.needs_proof else status.pids
-    return any(owner(pid) is False for pid in pids)
-
-
-def is_the_jobs(member: Member, others: Sequence[Member], has_marks: bool) -> bool:
-    """Whether the job has begun to work on a GPU. It need not use all that it can see."""
-    if member.gauge.lost or member.activity.idle:
-        return False
-    if member.gpu.identity.only_measured:  # it lists no processes, so it is the job's only for want of another
-        return all(other.gpu.identity.only_measured for other in others)
-    status = member.gpu.status()
-    if status.pids or status.lists_all or member.needs_proof:
-        return bool(status.pids)
-    # Some containers hide the list of processes, and then being busy must do.
-    listed = status.drawing_pids or any(other.gpu.status().pids for other in others if not other.gauge.lost)
-    return not listed and (member.activity.utilisation is not None or has_marks)
-
-
-def safe_knobs(member: Member, offer: Offer, slurm_locks: bool) -> tuple[frozenset[Knob], str | None]:
-    """A lock cannot be read back, so restoring ours would erase anybody else's. Returns the knobs, and any doubt."""
-    if offer.core_mhz and slurm_locks:
-        return frozenset({Knob.POWER}), "has its clocks set by Slurm (--gpu-freq)"
-    if member.lock_sign:
-        return frozenset({Knob.POWER}), f"{member.lock_sign}, so somebody may have locked it"
-    if offer.mem_mhz and (member.activity.mem_mhz or 0) < LOCKED_MEMORY * offer.mem_mhz[0]:
-        return ALL_KNOBS - {Knob.MEMORY}, None
-    return ALL_KNOBS, None
-
-
 def total_power_w(members: Sequence[Member]) -> float | None:
     powers = [member.gauge.recent_w for member in members if not member.gauge.asleep]
     known = [power for power in powers if power is not None and power > 0]
     return sum(known) if known and len(known) == len(powers) else None
-
-
-def not_restored(label: str, why: str) -> str:
-    return f"{label} is NOT restored: {why.rstrip('.')}. Its journal is kept; run `sudo wattsmith restore`."

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from wattsmith.core.errors import Busy, WattsmithError
-from wattsmith.core.observation import Counters, History, Mark, Observation
-from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.core.observation import Counters, History, Observation
+from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.keeper.keeper import Keeping
 from wattsmith.store.memory import Memory
 from wattsmith.workflows import crew
 from wattsmith.workflows.crew import Member, Rules
-from wattsmith.workflows.steering import Steering
+from wattsmith.workflows.steering import Steering, require_knobs
 
 LEAST_HOLD_S = 0.05  # however fast the orders come
 
@@ -29,7 +29,6 @@ class Following(Steering):
         super().__init__(members, keeper, rules, owner, note, memory)
         self.held: dict[str, str] = {}  # why a lease was refused, by GPU
         self._ordered = AS_FOUND
-        self._reached: dict[tuple[str, Knob], int] = {}  # the highest that each GPU has been seen at
 
     @property
     def slack_s(self) -> float | None:
@@ -37,41 +36,34 @@ class Following(Steering):
 
     @property
     def crew(self) -> list[Member]:
-        return [] if self.stopped else self._crew
+        return [] if self.stopped or self.leases.offer is None else self.leases.leased
 
     @property
     def offer(self) -> Offer:
-        return self._offer or Offer()
+        return self.leases.offer or Offer()
 
     @property
     def barred(self) -> bool:
-        return not self._waiting
+        """Whether no GPU is left that it could come to steer."""
+        steerable = (member for member in self.leases.members if not member.gpu.identity.only_measured)
+        return all(member.barred or member in self.crew for member in steerable)
 
     @property
     def opened(self) -> bool:
-        return bool(self._opened or self._crew or self.held)
+        return self._opened
 
     @property
     def switched_s(self) -> float:
-        return self._switched_s
-
-    @property
-    def _begun(self) -> bool:
-        return False  # the time at each setting is counted in `tick`, with a crew or without
+        return self._switched_s + self.leases.apply_s
 
     @property
     def _first(self) -> Member:
-        at_work = (member for member in self._members if member.gpu.identity.id in self.held)
-        return next(iter((*self._crew, *at_work, *self._members)))
+        at_work = (member for member in self.leases.members if member.id in self.held)
+        return next(iter((*self.leases.leased, *at_work, *self.leases.members)))
 
     def remember(self) -> None:
         if self.governor.phases:
             super().remember()
-
-    def tick(self, now_s: float, marks: Sequence[Mark]) -> None:
-        if (self.switches or self.governor.phases) and not self.stopped:
-            self.seconds_at[self.setting] += now_s - self._last_s
-        super().tick(now_s, marks)
 
     def telemetry(self) -> tuple[History, Counters | None]:
         try:
@@ -86,49 +78,49 @@ class Following(Steering):
         too_soon = allowed != AS_FOUND and now_s - self._switched_s < LEAST_HOLD_S  # the next tick sees to it
         try:
             if not (self.stopped or too_soon or allowed == self.setting):
-                self._carry_out(allowed, now_s, None)
+                self._carry_out(allowed, now_s)
         except WattsmithError as error:
             self.stop(str(error))
 
-    def _count_waiting(self, now_s: float) -> None:
+    def why_unsteered(self) -> None:
+        """The leader says."""
+
+    def _count_waiting(self, seconds: float) -> None:
         """The leader credits the time."""
         if not self._opened:
-            super()._count_waiting(now_s)
+            self._notice_opening()
 
-    def _lease(self, gpu_id: str) -> Offer | None:
-        try:
-            return super()._lease(gpu_id)
-        except Busy as error:  # most likely by another rank's wrapper, which the leader can tell
-            self.held[gpu_id] = str(error)
-            return None
+    def _refused(self, member: Member, error: Busy) -> None:
+        self.held[member.id] = str(error)  # most likely by another rank's wrapper, which the leader can tell
 
-    def _use(self, offer: Offer) -> None:
-        if not offer.knobs:
-            super()._use(offer)
-        self._offer = offer
+    def _interrupt(self) -> None:
+        """The leader sees that from this node's next report."""
+
+    def _switched(self) -> None:
+        """Likewise."""
+
+    def _drift(self, seen: Observation, setting: Setting) -> None:
+        """The governor knows the whole job's GPUs, and not this node's alone."""
+
+    def _use(self, offer: Offer, took_s: float = 0.0) -> None:
+        require_knobs(offer)
 
     def _telemetry(self) -> tuple[History, Counters | None]:
         return History(), None  # reading it takes it away, and the leader asks when it needs it
 
     def _choose(self, seen: Observation) -> Setting:
-        for member in self._crew:
-            for knob, mhz in ((Knob.CORE, member.activity.core_mhz), (Knob.MEMORY, member.activity.mem_mhz)):
-                if mhz:
-                    key = (member.gpu.identity.id, knob)
-                    self._reached[key] = max(self._reached.get(key, 0), mhz)
         return self._allowed()
 
     def _allowed(self) -> Setting:
-        """An order may be anybody's. One that this node's GPUs do not offer, or that could raise a clock, is void."""
-        ordered, offer = self._ordered, self.offer
-        if not self._crew:  # its GPUs are in another wrapper's care
+        """An order that this node's GPUs do not offer, or that could raise a clock, is void."""
+        ordered, offer, reached = self._ordered, self.offer, self.leases.reached
+        if not self.leases.leased:  # its GPUs are in another wrapper's care
             return ordered
-        for knob, mhz, offered in (
-            (Knob.CORE, ordered.core_mhz, offer.core_mhz),
-            (Knob.MEMORY, ordered.mem_mhz, offer.mem_mhz),
+        for mhz, offered, reached_mhz in (
+            (ordered.core_mhz, offer.core_mhz, reached.core_mhz),
+            (ordered.mem_mhz, offer.mem_mhz, reached.mem_mhz),
         ):
-            reached = (most for (_, turned), most in self._reached.items() if turned is knob)
-            if mhz and (mhz not in offered or mhz > min(reached, default=mhz)):
+            if mhz and (mhz not in offered or mhz > (reached_mhz or mhz)):
                 return AS_FOUND
         highest_w, lowest_w = offer.power_limit_w or (0, 1)
         return ordered if not ordered.power_limit_w or lowest_w <= ordered.power_limit_w <= highest_w else AS_FOUND

@@ -10,9 +10,9 @@ from wattsmith.governor.policy import FIRST_LOOK_S
 from wattsmith.keeper.keeper import Keeping
 from wattsmith.workflows import crew, fixed
 from wattsmith.workflows.crew import Member, Rules
-from wattsmith.workflows.steering import HOLDS_AFTER_S, MISSES, Steering
+from wattsmith.workflows.steering import MISSES, Steering
 
-LIMIT_HOLDS_WITHIN = 1.1
+LIMIT_HOLDS_WITHIN, LIMIT_HOLDS_AFTER_S = 1.1, 0.7
 
 
 class Holding(Steering):
@@ -21,31 +21,33 @@ class Holding(Steering):
     ) -> None:
         super().__init__(members, keeper, rules, owner, note)
         self._asked = self._fitted = rules.setting or AS_FOUND
-        self._looked_s = 0.0  # at GPUs that were at work as found
-        self._reached: dict[Knob, list[int]] = {}  # the highest clock of each
+        self._looked_from_s: float | None = None  # at GPUs that are at work as found
         self._wanted: Setting | None = None
 
     @property
     def slack_s(self) -> None:
         return None
 
-    @property
-    def _begun(self) -> bool:
-        return True
+    def _use(self, offer: Offer, took_s: float = 0.0) -> None:
+        self._fitted = fixed.fit(self._asked, offer, self._note)
+        self._looked_from_s, self._wanted = None, None
 
-    def _use(self, offer: Offer) -> None:
-        self._offer, self._fitted = offer, fixed.fit(self._asked, offer, self._note)
-        self._looked_s, self._wanted = 0.0, None
-        self._reached = {knob: [0] * len(self._crew) for knob in (Knob.CORE, Knob.MEMORY)}
+    def _drift(self, seen: Observation, setting: Setting) -> None:
+        """No account is kept."""
+
+    def why_unsteered(self) -> str | None:
+        return super().why_unsteered() if self._wanted is None else None
+
+    def _reached(self, knob: Knob) -> list[int]:
+        """The highest clock of each GPU."""
+        reached = (member.reached for member in self.leases.leased)
+        return [(clocks.core_mhz if knob is Knob.CORE else clocks.mem_mhz) or 0 for clocks in reached]
 
     def _choose(self, seen: Observation) -> Setting:
-        for knob, reached in self._reached.items():
-            clocks = (gpu.core_mhz if knob is Knob.CORE else gpu.mem_mhz for gpu in seen.gpus)
-            reached[:] = [max(most, mhz or 0) for most, mhz in zip(reached, clocks, strict=True)]
-        if self._wanted is None and not seen.idle and self.setting == AS_FOUND:
-            self._looked_s += seen.time_s - self._last_s
-        # A ceiling that is somebody's lock shows only on a GPU that has been at work for a moment.
-        if self._looked_s < FIRST_LOOK_S:
+        if self._looked_from_s is None and not seen.idle:
+            self._looked_from_s = seen.time_s
+        # The clocks that a GPU reaches by itself show only once it has been at work for a moment.
+        if self._looked_from_s is None or seen.time_s - self._looked_from_s < FIRST_LOOK_S:
             return AS_FOUND
         fitted = self._fitted
         wanted = replace(
@@ -61,22 +63,22 @@ class Holding(Steering):
 
     def _lowers(self, knob: Knob, mhz: int | None) -> bool:
         """A ceiling above the clock that a GPU reaches by itself could raise it."""
-        reached = [most for most in self._reached[knob] if most]
+        reached = [most for most in self._reached(knob) if most]
         return bool(mhz) and (not reached or (min(reached) >= (mhz or 0) and max(reached) > (mhz or 0)))
 
     def _explain(self, wanted: Setting) -> None:
         """Say what is not held, unless the GPUs are there already."""
-        assert self._offer is not None
+        assert self.leases.offer is not None
         asked, fitted = self._asked, self._fitted
-        missing = set(fixed.turned(asked) - self._offer.knobs)
-        if all(member.found.power_limit_w == asked.power_limit_w for member in self._crew):
+        missing = set(fixed.turned(asked) - self.leases.offer.knobs)
+        if all(member.found.power_limit_w == asked.power_limit_w for member in self.leases.leased):
             missing.discard(Knob.POWER)
         for knob, mhz in (
             (Knob.CORE, fitted.core_mhz or asked.core_mhz),
             (Knob.MEMORY, fitted.mem_mhz or asked.mem_mhz),
         ):
-            slowest = min(filter(None, self._reached[knob]), default=0)
-            if set(self._reached[knob]) == {mhz}:
+            slowest = min(filter(None, self._reached(knob)), default=0)
+            if set(self._reached(knob)) == {mhz}:
                 missing.discard(knob)
             elif knob in fixed.turned(fitted) - fixed.turned(wanted):
                 self._note(
@@ -92,7 +94,7 @@ class Holding(Steering):
     def _check_limit(self, seen: Observation) -> None:
         """A GPU can draw more than a low limit even at its lowest clock. The limit still helps, and stays."""
         limit_w = self.setting.power_limit_w
-        if limit_w and seen.power_w and not seen.idle and seen.time_s - self._switched_s >= HOLDS_AFTER_S:
+        if limit_w and seen.power_w and not seen.idle and seen.time_s - self._switched_s >= LIMIT_HOLDS_AFTER_S:
             above = seen.power_w / len(seen.gpus) > LIMIT_HOLDS_WITHIN * limit_w
             self._misses[Knob.POWER] = self._misses[Knob.POWER] + 1 if above else 0
             if self._misses[Knob.POWER] >= MISSES:

@@ -14,8 +14,9 @@ from wattsmith.devices.base import Sensors
 from wattsmith.kernels.runner import Repeats, Runner
 from wattsmith.meter.sampler import Sampler
 from wattsmith.workflows import trial
-from wattsmith.workflows.custody import SWITCH_S, Custody
+from wattsmith.workflows.leases import GpuLeases
 from wattsmith.workflows.recording import Recording
+from wattsmith.workflows.trial_gpus import SWITCH_S, watch
 
 RAMP_S = 0.05  # for a device to leave its idle state
 LEAST_S, MOST_S = 0.1, 0.5  # for time alone
@@ -57,9 +58,9 @@ class CpuMeter:
 
 
 class GpuMeter:
-    def __init__(self, runner: Runner, custody: Custody, needs_energy: bool) -> None:
-        self._runner, self._custody, self._needs_energy = runner, custody, needs_energy
-        (self._member,) = custody.crew
+    def __init__(self, runner: Runner, leases: GpuLeases, needs_energy: bool) -> None:
+        self._runner, self._leases, self._needs_energy = runner, leases, needs_energy
+        (self._member,) = leases.leased
         gpu = self._member.gpu
         self._lead_s = (gpu.identity.power_window_s or LONGEST_MEAN_S) + 2 * gpu.identity.refresh_s
         self._window_s = BY_POWER_S if self._member.gauge.totals().samples else BY_COUNTER_S
@@ -72,16 +73,18 @@ class GpuMeter:
         raise Unavailable("the machine stalled in one trial after another. Run again when it is less busy.")
 
     def _once(self, setting: Setting) -> Outcome | None:
-        custody, runner, member = self._custody, self._runner, self._member
+        leases, runner, member = self._leases, self._runner, self._member
         # A keeper that has heard nothing, as during a long compilation, has put the GPU back meanwhile.
-        switches = setting != custody.setting or (setting != AS_FOUND and monotonic() - self._held_s > BY_COUNTER_S)
-        if not custody.hold(setting):
+        switches = setting != leases.setting or (setting != AS_FOUND and monotonic() - self._held_s > BY_COUNTER_S)
+        if not leases.apply(setting, confirm=True):
             raise Failed(Failure.SETTING, "the driver refused the setting")
-        with Recording([member], lambda seen: custody.tend(seen, runner.owns), rests=False) as recording:
+        with Recording([member], lambda seen: watch(leases, seen, runner.owns), rests=False) as recording:
             repeats = runner.repeat(self._lead_s + SWITCH_S * switches, self._window_s, self._window_s)
             temperature_c = member.gpu.temperature_c()
-        custody.tend(recording, runner.owns)
-        custody.hold(setting)  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
+        watch(leases, recording, runner.owns)
+        leases.apply(
+            setting, confirm=True
+        )  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
         self._held_s = monotonic()
         if recording.paused:
             return None
@@ -91,7 +94,7 @@ class GpuMeter:
             raise no_sensor(member.label)
         achieved = trial.achieved_in(track, repeats.window)
         track.activities[:] = [seen for seen in track.activities if seen[0] >= repeats.window[0]]
-        if knob := trial.unheld(setting, custody.reached, track, achieved, power_w or 0):
+        if knob := trial.unheld(setting, leases.reached, track, achieved, power_w or 0):
             ran = f"{words.setting(asdict(achieved))}{f' and drew {power_w:.0f} W' if power_w else ''}"
             raise Failed(Failure.SETTING, f"the {knob} setting did not hold: the GPU ran at {ran}")
         outcome, counters = _outcome(repeats, power_w), trial.counters_in([track], repeats.window)

@@ -6,8 +6,8 @@ from typing import Any
 
 from wattsmith.core.errors import DeviceLost
 from wattsmith.models.bundled import Fitted, bundled, load_of
-from wattsmith.workflows import crew
-from wattsmith.workflows.crew import Member
+from wattsmith.workflows import occupancy
+from wattsmith.workflows.crew import Member, Owner
 
 LEAST_BUSY_S = 1.0
 # The share of the best fixed setting's saving that the governor gets on a long job: usually, at the low end and at the
@@ -25,13 +25,13 @@ class Outlook:
         self._busy_s: dict[int, float] = {}
         self._busy_j: dict[int, float] = {}
 
-    def add(self, seconds: float, has_marks: bool) -> None:
+    def add(self, seconds: float, owner: Owner, has_marks: bool) -> None:
         for at, member in enumerate(self._members):
             power_w = member.gauge.recent_w
             if member.shared or member.activity.idle or not power_w:
                 continue
             with suppress(DeviceLost):
-                if at in self._busy_s or crew.is_the_jobs(member, self._members, has_marks):
+                if at in self._busy_s or occupancy.is_the_jobs(member, self._members, owner, has_marks):
                     self._busy_s[at] = self._busy_s.get(at, 0) + seconds
                     self._busy_j[at] = self._busy_j.get(at, 0) + seconds * power_w
 
@@ -48,7 +48,7 @@ class Outlook:
             if busy_s < LEAST_BUSY_S or member.shared or not (offer := member.gpu.offer()).knobs:
                 continue
             load = load_of(self._busy_j[at] / busy_s, member.limit_w)
-            by_limit = not offer.core_mhz or member.lock_sign is not None
+            by_limit = not offer.core_mhz or member.signs.sign is not None
             reach_j = min(self._busy_j[at], energy_j) * busy_s / (busy_s + half_s)
             used_j += energy_j
             for end, deviations in enumerate(DEVIATIONS):

@@ -98,11 +98,12 @@ class Recording:
             member = track.member
             member.gauge.sample(monotonic())
             track.totals.append(member.gauge.totals())
+            member.observe()
             with suppress(DeviceLost):  # its gauge reports that
-                member.activity = member.gpu.activity()
-                track.activities.append((self.now_s, member.activity))
+                if not member.gauge.lost:
+                    track.activities.append((self.now_s, member.activity))
                 if slowly:
                     track.utilisation += member.gpu.history().utilisation
                     track.profiles += filter(None, [member.gpu.profile()])
-                    track.status = member.gpu.status()
+                    track.status = member.status()
                     member.throttled_by |= set(track.status.throttled_by)

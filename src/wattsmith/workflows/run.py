@@ -15,17 +15,19 @@ from wattsmith.devices.base import Gpu
 from wattsmith.devices.discover import Machine, discover
 from wattsmith.job.attached import Attached, environment
 from wattsmith.job.kin import Kin
-from wattsmith.job.launchers import started_by_srun, starts_elsewhere
+from wattsmith.job.launchers import started_by_srun, starts_elsewhere, starts_local_container
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.process import Job
 from wattsmith.job.ranks import MANY_MACHINES, beyond_reach, with_next_step
 from wattsmith.job.scheduler import job_names
 from wattsmith.job.user import User
+from wattsmith.keeper import journal
 from wattsmith.keeper.client import KeeperClient
 from wattsmith.meter.bill import Tariff, bill
 from wattsmith.store.result import Result, new_result
-from wattsmith.workflows import fixed, summary
+from wattsmith.workflows import fixed, slow_gpus, summary
 from wattsmith.workflows.crew import Owner, Rules
+from wattsmith.workflows.leases import GpuLeases
 from wattsmith.workflows.outlook import NO_OUTLOOK, Outlook
 from wattsmith.workflows.session import Session
 from wattsmith.workflows.watcher import Watcher
@@ -96,7 +98,7 @@ def attach(pid: int, request: Request, on_note: Callable[[str], None]) -> tuple[
     if job.spans_machines:
         run.partial = True
         run.session.note(f"Only measuring: {with_next_step(MANY_MACHINES)}")
-    if machine.gpus and not run.session.notes and not (run.session.steering and run.session.steering.seconds_at):
+    if machine.gpus and not run.session.steering and not any(member.computed for member in run.session.members):
         run.session.note(f"Process {pid} was not seen at work on any visible GPU.")
     return 0, lambda: run.checked(run.sum_up(None, None, User(job.uid), pid))
 
@@ -137,8 +139,6 @@ class _Run:
         beyond = beyond and with_next_step(beyond)
 
         self._refusal = NO_GPU if request.rules else NOT_ASKED
-        if request.rules and request.rules.setting:
-            fixed.check_range(request.rules.setting, [gpu for gpu in machine.gpus if not gpu.identity.only_measured])
         if self.elsewhere:
             hindrance, self._refusal = f"Only measuring: {self.elsewhere}", self.elsewhere
         elif machine.gpus and request.rules:
@@ -150,11 +150,28 @@ class _Run:
                 self._denied = isinstance(error, Denied)
         self._started = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime())
         is_kin = self.kin.has if self.kin else lambda _: False
-        self.session = Session(machine.gpus, machine.cpus, monotonic(), on_note, proof, is_kin)
+        self.session = Session(machine.gpus, machine.cpus, monotonic(), on_note, proof, is_kin, monotonic)
+        self._check_as_found()
         if environment is not None and not self.partial:
             self.session.outlook = Outlook(self.session.members)
         for note in filter(None, (machine.gpu_note, hindrance)):
             self.session.note(note)
+
+    def _check_as_found(self) -> None:
+        """A killed run's settings are not the ones found, so they are put back before a --setting is judged by them."""
+        session, rules = self.session, self._request.rules
+        changed = journal.journalled()
+        left = [member for member in session.members if member.id in changed]
+        if not self._keeper:
+            for member in left:
+                if not member.barred:
+                    session.note(f"{member.label} {slow_gpus.LEFT_CHANGED.finding}. {slow_gpus.LEFT_CHANGED.remedy}")
+        elif left and rules and rules.setting:
+            with suppress(WattsmithError):  # steering meets it again, and says so
+                GpuLeases(session.members, self._keeper, rules.knobs, session.note).recover()
+        if rules and rules.setting:
+            steerable = [member.gpu for member in session.members if not member.gpu.identity.only_measured]
+            fixed.check_range(rules.setting, steerable)
 
     def prepare(self, watcher: Watcher) -> None:
         """The slow imports, which wait until the job is under way."""
@@ -258,7 +275,7 @@ class _Run:
 
     def checked(self, result: Result) -> Result:
         """Without totals if the work was started elsewhere: nothing shows that it ran on these devices alone."""
-        if not self.elsewhere:
+        if not self.elsewhere or starts_local_container(self._request.command):
             return result
         if result["energy_j"] is not None:
             note = f"The job's energy is unknown. The GPUs in sight used {words.joules(result['energy_j'])} meanwhile."

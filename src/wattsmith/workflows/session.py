@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from wattsmith.core.errors import DeviceLost
 from wattsmith.core.measurement import Measurement
-from wattsmith.core.observation import Activity, Mark
+from wattsmith.core.observation import Mark
 from wattsmith.core.setting import AS_FOUND
-from wattsmith.devices.base import Gpu, Identity, Sensors, Status
+from wattsmith.devices.base import Gpu, Identity, Sensors
 from wattsmith.meter.bill import bystanders
 from wattsmith.meter.gauge import PAUSES_S, Gauge
 from wattsmith.meter.timeline import Point, Timeline
-from wattsmith.workflows import crew
+from wattsmith.workflows import crew, occupancy
 from wattsmith.workflows.crew import Member
 
 if TYPE_CHECKING:  # loading them must not delay the job's start
@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # loading them must not delay the job's start
 
 SETTLING_S = 0.1
 STATUS_EVERY_S = 10.0
+LEAVING_S = 3.0  # for which a GPU may still show the job before this one
 MOST_NOTES = 50
 
 
@@ -35,10 +36,12 @@ class Session:
         on_note: Callable[[str], None] = lambda _: None,
         proof: crew.Owner | None = None,
         is_kin: Callable[[int], bool] = lambda _: False,
+        clock: Callable[[], float] | None = None,
     ) -> None:
         """`proof` is for a job that is under way already. It says which processes are surely the job's.
 
         `is_kin` knows those of the job's processes that other wrappers have started, perhaps before this one.
+        `clock` stamps each device's reading, where reading takes time.
         """
         self.notes: list[str] = []
         self.timeline = Timeline()
@@ -46,77 +49,97 @@ class Session:
         self.steering: Steering | None = None
         self.outlook: Outlook | None = None
         self.owner: crew.Owner = proof or (lambda _: None)
-        self.members = [_member(gpu) for gpu in gpus]
+        self.members = [Member(gpu, proof) for gpu in gpus]
         self._gauges = [member.gauge for member in self.members] + [Gauge(cpu) for cpu in cpus]
-        self._on_note = on_note
+        self._on_note, self._is_kin, self._clock = on_note, is_kin, clock
         self.began_s = self._now_s = now_s
         self._status_s = now_s + 0.5
         self._since_point: tuple[float, float] = (0.0, 0.0)  # joules, over the seconds in which all were known
         self._jitter = random.Random(0)
-        for gauge in self._gauges:
-            gauge.sample(now_s)
+        self._sample(now_s)
         self._starts = [gauge.totals() for gauge in self._gauges]
         for member in self.members:
-            self._note_as_found(member, proof, is_kin)
+            self._bar(member)
+            if outside := crew.held_from_outside(member.found):
+                self.note(f"{member.label} {outside}.")
+        self._maybe_leaving = [member for member in self.members if member.barred]
 
     def note(self, text: str) -> None:
         if text not in self.notes and len(self.notes) < MOST_NOTES:
             self.notes.append(text)
             self._on_note(text)
 
-    def _note_as_found(self, member: Member, proof: crew.Owner | None, is_kin: Callable[[int], bool]) -> None:
-        member.needs_proof = proof is not None
-        others = frozenset(pid for pid in member.found.pids if not is_kin(pid))
-        if reason := crew.barred(replace(member.found, pids=others), proof):
-            member.shared = member.barred = True
-            self.note(f"{member.label} {reason}. It is only measured.")
-        if outside := crew.held_from_outside(member.found):
-            self.note(f"{member.label} {outside}.")
+    def _bar(self, member: Member) -> None:
+        others = frozenset(pid for pid in member.found.pids if not self._is_kin(pid))
+        member.barred = occupancy.barred(member, replace(member.found, pids=others))
+        member.shared = bool(member.barred)
+
+    def _review_barred(self, final: bool) -> None:
+        """A GPU whose user leaves before the job comes to it is the job's after all."""
+        for member in list(self._maybe_leaving):
+            waits = not (final or member.found.mig or member.proof or member.gauge.lost)
+            with suppress(DeviceLost):
+                if waits and not occupancy.jobs_pids(member, member.status(), self.owner):
+                    member.take_as_found()
+                    self._bar(member)
+                    if member.barred:
+                        continue
+            self._maybe_leaving.remove(member)
+            if member.barred:
+                self.note(f"{member.label} {member.barred}. It is only measured. {occupancy.remedy(member)}")
 
     @property
     def duration_s(self) -> float:
         return self._now_s - self.began_s
 
     @property
-    def used_apus(self) -> set[str]:
-        return {member.gpu.identity.id for member in self.members if member.computed}
+    def neighbours(self) -> set[str]:
+        """The GPUs that work for somebody else, while the job works on others."""
+        if not any(member.computed for member in self.members):
+            return set()
+        return {member.id for member in self.members if member.shared and not (member.computed or member.found.mig)}
+
+    @property
+    def uncounted(self) -> set[str]:
+        """The GPUs whose energy is not the job's."""
+        used = {member.id for member in self.members if member.computed}
+        return bystanders([member.gpu.identity for member in self.members], used) | self.neighbours
 
     @property
     def counted(self) -> list[Member]:
-        aside = bystanders([member.gpu.identity for member in self.members], self.used_apus)
-        return [member for member in self.members if member.gpu.identity.id not in aside]
+        uncounted = self.uncounted
+        return [member for member in self.members if member.id not in uncounted]
 
     def tick(self, now_s: float, marks: Sequence[Mark] = ()) -> float:
         """Sample, and steer if there is steering. Returns the seconds until the next tick."""
         seconds = now_s - self._now_s
+        for member in self.members:  # before the energy, which is slow to read, so that the clocks are those of now
+            member.observe()
         self._sample(now_s)
         self.count(marks)
-        for member in self.members:
-            member.activity = Activity()
-            with suppress(DeviceLost):  # its gauge reports that
-                member.activity = member.gpu.activity()
-                if member.gpu.identity.with_cpu and not (member.computed or member.activity.idle):
-                    member.computed = bool(member.gpu.status().pids)
+        self._review_barred(final=self.duration_s > LEAVING_S)
+        self._notice_work()
         if now_s >= self._status_s:
             self._status_s = now_s + STATUS_EVERY_S
             self._check_status()
         if self.timeline.due(self.duration_s):
             self._add_point()
         if self.outlook:
-            self.outlook.add(seconds, self.steps is not None)
+            self.outlook.add(seconds, self.owner, self.steps is not None)
         if self.steering:
             self.steering.tick(now_s, marks)
         return self.pause_s()
 
     def pause_s(self) -> float:
-        return SETTLING_S if self.steering and self.steering.governor.settling else self._jitter.choice(PAUSES_S)
+        return SETTLING_S if self.steering and self.steering.hurried else self._jitter.choice(PAUSES_S)
 
     def finish(self, now_s: float) -> None:
         self._sample(now_s)
         if self._since_point[1]:
             self._add_point()
         if self.steering:
-            self.steering.stop()
+            self.steering.finish(now_s)
+        self._review_barred(final=True)
 
     def measurements(self) -> list[tuple[Identity, Measurement]]:
         """GPUs first, in the order of `members`."""
@@ -130,20 +153,32 @@ class Session:
     def _sample(self, now_s: float) -> None:
         seconds, self._now_s = now_s - self._now_s, now_s
         for gauge in self._gauges:
-            gauge.sample(now_s)
+            gauge.sample(self._clock() if self._clock else now_s)
         if (power_w := crew.total_power_w(self.counted)) is not None:
             self._since_point = (self._since_point[0] + power_w * seconds, self._since_point[1] + seconds)
 
+    def _notice_work(self) -> None:
+        for member in self.members:
+            if not (member.computed or member.activity.idle):
+                with suppress(DeviceLost):
+                    status = member.status()
+                    apu = member.gpu.identity.with_cpu
+                    member.computed = bool(status.pids if apu else occupancy.jobs_pids(member, status, self.owner))
+
     def _check_status(self) -> None:
         for member in self.members:
-            status = _status(member.gpu)
-            member.throttled_by |= set(status.throttled_by)
-            if crew.has_stranger(member, status, self.owner):
-                if not member.shared:
-                    self.note(f"{member.label} now computes for someone else too, whose energy is counted.")
-                member.shared = True
-                if self.steering:
-                    self.steering.shun(member)
+            with suppress(DeviceLost):
+                status = member.status()
+                member.throttled_by |= set(status.throttled_by)
+                if member not in self._maybe_leaving and (stranger := occupancy.stranger(member, status, self.owner)):
+                    self._share(member, stranger)
+
+    def _share(self, member: Member, stranger: str) -> None:
+        if not member.shared:
+            self.note(f"{member.label} now computes for someone else too: {stranger}.")
+        member.shared = True
+        if self.steering:
+            self.steering.shun(member)
 
     def _add_point(self) -> None:
         (energy_j, seconds), self._since_point = self._since_point, (0.0, 0.0)
@@ -161,17 +196,3 @@ class Session:
             setting=steering.setting if steering else AS_FOUND,
             slack_s=steering.slack_s if steering else None,
         )
-
-
-def _member(gpu: Gpu) -> Member:
-    try:
-        return Member(gpu, Gauge(gpu), gpu.status(), gpu.lock_sign())
-    except DeviceLost:
-        return Member(gpu, Gauge(gpu), Status(), None)
-
-
-def _status(gpu: Gpu) -> Status:
-    try:
-        return gpu.status()
-    except DeviceLost:
-        return Status()

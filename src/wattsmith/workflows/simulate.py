@@ -12,6 +12,9 @@ from wattsmith.workflows.steering import Steering
 class _NoJournal:
     """A simulated GPU ends with its process, so there is never anything to replay."""
 
+    def require_lasting(self) -> None:
+        pass
+
     def load(self) -> Changes:
         return {}
 
@@ -28,8 +31,12 @@ def keeper_of(gpu: SimGpu) -> Keeper:
 
 def simulate(gpu: SimGpu, rules: Rules, memory: Memory | None = None) -> Session:
     """Govern the GPU's job to its end."""
+
+    def clock() -> float:
+        return gpu.now_s
+
     session = Session([gpu], [], gpu.now_s)
-    session.steering = Steering(session.members, keeper_of(gpu), rules, session.owner, session.note, memory)
+    session.steering = Steering(session.members, keeper_of(gpu), rules, session.owner, session.note, memory, clock)
     pause_s = 0.1
     while True:
         gpu.advance(pause_s)

@@ -6,8 +6,9 @@ from typing import Any
 
 from wattsmith.core.measurement import Measurement
 from wattsmith.core.objective import Objective
-from wattsmith.core.setting import Setting
+from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.meter.bill import Tariff, bill, doubts, total_j
+from wattsmith.workflows import slow_gpus
 from wattsmith.workflows.session import Session
 
 MOST_SETTINGS = 20
@@ -20,9 +21,16 @@ UNKNOWN: dict[str, Any] = {
 
 def measured(session: Session, tariff: Tariff) -> dict[str, Any]:
     readings = session.measurements()
-    for doubt in doubts(readings, session.used_apus):
+    for doubt in doubts(readings, session.uncounted):
         session.note(doubt)
-    content = bill(readings, session.duration_s, session.steps, tariff, session.used_apus)
+    for member in session.members:
+        if member.id in session.neighbours:
+            session.note(f"The job was not seen on {member.label}, whose energy is somebody else's and is not counted.")
+        elif member.shared and not member.found.mig:
+            session.note(f"The energy of {member.label} is not the job's alone.")
+        if not session.steering and (slowed := slow_gpus.slowed_in_use(member)):
+            session.note(f"{member.label} {slowed.finding}. {slowed.remedy}")
+    content = bill(readings, session.duration_s, session.steps, tariff, session.uncounted)
     for device, member in zip(content["devices"], session.members, strict=False):
         device |= {
             "shared": member.shared,
@@ -57,7 +65,7 @@ def governed(
         "fixed_setting": asdict(fixed) if fixed else None,
         "host_w": objective.host_w,
         "steered": bool(steering and steering.switches),
-        "restored": not (steering and steering.unrestored),
+        "restored": not (steering and steering.leases.unrestored),
         "saved_pct": None,
         "saved_interval_pct": None,
         "slowdown_pct": 0.0,
@@ -74,15 +82,18 @@ def governed(
         pairs = zip(session.members, session.measurements(), strict=False)
         gpus = [(member.steered, measurement) for member, (_, measurement) in pairs]
     if not (steering and steering.switches):
+        if why := steering and steering.why_unsteered():
+            session.note(f"Only measuring: {why}")
         if total_j([measurement for _, measurement in gpus]) is not None:
             content |= {"saved_pct": 0.0, "saved_interval_pct": [0.0, 0.0]}
         return content
 
-    total_s = sum(steering.seconds_at.values()) or 1
+    seconds_at = {setting: seconds for setting, seconds in steering.seconds_at.items() if setting != AS_FOUND}
+    seconds_at[AS_FOUND] = max(session.duration_s - sum(seconds_at.values()), 0.0)
     content["switches"] = steering.switches
     content["settings"] = [
-        {"setting": asdict(setting), "time_pct": 100 * seconds / total_s}
-        for setting, seconds in sorted(steering.seconds_at.items(), key=lambda used: -used[1])[:MOST_SETTINGS]
+        {"setting": asdict(setting), "time_pct": 100 * seconds / session.duration_s}
+        for setting, seconds in sorted(seconds_at.items(), key=lambda used: -used[1])[:MOST_SETTINGS]
     ]
     if fixed:  # the job was never timed as found
         return content | UNKNOWN
@@ -91,7 +102,7 @@ def governed(
     account = steering.governor.account()
     outcome = account.outcome(energy_j or 0.0, session.duration_s, objective.host_w)
     saved, slowdown = outcome.saved, outcome.slowdown
-    if energy_j is not None and not steering.unrestored:
+    if energy_j is not None and not steering.leases.unrestored:
         content |= {"saved_pct": 100 * saved.value, "saved_interval_pct": [100 * saved.low, 100 * saved.high]}
     timed = account.signal != "none"
     return content | {

@@ -17,7 +17,7 @@ from wattsmith.core.observation import Mark
 from wattsmith.job.listener import Listener
 from wattsmith.job.process import Job
 from wattsmith.job.ranks import MANY_MACHINES
-from wattsmith.job.signals import FORWARDED
+from wattsmith.job.signals import ENDING
 from wattsmith.workflows.crew import Member, Owner
 from wattsmith.workflows.recording import Recording
 
@@ -94,7 +94,7 @@ class Runner:
     def __init__(self, command: Sequence[str], regex: str | None, tag: str, note: Callable[[str], None]) -> None:
         self._command, self._regex, self._note = command, regex, note
         self._heard: list[int] = []
-        self._numbers = [number for number in FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
+        self._numbers = [number for number in ENDING if signal.getsignal(number) != signal.SIG_IGN]
         self._input_at: int | None = None
         with suppress(OSError):
             self._input_at = os.lseek(0, 0, os.SEEK_CUR)
@@ -114,7 +114,9 @@ class Runner:
     def check(self, status: int = 0) -> None:
         """A job that catches a signal may end early and well, and is no trial even so."""
         if self._heard:
-            raise Stopped(f"{signal.Signals(self._heard[0]).name} has stopped the sweep.", status or -self._heard[0])
+            number = self._heard[0]
+            name = signal.Signals(number).name if number in set(signal.Signals) else f"Signal {number}"
+            raise Stopped(f"{name} has stopped the sweep.", status or -number)
         if status:
             how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
             raise Stopped(f"The job {how}, so that run is not recorded.", status)

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from wattsmith.core.errors import BadInput, Unsupported, WattsmithError
-from wattsmith.core.observation import Activity
 from wattsmith.core.setting import AS_FOUND, Offer, Setting
 from wattsmith.core.sweep import shown
 from wattsmith.core.trial import Span, Trial
@@ -14,9 +13,9 @@ from wattsmith.pool.base import Cluster
 from wattsmith.store.result import source_name
 from wattsmith.store.sweep_writer import ANOTHER, Conditions, SweepWriter
 from wattsmith.sweeping import planner, space
-from wattsmith.workflows import crew
 from wattsmith.workflows.crew import Member, Rules
-from wattsmith.workflows.custody import refuse_barred
+from wattsmith.workflows.leases import ALL_KNOBS, safe_knobs
+from wattsmith.workflows.trial_gpus import refuse_barred
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class Scope:
 
     def allowed(self, offer: Offer, reached: Setting = AS_FOUND) -> list[Setting]:
         trials = self._writer.trials
-        settings = space.holdable(self._candidates(offer.only(crew.ALL_KNOBS - space.ignored(trials))), trials)
+        settings = space.holdable(self._candidates(offer.only(ALL_KNOBS - space.ignored(trials))), trials)
         return space.below(space.below(settings, reached), self._found or AS_FOUND)
 
     def _candidates(self, offer: Offer) -> list[Setting]:
@@ -91,7 +90,7 @@ class Scope:
     def check_at_rest(self, members: Sequence[Member]) -> None:
         """Which GPUs the job will use is not known yet, so one that could do is enough."""
         refusals = []
-        for member in sorted(members, key=lambda member: member.barred):
+        for member in sorted(members, key=lambda member: bool(member.barred)):
             try:
                 if member.barred:
                     raise refuse_barred(member)
@@ -113,8 +112,7 @@ class Scope:
     def _offer_at_rest(self, member: Member) -> Offer:
         """What the warm-up would most likely leave of it."""
         offer, rules = member.gpu.offer(), self._request.rules
-        at_work = Activity(mem_mhz=(self._found or AS_FOUND).mem_mhz or max(offer.mem_mhz, default=None))
-        safe, _ = crew.safe_knobs(replace(member, activity=at_work), offer, rules.slurm_locks)
+        safe, _ = safe_knobs(member, offer, (self._found or AS_FOUND).mem_mhz or max(offer.mem_mhz, default=None))
         return offer.only(rules.knobs or safe)
 
     def check_crew(self, members: Sequence[Member]) -> None:
@@ -137,7 +135,7 @@ class Scope:
             raise Unsupported(self.no_setting(member))
 
     def no_setting(self, member: Member) -> str:
-        _, doubt = crew.safe_knobs(member, member.gpu.offer(), self._request.rules.slurm_locks)
+        _, doubt = safe_knobs(member, member.gpu.offer(), None)
         if doubt and self._request.rules.knobs is None:
             return f"there is no setting to try: {member.label} {doubt}. --knobs core overrides that."
         return f"there is no setting to try on {member.label}. `wattsmith doctor` shows what it offers."

@@ -16,15 +16,17 @@ from wattsmith.devices.discover import discover
 from wattsmith.keeper.client import KeeperClient
 from wattsmith.pool.base import Note
 from wattsmith.store.sweep_writer import ANOTHER, Conditions
-from wattsmith.workflows import sweep_span
+from wattsmith.workflows import sweep_span, trial_gpus
 from wattsmith.workflows.crew import Member, Owner
-from wattsmith.workflows.custody import SWITCH_S, Custody, NoKeeper, look_at
+from wattsmith.workflows.leases import GpuLeases
 from wattsmith.workflows.recording import Recording
 from wattsmith.workflows.sweep_runs import SCRIPTS, Runner, digest, wait_for_orphans
 from wattsmith.workflows.sweep_scope import Held, Request, Scope
 from wattsmith.workflows.trial import measure
+from wattsmith.workflows.trial_gpus import SWITCH_S, NoKeeper, look_at
 
 ORPHAN_S = 120.0  # on top of a few trials' time
+WARM_READINGS = 15
 MOST_PAUSED = 3  # runs in a row
 SHARE_IT = "A sweep's command runs in the same folder on every worker. Start it from one that they share."
 
@@ -97,43 +99,41 @@ class SweepStation:
         self._request, self._held, self._place, self._say = request, held, place, say or _unsaid
         self._scope = Scope(request, held)
         self._tag = digest(str(request.output.resolve()))
-        self._custody: Custody | None = None
+        self._leases: GpuLeases | None = None
+        self._begun: list[Member] = []  # the GPUs that have been checked against the file
         self._paused = 0
 
     def open(self, note: Note) -> Warmed:
         self._note, request = note, self._request
         if self._place:
             self._place.enter()
-            rules = replace(request.rules, slurm_locks=bool(os.environ.get("SLURM_GPU_FREQ")))
-            request = self._request = replace(request, rules=rules)
-            self._scope = Scope(request, self._held)
         members = self._look()
         if self._scope.is_finished(members):
             return Warmed()
         self._scope.check_at_rest(members)
         keeper = KeeperClient(request.sudo) if request.writes else NoKeeper()
-        self._custody = custody = Custody(members, keeper, request.rules, note)
+        self._leases = leases = GpuLeases(members, keeper, request.rules.knobs, note)
         self._runner = Runner(request.command, request.progress_regex, self._tag, note)
-        custody.recover()
-        return self._warm_up(custody)
+        leases.recover()
+        return self._warm_up(leases)
 
     def close(self) -> bool:
-        if not self._custody:
+        if not self._leases:
             return True
-        self._custody.note_heat()
-        self._custody.release()
-        return not self._custody.unrestored
+        trial_gpus.note_heat(self._leases, self._note)
+        self._leases.release()
+        return not self._leases.unrestored
 
     def run(self, setting: Setting) -> Run:
-        custody = self._custody
-        assert custody
-        began_s, before, trial = monotonic(), custody.setting, None
+        leases = self._leases
+        assert leases
+        began_s, before, trial = monotonic(), leases.setting, None
         self._runner.check()
-        custody.wait_until_free()
-        if custody.hold(setting):
+        trial_gpus.wait_until_free(leases)
+        if leases.apply(setting, confirm=True):
             sleep(SWITCH_S * (setting != before))
-            trial = self._try(custody)
-        return Run(trial, custody.offer or Offer(), monotonic() - began_s)
+            trial = self._try(leases)
+        return Run(trial, leases.offer or Offer(), monotonic() - began_s)
 
     def _look(self) -> list[Member]:
         machine = discover()
@@ -145,17 +145,19 @@ class SweepStation:
         just_freed = wait_for_orphans(self._tag, ORPHAN_S + 3 * longest_s, self._say) or bool(longest_s)
         return look_at(machine.gpus, self._request.writes and self._request.rules.knobs is None, just_freed)
 
-    def _warm_up(self, custody: Custody) -> Warmed:
+    def _warm_up(self, leases: GpuLeases) -> Warmed:
         def learn(recording: Recording, owner: Owner, has_marks: bool) -> None:
-            custody.learn(recording, owner, has_marks)
-            if custody.offer is None and custody.seen_enough:
-                self._begin(custody, recording)
+            trial_gpus.warm_up(leases, recording, owner, has_marks, self._note)
+            if leases.leased and leases.offer is None:
+                leases.vet()
+            if leases.offer is not None and self._begun != leases.leased and _has_warmed_up(leases, recording):
+                self._begin(leases)
 
         request, earlier = self._request, self._held.conditions
         resumed = f" {self._scope.name} has {len(self._scope.valid)} of its trials already." * bool(self._scope.valid)
         self._say(f"Warming up {shown(request.workload)} with a run that is not recorded.{resumed}")
-        recording, steps = self._runner.run(custody.members, learn, custody.release)
-        tracks = custody.tracks(recording)
+        recording, steps = self._runner.run(leases.members, learn, leases.release)
+        tracks = trial_gpus.tracks(leases, recording)
         if not tracks:
             raise BadInput(
                 "the job was not seen at work on a free GPU. It must start its GPU processes itself, "
@@ -165,9 +167,11 @@ class SweepStation:
         window = sweep_span.window_of(span, recording, tracks, steps)
         sweep_span.judge(span, window, recording, tracks, self._note)
         measure(recording, tracks, window, AS_FOUND, AS_FOUND, self._note)  # a GPU with no sensor fails here
-        if custody.offer is None:
-            self._begin(custody, recording)
-        first, identity = custody.crew[0], custody.crew[0].gpu.identity
+        if leases.offer is None:
+            leases.vet(last_chance=True)
+        if self._begun != leases.leased:
+            self._begin(leases)
+        first, identity = leases.leased[0], leases.leased[0].gpu.identity
         if earlier and earlier.gpu_count != len(tracks):
             raise BadInput(f"the job worked on {len(tracks)} GPUs, and on {earlier.gpu_count} before. {ANOTHER}")
         if request.progress_regex is not None and steps.signal != "regex":
@@ -175,31 +179,35 @@ class SweepStation:
         return Warmed(
             Conditions(identity.name, len(tracks), span, identity.simulated),
             identity.id,
-            ", ".join(member.label for member in custody.crew),
-            custody.offer or Offer(),
-            custody.reached,
+            ", ".join(member.label for member in leases.leased),
+            leases.offer or Offer(),
+            leases.reached,
             first.limit_w,
             recording.now_s - recording.began_s + SWITCH_S,
             self._scope.no_setting(first),
         )
 
-    def _begin(self, custody: Custody, recording: Recording) -> None:
+    def _begin(self, leases: GpuLeases) -> None:
         """Check the job's GPUs against the file. Their first write comes now, so that a refusal comes early."""
-        scope = self._scope
-        scope.check_crew(custody.crew)
-        scope.explain(custody.vet(recording), custody.reached, self._note)
+        scope, self._begun = self._scope, list(leases.leased)
+        scope.check_crew(leases.leased)
+        scope.explain(leases.offer or Offer(), leases.reached, self._note)
         while self._request.writes:
-            allowed = scope.allowed(custody.offer or Offer(), custody.reached)
-            scope.check_any(allowed, custody.crew[0])
-            if custody.hold(allowed[0]):
+            allowed = scope.allowed(leases.offer or Offer(), leases.reached)
+            scope.check_any(allowed, leases.leased[0])
+            if leases.apply(allowed[0]):
                 break
-        custody.hold(AS_FOUND)
+        leases.apply(AS_FOUND)
 
-    def _try(self, custody: Custody) -> Trial | None:
-        setting, runner = custody.setting, self._runner
-        recording, steps = runner.run(custody.crew, lambda seen, owner, _: custody.tend(seen, owner), custody.release)
-        custody.tend(recording, lambda _: None)
-        custody.hold(setting)  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
+    def _try(self, leases: GpuLeases) -> Trial | None:
+        setting, runner = leases.setting, self._runner
+        recording, steps = runner.run(
+            leases.leased, lambda seen, owner, _: trial_gpus.watch(leases, seen, owner), leases.release
+        )
+        trial_gpus.watch(leases, recording, lambda _: None)
+        leases.apply(
+            setting, confirm=True
+        )  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
         self._paused = self._paused + 1 if recording.paused else 0
         if self._paused >= MOST_PAUSED:
             raise Unavailable("the machine stalled in one run after another. Run again when it is less busy.")
@@ -212,10 +220,18 @@ class SweepStation:
                 raise BadInput(
                     f"the job left {track.member.label} idle this time. Fix its GPUs with CUDA_VISIBLE_DEVICES."
                 )
-        trial = measure(recording, recording.tracks, window, setting, custody.reached, self._note)
+        trial = measure(recording, recording.tracks, window, setting, leases.reached, self._note)
         if self._span is Span.STEPS and steps.first and steps.last:
             return replace(trial, steps=steps.last[1] - steps.first[1])
         return trial
+
+
+def _has_warmed_up(leases: GpuLeases, recording: Recording) -> bool:
+    """By then the job has opened its other GPUs too, and has shown the clocks that it reaches."""
+    busy = (
+        [now for _, now in track.activities if track.at_work(now)] for track in trial_gpus.tracks(leases, recording)
+    )
+    return all(len(activities) >= WARM_READINGS for activities in busy)
 
 
 def _unsaid(line: str) -> None:

@@ -1,14 +1,16 @@
-"""A device on which variants are measured, with its GPU in our custody where that is needed."""
+"""A device on which variants are measured, with its GPU leased where that is needed."""
 
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from wattsmith.core.errors import BadInput, Busy, Denied, Unavailable, Unsupported
 from wattsmith.core.outcome import Failed, Outcome
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.devices.base import Gpu
 from wattsmith.devices.discover import Machine, discover
 from wattsmith.keeper.client import KeeperClient
 from wattsmith.keeper.keeper import Keeping
@@ -16,10 +18,13 @@ from wattsmith.kernels.base import Language, Variant
 from wattsmith.kernels.runner import WORKER, Killed, Runner
 from wattsmith.kernels.saturating import saturating
 from wattsmith.pool.base import Wanted
-from wattsmith.workflows.crew import Member, Rules
-from wattsmith.workflows.custody import ALONE, Custody, NoKeeper, look_at, refuse_barred
+from wattsmith.workflows import occupancy, trial_gpus
+from wattsmith.workflows.crew import Member
+from wattsmith.workflows.leases import GpuLeases
 from wattsmith.workflows.meters import CpuMeter, GpuMeter, Meter, Timer, no_sensor
+from wattsmith.workflows.occupancy import FREE_GPU
 from wattsmith.workflows.recording import Recording
+from wattsmith.workflows.trial_gpus import NoKeeper, look_at, refuse_barred
 
 WARM_UP_S = 3.0
 TIMEOUT_S = 60.0
@@ -42,6 +47,11 @@ class Needs:
     settings: bool = False
     welcomes_energy: bool = False  # where there is a sensor
     welcomes_settings: bool = False  # where there are the rights
+
+
+def default_language(gpus: Sequence[Gpu]) -> Language:
+    nvidia = any(gpu.identity.vendor == "nvidia" for gpu in gpus)
+    return Language.CUDA if nvidia and find_spec("cuda") else Language.OPENCL
 
 
 def wanted_by(access: Access, language: Language | None) -> Wanted:
@@ -73,7 +83,7 @@ class Testbed(ExitStack):
         worker: str = WORKER,
     ) -> None:
         super().__init__()
-        self.custody: Custody | None = None
+        self.leases: GpuLeases | None = None
         self.covers: str | None = None  # what the energy is of
         self._access, self._needs, self._note = access, needs, note
         try:
@@ -84,20 +94,20 @@ class Testbed(ExitStack):
 
     @property
     def offer(self) -> Offer:
-        return (self.custody and self.custody.offer) or Offer()
+        return (self.leases and self.leases.offer) or Offer()
 
     @property
     def reached(self) -> Setting:
         """The clocks that the GPU reaches by itself."""
-        return self.custody.reached if self.custody else AS_FOUND
+        return self.leases.reached if self.leases else AS_FOUND
 
     @property
     def member(self) -> Member | None:
-        return self.custody.crew[0] if self.custody else None
+        return self.leases.leased[0] if self.leases else None
 
     @property
     def restored(self) -> bool:
-        return not (self.custody and self.custody.unrestored)
+        return not (self.leases and self.leases.unrestored)
 
     def measure(self, variant: Variant, setting: Setting, again: bool = True) -> Outcome:
         try:
@@ -108,13 +118,17 @@ class Testbed(ExitStack):
 
     def can_hold(self, setting: Setting) -> bool:
         """Find a refusal before any trial. What was refused is then no longer on offer."""
-        assert self.custody
+        assert self.leases
         try:
-            return self.custody.hold(setting) and self.custody.hold(AS_FOUND)
+            return self.leases.apply(setting) and self.leases.apply(AS_FOUND)
         except Denied as error:
             self._do_without(error)
-            self.custody.offer = Offer()
+            self.leases.offer = Offer()
             return False
+
+    def note_heat(self) -> None:
+        if self.leases:
+            trial_gpus.note_heat(self.leases, self._note)
 
     def _do_without(self, error: Denied) -> None:
         if self._needs.settings:
@@ -128,7 +142,8 @@ class Testbed(ExitStack):
         machine = discover()
         members = look_at(machine.gpus, writes and access.knobs is None, just_freed=needs.energy or needs.settings)
         for member in members:
-            member.barred = member.found.mig or bool(member.found.pids - {os.getpid()})
+            member.barred = occupancy.barred(member, replace(member.found, pids=member.found.pids - {os.getpid()}))
+            member.shared = bool(member.barred) and not member.found.mig
         self.runner = Runner(language, access.device, folder, access.timeout_s, worker)
         self.callback(self.runner.close)
         device = self.runner.device
@@ -147,7 +162,7 @@ class Testbed(ExitStack):
                 if needs.energy or needs.settings:
                     raise
                 self._note(f"Only time is measured, since {error}")
-        elif members and all(member.found.pids - {os.getpid()} for member in members):
+        elif members and all(member.shared for member in members):
             self._note(f"{device.name} also computes for someone else, which disturbs the times.")
 
     def _keeper(self) -> Keeping:
@@ -173,26 +188,31 @@ class Testbed(ExitStack):
         """The warm-up shows which GPU the device is, and what it does when left alone."""
         if all(member.barred for member in members):
             raise refuse_barred(members[0])
-        runner, rules = self.runner, Rules(knobs=self._access.knobs, slurm_locks=bool(os.environ.get("SLURM_GPU_FREQ")))
-        custody = Custody(members, keeper, rules, self._note)
-        self.callback(custody.release)
-        custody.recover()
+        runner, leases = self.runner, GpuLeases(members, keeper, self._access.knobs, self._note)
+        self.callback(leases.release)
+        leases.recover()
+
+        def watch(recording: Recording) -> None:
+            trial_gpus.warm_up(leases, recording, runner.owns, True, self._note)
+            if leases.leased and leases.offer is None:
+                leases.vet()
+
         variant, arguments = saturating(runner.language, runner.device)
         try:
             runner.load(arguments, {}, None)
             runner.prepare(variant)
-            with Recording(members, lambda seen: custody.learn(seen, runner.owns, True), rests=False) as recording:
+            with Recording(members, watch, rests=False):
                 runner.repeat(0, WARM_UP_S, WARM_UP_S)
         except Failed as failed:
             raise Unavailable(
                 f"the warm-up kernel failed on {runner.device.name}: {' '.join(str(failed).split())}"
             ) from failed
-        if len(custody.crew) != 1:
-            raise Unavailable(f"it is not clear which GPU {runner.device.name} is, or it is not free. {ALONE}")
-        custody.vet(recording)
-        self.custody, (member,) = custody, custody.crew
+        if len(leases.leased) != 1:
+            raise Unavailable(f"it is not clear which GPU {runner.device.name} is, or it is not free. {FREE_GPU}")
+        leases.vet(last_chance=True)
+        self.leases, (member,) = leases, leases.leased
         if member.gauge.totals().energy_j:
             self.covers = member.gpu.identity.covers or "the GPU"
         elif self._needs.energy or not self._needs.settings:
             raise no_sensor(member.label)
-        return GpuMeter(runner, custody, bool(self.covers))
+        return GpuMeter(runner, leases, bool(self.covers))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from wattsmith.core.objective import Objective
 from wattsmith.job.meeting import Meeting
-from wattsmith.meter.bill import Tariff, bystanders
+from wattsmith.meter.bill import Tariff
 from wattsmith.nodes import merge
 from wattsmith.nodes.channel import Channel
 from wattsmith.nodes.leader import Leader
@@ -79,7 +79,7 @@ class Together:
     def _share(self, own: Result, heard: Progress) -> Part:
         session = self._session
         readings = session.measurements()
-        aside = bystanders([identity for identity, _ in readings], session.used_apus)
+        aside = session.uncounted
         devices = [
             Device(
                 *(identity, measurement, identity.id not in aside, member.shared, member.steered),
@@ -144,7 +144,7 @@ class Together:
                 content |= summary.UNKNOWN | {"steered": True}
             content["restored"] = all(part.restored for part in parts) and (whole or not content["steered"] or None)
             if content["restored"] is False:
-                content |= {"saved_pct": None, "saved_interval_pct": None}
+                content |= summary.UNKNOWN  # a node that is stuck slows all, for longer than anybody has watched
         return {
             **content,
             **merge.measured(parts, wanted, tariff),

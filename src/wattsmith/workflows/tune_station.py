@@ -77,7 +77,7 @@ class Knobs:
 @dataclass(frozen=True)
 class Ready:
     device: Device
-    gpu_id: str | None  # of a GPU in custody
+    gpu_id: str | None  # of a leased GPU
     limits_w: list[float | None]  # of each GPU that it may be
     reached: Setting
     settings: Settings
@@ -133,8 +133,8 @@ class TuneStation:
         )
 
     def close(self) -> bool:
-        if self._testbed and self._testbed.custody:
-            self._testbed.custody.note_heat()
+        if self._testbed:
+            self._testbed.note_heat()
         if self._stack:
             self._stack.close()
         return not self._testbed or self._testbed.restored

@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # a job on one machine never loads them
 LEAST_PAUSE_S = 0.055  # faster polling has been seen to give stray failures, and a new setting needs the time
 MAIL_PAUSE_S = 0.002  # the nodes' reports come in a burst
 FIRST_PAUSE_S = 0.1
+STOPPED_S = 3.0  # a tick that is this late shows that we were stopped
 FINISH_S = 70.0
 
 
@@ -35,7 +36,7 @@ class Watcher:
         self._session, self._listener, self._on_tick, self._alone = session, listener, on_tick, alone
         self._ended = False
         self._woken = threading.Event()
-        self._next_s = 0.0
+        self._next_s = monotonic()
         self._sources = 0
         self._preparing = threading.Timer(FIRST_PAUSE_S, self._guarded, [lambda: prepare(self)])
         self._thread = threading.Thread(target=self._watch, name="wattsmith", daemon=True)
@@ -72,6 +73,8 @@ class Watcher:
             self._next_s = monotonic() + 0.5
             self._guarded(self._tick)
             pause_s = max(self._next_s - monotonic(), MAIL_PAUSE_S if self.node else LEAST_PAUSE_S)
+        if monotonic() - self._next_s > STOPPED_S:  # what the job did meanwhile must be in the account
+            self._guarded(self._tick)
         if node := self.node:
             self._guarded(lambda: node.end(monotonic()))
         self._guarded(lambda: self._session.finish(monotonic()))

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput, DeviceLost
+from wattsmith.core.namespaces import on_host
 from wattsmith.job.frameworks import synchronise
 from wattsmith.job.hook.sitecustomize import OptimizerWatch, Stream
 from wattsmith.job.step import STREAM
-from wattsmith.meter.bill import Tariff, bill, doubts
+from wattsmith.meter.bill import Tariff, bill, bystanders, doubts
 from wattsmith.meter.sampler import Sampler, Start
 from wattsmith.store.result import Result, new_result
 
@@ -38,10 +39,26 @@ def _discovered(*what_it_depends_on: object) -> "Machine":
     return discover()
 
 
-def _used_apus(machine: "Machine") -> list[str]:
-    with suppress(DeviceLost):
-        return [gpu.identity.id for gpu in machine.gpus if gpu.identity.with_cpu and gpu.status().pids]
-    return []
+def _uncounted(machine: "Machine") -> set[str]:
+    """Unused APUs, and the GPUs that compute for somebody else while this process computes on another."""
+    if len(machine.gpus) < 2:
+        return set()
+    users: dict[str, frozenset[int]] = {}
+    for gpu in machine.gpus:
+        with suppress(DeviceLost):
+            status = gpu.status()
+            users[gpu.identity.id] = status.pids - status.desktop_pids
+    aside = bystanders([gpu.identity for gpu in machine.gpus], [gpu_id for gpu_id, pids in users.items() if pids])
+    if on_host() and any(os.getpid() in pids for pids in users.values()):
+        aside |= {gpu_id for gpu_id, pids in users.items() if pids and all(map(_is_another_users, pids))}
+    return aside
+
+
+def _is_another_users(pid: int) -> bool:
+    """The user's own other processes may be ranks or workers of this program."""
+    with suppress(OSError):
+        return os.stat(f"/proc/{pid}").st_uid != os.geteuid()
+    return False
 
 
 class measure:
@@ -102,9 +119,14 @@ class measure:
             duration_s, readings = _SAMPLER.close(start)
             if self._watch:
                 self._watch.remove()
-        used = _used_apus(self._machine)
-        self.notes += doubts(readings, used)
-        content = bill(readings, duration_s, STREAM.steps - self._marked or self._optimized.steps, self._tariff, used)
+        aside = _uncounted(self._machine)
+        self.notes += doubts(readings, aside)
+        self.notes += [
+            f"{gpu.identity.label} computes for another user, and its energy is not counted."
+            for gpu in self._machine.gpus
+            if gpu.identity.id in aside and not gpu.identity.with_cpu
+        ]
+        content = bill(readings, duration_s, STREAM.steps - self._marked or self._optimized.steps, self._tariff, aside)
         self._publish(
             new_result("window", name=self.name, simulated=False, cpu_note=self._cpu_note, notes=self.notes, **content)
         )

@@ -213,7 +213,7 @@ def spans_machines(environment: Mapping[str, str]) -> bool:
     ):
         if everywhere in environment and environment.get(here, environment[everywhere]) != environment[everywhere]:
             return True
-    return environment.get("SLURM_STEP_NUM_NODES", "1") != "1"
+    return False
 
 
 def _watch() -> None:

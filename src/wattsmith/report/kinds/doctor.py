@@ -3,7 +3,7 @@
 from wattsmith.report.parts import Block, Cell, Section, Table, Tone
 from wattsmith.store.fields import Fields
 
-TONES: dict[str | None, Tone] = {"ok": "good", "limited": "warn", "missing": "bad"}
+TONES: dict[str | None, Tone] = {"ok": "good", "limited": "warn", "missing": "bad", "failed": "bad"}
 
 
 def section(result: Fields) -> Section:

@@ -1,0 +1,68 @@
+"""How long a new setting takes to hold on this machine, measured from the clocks that follow each switch."""
+
+import math
+from collections import deque
+
+from wattsmith.core.observation import Observation
+from wattsmith.core.setting import AS_FOUND, Setting
+
+ASSUMED_S = 0.5  # until measured: the longest that a switch has been seen to take (arXiv 2502.20075)
+MARGIN_S = 0.15  # for the time between two observations, and for the sensors' lag
+LONGEST_S = 3.0  # a clock that has not moved by then is held by something else
+CLEAR_MOVE = 1.02
+KEPT = 8
+
+
+class SwitchTimer:
+    def __init__(self) -> None:
+        self.written_s = -math.inf  # when the last setting had been written to every GPU
+        self._lags_s: deque[float] = deque(maxlen=KEPT)
+        self._before = self._after = AS_FOUND
+        self._pending_s: float | None = None  # how long the switch under way has been seen not to hold
+
+    @property
+    def switch_s(self) -> float:
+        """From the write until the GPUs have surely followed. One odd measurement is passed over."""
+        lags_s = sorted(self._lags_s)[-2:]
+        return max(lags_s[0] + MARGIN_S, ASSUMED_S) if lags_s else ASSUMED_S
+
+    @property
+    def excess_s(self) -> float:
+        """By how much a switch is slower than the length of a stay allows for."""
+        return self.switch_s - ASSUMED_S
+
+    @property
+    def pending(self) -> bool:
+        """Whether the core clocks have yet to follow the last switch."""
+        return self._pending_s is not None
+
+    @property
+    def ceiling_mhz(self) -> int | None:
+        """The one that the core clocks obey just now."""
+        return (self._before if self.pending else self._after).core_mhz
+
+    def begin(self, now_s: float, before: Setting, after: Setting) -> None:
+        self.written_s, self._before, self._after = now_s, before, after
+        self._pending_s = 0.0 if before.core_mhz != after.core_mhz else None
+
+    def holds(self, now_s: float) -> bool:
+        return not self.pending and now_s - self.written_s >= self.switch_s
+
+    def observe(self, now: Observation) -> None:
+        if self._pending_s is None:
+            return
+        elapsed_s = now.time_s - self.written_s
+        clocks = [gpu.core_mhz for gpu in now.gpus if gpu.core_mhz]
+        if not clocks or now.idle or elapsed_s > LONGEST_S:
+            self._pending_s = None
+        elif self._lags_behind(clocks):
+            self._pending_s = max(elapsed_s, 0.0)
+        else:
+            self._lags_s.append(self._pending_s)
+            self._pending_s = None
+
+    def _lags_behind(self, clocks: list[int]) -> bool:
+        old_mhz, new_mhz = self._before.core_mhz or math.inf, self._after.core_mhz or math.inf
+        if new_mhz < old_mhz:
+            return max(clocks) > CLEAR_MOVE * new_mhz
+        return old_mhz in clocks
