@@ -21,7 +21,7 @@ def attempt(make, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="seed")
     parser.add_argument("--at-once", type=int, default=8)
     options = parser.parse_args()
@@ -32,6 +32,7 @@ def main():
         own = [one for one in found if one and one.fault == fault]
         changed, needed = sum(one.was_changed for one in own), sum(one.needed_restore for one in own)
         print(f"{fault:18}{len(own):4}{changed:18}{needed:28}")
+    print(f"{sum(one.had_summary for one in found if one)} summaries were checked.")
     print(f"{found.count(None)} of {len(found)} broke a promise.")
     sys.exit(None in found)
 

@@ -43,6 +43,15 @@ CASES = {
     "no-signal-1.7": Case(job="", mem_tracks=1.7),
     "second-run": Case(rig="--seconds 60", first="same"),
     "other-job": Case(rig="--seconds 60", first="other"),
+    **{
+        "+".join(faults): Case(rig=" ".join(f"--fault {fault}" for fault in faults))
+        for faults in (("woken",), ("desktop",), ("throttled", "sluggish"))
+    },
+    # These are judged by what they leave alone, which a short job shows as well.
+    **{
+        "+".join(faults): Case(rig=" ".join(["--seconds 30", *(f"--fault {fault}" for fault in faults)]))
+        for faults in (("hidden",), ("ceiling",), ("ceiling", "deprecated"), ("locked", "woken"))
+    },
     "measure": Case(job="", command="measure"),
     "measure-no-counter": Case(job="", command="measure", rig="--fault no-counter"),
 }
@@ -72,7 +81,7 @@ def play(rig, case, seed):
     with tempfile.TemporaryDirectory() as folder:
         python, own = shlex.quote(sys.executable), f"{shlex.quote(folder)}/$(basename {{dir}})"
         run = f"{python} -m wattsmith {case.command} --json {own} -- {python} {{job}} {case.job}"
-        # The rig points XDG_STATE_HOME at its own state file, under which nothing can be kept.
+        # The rig's own XDG_STATE_HOME ends with each run, and a second run needs what the first has learnt.
         script = f"export XDG_STATE_HOME={own}.state; exec {run}"
 
         def once(seed, others):

@@ -65,7 +65,7 @@ class Machine:
     def fit(self, count=1, **traits):
         (self.folder / "state").unlink(missing_ok=True)
         self.gpus = standin.create(self.folder / "state", count, traits)
-        self.gpu = self.gpus[0] if count else None
+        self.gpu, self.fitted_s = self.gpus[0] if count else None, time.monotonic()
         self.found = [gpu.settings() for gpu in self.gpus]
         return self.gpu
 

@@ -160,3 +160,9 @@ print(look()[0] - top_mhz)
 @pytest.mark.parametrize("back_end", BACK_ENDS)
 def test_every_back_end_keeps_the_contract(machine, back_end):
     assert machine.python(textwrap.dedent(BACK_ENDS[back_end]) + CONTRACT) == 0
+
+
+def test_a_slurm_job_that_asked_for_no_gpu_is_told_to(machine):
+    machine.fit(hidden=1)
+    machine.env["SLURM_JOB_ID"] = "7"
+    assert "with --gpus" in machine.measure("true")[1]

@@ -148,11 +148,22 @@ def test_a_counter_that_jumps_and_comes_back_adds_nothing(jump_j, direction, at,
     assert play(readings).mean_power_w == pytest.approx(50, rel=0.01)
 
 
-def test_a_job_that_is_stopped_with_its_wrapper_loses_nothing_by_it():
-    run = Simulated(0, seconds=60)
+@pytest.mark.parametrize("marks", [True, False])
+def test_a_job_that_is_suspended_with_its_wrapper_neither_loses_nor_earns_time(marks):
+    run = Simulated(0, seconds=120, burst=int(marks))
     run.until_steered()
-    before_s = run.session.steering.governor.account()
-    run.session.tick(run.gpu.now_s + 600)
-    after_s = run.session.steering.governor.account()
-    assert after_s.lost_s.mean + after_s.bound_s < before_s.lost_s.mean + before_s.bound_s + 0.3
-    assert after_s.elapsed_s < before_s.elapsed_s + 5  # nor does it earn any budget
+    before = run.session.steering.governor.account()
+    counter_j = run.gpu.counter_j() + 600 * TRAINING_CARD.idle_w
+    run.gpu.counter_j = lambda: counter_j
+    run.gpu.now_s += 600
+    run.session.tick(run.gpu.now_s)
+    after = run.session.steering.governor.account()
+    assert after.lost_s.mean + after.bound_s < before.lost_s.mean + before.bound_s + 0.3
+    assert after.elapsed_s < before.elapsed_s + 5
+
+
+def test_the_counter_is_not_doubted_for_the_time_that_nothing_was_sampled():
+    working = [(0.5, 1e6 + 150 * tick, 300) for tick in range(20)]
+    measured = play([*working, (60, working[-1][1] + 60 * 50, 300)])
+    assert (measured.source, measured.note) == ("counter", None)
+    assert measured.energy_j == pytest.approx(19 * 150 + 60 * 50)

@@ -115,3 +115,10 @@ def test_work_that_srun_starts_is_no_strangers_and_its_energy_is_not_claimed(mac
     assert [result[key] for key in ("energy_j", "mean_power_w", "total_kwh", "predicted_saved_pct")] == [None] * 4
     assert result["devices"][0]["energy_j"] > 0 and "The GPUs in sight used" in result["notes"][-1]
     assert (result["steered"], machine.gpu.writes) == (False, 0)
+
+
+def test_a_local_container_keeps_the_energy_of_the_gpus_in_sight(machine):
+    (docker := machine.folder / "docker").write_text("#!/bin/sh\nsleep 1\n")
+    docker.chmod(0o755)
+    result, said = machine.measure(str(docker), "run", "image")
+    assert result["energy_j"] == result["devices"][0]["energy_j"] > 0 and "inside the container" in said

@@ -1,7 +1,6 @@
 """The keeper's service as its users and its administrator meet it, with real user ids and the system's Python."""
 
 import json
-import os
 import re
 import signal
 import socket
@@ -10,9 +9,8 @@ from pathlib import Path
 import pytest
 import served
 from conftest import PATIENCE_S, eventually
-from served import ALICE, BOB, DEVICES, GPU, PYTHON, STAFF, WATTSMITH, acting_as, rights
+from served import ALICE, BOB, DEVICES, GPU, PYTHON, STAFF, acting_as, rights
 from standin.amdgpu import MI250, gpu_id
-from standin.gpus import uuid
 from test_keeper import PRELUDE, write_journal
 
 installed, node = served.installed, served.node
@@ -209,40 +207,3 @@ def test_the_service_refuses_to_start_with_a_cause(node):
     options = set(re.findall(r"--[a-z-]+", node.command(0, "keeper", "--help").stdout)) - {"--help"}
     names = options | set(node.result()) - {"format", "kind", "wattsmith"}
     assert names <= set(re.findall(r"`([\w-]+)", (ROOT / "docs/service.md").read_text()))
-
-
-def epilog(node, **slurm):
-    """As Slurm runs it, with no PATH. Returns what it logged."""
-    folder = node.folder / "bin"
-    folder.mkdir(exist_ok=True)
-    script = (ROOT / "deploy/slurm-epilog.sh").read_text().replace("/opt/wattsmith/bin", str(folder))
-    tools = {"wattsmith": f'exec {" ".join(WATTSMITH)} "$@"', "logger": 'echo "$@"'}
-    for name, text in ({"epilog": script} | {name: f"#!/bin/sh\n{line}\n" for name, line in tools.items()}).items():
-        (folder / name).write_text(text)
-        (folder / name).chmod(0o755)
-    node.env.pop("PATH", None)
-    done = node.run("/usr/bin/env", "SLURM_JOB_ID=7", *map("=".join, slurm.items()), folder / "epilog")
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
-
-
-def test_the_epilog_restores_only_the_ended_jobs_gpus_and_never_fails(node):
-    assert os.access(ROOT / "deploy/slurm-epilog.sh", os.X_OK)
-    assert epilog(node, SLURM_JOB_GPUS="0,1") == ""
-    for index, gpu in enumerate(node.gpus):
-        gpu.lock_max = 900
-        write_journal(node, LOCKED, gpu=index)
-    assert epilog(node) == ""
-    assert f"job 7: {uuid(1)}: restored" in epilog(node, SLURM_JOB_GPUS="1")
-    assert [gpu.lock_max for gpu in node.gpus] == [900, 0]
-    node.gpu.reset_fails = 1
-    assert re.search("daemon.err.*NOT restored", epilog(node, SLURM_JOB_GPUS="0"))
-
-
-def test_the_epilog_numbers_amd_cards_as_slurm_does(node):
-    node.fit_amd({"cap_w": 200}, {"cap_w": 200})
-    for index in range(2):
-        path = write_journal(node, {"power_limit": {"found": [300000], "written": [[200000]]}})
-        path.rename(str(path).replace(GPU, gpu_id(index)))
-    epilog(node, SLURM_JOB_GPUS="1", CUDA_VISIBLE_DEVICES="1", ROCR_VISIBLE_DEVICES="1")
-    assert [die.cap_w for die in node.gpus] == [200, 300]

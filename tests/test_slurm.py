@@ -128,7 +128,7 @@ def a_model_is_fine_tuned_steered_counted_and_restored(cluster):
     assert srun.wait(PATIENCE_S) == 0 and "learnt True" in output(cluster)
     found = result(cluster)
     assert_steered_and_restored(cluster, found)
-    assert found["job"] != "wattsmith" and found["job_id"].isdigit()
+    assert found["job"] == "train.py" and found["job_id"].isdigit()
     assert re.search(rf"uid {ALICE} pid \d+: {uuid(1)}: core lock set to", cluster.log())
     totals = json.loads(cluster.shell("wattsmith report job.json --json -", ALICE))["totals"]
     assert [job["job"] for job in totals["jobs"]] == ["train.py"]

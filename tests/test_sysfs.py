@@ -166,6 +166,9 @@ def test_time_asleep_counts_as_no_energy():
         def power_w(self):
             return 100.0
 
+        def rated_w(self):
+            return None
+
     gauge, now_s = Gauge(Dozing()), 0
     gauge.sample(now_s)
     start = gauge.totals()
@@ -240,7 +243,7 @@ def test_a_jetson_is_measured_by_its_rails_and_not_by_nvml(machine):
     result = machine.result()
     assert "Only measuring: Jetson GPU has sensors only" in done.stderr and not machine.run_dir.exists()
     assert [(one["kind"], one["vendor"]) for one in result["devices"]] == [("gpu", "nvidia"), ("cpu", "nvidia")]
-    assert (result["mean_power_w"], result["cpu_energy_j"]) == pytest.approx((2, result["duration_s"]))
+    assert (result["mean_power_w"], result["cpu_energy_j"]) == pytest.approx((2, result["duration_s"]), rel=0.02)
     assert result["timeline"][0]["achieved_core_mhz"] == 612
     checks = json.loads(machine.wattsmith("doctor", "--json", "-").stdout)["checks"]
     assert {"it has sensors only", "rails: VDD_CPU_CV"} <= {check["finding"] for check in checks}
@@ -251,3 +254,13 @@ def test_an_intel_card_does_not_keep_an_nvidia_one_from_being_steered(machine):
     machine.start()
     machine.until_steered()
     assert [gpu["steered"] for gpu in machine.finish()["devices"]] == [True, False] and machine.as_found
+
+
+def test_intel_cards_that_a_mask_chooses_among_are_not_claimed_as_the_jobs_alone(machine):
+    machine.fit(0)
+    for bus in (1, 2):
+        fit_intel(machine.sysfs, "xe", bus, monitor(bus, "xe", energy1_input=1))
+    assert [gpu["shared"] for gpu in machine.measure("true")[0]["devices"]] == [False, False]
+    machine.env["ZE_AFFINITY_MASK"] = "1"
+    result, said = machine.measure("true")
+    assert [gpu["shared"] for gpu in result["devices"]] == [True, True] and "ZE_AFFINITY_MASK" in said

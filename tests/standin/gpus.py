@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 MOST = 8
+LOWEST_MHZ = 300
 SETTINGS = {"lock_min": 0, "lock_max": 0, "memory_lock": 0, "app_core": 1500, "app_memory": 5000, "limit_w": 300}
 TRAITS = (
     *("present", "hidden", "model", "mig", "laptop", "two_memories", "buffered", "reasons", "outside_limit_w"),
@@ -45,7 +46,8 @@ class Gpu(ctypes.Structure):
     _fields_ = [(name, ctypes.c_double) for name in FIELDS]
 
     def settings(self):
-        return {name: getattr(self, name) for name in SETTINGS}
+        floor = {"lock_min": 0} if self.lock_min <= LOWEST_MHZ else {}  # a floor at the lowest clock is no floor
+        return {name: getattr(self, name) for name in SETTINGS} | floor
 
 
 def state(name):

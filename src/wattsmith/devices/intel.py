@@ -9,6 +9,7 @@ from wattsmith.devices.plain import PlainGpu
 from wattsmith.devices.sysfs import PciDevice
 
 ID_PREFIX = "INTEL"
+MASK_VARIABLE = "ZE_AFFINITY_MASK"
 # By hwmon channel, the widest first. The card's figure includes the package's.
 _COVERS = {"i915": {1: "the whole device"}, "xe": {1: "the whole card", 2: "the GPU's package"}}
 
@@ -21,12 +22,16 @@ def gpus() -> list["IntelGpu"]:
         channels = [channel for channel in covers if os.path.exists(device.hwmon / f"energy{channel}_input")]
         if channels and device.in_reach:
             found.append(IntelGpu(device, len(found), channels[0], covers[channels[0]]))
+    if len(found) > 1 and os.environ.get(MASK_VARIABLE):  # Level Zero does not publish its order of cards
+        for gpu in found:
+            gpu.split = f"may not be one that {MASK_VARIABLE} gives the job, so its energy may be somebody else's"
     return found
 
 
 class IntelGpu(PlainGpu):
     def __init__(self, device: PciDevice, index: int, channel: int, covers: str) -> None:
         self._device, self._channel = device, channel
+        self.split: str | None = None
         cards = [path / "gt_act_freq_mhz" for path in sysfs.listing(device.folder / "drm")]
         self._clock = next(filter(os.path.exists, cards), device.folder / "tile0" / "gt0" / "freq0" / "act_freq")
         self.identity = Identity(
@@ -58,7 +63,8 @@ class IntelGpu(PlainGpu):
         return Activity(0.0) if self.asleep() else Activity(core_mhz=sysfs.number(self._clock) or None)
 
     def status(self) -> Status:
-        return Status(power_limit_w=self._read(f"power{self._channel}_max", 1e6))
+        limit_w = self._read(f"power{self._channel}_max", 1e6)
+        return Status(mig=bool(self.split), split=self.split, power_limit_w=limit_w)
 
     def temperature_c(self) -> float | None:
         return self._read("temp1_input", 1000) or self._read("temp2_input", 1000)

@@ -19,6 +19,7 @@ THROTTLES = {0x4: "power limit", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "
 # What an instant power reading averages over, by NVML's architecture number (Yang et al., arXiv 2312.02741).
 INSTANT_WINDOW_S = {4: 0.01, 5: 0.01, 6: 0.1, 7: 0.1, 8: 0.1, 9: 0.025}
 GA100_WINDOW_S = 0.025
+SLURM_GPUS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 MIB = 2**20
 DESKTOP_MIB = 1024  # the most that a compositor or a browser is taken to hold
 # Not the integer pipe, which a kernel that spins on a flag keeps busy.
@@ -59,6 +60,8 @@ def visible_gpus() -> list["NvmlGpu"]:
     gpus = [card for at in chosen if (card := cards[at])]
     if not gpus:
         wanted = os.environ.get(visible.VARIABLE)
+        if "SLURM_JOB_ID" in os.environ and not any(map(os.environ.get, SLURM_GPUS)):
+            raise Unavailable("Slurm has given this job no GPU. Ask it for one, with --gpus.")
         if cards and wanted is not None and not chosen:
             raise Unavailable(f"{visible.VARIABLE}={wanted!r} selects no GPU. Correct it or unset it.")
         raise Unavailable("the NVIDIA driver shows no working GPU. Check that nvidia-smi lists one.")
@@ -221,7 +224,8 @@ class NvmlGpu:
         memory = self._ask(nvml.nvmlDeviceGetMemoryInfo, nvml.nvmlMemory_v2)  # the first version counts the driver's
         if memory is None or None in held_mib.values():
             return None
-        return float(memory.used / MIB - sum(filter(None, held_mib.values())))
+        used = memory.total - memory.reserved - memory.free  # some drivers' own `used` includes the reserved
+        return float(used / MIB - sum(filter(None, held_mib.values())))
 
     def _throttled_by(self) -> tuple[str, ...]:
         reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons)

@@ -30,6 +30,7 @@ LEAST_HOLD_S = 1.5  # rapid switching has been seen to delay collectives
 SWITCH_COST_S = 0.001  # charged for each; an allowance, not a measurement
 UNEXPECTED_DEPTH = 0.05  # a clock this far below the forecast is acted on at once
 LONGEST_SILENCE_S = SILENCE_S - REMINDER_S  # between observations: beyond it the keeper may have restored the GPUs
+STOPPED_POWER = 0.6  # of the expected power: below it over a silence, the job was stopped too
 FIRST_MARK_S = 10.0  # a mark this early in a phase is of the work that it began with
 
 
@@ -99,16 +100,19 @@ class Governor:
 
     def _book_silence(self, phase: Phase, now: Observation, seconds: float) -> None:
         """We were stopped, and the job perhaps with us. The setting stood until the keeper gave up on us."""
-        worked_s = seconds
-        if self._steps is not None and not self._telemetry and (step_s := phase.step_as_found_s()):
-            steps = now.marks[-1][1] - self._steps if now.marks else 0
-            worked_s = min(seconds, max(steps, 0) * step_s * math.exp(self._asked_depth))
-        held_s = min(worked_s, SILENCE_S - REMINDER_S / 2)
         rungs = phase.ladder.rungs()
         rung = rungs.find(self.setting)  # its switch may not have been seen
         if rung is None:
             rung = int(abs(rungs.clock_depths - self._position.clock_depth).argmin())
         power_w = math.exp(phase.power.expected(POWER, rungs.power_rows[rung])[0]) if phase.power.informed else None
+        if self._steps is not None and not self._telemetry and (step_s := phase.step_as_found_s()):
+            steps = now.marks[-1][1] - self._steps if now.marks else 0
+            worked_s = min(seconds, max(steps, 0) * step_s * math.exp(self._asked_depth))
+        elif now.power_w and power_w and now.power_w < STOPPED_POWER * power_w:
+            worked_s = 0.0
+        else:
+            worked_s = seconds
+        held_s = min(worked_s, SILENCE_S - REMINDER_S / 2)
         self._book_untimed(phase, Tick(power_w, rungs.position(rung), rungs.position(rung)), held_s)
         self.credit(worked_s - held_s)
         self.start_over(as_before=True)

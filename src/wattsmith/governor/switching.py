@@ -19,6 +19,8 @@ class SwitchTimer:
         self._lags_s: deque[float] = deque(maxlen=KEPT)
         self._before = self._after = AS_FOUND
         self._pending_s: float | None = None  # how long the switch under way has been seen not to hold
+        self._clocks: list[int] = []  # at the last observation
+        self._visible = False  # whether that switch moves the clocks far enough to be timed
 
     @property
     def switch_s(self) -> float:
@@ -44,21 +46,23 @@ class SwitchTimer:
     def begin(self, now_s: float, before: Setting, after: Setting) -> None:
         self.written_s, self._before, self._after = now_s, before, after
         self._pending_s = 0.0 if before.core_mhz != after.core_mhz else None
+        self._visible = bool(self._clocks) and self._lags_behind(self._clocks)
 
     def holds(self, now_s: float) -> bool:
         return not self.pending and now_s - self.written_s >= self.switch_s
 
     def observe(self, now: Observation) -> None:
+        clocks = self._clocks = [gpu.core_mhz for gpu in now.gpus if gpu.core_mhz]
         if self._pending_s is None:
             return
         elapsed_s = now.time_s - self.written_s
-        clocks = [gpu.core_mhz for gpu in now.gpus if gpu.core_mhz]
         if not clocks or now.idle or elapsed_s > LONGEST_S:
             self._pending_s = None
         elif self._lags_behind(clocks):
             self._pending_s = max(elapsed_s, 0.0)
         else:
-            self._lags_s.append(self._pending_s)
+            if self._visible:
+                self._lags_s.append(self._pending_s)
             self._pending_s = None
 
     def _lags_behind(self, clocks: list[int]) -> bool:

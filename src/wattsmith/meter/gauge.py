@@ -35,6 +35,8 @@ class Totals:
     samples: float = 0
     scatter_j2: float = 0.0
     asleep_s: float = 0.0
+    unsampled_j: float = 0.0  # counted while we were stopped, so that no power was sampled to compare it with
+    unsampled_s: float = 0.0
     impossible_powers: float = 0  # readings that were passed over
     impossible_counts: float = 0
 
@@ -44,9 +46,10 @@ class Totals:
     @property
     def ratio(self) -> float | None:
         """The counter's mean power over the sampled mean power, once there is enough of both."""
-        if min(self.counted_s, self.sampled_s) < COMPARED_S:
+        if min(self.counted_s - self.unsampled_s, self.sampled_s) < COMPARED_S:
             return None
-        return (self.energy_j / self.covered_s) / (self.sampled_j / self.sampled_s)
+        counted_w = (self.energy_j - self.unsampled_j) / (self.covered_s - self.unsampled_s)
+        return counted_w / (self.sampled_j / self.sampled_s)
 
     @property
     def counter_broken(self) -> bool:
@@ -106,10 +109,13 @@ class Gauge:
             power_w = None
         if was_asleep and not power_w:  # a counter alone says nothing until its second reading
             totals.asleep_s += seconds
-        before_j = totals.energy_j
+        before_j, before_s = totals.energy_j, totals.covered_s
         if power_w:
             self._add_power(now_s, power_w)
         steady = counter_j is None or self._add_counter(now_s, counter_j)
+        if seconds > LONGEST_GAP_S:
+            totals.unsampled_j += totals.energy_j - before_j
+            totals.unsampled_s += totals.covered_s - before_s
         if seconds > 0 and (power_w or counter_j is not None):
             self.recent_w = (totals.energy_j - before_j) / seconds if steady and not totals.counter_broken else power_w
 

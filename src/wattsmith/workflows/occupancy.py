@@ -26,6 +26,8 @@ def barred(member: Member, status: Status) -> str | None:
 
 
 def remedy(member: Member) -> str:
+    if member.gpu.identity.only_measured:
+        return "Each card's own energy is listed."
     return "Give the job a whole GPU to have it steered." if member.found.mig else FREE_GPU
 
 

@@ -123,7 +123,7 @@ class _Run:
         self._request, self._no_cpu = request, machine.no_cpu
         self._keeper = hindrance = None
         self._denied = False
-        self._names = job_names(environment or {})
+        self._names = job_names(environment or {}, request.command)
         self._together: Together | None = None
         self._metrics = None
         if request.metrics_file is not None:

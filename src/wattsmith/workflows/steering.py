@@ -12,6 +12,7 @@ from wattsmith.core.observation import Counters, History, Mark, Observation
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
 from wattsmith.governor.hunch import Hunch, Look
 from wattsmith.governor.policy import Governor
+from wattsmith.governor.switching import LONGEST_S
 from wattsmith.keeper.keeper import Keeping
 from wattsmith.store.memory import Memory
 from wattsmith.workflows import crew, guides, occupancy
@@ -52,6 +53,7 @@ class Steering:
         self._last_s = self._switched_s = self._vetting_s = 0.0
         self._seen: Observation | None = None
         self._misses: Counter[Knob] = Counter()
+        self._missed_since_s: dict[Knob, float] = {}
 
     @property
     def setting(self) -> Setting:
@@ -211,8 +213,10 @@ class Steering:
             (Knob.MEMORY, self.setting.mem_mhz, max(gpu.mem_mhz or 0 for gpu in seen.gpus)),
         ):
             if asked:
+                if not self._misses[knob]:
+                    self._missed_since_s[knob] = self._switched_s
                 self._misses[knob] = self._misses[knob] + 1 if achieved > HOLDS_WITHIN * asked else 0
-                if self._misses[knob] >= MISSES:
+                if self._misses[knob] >= MISSES and seen.time_s - self._missed_since_s[knob] >= LONGEST_S:
                     return knob, f"the clock stayed at {achieved} MHz when {asked} MHz was asked for"
         return None
 

@@ -120,9 +120,9 @@ def _remarks(device: Fields) -> str:
     return units.listed(
         f"on {host}" if (host := device.text("host")) else None,
         f"covers {covers}" if (covers := device.text("covers")) else None,
-        None if _counted(device) else "unused, so not in the GPU energy",
+        None if _counted(device) else "not used by the job, so not in the GPU energy",
         "steered" if device.flag("steered") else None,
-        "shared, so others' work is counted too" if device.flag("shared") else None,
+        "shared, so others' work is counted too" if device.flag("shared") and _counted(device) else None,
         f"limit {limit_w:g} W as found" if limit_w else None,
         f"throttled by {', '.join(throttles)}" if throttles else None,
         device.text("note"),
