@@ -95,7 +95,7 @@ def test_doctor_on_a_sound_machine(machine):
         ({"no_counter": 1, "no_power": 1}, "GPU 0 energy | missing"),
         ({"no_clocks": 1, "laptop": 1}, "GPU 0 knobs | missing"),
         ({"other_pid": 1}, "someone else"),
-        ({"lock_min": 900, "lock_max": 900}, "--knobs core"),
+        ({"lock_min": 900, "lock_max": 900}, "rests at 900 MHz"),
         ({"outside_limit_w": 200}, "held to 200 W"),
         ({"lost": 1}, "no working GPU"),
     ],

@@ -99,8 +99,9 @@ def test_a_model_with_any_part_damaged_is_refused_or_still_predicts(tmp_path, na
 def test_kernels_that_are_all_alike_still_give_a_model(tmp_path):
     rows = [row | {"workload": f"twin{at}"} for at in range(3) for row in SWEEP[:2]]
     for method in (None, "svr"):
-        workflow.train(write(tmp_path / "sweep.csv", rows), None, method, tmp_path / "model.json", source_only=True)
-        prediction = read_models(tmp_path / "model.json").of_source.predict(FEATURES, 500.0)
+        path = tmp_path / "model.json"
+        path.write_text(workflow.train(write(tmp_path / "sweep.csv", rows), None, method, path, source_only=True)[1])
+        prediction = read_models(path).of_source.predict(FEATURES, 500.0)
         assert np.exp(prediction.log_time) == pytest.approx([SWEEP[1]["time_s"] / SWEEP[0]["time_s"]], abs=0.02)
 
 

@@ -13,6 +13,7 @@ from wattsmith.core.errors import Unavailable
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.kernels.base import Array, Code, Device, Geometry, choose
 
+POCL = "Portable Computing Language"
 VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel"}
 
 
@@ -93,7 +94,13 @@ def _devices() -> list[Any]:
                 devices += platform.get_devices()
     if not devices:
         raise Unavailable("OpenCL has no device here. Install your GPU's OpenCL driver, or PoCL for the CPU.")
-    return sorted(devices, key=lambda device: _kind(device) != "gpu")
+    # PoCL builds nothing for a CPU that is newer than its LLVM, and each installed PoCL lists the same CPU.
+    on_pocl = [device for device in devices if device.platform.name == POCL and _kind(device) == "cpu"]
+    working = [device for device in on_pocl if not device.version.endswith("-generic")]
+    usable = [device for device in devices if device not in on_pocl or device in working[:1]]
+    if not usable:
+        raise Unavailable("this PoCL is too old for the CPU. Install your distribution's, such as pocl-opencl-icd.")
+    return sorted(usable, key=lambda device: _kind(device) != "gpu")
 
 
 def _kind(device: Any) -> Literal["gpu", "cpu", "other"]:
