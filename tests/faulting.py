@@ -73,9 +73,7 @@ def play(machine, seed):
             stderr=said,
         )
     if rng.random() < 0.8:  # or else during its start
-        eventually(
-            lambda: _under_way(machine, found) or process.poll() is not None
-        )
+        eventually(lambda: _under_way(machine, found) or process.poll() is not None)
     time.sleep(rng.uniform(0, 3 if name == "run" else 7) * rng.random())
     assert process.poll() is None, machine.said()
     was_changed, jobs = not machine.as_found, _jobs(machine)
@@ -180,9 +178,7 @@ def _check_summary(machine, found):
     assert not result["settings"] or abs(sum(used["time_pct"] for used in result["settings"]) - 100) < 0.1
     if (energy_j := result["devices"][0]["energy_j"]) is not None:
         assert energy_j <= 1.05 * gpu.energy_j + 30, "it gives more energy than the GPU used"
-        assert energy_j >= 0.95 * (gpu.energy_j - 50 * _idle_outside_s(machine, result)) - 30, (
-            "it gives too little"
-        )
+        assert energy_j >= 0.95 * (gpu.energy_j - 50 * _idle_outside_s(machine, result)) - 30, "it gives too little"
     if result["slowdown_interval_pct"]:
         low_s, high_s = (result["duration_s"] * pct / (100 + pct) for pct in result["slowdown_interval_pct"])
         assert low_s - MISSED_S <= _lost_s(gpu) <= high_s + MISSED_S, f"{_lost_s(gpu)} s lost, not {low_s} to {high_s}"

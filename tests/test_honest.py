@@ -77,6 +77,25 @@ def test_time_lost_on_a_gpu_that_is_stuck_is_counted(seed):
     assert result["settings"][0]["setting"]["core_mhz"] == stuck.core_mhz and result["settings"][0]["time_pct"] > 85
 
 
+def test_no_time_is_lost_after_the_job_has_ended_while_a_keeper_was_waited_for():
+    run = Simulated(0, seconds=30)
+    run.until_steered()
+    truths = []
+
+    def gone(*_):
+        while not run.gpu.finished:
+            run.gpu.advance(0.1)
+        run.session.steering.job_ended_s = min(run.gpu.now_s, run.session.steering.job_ended_s)
+        truths.append(run.gpu.now_s * run.gpu.true_slowdown / (1 + run.gpu.true_slowdown))
+        run.gpu.now_s += 20
+        raise KeeperGone("the keeper's service has ended.")
+
+    run.keeper.apply = run.keeper.release = gone
+    result = run.result()
+    lost_s = run.session.duration_s * result["slowdown_pct"] / (100 + result["slowdown_pct"])
+    assert lost_s == pytest.approx(truths[0], abs=0.6)
+
+
 @pytest.mark.parametrize("switch_s", [0.4, 1.5])
 def test_a_slow_switch_is_measured_and_the_budget_holds(switch_s):
     for seed in range(3):
@@ -164,6 +183,6 @@ def test_a_job_that_is_suspended_with_its_wrapper_neither_loses_nor_earns_time(m
 
 def test_the_counter_is_not_doubted_for_the_time_that_nothing_was_sampled():
     working = [(0.5, 1e6 + 150 * tick, 300) for tick in range(20)]
-    measured = play([*working, (60, working[-1][1] + 60 * 50, 300)])
+    measured = play([*working, (60, working[-1][1] + 60 * 50, 50)])
     assert (measured.source, measured.note) == ("counter", None)
     assert measured.energy_j == pytest.approx(19 * 150 + 60 * 50)

@@ -130,6 +130,8 @@ class Gauge:
         then_s, then_w = self._power or (self._began_s or 0.0, power_w)
         self._power = (now_s, power_w)
         seconds = min(now_s - then_s, LONGEST_GAP_S)
+        if seconds == LONGEST_GAP_S and self._counts:  # the counter covers the gap
+            seconds = max(PAUSES_S)
         totals.sampled_j += power_w * seconds
         totals.sampled_s += seconds
         totals.samples += 1

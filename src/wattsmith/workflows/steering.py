@@ -1,5 +1,6 @@
 """Carry the governor's decisions to the job's GPUs, and stand down when anything is amiss."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -43,6 +44,7 @@ class Steering:
         self.leases = GpuLeases(members, keeper, rules.knobs, note, clock)
         self.seconds_at: defaultdict[Setting, float] = defaultdict(float)
         self.switches = 0
+        self.job_ended_s = math.inf  # which may be while a keeper that has gone is being waited for
         self.stopped = self.denied = False
         self.reason: str | None = None  # for stopping
         self.prior: str | None = None  # that the last phase started from
@@ -245,7 +247,7 @@ class Steering:
             self._drift(self._observation(now_s), self.setting)
 
     def _drift(self, seen: Observation, setting: Setting) -> None:
-        self.governor.drift(seen, setting)
+        self.governor.drift(replace(seen, time_s=min(seen.time_s, self.job_ended_s)), setting)
 
     def finish(self, now_s: float) -> None:
         """The job has ended."""

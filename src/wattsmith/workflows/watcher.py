@@ -50,6 +50,8 @@ class Watcher:
     def finish(self, drain: Callable[[], None]) -> None:
         """The job has ended: take the last sample, restore the GPUs, and count the last steps."""
         self._ended = True
+        if self._session.steering:
+            self._session.steering.job_ended_s = monotonic()
         self._woken.set()
         self._preparing.cancel()
         self._thread.join(FINISH_S)
