@@ -15,7 +15,7 @@ def attempt(make, seed):
         try:
             return import_module("faulting").play(machine, seed)
         except Exception:
-            print(f"seed {seed} FAILED\n{traceback.format_exc()}{machine.said()}", flush=True)
+            print(f"seed {seed} FAILED: {machine.scenario}\n{traceback.format_exc()}{machine.said()}", flush=True)
             return None
 
 

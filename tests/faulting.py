@@ -59,6 +59,7 @@ def play(machine, seed):
     command = list(COMMANDS)[seed % len(COMMANDS)]
     fault = rng.choice([one for one in FAULTS if not ("AMD" in command and one in DRIVERS)])
     found = rng.choice(_states_for(command))
+    machine.scenario = f"{command}; found {found or 'as usual'}; {fault}"
     service = _prepare(machine, command, found)
     name, *options = COMMANDS[command]
     container = _container(machine) if found == "container" else []

@@ -249,3 +249,12 @@ def test_a_job_that_is_only_measured_is_told_why_and_what_to_do(machine):
     machine.fit()
     said = machine.wattsmith("run", "--", "sleep", "3").stderr
     assert "Only measuring: the job was not seen at work on any visible GPU. Check" in said and "doctor" not in said
+
+
+@pytest.mark.parametrize("found", [("boosting",), ("ceiling", "deprecated")], ids=" ".join)
+def test_a_job_that_ends_during_the_test_for_a_ceiling_leaves_the_gpu_as_found(machine, found):
+    gpu = machine.fit(**states(*found, "sluggish"))
+    machine.start()
+    eventually(lambda: gpu.writes)
+    machine.finish()
+    assert machine.as_found and not machine.journals

@@ -76,3 +76,13 @@ def test_the_timeline_stays_bounded_and_keeps_the_energy():
 @given(st.floats(1e-9, 1e12))
 def test_a_printed_figure_is_true_to_three_digits(value):
     assert float(words.figure(value).replace(",", "")) == pytest.approx(value, rel=0.005)
+
+
+def test_a_counter_that_is_read_long_after_its_time_stamp_loses_no_energy():
+    sensors = Scripted()
+    sensors.power, sensors.rated, gauge, start = 200, 300, Gauge(sensors), None
+    for stamp_s, read_s in [(0, 0), (0.5, 0.5), (1, 18), (18.5, 18.5), (19, 19)]:
+        sensors.counter = 1e6 + 200 * read_s
+        gauge.sample(stamp_s, lambda read_s=read_s: read_s)
+        start = start or gauge.totals()
+    assert (gauge.since(start).energy_j, gauge.since(start).note) == (pytest.approx(3800), None)

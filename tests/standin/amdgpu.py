@@ -230,7 +230,7 @@ class Driver:
             for pid in [pid for pid, _ in self._workers if not Path(f"/proc/{pid}/exe").exists()]:
                 self._workers = {worker for worker in self._workers if worker[0] != pid}
                 shutil.rmtree(self.kfd / "proc" / str(pid), ignore_errors=True)
-            with suppress(OSError), self._listener.accept()[0] as client:
+            with suppress(OSError, ValueError), self._listener.accept()[0] as client:  # it may have been killed
                 verb, path, line = client.recv(8192).decode().split("\n", 2)
                 for die in self.dies:
                     die.settle()

@@ -118,6 +118,7 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, Gpu **out) {
 int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(Gpu *g, Gpu **out) GIVE(g)
 int nvmlDeviceGetMinorNumber(Gpu *g, unsigned *out) GIVE(MOST - 1 - (g - gpus))  /* as on real machines, not its index */
 int nvmlDeviceGetArchitecture(Gpu *g, unsigned *out) GIVE(8)
+int nvmlDeviceGetBrand(Gpu *g, unsigned *out) GIVE(g->boost_mhz ? 5 : 14)  /* GeForce, or a data centre's */
 int nvmlDeviceGetTemperature(Gpu *g, unsigned sensor, unsigned *out) GIVE(watts(g) / 4)
 int nvmlDeviceGetMigMode(Gpu *g, unsigned *out, unsigned *pending) GIVE(g->mig)
 int nvmlDeviceGetPersistenceMode(Gpu *g, unsigned *out) GIVE(!g->no_persistence)

@@ -35,6 +35,7 @@ GROUPS = {
     },
 }
 PURPOSES = {name: purpose for group in GROUPS.values() for name, purpose in group.items()}
+HOLDING_GPUS = ("tune", "calibrate", "bench", "doctor")
 WRAPPERS = ("run", "measure", "sweep")
 
 

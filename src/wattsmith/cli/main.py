@@ -13,6 +13,14 @@ from wattsmith.store.files import to_text
 from wattsmith.store.result import Result
 
 
+class _Terminated(BaseException):
+    """Unwinds a command that holds GPUs, so that it restores them even if its keeper has gone."""
+
+
+def _terminate(number: int, _: object) -> NoReturn:
+    raise _Terminated(number)
+
+
 def main() -> NoReturn:
     arguments = sys.argv[1:]
     if isinstance(sys.stdout, TextIOWrapper):
@@ -25,6 +33,8 @@ def main() -> NoReturn:
         status = error.exit_status if isinstance(error, CannotStart) else 125 if wraps else 2
     except KeyboardInterrupt:
         status = -signal.SIGINT
+    except _Terminated as error:
+        status = -error.args[0]
     except BrokenPipeError:
         status = -signal.SIGPIPE
     sys.exit(end_like(status))
@@ -38,6 +48,10 @@ def _dispatch(arguments: list[str]) -> int:
     command = commands.module(options.name)
     if options.name in commands.WRAPPERS:
         return int(command.perform(options))
+    if options.name in commands.HOLDING_GPUS or getattr(options, "action", None) == "collect":
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, _terminate)
     result, lines = command.perform(options)
     print(to_text(result) if options.json == "-" else "\n".join([*lines, ""]), end="", flush=True)
     if options.json not in (None, "-"):

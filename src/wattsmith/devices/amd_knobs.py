@@ -52,6 +52,9 @@ class AmdKnobs:
     def has_unreadable_lock(self) -> bool:
         return False
 
+    def is_usual_clock(self, mhz: int) -> bool:
+        return True
+
     def write(self, control: Control, value: Value | None) -> None:
         require_writable()
         die = self._card.first

@@ -153,5 +153,8 @@ class Knobs(Protocol):
 
     def has_unreadable_lock(self) -> bool: ...
 
+    def is_usual_clock(self, mhz: int) -> bool:
+        """Whether it may well work at this clock, below its top, with no lock."""
+
     def write(self, control: Control, value: Value | None) -> None:
         """None lifts a lock."""

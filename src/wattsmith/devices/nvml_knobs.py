@@ -10,6 +10,14 @@ from wattsmith.devices.nvml import NvmlGpu
 from wattsmith.devices.nvml_calls import GONE, ask
 
 NO_RIGHTS = "the driver refused to change settings. That needs root (--sudo), and in a container SYS_ADMIN too."
+# Desktop and workstation cards, which list clocks that they never reach.
+_BOOSTING = (
+    nvml.NVML_BRAND_GEFORCE,
+    nvml.NVML_BRAND_TITAN,
+    nvml.NVML_BRAND_QUADRO,
+    nvml.NVML_BRAND_QUADRO_RTX,
+    nvml.NVML_BRAND_NVIDIA_RTX,
+)
 _NOT_HERE = (
     nvml.NVML_ERROR_NOT_SUPPORTED,
     nvml.NVML_ERROR_INVALID_ARGUMENT,
@@ -44,6 +52,10 @@ class NvmlKnobs:
 
     def has_unreadable_lock(self) -> bool:
         return self._gpu.lock_range() is not None
+
+    def is_usual_clock(self, mhz: int) -> bool:
+        clocks = self._gpu.lock_range()
+        return ask(nvml.nvmlDeviceGetBrand, self._handle) in _BOOSTING or bool(clocks and mhz == clocks.application_mhz)
 
     def write(self, control: Control, value: Value | None) -> None:
         require_writable()

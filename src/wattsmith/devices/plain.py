@@ -54,5 +54,8 @@ class NoKnobs:
     def has_unreadable_lock(self) -> bool:
         return False
 
+    def is_usual_clock(self, mhz: int) -> bool:
+        return True
+
     def write(self, control: Control, value: Value | None) -> None:
         raise Unsupported("it has sensors only")

@@ -49,9 +49,10 @@ class Lease:
         return self._inspected
 
     def _test_ceiling(self, plateau: ceiling.Plateau) -> None:
-        """Until the GPU has shown otherwise, the plateau is taken for a ceiling, and is journalled as found."""
+        """Until the test is decided, the likelier answer is journalled as found, in case it never is."""
         lock, value = Control.CORE_LOCK, (plateau.mhz,)
-        self._record(lock, Change(value, (value,)))
+        presumed = self._found[lock] or (None if self._knobs.is_usual_clock(plateau.mhz) else value)
+        self._record(lock, Change(presumed, (value,)))
         try:
             self._knobs.write(lock, value)  # it changes no speed, and shows that a lock can be put back
         except (Denied, Unsupported) as error:
@@ -60,12 +61,12 @@ class Lease:
                 raise
             self._refused.add(lock)
             return
-        self._found[lock] = value
+        self._found[lock] = presumed
         try:
             self._knobs.write(lock, None)
-            if not ceiling.rises_above(self._knobs.clock, plateau, self.offer.core_mhz[0]):
-                self._found[lock] = None
-                self._record(lock, None)
+            capped = ceiling.rises_above(self._knobs.clock, plateau, self.offer.core_mhz[0])
+            self._found[lock] = value if capped else None
+            self._record(lock, Change(value, (value,)) if capped else None)
         finally:
             self._put_back(lock)
 

@@ -55,6 +55,9 @@ class ServedKnobs:
     def has_unreadable_lock(self) -> bool:
         return self._knobs.has_unreadable_lock()
 
+    def is_usual_clock(self, mhz: int) -> bool:
+        return self._knobs.is_usual_clock(mhz)
+
     def write(self, control: Control, value: Value | None) -> None:
         name = f"{self._subject}: {control.replace('_', ' ')}"
         try:

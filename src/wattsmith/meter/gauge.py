@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from wattsmith.devices.base import Sensors, Sleeper
 # Between samples: whole sensor refreshes, so that energy steps evenly, and uneven, so that no job can alias.
 PAUSES_S = (0.4, 0.5, 0.6)
 LONGEST_GAP_S = 5.0  # that one power reading may stand for
+LATE_S = 1.0
 LEAST_COVERAGE = 0.95
 COMPARED_S = 2.0  # before the two sources are held against each other
 DISAGREEMENT = 0.1
@@ -81,7 +83,8 @@ class Gauge:
     def totals(self) -> Totals:
         return replace(self._totals)
 
-    def sample(self, now_s: float) -> None:
+    def sample(self, now_s: float, clock: Callable[[], float] | None = None) -> None:
+        """`clock` shows whether the readings came much later than `now_s`."""
         totals = self._totals
         if self._began_s is None:
             self._began_s = totals.time_s = now_s
@@ -97,13 +100,15 @@ class Gauge:
             self._dip = None
             return
         try:
-            self._read(now_s, seconds, was_asleep)
+            self._read(now_s, seconds, was_asleep, clock)
         except DeviceLost as error:
             self.lost = str(error)
 
-    def _read(self, now_s: float, seconds: float, was_asleep: bool) -> None:
+    def _read(self, now_s: float, seconds: float, was_asleep: bool, clock: Callable[[], float] | None) -> None:
         totals = self._totals
         counter_j, power_w = self.sensors.counter_j(), self.sensors.power_w()
+        if clock and clock() - now_s > LATE_S:  # the next reading counts from the last that was on time
+            counter_j = None
         if power_w and not self._is_possible(power_w):
             totals.impossible_powers += 1
             power_w = None

@@ -178,6 +178,9 @@ class SimGpu:
     def has_unreadable_lock(self) -> bool:
         return False
 
+    def is_usual_clock(self, mhz: int) -> bool:
+        return True
+
     def write(self, control: Control, value: Value | None) -> None:
         if control not in (Control.CORE_LOCK, Control.MEMORY_LOCK, Control.POWER_LIMIT):
             raise Unsupported(f"a simulated GPU has no {control}")

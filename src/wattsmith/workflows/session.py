@@ -153,7 +153,7 @@ class Session:
     def _sample(self, now_s: float) -> None:
         seconds, self._now_s = now_s - self._now_s, now_s
         for gauge in self._gauges:
-            gauge.sample(self._clock() if self._clock else now_s)
+            gauge.sample(self._clock() if self._clock else now_s, self._clock)
         if (power_w := crew.total_power_w(self.counted)) is not None:
             self._since_point = (self._since_point[0] + power_w * seconds, self._since_point[1] + seconds)
 
