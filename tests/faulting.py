@@ -175,6 +175,8 @@ def _check_summary(machine, found):
     result, gpu = machine.result(), machine.gpu
     assert result["steered"] or gpu.steps == 0 or _lost_s(gpu) < MISSED_S, "it says that nothing was changed"
     assert gpu.writes or not result["steered"], "it says that the GPU was steered"
+    if not result["devices"]:  # it was lost before the command began
+        return
     assert found != "neighbour" or result["devices"][0]["shared"], "it bills a neighbour's work"
     assert not result["settings"] or abs(sum(used["time_pct"] for used in result["settings"]) - 100) < 0.1
     if (energy_j := result["devices"][0]["energy_j"]) is not None:

@@ -7,18 +7,14 @@ from typing import NoReturn
 
 from wattsmith.cli import commands, parser, paths
 from wattsmith.cli.messages import say
-from wattsmith.core.errors import BadInput, CannotStart, WattsmithError
+from wattsmith.core.errors import BadInput, CannotStart, Terminated, WattsmithError
 from wattsmith.job.process import end_like
 from wattsmith.store.files import to_text
 from wattsmith.store.result import Result
 
 
-class _Terminated(BaseException):
-    """Unwinds a command that holds GPUs, so that it restores them even if its keeper has gone."""
-
-
 def _terminate(number: int, _: object) -> NoReturn:
-    raise _Terminated(number)
+    raise Terminated(number)
 
 
 def main() -> NoReturn:
@@ -33,7 +29,7 @@ def main() -> NoReturn:
         status = error.exit_status if isinstance(error, CannotStart) else 125 if wraps else 2
     except KeyboardInterrupt:
         status = -signal.SIGINT
-    except _Terminated as error:
+    except Terminated as error:
         status = -error.args[0]
     except BrokenPipeError:
         status = -signal.SIGPIPE

@@ -45,3 +45,7 @@ class CannotStart(WattsmithError):
     def __init__(self, message: str, exit_status: int) -> None:
         super().__init__(message)
         self.exit_status = exit_status
+
+
+class Terminated(BaseException):
+    """Carries a signal's number. It unwinds a command that holds GPUs, so that it restores them without its keeper."""

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from wattsmith.core.keepalive import REMINDER_S, SILENCE_S
 from wattsmith.core.lesson import Lesson
@@ -113,7 +114,10 @@ class Governor:
         else:
             worked_s = seconds
         held_s = min(worked_s, SILENCE_S - REMINDER_S / 2)
-        self._book_untimed(phase, Tick(power_w, rungs.position(rung), rungs.position(rung)), held_s)
+        at, limit_w = rungs.position(rung), self.setting.power_limit_w
+        if limit_w and limit_w not in dict(phase.ladder.responses()):  # the clock may have fallen as far as the power
+            at = replace(at, clock_depth=max(at.clock_depth, at.knob_depth - phase.ladder.headroom))
+        self._book_untimed(phase, Tick(power_w, at, at), held_s)
         self.credit(worked_s - held_s)
         self.start_over(as_before=True)
 

@@ -82,7 +82,7 @@ class _OwnKeeper:
         self._ask({"do": "apply", **asdict(setting)})
 
     def release(self) -> list[Restoration]:
-        leased, self._leased = self._leased, []
+        leased = self._leased
         try:
             return [Restoration(**gpu) for gpu in self._ask({"do": "release"})["gpus"]] if leased else []
         except KeeperGone:

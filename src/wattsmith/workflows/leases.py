@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import reduce
 from time import monotonic
 
-from wattsmith.core.errors import Busy, DeviceLost, Unsupported, WattsmithError
+from wattsmith.core.errors import Busy, DeviceLost, Terminated, Unsupported, WattsmithError
 from wattsmith.core.keepalive import REMINDER_S
 from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
-from wattsmith.keeper.keeper import Keeping
+from wattsmith.keeper.keeper import Keeping, Restoration
 from wattsmith.workflows import occupancy
 from wattsmith.workflows.crew import Member, Owner
 
@@ -165,7 +165,7 @@ class GpuLeases:
             return
         self._released = True
         try:
-            self.unrestored = {gpu.gpu: gpu.detail for gpu in self._keeper.release() if gpu.state == "failed"}
+            self.unrestored = {gpu.gpu: gpu.detail for gpu in self._release_despite_signals() if gpu.state == "failed"}
         except WattsmithError as error:
             self.unrestored = {member.id: str(error) for member in self.leased}
         if not self.unrestored:
@@ -179,6 +179,13 @@ class GpuLeases:
                 f"a ceiling at the {mhz} MHz that it was found at. "
                 f"If nobody had, run `sudo nvidia-smi -rgc -i {gpu_id}`."
             )
+
+    def _release_despite_signals(self) -> list[Restoration]:
+        try:
+            return self._keeper.release()
+        except (KeyboardInterrupt, Terminated):  # a keeper that has died may not have been replaced yet
+            self._keeper.release()
+            raise
 
     def release_again(self) -> None:
         """A service that was gone may be back by now."""
