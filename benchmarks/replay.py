@@ -26,6 +26,7 @@ class Case:
     rig: str = ""
     first: str | None = None  # a run before the one that is scored: "same", or "other" for another job
     mem_tracks: float | None = None  # in place of each scenario's own
+    scored: bool = True
 
 
 CASES = {
@@ -49,7 +50,7 @@ CASES = {
     },
     # These are judged by what they leave alone, which a short job shows as well.
     **{
-        "+".join(faults): Case(rig=" ".join(["--seconds 30", *(f"--fault {fault}" for fault in faults)]))
+        "+".join(faults): Case(rig=" ".join(["--seconds 30", *(f"--fault {fault}" for fault in faults)]), scored=False)
         for faults in (("hidden",), ("ceiling",), ("ceiling", "deprecated"), ("locked", "woken"))
     },
     "measure": Case(job="", command="measure"),
@@ -106,6 +107,8 @@ def describe(name, reports):
         summary[key] for summary in summaries for key in ("failed", "not_restored", "foreign_writes", "stragglers")
     )
     line = f"{name:19} runs {len(results)}  faults {faults}  cpu {fmean(result['cpu_share'] for result in results):.2%}"
+    if not CASES[name].scored:
+        return f"{line}  writes {sum(result['writes'] for result in results)}"
     if CASES[name].command == "measure":
         errors = [abs(result["ours"]["energy_j"] / result["command_joules"] - 1) for result in results]
         return f"{line}  error: mean {fmean(errors):.2%}, worst {max(errors):.2%}"
