@@ -11,9 +11,10 @@ import standins
 
 # isort: split
 import numpy as np
-from conftest import WATTSMITH
-from standin import cluster
-from test_tune_gpu import SOURCE, SPEC
+
+from tests.commands.test_tune_gpu import SOURCE, SPEC
+from tests.standin import cluster
+from tests.support.machine import WATTSMITH
 
 STAGGER_S = 5
 

@@ -66,12 +66,12 @@ def on_the_rig(job, no_signal):
 
 def simulated(days, no_signal):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    from wattsmith.control import summary
+    from wattsmith.control.simulation import simulate
+    from wattsmith.leases.gpu_state import Rules
     from wattsmith.meter.bill import Tariff
     from wattsmith.sim.gpu import SimGpu
     from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
-    from wattsmith.workflows import summary
-    from wattsmith.workflows.crew import Rules
-    from wattsmith.workflows.simulate import simulate
 
     curves = tuple(training_curve(share) for share in (0.5, 0.8, 0.3, 0.6))
     gpu = SimGpu(TRAINING_CARD, Workload(curves, seconds=days * 86400, step_s=1, burst=int(not no_signal)))

@@ -14,12 +14,11 @@ from pathlib import Path
 from statistics import fmean
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from planted import DRIVERS, INTERACTING, planted, write
-
+from tests.support.planted import DRIVERS, INTERACTING, planted, write
 from wattsmith.cli.values import clocks
-from wattsmith.workflows.explain import explain
+from wattsmith.commands.model.explain import explain
 
 SWEEPS = Path(__file__).parents[2] / "shared" / "data" / "sweeps"
 TARGET_PCT = 13

@@ -13,7 +13,7 @@ from standins import machines
 def attempt(make, seed):
     with make() as machine:
         try:
-            return import_module("faulting").play(machine, seed)
+            return import_module("tests.support.faulting").play(machine, seed)
         except Exception:
             print(f"seed {seed} FAILED: {machine.scenario}\n{traceback.format_exc()}{machine.said()}", flush=True)
             return None

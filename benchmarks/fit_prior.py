@@ -10,12 +10,12 @@ import recorded
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, logsumexp, softmax
 
+from wattsmith.control.predictor import shape_features
 from wattsmith.core.observation import Activity
 from wattsmith.core.setting import AS_FOUND
 from wattsmith.governor import grid, priors
 from wattsmith.models import bundled
 from wattsmith.store.files import replace_json
-from wattsmith.workflows.guides import shape_features
 
 CREDIT = [
     "Fitted to measurements published by others. It holds none of them.",

@@ -16,14 +16,14 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import recorded
 import virtual
 
+from tests.support.simulated_cluster import WAITING_LEVEL, Cluster, Quirks
+from tests.support.simulated_nodes import Network, Simulation
+from wattsmith.control.controller import Steering
+from wattsmith.control.monitor import Session
+from wattsmith.control.simulation import keeper_of
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND
-from wattsmith.sim.cluster import WAITING_LEVEL, Cluster, Quirks
-from wattsmith.workflows.crew import Rules
-from wattsmith.workflows.session import Session
-from wattsmith.workflows.simulate import keeper_of
-from wattsmith.workflows.simulate_nodes import Network, Simulation
-from wattsmith.workflows.steering import Steering
+from wattsmith.leases.gpu_state import Rules
 
 STRIDE_S = 0.1  # every pause of a session is a multiple of it
 

@@ -15,13 +15,13 @@ import numpy as np
 import recorded
 import virtual
 
+from wattsmith.commands.run.estimate import Outlook
+from wattsmith.control.monitor import Session
 from wattsmith.core.prediction import Prediction
 from wattsmith.core.setting import Setting
 from wattsmith.models.curves.examples import gather
 from wattsmith.models.curves.training import folds, train
 from wattsmith.store.sweep import read_sweep
-from wattsmith.workflows.outlook import Outlook
-from wattsmith.workflows.session import Session
 
 BUDGET = 5
 PROGRAM_FOLDS, MODEL_FOLDS, MODEL_SEEDS = 3, 5, 3

@@ -5,9 +5,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from conftest import Machine, build_library
+from tests.support.machine import Machine, build_library
 
 
 @contextmanager

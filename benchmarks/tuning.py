@@ -11,11 +11,11 @@ os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp()  # a recorded calibration is n
 
 import numpy as np
 
+from wattsmith.commands import calibrate
+from wattsmith.commands.tune.replay import replay
+from wattsmith.commands.tune.search import Plan, search
 from wattsmith.tuning.goal import Goal, Trial, front
 from wattsmith.tuning.recorded import read_recorded
-from wattsmith.workflows import calibrate
-from wattsmith.workflows.tune_replay import replay
-from wattsmith.workflows.tune_search import Plan, search
 
 WMMA = "energy/wmma_gemm_RTX4000Ada_clocks.json.gz"
 LIMITS_PCT = (2, 5, 10, 20)

@@ -16,12 +16,12 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import recorded
 from fit_prior import limit_w
 
+from wattsmith.control.simulation import simulate
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND
+from wattsmith.leases.gpu_state import Rules
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.workload import Workload
-from wattsmith.workflows.crew import Rules
-from wattsmith.workflows.simulate import simulate
 
 TOLERANCE = 0.0025  # as on the replay rig
 

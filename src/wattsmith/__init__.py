@@ -5,17 +5,17 @@ from wattsmith.job.step import step
 
 TYPE_CHECKING = False  # importing `typing` would double the time that this import takes
 if TYPE_CHECKING:
-    from wattsmith.workflows.tune_call import tune
-    from wattsmith.workflows.window import measure
+    from wattsmith.commands.measure import measure
+    from wattsmith.commands.tune.api import tune
 else:
 
     def __getattr__(name):
         if name == "measure":
-            from wattsmith.workflows.window import measure
+            from wattsmith.commands.measure import measure
 
             return measure
         if name == "tune":
-            from wattsmith.workflows.tune_call import tune
+            from wattsmith.commands.tune.api import tune
 
             return tune
         raise AttributeError(f"module 'wattsmith' has no attribute {name!r}")

@@ -4,11 +4,11 @@ import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from wattsmith.cli import show
-from wattsmith.cli.columns import aligned
 from wattsmith.cli.values import number
 from wattsmith.core import words
 from wattsmith.core.extras import extra
+from wattsmith.report.text import run
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result
 
 
@@ -48,8 +48,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     with extra("logs"):
+        from wattsmith.commands.analyze import analyze
         from wattsmith.logs.read import Hints
-        from wattsmith.workflows.analyze import analyze
 
     result = analyze(options.log, Hints(options.columns, options.interval, options.gpus), options.from_s, options.to_s)
     return result, _lines(result)
@@ -70,7 +70,7 @@ def _lines(result: Result) -> list[str]:
     for reason in dict.fromkeys(device["period_note"] for device in devices if device["period_note"]):
         ids = ", ".join(device["id"] for device in devices if device["period_note"] == reason)
         remarks.append(f"No period on GPU {ids}: {reason.rstrip('.')}.")
-    return [*show.table(rows), "", *aligned(grid, text=()), *([""] if remarks else []), *remarks]
+    return [*run.table(rows), "", *aligned(grid, text=()), *([""] if remarks else []), *remarks]
 
 
 def _cells(device: Result) -> tuple[str, ...]:

@@ -4,13 +4,14 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from wattsmith.cli import show, tune, values
-from wattsmith.cli.columns import aligned
+from wattsmith.cli import tune, values
 from wattsmith.cli.messages import say
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.sweep import shown
 from wattsmith.core.tuning import first_error
+from wattsmith.report.text import run
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result
 
 MOST_THREADS = 4096
@@ -43,20 +44,20 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     if options.list:
         return _listed()
     if options.sources is not None:
-        from wattsmith.workflows.bench import write_sources
+        from wattsmith.commands.bench.command import write_sources
 
         result = write_sources(options.programs, Path(options.sources))
         return result, [shown(name, 4096) for name in result["files"]]
     if options.compare:
-        from wattsmith.workflows.bench_compare import compare
+        from wattsmith.commands.bench.compare import compare
 
         if options.programs:
             raise BadInput("--compare takes every program that its results share. Name none.")
         tune.refuse_unused(options, (*OF_A_RUN, *OF_A_CLUSTER, *values.LISTS.values()), "--compare")
         result = compare(options.compare)
         return result, _compared(result)
+    from wattsmith.commands.bench.command import TIMEOUT_S, Request, bench
     from wattsmith.kernels.base import Language
-    from wattsmith.workflows.bench import TIMEOUT_S, Request, bench
 
     wishes = values.wishes_of(options)
     if (wishes or options.knobs) and options.output is None:
@@ -130,7 +131,7 @@ def _lines(result: Result) -> list[str]:
         else []
     )
     grid = aligned([(*columns, "transfers ms", ""), *table], text=(0, 2, 11))
-    return [*show.table([row for row in head if row[1]]), "", *grid, *[""] * bool(remarks), *remarks]
+    return [*run.table([row for row in head if row[1]]), "", *grid, *[""] * bool(remarks), *remarks]
 
 
 def _compared(result: Result) -> list[str]:
@@ -150,7 +151,7 @@ def _compared(result: Result) -> list[str]:
     means = ("geometric mean", *(_figure(devices[at], key) if key in devices[at] else "" for at, key, _, _ in columns))
     grid = aligned([("program", *(title for *_, title in columns)), *rows, means])
     return [
-        *show.table([*head, ("size", shown(result["size"] or "unknown"))]),
+        *run.table([*head, ("size", shown(result["size"] or "unknown"))]),
         "",
         *grid,
         *[""] * bool(result["notes"]),

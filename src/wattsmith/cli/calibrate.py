@@ -3,12 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 
-from wattsmith.cli import show, tune
-from wattsmith.cli.columns import aligned
+from wattsmith.cli import tune
 from wattsmith.cli.messages import say
 from wattsmith.cli.values import ranges
 from wattsmith.core import words
 from wattsmith.core.sweep import shown
+from wattsmith.report.text import run
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result
 
 MOST_ROWS = 20
@@ -28,8 +29,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
+    from wattsmith.commands import calibrate
     from wattsmith.kernels.base import Language
-    from wattsmith.workflows import calibrate
 
     if options.source is None:
         language = Language(options.backend or ("cuda" if find_spec("cuda") else "opencl"))
@@ -60,4 +61,4 @@ def _lines(result: Result) -> list[str]:
         for one in result["points"][:: -(-len(result["points"]) // MOST_ROWS)]
     ]
     table = aligned([("asked MHz", "ran at", "W", "fitted W", ""), *points], text=(4,))
-    return [*show.table(rows), "", *table, *[""] * bool(result["notes"]), *result["notes"]]
+    return [*run.table(rows), "", *table, *[""] * bool(result["notes"]), *result["notes"]]

@@ -4,13 +4,14 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from wattsmith.cli import show, tune, values
-from wattsmith.cli.columns import aligned
+from wattsmith.cli import tune, values
 from wattsmith.cli.messages import say
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.sweep import shown
 from wattsmith.core.tuning import first_error
+from wattsmith.report.text import run
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result, new_result
 
 SETTINGS, MOST_SETTINGS = 40, 200
@@ -40,8 +41,8 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         return _listed(options.benchmarks)
     if options.output is None:
         raise BadInput("the trials need a file. Give -o SWEEP.csv, or --list to see the micro-benchmarks.")
+    from wattsmith.commands.collect.command import Request, collect
     from wattsmith.kernels.base import Language
-    from wattsmith.workflows.collect import Request, collect
 
     request = Request(
         sweep=Path(options.output),
@@ -94,4 +95,4 @@ def _lines(result: Result) -> list[str]:
         advice = [f"To train on it: {shown(shlex.join(train), 8192)}"] * bool(result["trials"])
     else:
         advice = ["It was stopped. The same command goes on from there."]
-    return [*show.table(head), "", *grid, *result["notes"], *advice]
+    return [*run.table(head), "", *grid, *result["notes"], *advice]

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from wattsmith.cli import values
 from wattsmith.cli.rules import add_model_option, add_rule_options, guided_rules
-from wattsmith.cli.show import summary, table
+from wattsmith.report.text.run import summary, table
 from wattsmith.store.result import Result
 
 BLOCKS = "_.:-=+*#"
@@ -19,7 +19,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
-    from wattsmith.workflows.demo import demo
+    from wattsmith.commands.demo import demo
 
     result = demo(guided_rules(options), values.tariff_of(options), options.seed)
     return result, _lines(result)

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from wattsmith.cli.messages import say
 from wattsmith.cli.values import add_sudo_option
+from wattsmith.commands.doctor.machine import doctor
 from wattsmith.core.errors import BadInput
 from wattsmith.store.result import Result
-from wattsmith.workflows.doctor.machine import doctor
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     if options.test_control:
-        from wattsmith.workflows.doctor.control import test_control
+        from wattsmith.commands.doctor.control import test_control
 
         result = test_control(options.sudo, say)
     elif options.sudo:

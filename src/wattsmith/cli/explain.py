@@ -3,12 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from wattsmith.cli import show
-from wattsmith.cli.columns import aligned
 from wattsmith.cli.values import clocks
 from wattsmith.core import explanation, words
 from wattsmith.core.extras import extra
 from wattsmith.core.sweep import shown
+from wattsmith.report.text import run
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result
 
 MOST_COUNTERS = 8
@@ -22,7 +22,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     with extra("models"):
-        from wattsmith.workflows.explain import explain
+        from wattsmith.commands.model.explain import explain
 
     result = explain(options.sweep, options.default)
     return result, _lines(result)
@@ -35,7 +35,7 @@ def _lines(result: Result) -> list[str]:
     sizes = f"{len(result['workloads']):,} workloads of {result['program_count']:,} programs"
     held_out = explanation.held_out(result["program_count"], result["fold_count"])
     return [
-        *show.table([("sweep", f"{result['sweep']} ({basis}), {sizes}"), ("setting", setting)]),
+        *run.table([("sweep", f"{result['sweep']} ({basis}), {sizes}"), ("setting", setting)]),
         "",
         "What drives power (predicted, with the other counters as they were):",
         *(f"  {finding}" for finding in result["findings"]),

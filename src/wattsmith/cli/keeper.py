@@ -29,8 +29,8 @@ def _group(name: str) -> int:
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
+    from wattsmith.commands.keeper import serve
     from wattsmith.keeper.bounds import Bounds
-    from wattsmith.workflows.keeper import serve
 
     knobs = tuple(knob for knob in Knob if knob in (options.knobs or Knob))
     bounds = Bounds(knobs, options.min_core_clock, options.min_mem_clock, options.min_power_limit)

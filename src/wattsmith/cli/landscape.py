@@ -2,9 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from wattsmith.cli import show, tune
-from wattsmith.cli.columns import aligned
+from wattsmith.cli import tune
 from wattsmith.core.sweep import shown
+from wattsmith.report.text import run
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result
 
 GAPS_PCT = (0, 1, 5, 10, 15)
@@ -18,11 +19,11 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
-    from wattsmith.workflows.landscape import landscape
+    from wattsmith.commands.tune.landscape import landscape
 
     result = landscape(options.cache, options.objective, options.maximize)
     failed = f"; {result['failed_count']:,} failed, and are left out" * bool(result["failed_count"])
-    head = show.table([("kernel", tune.subject(result)), ("space", tune.space_text(result) + failed)])
+    head = run.table([("kernel", tune.subject(result)), ("space", tune.space_text(result) + failed)])
     rows = [
         (
             shown(one["objective"]) + (f", by {one['knobs']}" if one["knobs"] else ""),

@@ -10,6 +10,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> int:
-    from wattsmith.workflows.run import wrap
+    from wattsmith.commands.run.command import wrap
 
     return wrapping.see_through(wrap, wrapping.request(options, wrapping.command_of(options)), options.json)

@@ -3,8 +3,7 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
-from wattsmith.cli import collect, explain, model_source, paths, show
-from wattsmith.cli.columns import aligned
+from wattsmith.cli import collect, explain, paths
 from wattsmith.cli.values import add_goal_options, add_risk_option, clocks
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
@@ -12,6 +11,9 @@ from wattsmith.core.extras import extra
 from wattsmith.core.methods import METHODS, SVR
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.sweep import listed, shown
+from wattsmith.report.text import model_source
+from wattsmith.report.text import run as show
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result, source_name
 
 
@@ -64,7 +66,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     if output and Path(output).suffix.lower() in (".csv", ".tsv"):
         raise BadInput(f"{source_name(output)} is named like a sweep, but -o names the model. Try model.json.")
     with extra("models"):
-        from wattsmith.workflows import model
+        from wattsmith.commands.model import train as model
 
     sweep = options.sweep, options.default, options.method
     if output is None:

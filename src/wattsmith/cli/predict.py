@@ -3,14 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import PurePath
 
-from wattsmith.cli import show
-from wattsmith.cli.columns import aligned
 from wattsmith.cli.values import add_goal_options, add_risk_option
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.sweep import shown
 from wattsmith.models.source.shipped import NAMES
+from wattsmith.report.text import run
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result, source_name
 
 MOST_ROWS = 30
@@ -36,7 +36,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     objective, max_risk = Objective(Metric(options.objective), options.max_slowdown / 100), options.max_risk / 100
     suffix = PurePath(options.rows).suffix.lower()
     if suffix in SOURCES:
-        from wattsmith.workflows import predict_kernel
+        from wattsmith.commands.model import predict_kernel
 
         model = NAMES[0] if options.model is None else options.model
         request = predict_kernel.Request(
@@ -52,7 +52,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         raise BadInput(
             "rows of a sweep need a model of their GPU. Make one with `wattsmith model train`, and give --model."
         )
-    from wattsmith.workflows.predict import predict
+    from wattsmith.commands.model.predict import predict
 
     result = predict(options.rows, options.model, objective, max_risk)
     return result, _lines(result)
@@ -86,7 +86,7 @@ def _lines(result: Result) -> list[str]:
         figures.append(f"{one['risk_pct']:.0f}%" * one["changes"])
         remark += "; UNLIKE the training set" * bool(one["unlike"])
         rows.append((shown(one["workload"]), str(one["row_count"]), words.setting(one["setting"]), *figures, remark))
-    lines = [*show.table(head), "", *aligned(rows, text=(0, 2, 8))]
+    lines = [*run.table(head), "", *aligned(rows, text=(0, 2, 8))]
     if result["code"]:
         lines += ["", *_ends_of_fronts(workloads)]
     if len(workloads) == 1 and result["code"]:

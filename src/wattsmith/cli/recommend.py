@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Sequence
 
-from wattsmith.cli import show
-from wattsmith.cli.columns import aligned
 from wattsmith.cli.values import add_goal_options, add_host_option, clocks
 from wattsmith.core import words
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.sweep import listed, shown
+from wattsmith.report.text import run
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result
 
 DEFAULT_FROM = {"option": "from --default", "as_found": "the row with no setting", "highest": "the highest setting"}
@@ -34,7 +34,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
-    from wattsmith.workflows.recommend import recommend
+    from wattsmith.commands.recommend import recommend
 
     objective = Objective(Metric(options.objective), options.max_slowdown / 100, options.host_watts)
     result = recommend(options.sweep, objective, options.default, options.workload)
@@ -53,7 +53,7 @@ def _lines(result: Result) -> list[str]:
         ("default", _defaults(workloads)),
     ]
     rows = [(one["workload"], *_cells(one), _remark(one)) for one in workloads]
-    parts = [show.table(head), _grid(("workload", "setting"), rows)]
+    parts = [run.table(head), _grid(("workload", "setting"), rows)]
     if len(workloads) == 1:
         parts.append(_front(workloads[0]))
     parts += _commands(workloads)
@@ -120,6 +120,6 @@ def _commands(workloads: Sequence[Result]) -> list[list[str]]:
             ("undo", "; ".join(commands["undo"])),
         ]
         parts.append(
-            [f"For {listed(names, 4)}:", *(f"  {line}" for line in show.table([row for row in rows if row[1]]))]
+            [f"For {listed(names, 4)}:", *(f"  {line}" for line in run.table([row for row in rows if row[1]]))]
         )
     return parts

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wattsmith.cli import paths
-from wattsmith.cli.columns import aligned
 from wattsmith.cli.values import add_tariff_options, tariff_of
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.fields import Fields
 from wattsmith.store.outputs import read_object
 from wattsmith.store.result import Result, new_result, source_name
 
 if TYPE_CHECKING:  # a job would wait while they load
-    from wattsmith.report.parts import Section
-    from wattsmith.workflows.report import Reading
+    from wattsmith.commands.report.command import Reading
+    from wattsmith.report.html.parts import Section
 
 MOST_ROWS = 20
 _PLAIN = str.maketrans({"≥": ">=", "₂": "2"})
@@ -29,10 +29,10 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
-    from wattsmith.report import totals as shown
-    from wattsmith.report.units import counted
-    from wattsmith.workflows.report import MOST_DRAWN, read
-    from wattsmith.workflows.totals import totals
+    from wattsmith.commands.report.command import MOST_DRAWN, read
+    from wattsmith.commands.report.totals import totals
+    from wattsmith.report.html import totals as shown
+    from wattsmith.report.html.units import counted
 
     page = options.output
     if page and Path(page).suffix.lower() == ".json":
@@ -68,7 +68,7 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
 
 def _draw(reading: "Reading", totals: Fields | None, notes: list[str]) -> str:
     with extra("report"):
-        from wattsmith.report import page
+        from wattsmith.report.html import page
 
     entries = [
         page.entry(result, source_name(source), label)

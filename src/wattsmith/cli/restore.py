@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from wattsmith.cli.values import add_sudo_option
+from wattsmith.commands.restore import restore
 from wattsmith.store.result import Result
-from wattsmith.workflows.restore import restore
 
 FORMS = {
     "restored": "{id}: restored",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wattsmith.cli import values
 from wattsmith.core.objective import Metric, Objective
-from wattsmith.workflows.crew import Predictor, Rules
+from wattsmith.leases.gpu_state import Predictor, Rules
 
 _THREADS = "OPENBLAS_NUM_THREADS"
 

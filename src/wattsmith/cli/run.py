@@ -10,8 +10,8 @@ from wattsmith.cli import values, wrapping
 from wattsmith.cli.rules import add_model_option, add_rule_options, guided_rules, rules
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Knob, Setting
-from wattsmith.workflows.crew import Rules
-from wattsmith.workflows.fixed import turned
+from wattsmith.leases.fit import turned
+from wattsmith.leases.gpu_state import Rules
 
 _CLOCK = r"([1-9]\d{0,4})\s*(?:mhz)?"
 _CLOCKS = re.compile(rf"(?:{_CLOCK})?\s*(?:/\s*{_CLOCK})?", re.IGNORECASE | re.ASCII)
@@ -49,7 +49,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> int:
-    from wattsmith.workflows.run import attach, wrap
+    from wattsmith.commands.run.command import attach, wrap
 
     command = wrapping.command_of(options, needed=not options.pid)
     if options.pid and command:

@@ -14,9 +14,9 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.masking import mask_command
 from wattsmith.core.sweep import shown
 from wattsmith.core.trial import Span
+from wattsmith.leases.gpu_state import Rules
 from wattsmith.store.files import to_text
 from wattsmith.store.result import Result
-from wattsmith.workflows.crew import Rules
 
 SETTINGS, MOST_SETTINGS, MOST_REPEATS, LONGEST_NAME = 8, 200, 100, 200
 
@@ -51,9 +51,9 @@ def perform(options: Namespace) -> int:
     command, asked = wrapping.command_of(options), rules(options)
     output, wishes = Path(options.output), wishes_of(options)
     with one_thread():
-        from wattsmith.workflows.sweep import sweep
-        from wattsmith.workflows.sweep_runs import name_of
-        from wattsmith.workflows.sweep_scope import Request
+        from wattsmith.commands.sweep.command import sweep
+        from wattsmith.commands.sweep.runs import name_of
+        from wattsmith.commands.sweep.scope import Request
 
     try:
         workload = options.workload or _name(name_of(mask_command(command)))

@@ -6,18 +6,19 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wattsmith.cli import paths, show, values
-from wattsmith.cli.columns import aligned
+from wattsmith.cli import paths, values
 from wattsmith.cli.messages import say
 from wattsmith.cli.values import number, whole
 from wattsmith.core.errors import BadInput
 from wattsmith.core.sweep import shown
 from wattsmith.core.tuning import APPROACHES, COMPARISONS, STRATEGY_NAMES, config_text, value_text
+from wattsmith.report.text import run
+from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result
 
 if TYPE_CHECKING:
-    from wattsmith.workflows.testbed import Access
-    from wattsmith.workflows.tune_search import Found
+    from wattsmith.commands.tune.search import Found
+    from wattsmith.trials.testbed import Access
 
 MOST_ROWS, MOST_LOG_LINES = 12, 20
 OF_A_DEVICE = (
@@ -41,7 +42,7 @@ def add_device_options(parser: ArgumentParser, timeout_s: int = 60) -> None:
 
 
 def access(options: Namespace) -> "Access":
-    from wattsmith.workflows.testbed import TIMEOUT_S, Access
+    from wattsmith.trials.testbed import TIMEOUT_S, Access
 
     if options.timeout == 0:
         raise BadInput("--timeout 0 leaves no time for any variant. Give more seconds.")
@@ -89,11 +90,11 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     if (options.spec is None) == (options.replay is None) or (options.count and options.replay):
         raise BadInput("give either a SPEC to tune or count, or --replay CACHE. See `wattsmith tune --help`.")
     if options.count:
+        from wattsmith.commands.tune.command import count
         from wattsmith.tuning.spec import domain_of, read_spec
-        from wattsmith.workflows.tune import count
 
         result = count(domain_of(read_spec(options.spec, whole=False)))
-        return result, show.table([("problem", result["source"]), ("space", space_text(result))])
+        return result, run.table([("problem", result["source"]), ("space", space_text(result))])
     found = _search(options)
     if options.t4:
         from wattsmith.tuning.t4 import as_t4
@@ -107,10 +108,10 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
 
 
 def _search(options: Namespace) -> "Found":
+    from wattsmith.commands.tune.command import Request, tune
+    from wattsmith.commands.tune.replay import replay
+    from wattsmith.commands.tune.search import Plan
     from wattsmith.tuning.spec import files_of, problem_of, read_spec
-    from wattsmith.workflows.tune import Request, tune
-    from wattsmith.workflows.tune_replay import replay
-    from wattsmith.workflows.tune_search import Plan
 
     plan = Plan(
         objective=options.objective,
@@ -183,7 +184,7 @@ def _lines(result: Result) -> list[str]:
         rows.append(
             ("optimum", f"{value_text(optimum['value'], unit)}; the best found is {optimum['ratio'] - 1:.2%} from it")
         )
-    parts = [show.table(rows), _comparison(result, varied, unit), _front(result, varied), _remarks(result)]
+    parts = [run.table(rows), _comparison(result, varied, unit), _front(result, varied), _remarks(result)]
     return [line for part in parts if part for line in ("", *part)][1:]
 
 

@@ -13,7 +13,7 @@ from wattsmith.meter.bill import Tariff
 from wattsmith.sweeping.space import Range
 
 if TYPE_CHECKING:
-    from wattsmith.pool.base import Cluster
+    from wattsmith.trials.pool.base import Cluster
 
 MOST_LISTED = 200
 LISTS = {Knob.CORE: "core_clocks", Knob.MEMORY: "mem_clocks", Knob.POWER: "power_limits"}
@@ -128,7 +128,7 @@ def add_cluster_options(parser: argparse.ArgumentParser) -> None:
 
 
 def cluster_of(options: argparse.Namespace) -> "Cluster | None":
-    from wattsmith.pool.base import Cluster
+    from wattsmith.trials.pool.base import Cluster
 
     if options.scheduler is None and options.wait is not None:
         raise BadInput("--wait is for a cluster. Give --scheduler, or leave it out.")

@@ -8,15 +8,16 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from wattsmith.cli import show, values
+from wattsmith.cli import values
 from wattsmith.cli.messages import say
 from wattsmith.core.errors import BadInput, WattsmithError
+from wattsmith.report.text import run
 from wattsmith.store.files import to_text
 from wattsmith.store.result import Result
 
 if TYPE_CHECKING:
-    from wattsmith.job.meeting import Meeting
-    from wattsmith.workflows.run import Request
+    from wattsmith.commands.run.command import Request
+    from wattsmith.nodes.rendezvous import Meeting
 
 SCROLLED_AWAY_S = 120  # an older note is said again with the summary
 
@@ -50,8 +51,8 @@ def command_of(options: Namespace, needed: bool = True) -> list[str]:
 
 def request(options: Namespace, command: Sequence[str]) -> "Request":
     """One that only measures."""
+    from wattsmith.commands.run.command import Request
     from wattsmith.nodes.output import Output
-    from wattsmith.workflows.run import Request
 
     return Request(
         command,
@@ -65,7 +66,7 @@ def request(options: Namespace, command: Sequence[str]) -> "Request":
 
 
 def _meeting(options: Namespace, command: Sequence[str]) -> "Meeting | None":
-    from wattsmith.job.meeting import find, parse_address
+    from wattsmith.nodes.rendezvous import find, parse_address
 
     if not command and (options.meet is not None or options.nodes not in (None, 1)):
         raise BadInput("a job that is already running is not steered across nodes. Leave out --meet and --nodes.")
@@ -89,7 +90,7 @@ def see_through(start: Start, request: "Request", json: str | None) -> int:
     try:
         result = sum_up()
         old_notes = [note for note, at_s in said_s.items() if monotonic() - at_s > SCROLLED_AWAY_S]
-        for line in (*old_notes, *show.summary(result)):
+        for line in (*old_notes, *run.summary(result)):
             say(line)
         if json == "-":
             print(to_text(result), end="", flush=True)

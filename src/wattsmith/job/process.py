@@ -15,8 +15,8 @@ from wattsmith.core.namespaces import on_host
 from wattsmith.job import dispositions
 from wattsmith.job.descendants import Descendants
 from wattsmith.job.inbox import Inbox
-from wattsmith.job.kin import Kin
 from wattsmith.job.listener import Listener
+from wattsmith.job.peer_processes import Kin
 from wattsmith.job.signals import Forwarder
 from wattsmith.job.tap import LINGER_S, Delivery, Tap
 from wattsmith.job.user import User

@@ -18,8 +18,8 @@ from wattsmith.core.errors import BadInput, Busy
 from wattsmith.keeper import journal, limits
 from wattsmith.keeper.bounds import Bounds
 from wattsmith.keeper.caller import Caller
+from wattsmith.keeper.connection import STUCK_S, Visit, keeper_for
 from wattsmith.keeper.log import log, log_refusal
-from wattsmith.keeper.visit import STUCK_S, Visit, keeper_for
 from wattsmith.keeper.wire import Wire, describe
 
 TURN_S = 0.5

@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from wattsmith.job.meeting import MOST_NODES, Meeting
 from wattsmith.job.user import User
 from wattsmith.nodes import wire
+from wattsmith.nodes.rendezvous import MOST_NODES, Meeting
 
 MAX_WAITING = 4 * MOST_NODES
 MAX_WAITING_BYTES = 2**26

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from wattsmith.core.observation import Counters, History
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.job.meeting import MOST_NODES, Meeting
 from wattsmith.nodes import terms, wire
+from wattsmith.nodes.job_governor import Policy
 from wattsmith.nodes.messages import LEADER, Call, Message, Part, Post, Profile, Receipt, Report
-from wattsmith.nodes.policy import Policy
-from wattsmith.nodes.roll import Seat, pacer
+from wattsmith.nodes.peers import Seat, pacer
+from wattsmith.nodes.rendezvous import MOST_NODES, Meeting
 from wattsmith.nodes.terms import Obstacle, Terms
 
 ANSWER_S = 3.0  # after it, a node that has not answered is absent

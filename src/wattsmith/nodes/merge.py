@@ -10,7 +10,7 @@ from wattsmith.core.measurement import Measurement
 from wattsmith.devices.base import Identity
 from wattsmith.meter.bill import Tariff, bill
 from wattsmith.nodes.messages import Device, Part, Progress
-from wattsmith.nodes.roll import pacer
+from wattsmith.nodes.peers import pacer
 
 MOST_NOTES = 50
 

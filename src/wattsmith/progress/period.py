@@ -1,4 +1,4 @@
-"""Find the period of a job's iterations in its power and utilisation. The method is in docs/period.md."""
+"""Find the period of a job's iterations in its power and utilisation. The method is in docs/internals/period.md."""
 
 from dataclasses import dataclass, replace
 from statistics import median

@@ -10,7 +10,7 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Failure, Outcome, Value
 from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import shown
-from wattsmith.store.documents import read_bytes
+from wattsmith.store.inputs import read_bytes
 from wattsmith.store.result import parse_json, source_name
 from wattsmith.tuning.problem import knobs_in
 from wattsmith.tuning.space import Space, of_configs

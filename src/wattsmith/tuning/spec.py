@@ -12,7 +12,7 @@ import numpy as np
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Value
 from wattsmith.kernels.base import Code, Language
-from wattsmith.store.documents import read_bytes
+from wattsmith.store.inputs import read_bytes
 from wattsmith.store.result import parse_json, source_name
 from wattsmith.tuning import t1
 from wattsmith.tuning.arguments import recipe

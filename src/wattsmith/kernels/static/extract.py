@@ -1,4 +1,4 @@
-"""The static features of the kernels in a file. docs/features.md defines them."""
+"""The static features of the kernels in a file. docs/reference/features.md defines them."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from wattsmith.kernels.static import clang, cuda, ir, library, names, opcodes, p
 from wattsmith.kernels.static.bounded import MOST_CODE_BYTES
 from wattsmith.kernels.static.program import Function, Step
 from wattsmith.kernels.static.tally import Tallier
-from wattsmith.store.documents import read_bytes
+from wattsmith.store.inputs import read_bytes
 from wattsmith.store.result import source_name
 
 Language = Literal["opencl", "cuda", "ptx"]

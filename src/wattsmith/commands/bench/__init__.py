@@ -1,0 +1,1 @@
+"""`bench`: verify and measure the suite's programs."""

@@ -1,0 +1,191 @@
+"""`calibrate`: fit a GPU's power model, and find the clocks that are worth tuning."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from wattsmith.core import words
+from wattsmith.core.errors import BadInput, Denied, Unavailable
+from wattsmith.core.outcome import Outcome
+from wattsmith.core.setting import Knob, Setting
+from wattsmith.core.sweep import shown
+from wattsmith.core.tuning import config_text
+from wattsmith.kernels.base import Language
+from wattsmith.kernels.saturating import saturating
+from wattsmith.store import calibrations
+from wattsmith.store.result import Result, new_result
+from wattsmith.store.sweep import read_sweep
+from wattsmith.sweeping.space import Range
+from wattsmith.trials import settings as tune_settings
+from wattsmith.trials.testbed import Access, Needs, Testbed
+from wattsmith.tuning import power
+from wattsmith.tuning.goal import TIME
+from wattsmith.tuning.problem import knobs_in
+from wattsmith.tuning.recorded import read_recorded
+
+CLOCKS, MOST_CLOCKS, CURVE_POINTS = 10, 400, 60
+LOWEST = 0.25  # of the highest clock
+REACHED_WITHIN = 0.02
+POOR_FIT = 0.02
+CORE_BOUND = 0.8  # time falls with at least this power of the clock
+
+Curve = dict[int, Outcome]
+"""By the clock that was asked for."""
+
+
+@dataclass(frozen=True)
+class Readings:
+    gpu: str | None
+    work: str
+    curve: Curve
+    offered: Sequence[int]
+    as_found_mhz: int | None = None  # the clock that stands for none
+
+
+def from_file(source: str) -> Result:
+    curves: dict[str, Curve]
+    if source.lower().endswith((".csv", ".tsv", ".txt")):
+        sweep = read_sweep(source)
+        name, gpu, basis, curves = sweep.name, sweep.gpu, "simulated" if sweep.simulated else "replayed", {}
+        for workload in sweep.workloads:
+            for point in workload.points:
+                rest = words.setting(asdict(replace(point.setting, core_mhz=None))).replace("as found", "")
+                if mhz := point.place.core_mhz:
+                    outcome = Outcome(point.time_s, point.energy_j, point.power_w, achieved=point.achieved)
+                    curves.setdefault(f"{shown(workload.name)} {rest}".strip(), {})[mhz] = outcome
+    else:
+        name, gpu, curves = _recorded_curves(source)
+        basis = "replayed"
+    powered = {work: {mhz: one for mhz, one in curve.items() if one.power_w} for work, curve in curves.items()}
+    if not any(powered.values()):
+        raise BadInput(f"{name} has no power readings at a known core clock, which a calibration needs.")
+    work, curve = max(powered.items(), key=lambda it: (len(it[1]), sum(one.power_w or 0 for one in it[1].values())))
+    notes = [f"Of {len(curves):,} curves, the one with the most clocks and the most power is used."] * (len(curves) > 1)
+    result = _fitted(name, basis, Readings(gpu, work, curve, sorted(curve)), notes)
+    return _kept(result, gpu if basis == "replayed" else None)
+
+
+def _recorded_curves(source: str) -> tuple[str, str | None, dict[str, Curve]]:
+    recorded = read_recorded(source)
+    space, clock = recorded.space, knobs_in(recorded.space.parameters).get(Knob.CORE)
+    varied = [name for name, values in space.parameters.items() if len(values) > 1 and name != clock]
+    curves: dict[str, Curve] = defaultdict(dict)
+    for row, outcome in enumerate(recorded.outcomes):
+        config = space.config(row)
+        work = f"{shown(recorded.kernel or 'a kernel')} {config_text(config, varied) if varied else ''}".strip()
+        mhz = config[clock] if clock else None
+        if isinstance(mhz, int | float) and mhz >= 1:
+            curves[work][round(mhz)] = outcome
+    return recorded.name, recorded.device, curves
+
+
+def on_gpu(language: Language, access: Access, listed: Sequence[Range], say: Callable[[str], None]) -> Result:
+    notes: list[str] = []
+
+    def note(text: str) -> None:
+        notes.append(text)
+        say(text)
+
+    with Testbed(language, Path(), access, Needs(energy=True, settings=True), note) as testbed:
+        device, offered = testbed.runner.device, testbed.offer.core_mhz or (1,)
+        top = min(testbed.reached.core_mhz or offered[0], offered[0])
+        usual = [Range(mhz, mhz) for mhz in power.spread(offered, LOWEST * top, top, CLOCKS)]
+        settings = tune_settings.choose(testbed, [Knob.CORE], {Knob.CORE: listed or usual}, None, TIME, note)
+        variant, arguments = saturating(language, device)
+        testbed.runner.load(arguments, {}, None)
+        curve, clocks = {}, settings.values[Knob.CORE][::-1]
+        _check_enough("the list of clocks", len(clocks))
+        for mhz in clocks:
+            setting: Setting = settings.of({"core_mhz": mhz})
+            outcome = testbed.measure(variant, setting)
+            if outcome.failure or not outcome.power_w:
+                raise Unavailable(f"calibration failed at {mhz} MHz: {outcome.reason}.")
+            curve[mhz] = outcome
+            say(f"[{len(curve)}/{len(clocks)}] {words.setting(asdict(setting))}: {words.figure(outcome.power_w)} W")
+    assert testbed.member
+    usable = [mhz for mhz in offered if mhz <= top]
+    readings = Readings(device.name, "the saturating kernel", curve, usable, offered[0])
+    result = _fitted(None, "measured", readings, notes) | {"restored": testbed.restored}
+    return _kept(result, testbed.member.gpu.identity.id)
+
+
+def _check_enough(what: str, count: int) -> None:
+    if not power.FEWEST_CLOCKS <= count <= MOST_CLOCKS:
+        raise BadInput(
+            f"{what} has {count:,} different core clock{'s' * (count != 1)}, "
+            f"and a calibration takes {power.FEWEST_CLOCKS} to {MOST_CLOCKS}."
+        )
+
+
+def _fitted(source: str | None, basis: str, readings: Readings, notes: list[str]) -> Result:
+    curve = dict(sorted(readings.curve.items()))
+    ran = {mhz: one.achieved.core_mhz or mhz for mhz, one in curve.items()}
+    _check_enough(source or "what the GPU ran at", len(set(ran.values())))
+    fit = power.fit(list(ran.values()), [one.power_w or 0 for one in curve.values()])
+    missed = [mhz for mhz in curve if abs(ran[mhz] / mhz - 1) > REACHED_WITHIN and mhz != readings.as_found_mhz]
+    if missed:
+        pairs = ", ".join(f"{mhz} MHz ran at {ran[mhz]}" for mhz in missed[:5])
+        notes.append(f"Not every clock was reached ({pairs}). The fit uses the clocks that ran.")
+    best_mhz = fit.best_among([mhz for mhz in readings.offered if min(curve) <= mhz <= max(curve)])
+    return new_result(
+        "calibrate",
+        basis=basis,
+        source=source,
+        gpu=readings.gpu,
+        work=readings.work,
+        ridge_mhz=round(fit.model.ridge_mhz) if fit.has_ridge else None,
+        best_mhz=best_mhz,
+        clocks_mhz=power.worth_tuning(best_mhz, readings.offered),
+        offered_count=len(readings.offered),
+        error_pct=100 * fit.error,
+        model=asdict(fit.model),
+        points=[
+            {
+                "core_mhz": mhz,
+                "achieved_mhz": one.achieved.core_mhz,
+                "reached": mhz not in missed,
+                "power_w": one.power_w,
+                "fitted_w": float(fit.model(ran[mhz])),
+                "time_s": one.time_s,
+                "energy_j": one.energy_j,
+            }
+            for mhz, one in curve.items()
+        ],
+        curve=[
+            {"core_mhz": mhz, "fitted_w": round(float(fit.model(mhz)), 3)}
+            for mhz in np.linspace(min(ran.values()), max(ran.values()), CURVE_POINTS).round(1).tolist()
+        ],
+        notes=[*notes, *_doubts(fit, curve, ran)],
+    )
+
+
+def _doubts(fit: power.Fit, curve: Curve, ran: dict[int, int]) -> list[str]:
+    doubts, low, high = [], min(ran.values()), max(ran.values())
+    if not fit.has_ridge:
+        side = {low: " It is probably lower.", high: " It is probably higher."}.get(fit.best_among([*ran.values()]), "")
+        doubts.append(
+            f"The sweep misses the ridge: power shows none from {low} to {high} MHz.{side} "
+            "The best clock is only the best of those, so calibrate over a wider range."
+        )
+    if fit.error > POOR_FIT:
+        doubts.append(f"The model is off by {fit.error:.1%} on average, so take its clocks as rough.")
+    timed = np.log([(ran[mhz], one.time_s) for mhz, one in curve.items() if one.time_s])
+    if len(timed) == len(curve) and -np.polyfit(timed[:, 0], timed[:, 1], 1)[0] < CORE_BOUND:
+        doubts.append(
+            "This work does not speed up with the clock, so it does not saturate the GPU. Its own best clock is lower."
+        )
+    return doubts
+
+
+def _kept(result: Result, gpu: str | None) -> Result:
+    """One that misses the ridge would steer the tuner away from it."""
+    result["kept"] = None
+    if gpu and result["ridge_mhz"]:
+        try:
+            result["kept"] = str(calibrations.keep(gpu, result))
+        except Denied as error:
+            result["notes"].append(f"The calibration is not kept: {error}. Give --json's file to `tune --calibration`.")
+    return result

@@ -1,0 +1,1 @@
+"""`model collect`: sweep the micro-benchmarks."""

@@ -1,0 +1,1 @@
+"""`model train`, `model evaluate`, `model explain` and `predict`."""

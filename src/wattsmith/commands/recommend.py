@@ -1,0 +1,109 @@
+"""`recommend`: each workload's front, its best setting, and the commands that apply it."""
+
+import difflib
+from dataclasses import asdict, replace
+
+from wattsmith.core.default import SEEN_WITHIN, default_point
+from wattsmith.core.errors import BadInput
+from wattsmith.core.front import Advice, Interval, Outcome, advise
+from wattsmith.core.objective import Objective
+from wattsmith.core.setting import AS_FOUND, Setting
+from wattsmith.core.shell_commands import changes, commands
+from wattsmith.core.sweep import Point, Sweep, Workload, require, shown
+from wattsmith.store.result import Result, new_result
+from wattsmith.store.sweep import read_sweep
+
+
+def recommend(source: str, objective: Objective, default: Setting | None = None, workload: str | None = None) -> Result:
+    sweep = read_sweep(source)
+    if workload is not None:
+        sweep = replace(sweep, workloads=[_named(sweep, workload)])
+    require(sweep, "time_s", "energy_j")
+    defaults = [default_point(sweep, one, default) for one in sweep.workloads]
+    return new_result(
+        "recommend",
+        sweep=sweep.name,
+        gpu=sweep.gpu,
+        simulated=sweep.simulated,
+        objective=objective.metric.value,
+        max_slowdown_pct=_pct(objective.max_slowdown),
+        host_w=objective.host_w,
+        notes=list(sweep.notes),
+        workloads=[
+            _workload(one, point, objective, sweep.gpu, given=default is not None)
+            for one, point in zip(sweep.workloads, defaults, strict=True)
+        ],
+    )
+
+
+def _named(sweep: Sweep, name: str) -> Workload:
+    by_name = {workload.name: workload for workload in sweep.workloads}
+    if name in by_name:
+        return by_name[name]
+    short = {other[:100]: other for other in by_name}
+    nearest = ", ".join(shown(short[other]) for other in difflib.get_close_matches(name[:100], short, 5, cutoff=0))
+    raise BadInput(f'{sweep.name} has no workload "{shown(name)}". Give --workload one that it has, such as {nearest}.')
+
+
+def _workload(workload: Workload, default: Point, objective: Objective, gpu: str | None, given: bool) -> Result:
+    advice = advise(workload.points, default, objective)
+    chosen, plain = advice.chosen, advice.plain
+    change = changes(chosen.point.setting, default.setting)
+    by_speed = sorted(advice.outcomes, key=lambda outcome: outcome.slowdown)
+    return {
+        "workload": workload.name,
+        "app": workload.app,
+        **_row(chosen),
+        "objective_saved_pct": _pct(chosen.gain),
+        "verdict": _verdict(advice, default),
+        "above_default": _above(change, default),
+        "default": _row(advice.outcomes[workload.points.index(default)]),
+        "default_from": "option" if given else "as_found" if default.setting == AS_FOUND else "highest",
+        "passed_over": None if plain is chosen else _row(plain),
+        "noise": advice.noise_from
+        and {"from": advice.noise_from, "time_pct": _pct(advice.time_noise), "energy_pct": _pct(advice.energy_noise)},
+        "commands": commands(change, default.place.power_limit_w, gpu),
+        "front": [_row(outcome) for outcome in by_speed if outcome.on_front],
+        "points": [_row(outcome) for outcome in by_speed],
+    }
+
+
+def _verdict(advice: Advice, default: Point) -> str:
+    if advice.chosen.point is not default:
+        return "change"
+    if len(advice.outcomes) == 1:
+        return "one_row"
+    return "nothing_to_save" if advice.plain.point is default else "within_noise"
+
+
+def _above(change: Setting, default: Point) -> bool:
+    """A clock that was seen is a mean of samples, so a setting must clear it by more than they stray."""
+    return any(
+        value and found and value > found * (1 if getattr(default.setting, knob) else 1 + SEEN_WITHIN)
+        for (knob, value), found in zip(asdict(change).items(), asdict(default.place).values(), strict=True)
+    )
+
+
+def _row(outcome: Outcome) -> Result:
+    point = outcome.point
+    return {
+        "setting": asdict(point.setting),
+        "saved_pct": _pct(outcome.saved),
+        "saved_interval_pct": _ends(outcome.saved_interval),
+        "slowdown_pct": _pct(outcome.slowdown),
+        "slowdown_interval_pct": _ends(outcome.slowdown_interval),
+        "time_s": point.time_s,
+        "power_w": point.power_w,
+        "energy_j": point.energy_j,
+        "repeats": max(1, len(point.repeats)),
+        "row": point.row,
+    }
+
+
+def _pct(share: float | None) -> float | None:
+    """Rounded, so that 10.5 s against 10 s is 5% and not a hair over."""
+    return None if share is None else round(100 * share, 8) + 0.0
+
+
+def _ends(interval: Interval | None) -> list[float] | None:
+    return None if interval is None else [round(100 * end, 3) + 0.0 for end in interval]

@@ -1,0 +1,1 @@
+"""`report`: read results, and total those of jobs."""

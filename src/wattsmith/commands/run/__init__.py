@@ -1,0 +1,1 @@
+"""`run` and `measure`: wrap a job, or attach to one."""

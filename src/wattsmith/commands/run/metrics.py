@@ -1,0 +1,178 @@
+"""`--metrics-file`: a job's figures for Prometheus, while it runs and once it has ended."""
+
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+from wattsmith.commands.run.textfile import SUFFIX, Sample, TextFile
+from wattsmith.control import summary
+from wattsmith.control.monitor import Session
+from wattsmith.core.masking import mask, mask_command
+from wattsmith.core.objective import Objective
+from wattsmith.job.naming import job_name
+from wattsmith.job.scheduler import job_names
+from wattsmith.job.user import User
+from wattsmith.meter.bill import total_j
+from wattsmith.store.result import Result
+
+EVERY_S = 5.0
+FINISH_S = 10.0
+
+# Never reword these: node_exporter drops a metric whose help differs between two files, as two releases' would.
+HELP = {
+    "running": "1 while the job runs, and 0 once it has ended.",
+    "start_timestamp_seconds": "When the job was started.",
+    "update_timestamp_seconds": "When these figures were taken.",
+    "exit_status": "The exit status of the job.",
+    "steps_total": "Steps that the job has made.",
+    "cpu_energy_joules_total": "Energy of the machine's CPUs since the job began.",
+    "gpu_energy_joules_total": "Energy of the GPU since the job began.",
+    "gpu_power_watts": "Power of the GPU.",
+    "gpu_core_clock_hertz": "Core clock that the GPU runs at.",
+    "gpu_memory_clock_hertz": "Memory clock that the GPU runs at.",
+    "gpu_shared": "1 if the energy of the GPU is not the job's alone.",
+    "gpu_steered": "1 if a setting of the GPU has been changed for the job.",
+    "core_ceiling_hertz": "Ceiling that is set on the core clock.",
+    "memory_ceiling_hertz": "Ceiling that is set on the memory clock.",
+    "power_ceiling_watts": "Power limit that is set.",
+    "setting_changes_total": "Changes of setting.",
+    "saved_ratio": "Estimated share of energy saved since the job began.",
+    "slowdown_ratio": "Estimated slowdown since the job began, or its upper bound.",
+    "restored": "1 if every setting was put back, and 0 if not.",
+}
+
+Figure = tuple[str, float | None, Mapping[str, str]]  # with the labels that it has beside the job's
+
+
+class MetricsFile:
+    def __init__(self, path: str, command: Sequence[str], alone: bool) -> None:
+        """`alone` is false where the job has other wrappers."""
+        user, (name, job_id) = User.calling(), job_names(os.environ)
+        self._file = TextFile(path, user.give)
+        # `file` keeps two jobs' series apart. Prometheus has taken `job` for itself.
+        self._labels = {
+            "file": self._file.path.name,
+            "user": user.name,
+            "job_name": job_name(name and mask(name), mask_command(command)),
+            "job_id": job_id,
+        }
+        self._alone, self._started = alone, time.time()
+        self._due_s = -math.inf
+        self._highest: dict[tuple[str, str | None], float] = {}
+        self._session: Session | None = None
+
+    def update(self, session: Session) -> None:
+        """After every tick. It neither waits nor raises."""
+        if time.monotonic() < self._due_s:
+            return
+        self._due_s, self._session = time.monotonic() + EVERY_S, session
+        try:
+            self._put(list(_live(session, self._alone)))
+        except Exception as error:  # the watcher would stop steering for it
+            self._file.failure = repr(error)
+        for note in self._notes():
+            session.note(note)
+
+    def finish(self, result: Result) -> None:
+        """With this node's own result."""
+        try:
+            self._put(list(_final(result)))
+            self._file.flush(FINISH_S)
+        except Exception as error:  # the result matters more
+            self._file.failure = repr(error)
+        for note in self._notes():
+            if self._session:
+                self._session.note(note)
+            if note not in result["notes"]:
+                result["notes"].append(note)
+
+    def _put(self, figures: list[Figure]) -> None:
+        figures += _of_job(start_timestamp_seconds=self._started, update_timestamp_seconds=time.time())
+        samples = []
+        for name, value, labels in figures:
+            if value is None:
+                continue
+            if name.endswith("_total"):
+                # An estimate of energy can be revised down, and Prometheus would take that for a counter's restart.
+                series = (name, labels.get("gpu"))
+                value = self._highest[series] = max(value, self._highest.get(series, value))
+            samples.append(Sample(name, HELP[name], {**self._labels, **labels}, value))
+        self._file.put(samples)
+
+    def _notes(self) -> Iterator[str]:
+        file = self._file
+        if file.path != file.asked:
+            yield f"Something else is writing {file.asked.name}, so these metrics go to {file.path.name}."
+        if file.path.suffix != SUFFIX:
+            yield f"node_exporter will not read {file.path.name}, whose name does not end in {SUFFIX}."
+        if failure := file.failure:
+            yield f"The metrics could not be written to {file.path} ({failure}). The job is not affected."
+
+
+def _live(session: Session, alone: bool) -> Iterator[Figure]:
+    readings, steering = session.measurements(), session.steering
+    cpu_j = total_j([measurement for identity, measurement in readings if identity.kind == "cpu"])
+    yield from _of_job(running=1, steps_total=session.steps, cpu_energy_joules_total=cpu_j or None)
+    counted = {member.gpu.identity.id for member in session.counted}
+    for member, (identity, measurement) in zip(session.members, readings, strict=False):
+        if identity.id in counted:
+            yield from _of_gpu(
+                identity.id,
+                identity.name,
+                energy_joules_total=measurement.energy_j,
+                power_watts=member.gauge.recent_w or None,
+                core_clock_hertz=_hertz(member.activity.core_mhz),
+                memory_clock_hertz=_hertz(member.activity.mem_mhz),
+                shared=member.shared,
+                steered=member.steered,
+            )
+    if steering:
+        yield from _of_job(
+            core_ceiling_hertz=_hertz(steering.setting.core_mhz),
+            memory_ceiling_hertz=_hertz(steering.setting.mem_mhz),
+            power_ceiling_watts=steering.setting.power_limit_w,
+            setting_changes_total=steering.switches,
+        )
+        # A fixed setting has no account, and that of several nodes cannot be set against one node's energy.
+        if steering.governor.phases and alone:
+            yield from _estimates(summary.governed(session, Objective()))
+
+
+def _final(result: Result) -> Iterator[Figure]:
+    yield from _of_job(
+        running=0,
+        exit_status=result["exit_status"],
+        steps_total=result["steps"],
+        cpu_energy_joules_total=result["cpu_energy_j"],
+        setting_changes_total=result.get("switches"),
+        restored=result.get("restored"),
+    )
+    yield from _estimates(result)
+    for gpu in result["devices"]:
+        if gpu["kind"] == "gpu" and gpu["counted"]:
+            yield from _of_gpu(
+                gpu["id"],
+                gpu["name"],
+                energy_joules_total=gpu["energy_j"],
+                shared=gpu["shared"],
+                steered=gpu["steered"],
+            )
+
+
+def _estimates(governed: Result) -> Iterator[Figure]:
+    for name in ("saved", "slowdown"):
+        if (pct := governed.get(f"{name}_pct")) is not None:
+            yield f"{name}_ratio", pct / 100, {}
+
+
+def _of_job(**figures: float | None) -> list[Figure]:
+    return [(name, value, {}) for name, value in figures.items()]
+
+
+def _of_gpu(gpu: str, model: str, /, **figures: float | None) -> list[Figure]:
+    return [(f"gpu_{name}", value, {"gpu": gpu, "model": model}) for name, value in figures.items()]
+
+
+def _hertz(mhz: int | None) -> float | None:
+    return mhz * 1e6 if mhz else None

@@ -1,0 +1,1 @@
+"""`sweep`: measure a command at one setting after another."""

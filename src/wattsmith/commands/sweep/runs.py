@@ -1,0 +1,161 @@
+"""Run a sweep's command again and again, and hear of any signal that asks us to stop."""
+
+import hashlib
+import json
+import os
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from time import monotonic, sleep
+from types import FrameType
+
+from wattsmith.core.errors import Unsupported, WattsmithError
+from wattsmith.core.observation import Mark
+from wattsmith.job.listener import Listener
+from wattsmith.job.process import Job
+from wattsmith.job.ranks import MANY_MACHINES
+from wattsmith.job.signals import ENDING
+from wattsmith.leases.gpu_state import Member, Owner
+from wattsmith.trials.recording import Recording
+
+TAG = "WATTSMITH_SWEEP"
+SCRIPTS = (".py", ".sh", ".jl", ".R", ".r", ".m", ".lua", ".js")
+
+Tending = Callable[[Recording, Owner, bool], None]
+"""Called after every sample, with whose a process is, and whether the job has marked a step."""
+
+
+class Stopped(WattsmithError):
+    """The sweep ends with the job's exit status, or with minus a signal."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+    def __reduce__(self) -> tuple[type["Stopped"], tuple[str, int]]:
+        return Stopped, (str(self), self.status)
+
+
+@dataclass
+class Steps:
+    """A job's first mark and its last."""
+
+    first: Mark | None = None
+    last: Mark | None = None
+    signal: str | None = None
+
+    def hear(self, listener: Listener | None, now_s: float, final: bool = False) -> None:
+        if listener is None:
+            return
+        marks, _ = listener.poll(now_s, final)
+        if listener.independent or listener.signal != self.signal:  # another kind of mark counts other steps
+            self.first, self.last, self.signal = None, None, listener.signal
+        if marks and not listener.independent:
+            self.first, self.last = self.first or marks[0], marks[-1]
+
+
+def digest(*content: object) -> str:
+    """A command line may hold secrets. The prefix keeps a spreadsheet from taking the rest for a number."""
+    return f"sha256:{hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]}"
+
+
+def name_of(command: Sequence[str]) -> str:
+    """That of its script, module or program."""
+    for before, word in zip(["", *command], command, strict=False):
+        if before == "-m" and Path(command[0]).name.startswith("python") and word != "torch.distributed.run":
+            return word
+        if word.endswith(SCRIPTS) and os.path.isfile(word):
+            return Path(word).stem
+    return Path(command[0]).name
+
+
+def wait_for_orphans(tag: str, most_s: float, say: Callable[[str], None]) -> bool:
+    """Whether there were any. The job of a sweep that was killed goes on, and may not have reached its GPU yet."""
+
+    def tagged(process: Path) -> bool:
+        with suppress(OSError):
+            return f"{TAG}={tag}".encode() in (process / "environ").read_bytes().split(b"\0")
+        return False
+
+    orphans, until_s = list(filter(tagged, Path("/proc").glob("[0-9]*"))), monotonic() + most_s
+    if orphans:
+        say(f"Process {orphans[0].name} is left from an earlier run of this sweep. Waiting for it to end.")
+    while any(map(tagged, orphans)) and monotonic() < until_s:
+        sleep(0.2)
+    return bool(orphans)
+
+
+class Runner:
+    """From now on, a signal ends the sweep only through `check`, so that the GPUs are restored first."""
+
+    def __init__(self, command: Sequence[str], regex: str | None, tag: str, note: Callable[[str], None]) -> None:
+        self._command, self._regex, self._note = command, regex, note
+        self._heard: list[int] = []
+        self._numbers = [number for number in ENDING if signal.getsignal(number) != signal.SIG_IGN]
+        self._input_at: int | None = None
+        with suppress(OSError):
+            self._input_at = os.lseek(0, 0, os.SEEK_CUR)
+        os.environ[TAG] = tag
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it inherited as ignored, every exit status would be lost
+        self._listen(passing_on=False)
+
+    def _listen(self, passing_on: bool) -> None:
+        for number in self._numbers:
+            signal.signal(number, partial(self._hear, signal.getsignal(number) if passing_on else None))
+
+    def _hear(self, pass_on: object, number: int, frame: FrameType | None) -> None:
+        self._heard.append(number)
+        if callable(pass_on):
+            pass_on(number, frame)
+
+    def check(self, status: int = 0) -> None:
+        """A job that catches a signal may end early and well, and is no trial even so."""
+        if self._heard:
+            number = self._heard[0]
+            name = signal.Signals(number).name if number in set(signal.Signals) else f"Signal {number}"
+            raise Stopped(f"{name} has stopped the sweep.", status or -number)
+        if status:
+            how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
+            raise Stopped(f"The job {how}, so that run is not recorded.", status)
+
+    def run(self, members: Sequence[Member], tend: Tending, give_up: Callable[[], None]) -> tuple[Recording, Steps]:
+        """If `tend` fails, `give_up` is called at once, and the error waits for the job's end."""
+        steps, job = Steps(), None
+        errors: list[Exception] = []
+
+        def each_tick(recording: Recording) -> None:
+            if job is None or errors:
+                return
+            try:
+                steps.hear(job.listener, recording.now_s)
+                if job.listener and job.listener.spans_machines:
+                    raise Unsupported(MANY_MACHINES)
+                tend(recording, job.owns, steps.first is not None)
+            except Exception as error:
+                errors.append(error)
+                give_up()
+                if isinstance(error, WattsmithError):
+                    self._note(f"The sweep stops when this run ends, or at Ctrl-C: {error}")
+
+        self.check()
+        if self._input_at is not None:  # every run reads a file on standard input from the same place
+            with suppress(OSError):
+                os.lseek(0, self._input_at, os.SEEK_SET)
+        try:
+            with Recording(members, each_tick) as recording:
+                job = Job(self._command, self._regex, self._note)
+                self._listen(passing_on=True)
+                status = job.wait()
+            job.drain()
+            steps.hear(job.listener, monotonic(), final=True)
+        finally:
+            self._listen(passing_on=False)
+            if job:
+                job.close()
+        self.check(status)
+        if errors:
+            raise errors[0]
+        return recording, steps

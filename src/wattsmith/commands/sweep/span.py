@@ -1,0 +1,77 @@
+"""Which part of a command's run is the trial.
+
+No setting shortens a script's start-up, so counting it would hide some of the slowdown of the long run that a short
+one stands for.
+"""
+
+from collections.abc import Callable, Sequence
+
+from wattsmith.commands.sweep.runs import Steps
+from wattsmith.core import words
+from wattsmith.core.errors import BadInput
+from wattsmith.core.trial import Span
+from wattsmith.trials.recording import Recording, Track
+from wattsmith.trials.trial import Window, work_window, worked_s
+
+LEAST_S, STEADY_S = 1.0, 10.0
+WINDOWS = 5  # of a sensor's own averaging, at least
+LONG_WAIT = 0.2
+ENDS = {
+    Span.STEPS: "from the job's first step to its last",
+    Span.WORK: "from the GPU's first work to its last",
+    Span.COMMAND: "from the command's start to its end",
+}
+LACKS = {
+    Span.STEPS: "the job marked fewer than two steps. Call wattsmith.step() in it, or give --progress-regex",
+    Span.WORK: "the job showed no work on its GPUs. Keep it to the same ones with CUDA_VISIBLE_DEVICES",
+}
+
+
+def window_of(span: Span, recording: Recording, tracks: Sequence[Track], steps: Steps) -> Window:
+    if not (window := _window(span, recording, tracks, steps)):
+        raise BadInput(f"a trial runs {ENDS[span]}, but {LACKS[span]}.")
+    return window
+
+
+def _window(span: Span, recording: Recording, tracks: Sequence[Track], steps: Steps) -> Window | None:
+    if span is Span.STEPS:
+        return (
+            (steps.first[0], steps.last[0]) if steps.first and steps.last and steps.first[0] < steps.last[0] else None
+        )
+    window = work_window(recording, tracks) if span is Span.WORK else (recording.began_s, recording.ended_s)
+    return window if window and window[0] < window[1] else None
+
+
+def choose(recording: Recording, tracks: Sequence[Track], steps: Steps) -> Span:
+    """Steps, if they hold most of the GPUs' work."""
+    marked, work = _window(Span.STEPS, recording, tracks, steps), _window(Span.WORK, recording, tracks, steps)
+    if marked and marked[1] - marked[0] >= LEAST_S:
+        inside_s, all_s = (worked_s(recording, tracks[0], window)[0] for window in (marked, work or marked))
+        if inside_s >= all_s / 2:
+            return Span.STEPS
+    return Span.WORK if work else Span.COMMAND
+
+
+def judge(
+    span: Span, window: Window, recording: Recording, tracks: Sequence[Track], note: Callable[[str], None]
+) -> None:
+    """Refuse a job that is too short for the sensors, and say what else limits its trials."""
+    seconds, first = window[1] - window[0], tracks[0]
+    sampled = first.member.gauge.since(first.totals[0]).source == "sampled"
+    least_s = max(LEAST_S, WINDOWS * (first.member.gpu.identity.power_window_s or 0) * sampled)
+    if seconds < least_s:
+        raise BadInput(
+            f"the job takes {words.duration(seconds)} {ENDS[span]}, and the sensors need {least_s:g} s. "
+            f"Give it {STEADY_S:g} s of work or more."
+        )
+    if seconds < STEADY_S:
+        note(
+            f"A trial is only {words.duration(seconds)} long, and the sensors refresh every "
+            f"{first.member.gpu.identity.refresh_s:g} s, so its figures are rough. {STEADY_S:g} s or more is better."
+        )
+    wait_s = worked_s(recording, first, window)[1]
+    if span is Span.WORK and wait_s > LONG_WAIT * seconds:
+        note(
+            f"The GPU waits {words.duration(wait_s)} in the midst of a trial. If that is start-up, a long run will "
+            "slow more than this one does; wattsmith.step() or --progress-regex would leave it out."
+        )

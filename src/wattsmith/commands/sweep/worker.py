@@ -1,0 +1,237 @@
+"""The part of a sweep that stands beside the GPUs: warm the job up, and run it at one setting after another."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import monotonic, sleep
+
+from wattsmith.commands.sweep import span as sweep_span
+from wattsmith.commands.sweep.runs import SCRIPTS, Runner, digest, wait_for_orphans
+from wattsmith.commands.sweep.scope import Held, Request, Scope
+from wattsmith.core.errors import BadInput, Unavailable
+from wattsmith.core.setting import AS_FOUND, Offer, Setting
+from wattsmith.core.sweep import shown
+from wattsmith.core.trial import Span, Trial
+from wattsmith.devices.discover import discover
+from wattsmith.keeper.client import KeeperClient
+from wattsmith.leases.gpu_leases import GpuLeases
+from wattsmith.leases.gpu_state import Member, Owner
+from wattsmith.store.sweep_writer import ANOTHER, Conditions
+from wattsmith.trials import gpus
+from wattsmith.trials.gpus import SWITCH_S, NoKeeper, look_at
+from wattsmith.trials.pool.base import Note
+from wattsmith.trials.recording import Recording
+from wattsmith.trials.trial import measure
+
+ORPHAN_S = 120.0  # on top of a few trials' time
+WARM_READINGS = 15
+MOST_PAUSED = 3  # runs in a row
+SHARE_IT = "A sweep's command runs in the same folder on every worker. Start it from one that they share."
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a command was given, for a machine that may have other files."""
+
+    folder: str
+    scripts: Mapping[str, str | None]  # those that the command names, with their digests
+
+    @classmethod
+    def of(cls, command: Sequence[str]) -> "Place":
+        return cls(os.getcwd(), {word: _digest(word) for word in command if word.endswith(SCRIPTS) and _digest(word)})
+
+    def enter(self) -> None:
+        try:
+            os.chdir(self.folder)
+        except OSError as error:
+            raise BadInput(
+                f"{shown(self.folder, 4096)} cannot be entered there ({error.strerror}). {SHARE_IT}"
+            ) from None
+        os.environ["PWD"] = self.folder
+        for name, ours in self.scripts.items():
+            if _digest(name) != ours:
+                raise BadInput(f"{shown(name)} is missing there, or is not the same. {SHARE_IT}")
+
+
+def _digest(name: str) -> str | None:
+    with suppress(OSError):
+        if Path(name).is_file():
+            with open(name, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+@dataclass(frozen=True)
+class Warmed:
+    """What the warm-up showed. There was none if the file holds all that was asked for."""
+
+    conditions: Conditions | None = None
+    gpu_id: str = ""
+    labels: str = ""
+    offer: Offer = Offer()
+    reached: Setting = AS_FOUND
+    limit_w: float | None = None
+    run_s: float = 0.0
+    no_setting: str = ""  # what to say, should none be left
+
+    @property
+    def likeness(self) -> Mapping[str, object]:
+        return {
+            "span": self.conditions and self.conditions.span,
+            "power limit in watts": self.limit_w and round(self.limit_w),
+            "choice of knobs": ", ".join(sorted(self.offer.knobs)) or "none",
+        }
+
+
+@dataclass(frozen=True)
+class Run:
+    trial: Trial | None  # None if it must be run again. Its steps are those that it made
+    offer: Offer  # without any knob that the driver has refused
+    took_s: float
+
+
+class SweepStation:
+    """`place` is for a worker, and `say` for the machine where the command was given."""
+
+    def __init__(self, request: Request, held: Held, place: Place | None, say: Note | None) -> None:
+        self._request, self._held, self._place, self._say = request, held, place, say or _unsaid
+        self._scope = Scope(request, held)
+        self._tag = digest(str(request.output.resolve()))
+        self._leases: GpuLeases | None = None
+        self._begun: list[Member] = []  # the GPUs that have been checked against the file
+        self._paused = 0
+
+    def open(self, note: Note) -> Warmed:
+        self._note, request = note, self._request
+        if self._place:
+            self._place.enter()
+        members = self._look()
+        if self._scope.is_finished(members):
+            return Warmed()
+        self._scope.check_at_rest(members)
+        keeper = KeeperClient(request.sudo) if request.writes else NoKeeper()
+        self._leases = leases = GpuLeases(members, keeper, request.rules.knobs, note)
+        self._runner = Runner(request.command, request.progress_regex, self._tag, note)
+        leases.recover()
+        return self._warm_up(leases)
+
+    def close(self) -> bool:
+        if not self._leases:
+            return True
+        gpus.note_heat(self._leases, self._note)
+        self._leases.release()
+        return not self._leases.unrestored
+
+    def run(self, setting: Setting) -> Run:
+        leases = self._leases
+        assert leases
+        began_s, before, trial = monotonic(), leases.setting, None
+        self._runner.check()
+        gpus.wait_until_free(leases)
+        if leases.apply(setting, confirm=True):
+            sleep(SWITCH_S * (setting != before))
+            trial = self._try(leases)
+        return Run(trial, leases.offer or Offer(), monotonic() - began_s)
+
+    def _look(self) -> list[Member]:
+        machine = discover()
+        if not machine.gpus:
+            raise Unavailable(f"there is no GPU to sweep: {machine.no_gpu}")
+        if self._place:  # the jobs on this machine's other cards are no orphans
+            self._tag = digest(self._tag, machine.gpus[0].identity.id)
+        longest_s = max((trial.time_s for trial in self._held.trials), default=0)
+        just_freed = wait_for_orphans(self._tag, ORPHAN_S + 3 * longest_s, self._say) or bool(longest_s)
+        return look_at(machine.gpus, self._request.writes and self._request.rules.knobs is None, just_freed)
+
+    def _warm_up(self, leases: GpuLeases) -> Warmed:
+        def learn(recording: Recording, owner: Owner, has_marks: bool) -> None:
+            gpus.warm_up(leases, recording, owner, has_marks, self._note)
+            if leases.leased and leases.offer is None:
+                leases.vet()
+            if leases.offer is not None and self._begun != leases.leased and _has_warmed_up(leases, recording):
+                self._begin(leases)
+
+        request, earlier = self._request, self._held.conditions
+        resumed = f" {self._scope.name} has {len(self._scope.valid)} of its trials already." * bool(self._scope.valid)
+        self._say(f"Warming up {shown(request.workload)} with a run that is not recorded.{resumed}")
+        recording, steps = self._runner.run(leases.members, learn, leases.release)
+        tracks = gpus.tracks(leases, recording)
+        if not tracks:
+            raise BadInput(
+                "the job was not seen at work on a free GPU. It must start its GPU processes itself, "
+                f"and keep them busy for {sweep_span.STEADY_S:g} s or so."
+            )
+        span = self._span = (earlier and earlier.span) or request.span or sweep_span.choose(recording, tracks, steps)
+        window = sweep_span.window_of(span, recording, tracks, steps)
+        sweep_span.judge(span, window, recording, tracks, self._note)
+        measure(recording, tracks, window, AS_FOUND, AS_FOUND, self._note)  # a GPU with no sensor fails here
+        if leases.offer is None:
+            leases.vet(last_chance=True)
+        if self._begun != leases.leased:
+            self._begin(leases)
+        first, identity = leases.leased[0], leases.leased[0].gpu.identity
+        if earlier and earlier.gpu_count != len(tracks):
+            raise BadInput(f"the job worked on {len(tracks)} GPUs, and on {earlier.gpu_count} before. {ANOTHER}")
+        if request.progress_regex is not None and steps.signal != "regex":
+            self._note("--progress-regex matched nothing in the job's output.")
+        return Warmed(
+            Conditions(identity.name, len(tracks), span, identity.simulated),
+            identity.id,
+            ", ".join(member.label for member in leases.leased),
+            leases.offer or Offer(),
+            leases.reached,
+            first.limit_w,
+            recording.now_s - recording.began_s + SWITCH_S,
+            self._scope.no_setting(first),
+        )
+
+    def _begin(self, leases: GpuLeases) -> None:
+        """Check the job's GPUs against the file. Their first write comes now, so that a refusal comes early."""
+        scope, self._begun = self._scope, list(leases.leased)
+        scope.check_crew(leases.leased)
+        scope.explain(leases.offer or Offer(), leases.reached, self._note)
+        while self._request.writes:
+            allowed = scope.allowed(leases.offer or Offer(), leases.reached)
+            scope.check_any(allowed, leases.leased[0])
+            if leases.apply(allowed[0]):
+                break
+        leases.apply(AS_FOUND)
+
+    def _try(self, leases: GpuLeases) -> Trial | None:
+        setting, runner = leases.setting, self._runner
+        recording, steps = runner.run(
+            leases.leased, lambda seen, owner, _: gpus.watch(leases, seen, owner), leases.release
+        )
+        gpus.watch(leases, recording, lambda _: None)
+        leases.apply(
+            setting, confirm=True
+        )  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
+        self._paused = self._paused + 1 if recording.paused else 0
+        if self._paused >= MOST_PAUSED:
+            raise Unavailable("the machine stalled in one run after another. Run again when it is less busy.")
+        if self._paused:
+            self._note("The sweep was paused during a run, which is not recorded and is run again.")
+            return None
+        window = sweep_span.window_of(self._span, recording, recording.tracks, steps)
+        for track in recording.tracks:
+            if not any(track.at_work(now) for _, now in track.activities):
+                raise BadInput(
+                    f"the job left {track.member.label} idle this time. Fix its GPUs with CUDA_VISIBLE_DEVICES."
+                )
+        trial = measure(recording, recording.tracks, window, setting, leases.reached, self._note)
+        if self._span is Span.STEPS and steps.first and steps.last:
+            return replace(trial, steps=steps.last[1] - steps.first[1])
+        return trial
+
+
+def _has_warmed_up(leases: GpuLeases, recording: Recording) -> bool:
+    """By then the job has opened its other GPUs too, and has shown the clocks that it reaches."""
+    busy = ([now for _, now in track.activities if track.at_work(now)] for track in gpus.tracks(leases, recording))
+    return all(len(activities) >= WARM_READINGS for activities in busy)
+
+
+def _unsaid(line: str) -> None:
+    pass

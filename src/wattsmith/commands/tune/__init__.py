@@ -1,0 +1,1 @@
+"""`tune` and `landscape`: search a kernel's variants, measured or recorded."""

@@ -1,0 +1,193 @@
+"""The part of a tuner that stands beside the device: choose its settings, load the arguments, and measure variants."""
+
+import os
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from wattsmith.commands.tune import identity as tune_identity
+from wattsmith.commands.tune.shortlist import Shortlist
+from wattsmith.core.errors import BadInput
+from wattsmith.core.outcome import Failed, Outcome
+from wattsmith.core.setting import AS_FOUND, Knob, Setting
+from wattsmith.kernels.base import Array, Code, Device, Language, Variant
+from wattsmith.store import calibrations
+from wattsmith.sweeping.space import Wishes
+from wattsmith.trials import settings as tune_settings
+from wattsmith.trials.pool.base import Note, Unfit
+from wattsmith.trials.settings import Settings
+from wattsmith.trials.testbed import Access, Needs, Testbed
+from wattsmith.tuning.goal import Goal
+from wattsmith.tuning.problem import Data
+
+UNVERIFIED = "No answer was given, so a variant that computes the wrong thing cannot be noticed."
+UNTELLING = "The outputs hold their answers from the start, so a variant that does nothing passes. Check the inputs."
+UNCALIBRATED = "This GPU has no calibration. `wattsmith calibrate` would find the few clocks that are worth tuning."
+YARDSTICK_ROUNDS = 2  # its error is in every trial of its card
+
+
+@dataclass(frozen=True)
+class Headers:
+    """What the sources include, for a machine that may not have it."""
+
+    digests: Mapping[Code, str]
+    files: Mapping[Path, bytes]
+
+    @classmethod
+    def of(cls, codes: Collection[Code], folder: Path) -> "Headers":
+        paths = (path for code in codes for path in tune_identity.headers(code, folder))
+        digests = {code: tune_identity.of_headers(code, folder) for code in codes}
+        return cls(digests, {Path(os.path.abspath(path)): path.read_bytes() for path in paths})
+
+    def folder(self, original: Path, scratch: Path) -> Path:
+        """The original where this machine has the same there, or else a copy under `scratch`."""
+        if self._are_in(original):
+            return original
+        copy = scratch / Path(os.path.abspath(original)).relative_to("/")
+        copy.mkdir(parents=True, exist_ok=True)
+        for path, content in self.files.items():
+            (scratch / path.relative_to("/")).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / path.relative_to("/")).write_bytes(content)
+        if not self._are_in(copy):
+            raise Unfit("headers that are named by an absolute path differ there. Give -I a relative path.")
+        return copy
+
+    def _are_in(self, folder: Path) -> bool:
+        return os.access(folder, os.R_OK | os.X_OK) and all(
+            tune_identity.of_headers(code, folder) == digest for code, digest in self.digests.items()
+        )
+
+
+@dataclass(frozen=True)
+class Knobs:
+    """Which settings to tune."""
+
+    asked: Collection[Knob]
+    wishes: Wishes
+    goal: Goal
+    listed: Shortlist | None
+    best_mhz: float | None  # of a calibration that was named
+    uses_kept: bool  # none was named, nor refused
+
+
+@dataclass(frozen=True)
+class Ready:
+    device: Device
+    gpu_id: str | None  # of a leased GPU
+    limits_w: list[float | None]  # of each GPU that it may be
+    reached: Setting
+    settings: Settings
+    calibrated_mhz: float | None
+    verified: bool
+
+    @property
+    def likeness(self) -> Mapping[str, object]:
+        return {
+            "device": self.device.name,
+            "driver": self.device.driver,
+            "power limit in watts": ", ".join(sorted({f"{limit_w:g}" for limit_w in self.limits_w if limit_w})),
+            "choice of knobs": ", ".join(self.settings.tops) or "none",
+        }
+
+
+@dataclass
+class TuneStation:
+    language: Language
+    folder: Path
+    headers: Headers | None  # for a worker
+    access: Access
+    needs: Needs
+    knobs: Knobs
+    data: Data
+    tolerance: float | None
+    reference: Variant | None
+    _stack: ExitStack | None = None
+    _testbed: Testbed | None = None
+
+    def open(self, note: Note) -> Ready:
+        self._stack, folder = ExitStack(), self.folder
+        if self.headers:
+            folder = self.headers.folder(folder, Path(self._stack.enter_context(TemporaryDirectory())))
+        testbed = self._testbed = self._stack.enter_context(
+            Testbed(self.language, folder, self.access, self.needs, note)
+        )
+        settings, calibrated_mhz = self._settings(testbed, note)
+        arguments, answers, member = self.data.arguments, self._answers(testbed), testbed.member
+        testbed.runner.load(arguments, answers, self.tolerance)
+        if not answers:
+            note(UNVERIFIED)
+        elif all(np.array_equal(arguments[name].ravel(), one.ravel()) for name, one in answers.items()):
+            note(UNTELLING)
+        return Ready(
+            testbed.runner.device,
+            member.gpu.identity.id if member else None,
+            [member.limit_w] if member else testbed.limits_w,
+            testbed.reached,
+            settings,
+            calibrated_mhz,
+            bool(answers),
+        )
+
+    def close(self) -> bool:
+        if self._testbed:
+            self._testbed.note_heat()
+        if self._stack:
+            self._stack.close()
+        return not self._testbed or self._testbed.restored
+
+    def measure(self, variant: Variant, setting: Setting) -> Outcome:
+        assert self._testbed
+        return self._testbed.measure(variant, setting)
+
+    def yardstick(self, variant: Variant) -> Outcome:
+        """As found, and more surely than a trial."""
+        rounds = [self.measure(variant, AS_FOUND)]
+        while len(rounds) < YARDSTICK_ROUNDS and not rounds[-1].failure:
+            rounds.append(self.measure(variant, AS_FOUND))
+        if rounds[-1].failure:
+            return rounds[-1]
+        figures = {name: [getattr(one, name) for one in rounds] for name in ("time_s", "energy_j", "power_w")}
+        means: dict[str, Any] = {name: sum(each) / len(each) for name, each in figures.items() if all(each)}
+        return replace(rounds[0], **means)
+
+    def _settings(self, testbed: Testbed, note: Note) -> tuple[Settings, float | None]:
+        knobs, member = self.knobs, testbed.member
+        if knobs.listed:
+            knobs.listed.check(member.gpu.identity.name if member else testbed.runner.device.name)
+            return tune_settings.among(testbed, knobs.listed.on(testbed.offer), knobs.goal, note), None
+        best_mhz = knobs.best_mhz or (_kept_mhz(testbed, note) if knobs.uses_kept else None)
+        settings = tune_settings.choose(testbed, knobs.asked, knobs.wishes, best_mhz, knobs.goal, note)
+        steers = Knob.CORE in settings.values and Knob.CORE not in knobs.wishes
+        if steers and not best_mhz and knobs.uses_kept:
+            note(UNCALIBRATED)
+        return settings, best_mhz if steers else None
+
+    def _answers(self, testbed: Testbed) -> Mapping[str, Array]:
+        data, runner = self.data, testbed.runner
+        if not self.reference:
+            return data.answers
+        try:
+            runner.load(data.arguments, {}, None)
+            runner.prepare(self.reference)
+            return {**data.answers, **{name: runner.output(name) for name in data.outputs}}
+        except Failed as failed:
+            raise bad_reference(failed) from failed
+
+
+def bad_reference(failed: Failed) -> BadInput:
+    return BadInput(f"the reference kernel failed ({failed.failure}): {failed}")
+
+
+def _kept_mhz(testbed: Testbed, note: Note) -> float | None:
+    identity = testbed.member and testbed.member.gpu.identity
+    path = identity and calibrations.kept(identity.id, identity.name)
+    try:
+        return calibrations.read_best_mhz(path) if path else None
+    except BadInput as error:
+        note(f"The calibration that was kept is not used: {error}")
+        return None

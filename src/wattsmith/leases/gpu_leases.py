@@ -1,0 +1,218 @@
+"""The GPUs that one command has leased from a keeper: recover, lease, choose safe knobs, apply, and release."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+from time import monotonic
+
+from wattsmith.core.errors import Busy, DeviceLost, Terminated, Unsupported, WattsmithError
+from wattsmith.core.keepalive import REMINDER_S
+from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.keeper.keeper import Keeping, Restoration
+from wattsmith.leases import occupancy
+from wattsmith.leases.gpu_state import Member, Owner
+
+ALL_KNOBS = frozenset(Knob)
+LOCKED_MEMORY = 0.95  # of the top clock. GeForce cards compute a little below it by themselves.
+INSPECT_EVERY_S = 2.0
+POWER_ONLY = "Only its power limit is used; --knobs core overrides that."
+
+
+class GpuLeases:
+    """All leased GPUs get one setting. `knobs` are the user's choice, or None for those that are safe."""
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        keeper: Keeping,
+        knobs: frozenset[Knob] | None,
+        note: Callable[[str], None],
+        clock: Callable[[], float] = monotonic,
+    ) -> None:
+        self.members = members
+        self.leased: list[Member] = []
+        self.offer: Offer | None = None  # once `vet` has seen which knobs are safe on all that are leased
+        self.setting = AS_FOUND
+        self.apply_s = 0.0  # how long the last change of setting took to write
+        self.unrestored: dict[str, str] = {}  # why, by GPU
+        self._keeper, self._knobs, self._note, self._clock = keeper, knobs, note, clock
+        self._offers: dict[str, Offer] = {}
+        self._dropped: set[Knob] = set()
+        self._unconfirmed: dict[str, int] = {}  # ceilings that the keeper has put back for want of proof
+        self._applied_s = self._inspect_s = 0.0
+        self._recovered = self._released = False
+
+    @property
+    def reached(self) -> Setting:
+        """The clocks that all the leased GPUs have reached by themselves."""
+        cores = [member.reached.core_mhz for member in self.leased]
+        memories = [member.reached.mem_mhz for member in self.leased]
+        return Setting(min(filter(None, cores), default=None), min(filter(None, memories), default=None))
+
+    def recover(self) -> None:
+        """Put back what a killed run left changed. That is then what was found."""
+        if self._recovered:
+            return
+        self._recovered = True
+        # No lock of ours makes an unused GPU rest high, so such a lock has been set since, and is not ours to lift.
+        ours = {member.id: member for member in self.members if member.found.pids or not member.signs.sign}
+        for gpu in self._keeper.recover(list(ours)):
+            if gpu.state == "restored":
+                ours[gpu.gpu].take_settings_as_found()
+                self._note(f"{gpu.gpu} had been left changed by a run that was killed, and is now restored.")
+
+    def acquire(self, member: Member) -> None:
+        """Raises Busy if it is in another's hands. `offer` is then to be vetted anew."""
+        self.apply(AS_FOUND)
+        self._offers[member.id] = self._keeper.lease(member.id)
+        self.leased.append(member)
+        self.offer, self._inspect_s = None, 0.0
+        if held := member.status().clocks_held:
+            self._note(f"{member.label} {held}, so its clocks are left alone.")
+
+    def vet(self, last_chance: bool = False) -> Offer | None:
+        """Decide which knobs are safe, while the GPUs work as found. None until they have worked for long enough."""
+        offers = [self._offers[member.id] for member in self.leased]
+        if self._knobs is not None:
+            offers = [offer.only(self._knobs) for offer in offers]
+        elif last_chance or all(
+            member.signs.complete or not self._offers[member.id].core_mhz for member in self.leased
+        ):
+            offers = [self._only_safe(member, offer) for member, offer in zip(self.leased, offers, strict=True)]
+        else:
+            return None
+        offer = reduce(Offer.shared_with, offers).only(ALL_KNOBS - self._dropped)
+        if offer.core_mhz and not self._find_ceilings() and self._knobs is None:
+            if not last_chance:
+                return None
+            self._note(f"The GPU worked too little to show whether somebody has capped its clock. {POWER_ONLY}")
+            offer = offer.only(ALL_KNOBS - {Knob.CORE})
+        self.offer = reduce(Offer.shared_with, self._offers.values(), offer)
+        return self.offer
+
+    def _only_safe(self, member: Member, offer: Offer) -> Offer:
+        knobs, warning = safe_knobs(member, offer, member.reached.mem_mhz)
+        if warning and offer.knobs:
+            self._note(f"{member.label} {warning}. {POWER_ONLY}")
+        return offer.only(knobs)
+
+    def _find_ceilings(self) -> bool:
+        """Whether the keeper now knows, of each GPU, what lifting a lock must put back."""
+        if self._clock() < self._inspect_s:
+            return False
+        inspections = self._keeper.inspect()
+        self._inspect_s = self._clock() + INSPECT_EVERY_S
+        self._unconfirmed = {}
+        for gpu in inspections:
+            if gpu.ceiling_mhz and gpu.decided:
+                offer = self._offers[gpu.gpu]
+                clocks = tuple(mhz for mhz in offer.core_mhz if mhz <= gpu.ceiling_mhz)
+                self._offers[gpu.gpu] = replace(offer, core_mhz=clocks)
+                self._note(f"Somebody has capped {self._label(gpu.gpu)} at {gpu.ceiling_mhz} MHz. That ceiling stays.")
+            elif gpu.ceiling_mhz:
+                self._unconfirmed[gpu.gpu] = gpu.ceiling_mhz
+        uncapped = {member.id for member in self.leased if member.signs.reaches_top}
+        return all(gpu.decided or gpu.gpu in uncapped for gpu in inspections)
+
+    def apply(self, setting: Setting, confirm: bool = False) -> bool:
+        """False if the driver refuses a knob, which is then dropped.
+
+        Call it often, as a setting lapses otherwise. With `confirm`, the keeper is asked even if nothing changes.
+        """
+        due = setting != AS_FOUND and self._clock() - self._applied_s >= REMINDER_S
+        try:
+            if confirm or due or setting != self.setting:
+                self._write(setting)
+        except Unsupported as error:
+            if error.knob is None:
+                raise
+            self.drop(error.knob, str(error))
+            return False
+        return True
+
+    def drop(self, knob: Knob, why: str) -> None:
+        self._note(f"The {knob} knob is not used: {why}.")
+        self._dropped.add(knob)
+        self.offer = self.offer and self.offer.only(ALL_KNOBS - {knob})
+        self._write(AS_FOUND)
+
+    def _write(self, setting: Setting) -> None:
+        began_s = self._clock()
+        try:
+            self._keeper.apply(setting)
+        except Busy as error:
+            raise Busy(f"a GPU is no longer as it was found: {error}.") from error
+        self._applied_s = self._clock()
+        if setting != self.setting:
+            self.setting, self.apply_s = setting, self._applied_s - began_s
+            for member in self.leased:
+                member.steered = True
+
+    def require_present(self) -> None:
+        for member in self.leased:
+            if member.gauge.lost:
+                raise DeviceLost(f"{member.label} is lost: {member.gauge.lost}.")
+
+    def newly_used(self, owner: Owner, has_marks: bool) -> list[Member]:
+        """The free GPUs that the job has begun to work on, and that are not leased yet."""
+        free = (member for member in self.members if not member.barred and member not in self.leased)
+        return [member for member in free if occupancy.is_the_jobs(member, self.members, owner, has_marks)]
+
+    def release(self) -> None:
+        if self._released:
+            return
+        self._released = True
+        try:
+            self.unrestored = {gpu.gpu: gpu.detail for gpu in self._release_despite_signals() if gpu.state == "failed"}
+        except WattsmithError as error:
+            self.unrestored = {member.id: str(error) for member in self.leased}
+        if not self.unrestored:
+            self.setting = AS_FOUND
+        for gpu_id, why in self.unrestored.items():
+            remedy = "Its journal is kept; run `sudo wattsmith restore`."
+            self._note(f"{self._label(gpu_id)} is NOT restored: {why.rstrip('.')}. {remedy}")
+        for gpu_id, mhz in self._unconfirmed.items():
+            self._note(
+                f"{self._label(gpu_id)} stopped working before it showed whether somebody had capped it, so it keeps "
+                f"a ceiling at the {mhz} MHz that it was found at. "
+                f"If nobody had, run `sudo nvidia-smi -rgc -i {gpu_id}`."
+            )
+
+    def _release_despite_signals(self) -> list[Restoration]:
+        try:
+            return self._keeper.release()
+        except (KeyboardInterrupt, Terminated):  # a keeper that has died may not have been replaced yet
+            self._keeper.release()
+            raise
+
+    def release_again(self) -> None:
+        """A service that was gone may be back by now."""
+        with suppress(WattsmithError):
+            left = {gpu.gpu for gpu in self._keeper.recover(list(self.unrestored)) if gpu.state != "restored"}
+            for gpu_id in self.unrestored.keys() - left:
+                del self.unrestored[gpu_id]
+                self._note(f"{self._label(gpu_id)} has since been restored.")
+
+    def _label(self, gpu_id: str) -> str:
+        return next((member.label for member in self.members if member.id == gpu_id), gpu_id)
+
+
+def safe_knobs(member: Member, offer: Offer, mem_mhz: int | None) -> tuple[frozenset[Knob], str | None]:
+    """Lifting our lock would erase anybody else's. Returns the knobs, and why the clocks are not among them.
+
+    `mem_mhz` is the memory clock that it works at.
+    """
+    if offer.core_mhz and _slurm_sets_clocks():
+        return frozenset({Knob.POWER}), "has its clocks set by Slurm (--gpu-freq)"
+    if sign := member.signs.sign:
+        return frozenset({Knob.POWER}), f"{sign}, so somebody may have locked it"
+    if offer.mem_mhz and (mem_mhz or 0) < LOCKED_MEMORY * offer.mem_mhz[0]:
+        return ALL_KNOBS - {Knob.MEMORY}, None
+    return ALL_KNOBS, None
+
+
+def _slurm_sets_clocks() -> bool:
+    """sbatch and salloc set the first variable, and srun only the second."""
+    return bool(os.environ.get("SLURM_GPU_FREQ")) or "gpu:" in os.environ.get("SLURMD_TRES_FREQ", "")

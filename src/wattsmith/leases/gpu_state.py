@@ -1,0 +1,120 @@
+"""A command's visible GPUs, and the rules by which they may be steered."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from wattsmith.core.errors import DeviceLost
+from wattsmith.core.objective import Objective
+from wattsmith.core.observation import Activity
+from wattsmith.core.setting import AS_FOUND, Knob, Setting
+from wattsmith.devices.base import Gpu, Status
+from wattsmith.leases.lock_signs import LockSigns
+from wattsmith.meter.gauge import Gauge
+
+if TYPE_CHECKING:  # the job would wait while they load
+    from wattsmith.core.prediction import Prediction
+    from wattsmith.core.sweep import Point
+    from wattsmith.models.bundled import Fitted
+
+Owner = Callable[[int], bool | None]
+"""Whether a process is the job's; None where that cannot be told, as inside a container."""
+
+BUSY = 0.5  # of utilisation; a desktop stays below it
+
+
+class Predictor(Protocol):
+    """A trained model."""
+
+    @property
+    def gpu(self) -> str | None: ...
+
+    def predict(self, row: "Point", /) -> "Prediction": ...
+
+
+@dataclass(frozen=True)
+class Rules:
+    objective: Objective = Objective()
+    knobs: frozenset[Knob] | None = None  # None for those that are safe
+    setting: Setting | None = None  # to hold, in place of the objective
+    prior: 'Literal["bundled"] | Fitted | Predictor | None' = "bundled"  # what the governor starts from
+
+
+class Member:
+    """One visible GPU over one command."""
+
+    def __init__(self, gpu: Gpu, proof: Owner | None = None) -> None:
+        """`proof` is for a job that is under way already. It says which processes are surely the job's."""
+        self.gpu, self.gauge, self.proof = gpu, Gauge(gpu), proof
+        self.barred: str | None = None  # why it may only be measured
+        self.steered = False
+        self.computed = False  # the job was seen on it; looked for only on an APU, and where there is a neighbour
+        self.shared = False  # its energy is not the job's alone
+        self.throttled_by: frozenset[str] = frozenset()
+        self.take_as_found()
+
+    def take_as_found(self) -> None:
+        self.found, self.activity, self.signs = Status(), Activity(), LockSigns(None)
+        self.reached = AS_FOUND  # the highest clocks that it has been seen at
+        self._desktop: frozenset[int] = frozenset()
+        with suppress(DeviceLost):  # its gauge reports that
+            status, self.activity = self.gpu.status(), self.gpu.activity()
+            if self.proof:
+                self._desktop = frozenset(pid for pid in status.desktop_pids if not self.proof(pid))
+            elif not self.busy:
+                self._desktop = status.desktop_pids
+            self.found, self.signs = replace(status, pids=status.pids - self._desktop), LockSigns(self.gpu.lock_range())
+            self.signs.add(self.activity, self.found)
+
+    def take_settings_as_found(self) -> None:
+        """After somebody's changes have been put back. The job may have begun by now, so its users stay as found."""
+        with suppress(DeviceLost):
+            now = self.gpu.status()
+            self.found = replace(now, pids=self.found.pids, unlisted_mib=self.found.unlisted_mib)
+            self.signs = LockSigns(self.gpu.lock_range())
+
+    def status(self) -> Status:
+        """A desktop's processes may be listed as computing too. They are left out of `pids`."""
+        status = self.gpu.status()
+        return replace(status, pids=status.pids - self._desktop) if self._desktop else status
+
+    def observe(self) -> None:
+        self.activity = Activity()
+        with suppress(DeviceLost):
+            now = self.activity = self.gpu.activity()
+            if not self.steered and self.signs.wants(now):
+                self.signs.add(now, self.status())
+            if not now.idle:
+                core_mhz = max(self.reached.core_mhz or 0, now.core_mhz or 0)
+                mem_mhz = max(self.reached.mem_mhz or 0, now.mem_mhz or 0)
+                self.reached = Setting(core_mhz or None, mem_mhz or None)
+
+    @property
+    def id(self) -> str:
+        return self.gpu.identity.id
+
+    @property
+    def label(self) -> str:
+        return self.gpu.identity.label
+
+    @property
+    def busy(self) -> bool:
+        return (self.activity.utilisation or 0) >= BUSY
+
+    @property
+    def limit_w(self) -> float | None:
+        return self.found.enforced_limit_w or self.found.power_limit_w
+
+
+def held_from_outside(status: Status) -> str | None:
+    asked_w, enforced_w = status.power_limit_w, status.enforced_limit_w
+    if asked_w and enforced_w and abs(asked_w - enforced_w) >= 1:
+        return f"is held to {enforced_w:g} W from outside, though its own limit is {asked_w:g} W"
+    return None
+
+
+def total_power_w(members: Sequence[Member]) -> float | None:
+    powers = [member.gauge.recent_w for member in members if not member.gauge.asleep]
+    known = [power for power in powers if power is not None and power > 0]
+    return sum(known) if known and len(known) == len(powers) else None

@@ -1,0 +1,124 @@
+"""One governor for the whole job, shown every node's GPUs as if they were one machine's."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from wattsmith.core.observation import Counters, History, Mark, Observation
+from wattsmith.core.setting import AS_FOUND, Setting
+from wattsmith.nodes.messages import Report
+from wattsmith.nodes.peers import Seat, Stride, pacer
+from wattsmith.nodes.terms import Terms
+
+if TYPE_CHECKING:  # `measure` needs no NumPy
+    from wattsmith.governor.policy import Governor
+
+LONGEST_DELAY_S = 1.0  # a switch that reaches a node later spoils what is known of the laps around it
+RESERVE = 0.04  # of the budget: the marks come by another machine's clock, and the nodes never switch quite together
+LEFT_CHANGED_S = 16.0  # by then a keeper has restored the GPUs of a wrapper that is stuck
+
+
+class Policy:
+    def __init__(self, governor: "Governor", note: Callable[[str], None]) -> None:
+        self.governor = governor
+        self.terms: Terms | None = None  # the last that it was steered on
+        self.steering = False
+        self._note = note
+        self._stride = Stride()
+        self._source: tuple[int, int] | None = None
+        self._marks: list[Mark] = []  # made after their round began
+        self._marked_s = -math.inf
+        self._last_s: float | None = None
+        self._ordered_s: float | None = None  # of a switch that has yet to be confirmed
+        self._risk = (0.0, -math.inf)  # the share of each second that a silent node can cost the job, and until when
+
+    @property
+    def setting(self) -> Setting:
+        return self.governor.setting
+
+    def rest(self, now_s: float, earns: bool, in_sight: bool) -> None:
+        """The job goes on as found. Unless all are `in_sight`, one of them may still hold the last setting."""
+        if self.steering:
+            self.steering, self._ordered_s = False, None
+            self._risk = (self.governor.lose_sight(now_s), now_s + LEFT_CHANGED_S)
+        elif earns and self._last_s is not None:
+            share, until_s = self._risk
+            self.governor.credit(min(now_s - self._last_s, LEFT_CHANGED_S), share * (self._last_s < until_s))
+        if in_sight:
+            self._risk = (0.0, -math.inf)
+        self._last_s = now_s
+
+    def end(self) -> None:
+        self.steering = False
+        self.governor.start_over(as_before=True)
+
+    def observe(
+        self,
+        terms: Terms,
+        seats: Mapping[int, Seat],
+        began_s: float,
+        now_s: float,
+        telemetry: tuple[History, Counters | None],
+    ) -> None:
+        """Take in a round that all have answered."""
+        reports = {number: seat.report for number, seat in seats.items() if seat.report}
+        delay_s = 0.0
+        if self._ordered_s is not None:
+            switched_s = max(report.switched_s - seats[number].offset_s for number, report in reports.items())
+            delay_s, self._ordered_s = max(switched_s - self._ordered_s, 0.0), None
+        obeyed = all(report.setting == self.setting for report in reports.values())
+        if not obeyed or delay_s > LONGEST_DELAY_S or (self.steering and terms != self.terms):
+            self.rest(began_s, earns=True, in_sight=obeyed and self.setting == AS_FOUND)
+            return
+        if not self.steering:
+            self.rest(began_s, earns=True, in_sight=True)
+            budget = (1 - RESERVE) * terms.objective.max_slowdown
+            self.governor.take_up(began_s, terms.offer, replace(terms.objective, max_slowdown=budget))
+            self.terms, self.steering, self._source = terms, True, None
+            self._stride.forget()
+        if delay_s:
+            self.governor.delay(delay_s)
+        marks = self._hear(reports, seats, began_s, now_s)
+        gpus = [activity for report in reports.values() for activity in report.activities]
+        before = self.setting
+        self.governor.observe(Observation(began_s, _steered_power_w(reports), gpus, marks, *telemetry))
+        if self.setting != before:
+            self._ordered_s = began_s
+
+    def _hear(
+        self, reports: Mapping[int, Report], seats: Mapping[int, Seat], began_s: float, now_s: float
+    ) -> list[Mark]:
+        """One node's marks, by the leader's clock."""
+        progress = {number: report.progress for number, report in reports.items()}
+        if (lead := pacer(progress)) is None:
+            return []
+        if not self._stride.independent:
+            self._stride.compare(progress, lead, began_s, now_s - began_s)
+            if self._stride.independent:
+                self._note("The job's nodes step at their own speeds, so it is steered by none of them.")
+                self.governor.shun_telemetry()
+                self.governor.count_afresh()
+        if self._stride.independent:
+            return []
+        if self._source != (source := (lead, progress[lead].source)):
+            self._source, self._marks = source, []
+            self.governor.count_afresh()
+        for time_s, steps in reports[lead].marks:
+            # The offset is an estimate, and a better one must not turn time back.
+            self._marked_s = min(max(time_s - seats[lead].offset_s, self._marked_s), now_s + LONGEST_DELAY_S)
+            self._marks.append((self._marked_s, steps))
+        due = [mark for mark in self._marks if mark[0] <= began_s]
+        del self._marks[: len(due)]
+        return due
+
+
+def _steered_power_w(reports: Mapping[int, Report]) -> float | None:
+    total_w = 0.0
+    for report in reports.values():
+        for gpu, power_w in zip(report.profile.gpus, report.powers_w, strict=True):
+            if gpu in report.profile.crew:
+                if power_w is None:
+                    return None
+                total_w += power_w
+    return total_w or None

@@ -1,0 +1,53 @@
+"""One module for each kind of result. To add one, write its `section` from `report.parts`, and list it here."""
+
+from collections.abc import Callable
+
+from wattsmith.report.html.kinds import (
+    analyze,
+    bench,
+    calibrate,
+    collect,
+    comparison,
+    doctor,
+    explain,
+    landscape,
+    measure,
+    model,
+    predict,
+    recommend,
+    report,
+    restore,
+    run,
+    sweep,
+    tune,
+    unknown,
+)
+from wattsmith.report.html.parts import Section
+from wattsmith.store.fields import Fields
+
+SECTIONS: dict[str, Callable[[Fields], Section]] = {
+    "run": run.section,
+    "demo": run.section,
+    "measure": measure.section,
+    "window": measure.section,
+    "analyze": analyze.section,
+    "sweep": sweep.section,
+    "recommend": recommend.section,
+    "train": model.trained,
+    "evaluate": model.evaluated,
+    "explain": explain.section,
+    "collect": collect.section,
+    "predict": predict.section,
+    "tune": tune.section,
+    "calibrate": calibrate.section,
+    "landscape": landscape.section,
+    "bench": bench.section,
+    "comparison": comparison.section,
+    "doctor": doctor.section,
+    "restore": restore.section,
+    "report": report.section,
+}
+
+
+def section(kind: str, result: Fields) -> Section:
+    return SECTIONS.get(kind, unknown.section)(result)

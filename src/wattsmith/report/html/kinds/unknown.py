@@ -1,0 +1,70 @@
+"""A kind without a module, as from a later release: its plain figures, under their keys."""
+
+from typing import Any
+
+from wattsmith.core import words
+from wattsmith.report.html import units
+from wattsmith.report.html.parts import Block, Headline, Section, Table
+from wattsmith.store.fields import LARGEST, Fields
+
+ON_EVERY_PAGE = ("format", "kind", "wattsmith", "simulated", "notes")
+HEADLINES = {"energy_j": ("Energy", units.joules), "duration_s": ("Duration", units.seconds)}
+MOST_ROWS, MOST_COLUMNS, MOST_ITEMS, DEEPEST = 200, 16, 8, 3
+
+
+def section(result: Fields) -> Section:
+    values = _flat({key: value for key, value in result.values.items() if key not in ON_EVERY_PAGE})
+    lists = {key: value for key, value in values.items() if _is_table(value)}
+    rows = [(key, _plain(value)) for key, value in values.items() if key not in lists]
+    blocks = [Block("Figures", _cut(len(rows), MOST_ROWS, "rows"), Table(("Key", "Value"), rows[:MOST_ROWS]))]
+    return Section(
+        f"A result of {result.text('kind')}",
+        alerts=[("warn", "This release has no charts for this kind of result, so its figures are shown as stored.")],
+        headlines=[
+            Headline(label, form(result.number(key))) for key, (label, form) in HEADLINES.items() if key in values
+        ],
+        blocks=[*(blocks if rows else []), *(_table(key, records) for key, records in lists.items())],
+    )
+
+
+def _flat(values: dict[str, Any], prefix: str = "", depth: int = 1) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, dict) and value and depth < DEEPEST:
+            flat |= _flat(value, f"{prefix}{key}.", depth + 1)
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def _is_table(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def _table(title: str, records: list[dict[str, Any]]) -> Block:
+    shown = [_flat(record) for record in records[:MOST_ROWS]]
+    keys = list(dict.fromkeys(key for record in shown for key in record))
+    columns = keys[:MOST_COLUMNS]
+    rows = [[_plain(record.get(key, "")) for key in columns] for record in shown]
+    figures = [key for key in columns if any(type(record.get(key)) in (int, float) for record in shown)]
+    cut = f"{_cut(len(records), MOST_ROWS, 'rows')} {_cut(len(keys), MOST_COLUMNS, 'columns')}".strip()
+    return Block(title, cut, Table(columns, rows, figures))
+
+
+def _cut(count: int, most: int, what: str) -> str:
+    return f"The first {most} of {count:,} {what}." if count > most else ""
+
+
+def _plain(value: object) -> str | None:
+    match value:
+        case None | str():
+            return value
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return words.figure(value) if 1e-6 < abs(value) < LARGEST else f"{value:.3g}"
+        case list() if len(value) <= MOST_ITEMS and not any(isinstance(item, list | dict) for item in value):
+            return ", ".join("unknown" if item is None else str(_plain(item)) for item in value) or "none"
+        case list() | dict():
+            return units.counted(len(value), "value")
+    return str(value)

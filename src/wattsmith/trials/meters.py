@@ -1,0 +1,105 @@
+"""Measure the variant that a runner has ready: its time alone, or with a CPU's or a GPU's energy."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from statistics import fmean, median
+from time import monotonic
+from typing import Protocol
+
+from wattsmith.core import words
+from wattsmith.core.errors import Unavailable
+from wattsmith.core.outcome import Failed, Failure, Outcome
+from wattsmith.core.setting import AS_FOUND, Setting
+from wattsmith.devices.base import Sensors
+from wattsmith.kernels.runner import Repeats, Runner
+from wattsmith.leases.gpu_leases import GpuLeases
+from wattsmith.meter.sampler import Sampler
+from wattsmith.trials import trial
+from wattsmith.trials.gpus import SWITCH_S, watch
+from wattsmith.trials.recording import Recording
+
+RAMP_S = 0.05  # for a device to leave its idle state
+LEAST_S, MOST_S = 0.1, 0.5  # for time alone
+BY_POWER_S, BY_COUNTER_S = 1.2, 5.0
+LONGEST_MEAN_S = 1.0  # that a power reading is known to be
+MOST_PAUSED = 3
+
+
+class Meter(Protocol):
+    def measure(self, setting: Setting) -> Outcome: ...
+
+
+def _outcome(repeats: Repeats, power_w: float | None = None) -> Outcome:
+    return Outcome(median(repeats.times_s), power_w and power_w * fmean(repeats.times_s), power_w, repeats.times_s)
+
+
+class Timer:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    def measure(self, setting: Setting) -> Outcome:
+        return _outcome(self._runner.repeat(RAMP_S, LEAST_S, MOST_S))
+
+
+class CpuMeter:
+    def __init__(self, runner: Runner, zones: Sequence[Sensors]) -> None:
+        self._runner, self._zones, self._sampler = runner, zones, Sampler()
+
+    def measure(self, setting: Setting) -> Outcome:
+        self._runner.repeat(0, LEAST_S, LEAST_S)  # a rail's first reading must not be of the rest before
+        start = self._sampler.open(lambda: self._zones)
+        try:
+            repeats = self._runner.repeat(0, MOST_S, 2 * MOST_S)
+        finally:
+            found = [measurement for _, measurement in self._sampler.close(start)[1]]
+        if found[0].energy_j is None:
+            raise Unavailable(f"the CPU's energy cannot be measured: {found[0].note}. Tune for time instead.")
+        return _outcome(repeats, sum(one.mean_power_w or 0 for one in found))
+
+
+class GpuMeter:
+    def __init__(self, runner: Runner, leases: GpuLeases, needs_energy: bool) -> None:
+        self._runner, self._leases, self._needs_energy = runner, leases, needs_energy
+        (self._member,) = leases.leased
+        gpu = self._member.gpu
+        self._lead_s = (gpu.identity.power_window_s or LONGEST_MEAN_S) + 2 * gpu.identity.refresh_s
+        self._window_s = BY_POWER_S if self._member.gauge.totals().samples else BY_COUNTER_S
+        self._held_s = 0.0
+
+    def measure(self, setting: Setting) -> Outcome:
+        for _ in range(MOST_PAUSED):
+            if outcome := self._once(setting):
+                return outcome
+        raise Unavailable("the machine stalled in one trial after another. Run again when it is less busy.")
+
+    def _once(self, setting: Setting) -> Outcome | None:
+        leases, runner, member = self._leases, self._runner, self._member
+        # A keeper that has heard nothing, as during a long compilation, has put the GPU back meanwhile.
+        switches = setting != leases.setting or (setting != AS_FOUND and monotonic() - self._held_s > BY_COUNTER_S)
+        if not leases.apply(setting, confirm=True):
+            raise Failed(Failure.SETTING, "the driver refused the setting")
+        with Recording([member], lambda seen: watch(leases, seen, runner.owns), rests=False) as recording:
+            repeats = runner.repeat(self._lead_s + SWITCH_S * switches, self._window_s, self._window_s)
+            temperature_c = member.gpu.temperature_c()
+        watch(leases, recording, runner.owns)
+        leases.apply(
+            setting, confirm=True
+        )  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
+        self._held_s = monotonic()
+        if recording.paused:
+            return None
+        (track,) = recording.tracks
+        power_w, error_w = trial.steady_power_w(track, repeats.window, max(repeats.times_s)) or (None, None)
+        if power_w is None and self._needs_energy:
+            raise no_sensor(member.label)
+        achieved = trial.achieved_in(track, repeats.window)
+        track.activities[:] = [seen for seen in track.activities if seen[0] >= repeats.window[0]]
+        if knob := trial.unheld(setting, leases.reached, track, achieved, power_w or 0):
+            ran = f"{words.setting(asdict(achieved))}{f' and drew {power_w:.0f} W' if power_w else ''}"
+            raise Failed(Failure.SETTING, f"the {knob} setting did not hold: the GPU ran at {ran}")
+        outcome, counters = _outcome(repeats, power_w), trial.counters_in([track], repeats.window)
+        return replace(outcome, power_error_w=error_w, achieved=achieved, temperature_c=temperature_c, figures=counters)
+
+
+def no_sensor(label: str) -> Unavailable:
+    return Unavailable(f"the energy of {label} cannot be measured: it reports no power. Only its time can.")

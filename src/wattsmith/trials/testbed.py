@@ -1,0 +1,219 @@
+"""A device on which variants are measured, with its GPU leased where that is needed."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+
+from wattsmith.core.errors import BadInput, Busy, Denied, Unavailable, Unsupported
+from wattsmith.core.outcome import Failed, Outcome
+from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.devices.base import Gpu
+from wattsmith.devices.discover import Machine, discover
+from wattsmith.keeper.client import KeeperClient
+from wattsmith.keeper.keeper import Keeping
+from wattsmith.kernels.base import Language, Variant
+from wattsmith.kernels.runner import WORKER, Killed, Runner
+from wattsmith.kernels.saturating import saturating
+from wattsmith.leases import occupancy
+from wattsmith.leases.gpu_leases import GpuLeases
+from wattsmith.leases.gpu_state import Member
+from wattsmith.leases.occupancy import FREE_GPU
+from wattsmith.trials import gpus as trial_gpus
+from wattsmith.trials.gpus import NoKeeper, look_at, refuse_barred
+from wattsmith.trials.meters import CpuMeter, GpuMeter, Meter, Timer, no_sensor
+from wattsmith.trials.pool.base import Wanted
+from wattsmith.trials.recording import Recording
+
+WARM_UP_S = 3.0
+TIMEOUT_S = 60.0
+OTHERWISE = " Its time can still be tuned."
+
+
+@dataclass(frozen=True)
+class Access:
+    """Which device, and with what rights."""
+
+    device: str | None = None
+    timeout_s: float = TIMEOUT_S
+    sudo: bool = False
+    knobs: frozenset[Knob] | None = None  # None for those that are safe
+
+
+@dataclass(frozen=True)
+class Needs:
+    energy: bool = False
+    settings: bool = False
+    welcomes_energy: bool = False  # where there is a sensor
+    welcomes_settings: bool = False  # where there are the rights
+
+
+def default_language(gpus: Sequence[Gpu]) -> Language:
+    nvidia = any(gpu.identity.vendor == "nvidia" for gpu in gpus)
+    return Language.CUDA if nvidia and find_spec("cuda") else Language.OPENCL
+
+
+def wanted_by(access: Access, language: Language | None) -> Wanted:
+    """On a cluster, `--device` chooses among the workers."""
+    name = (access.device or "").strip().lower()
+    if name.isdecimal() and len(name) < 3:
+        raise BadInput("workers number their devices as they like. Give --device a part of a model's name, or cpu.")
+    if language is Language.OPENMP or (language is Language.OPENCL and name == "cpu"):
+        return Wanted(cpu=True)
+    return Wanted(None if name == "gpu" else name)
+
+
+def on_a_worker(access: Access, language: Language) -> Access:
+    """It sees only its own GPU by now. OpenCL would take the CPU if it had no driver for that."""
+    kind = "(cpu)" if wanted_by(access, language).cpu else "(gpu)"
+    return replace(access, device=kind if language is Language.OPENCL else None)
+
+
+class Testbed(ExitStack):
+    """A context manager, at whose end the worker has gone and the GPU is as it was found."""
+
+    def __init__(
+        self,
+        language: Language,
+        folder: Path,
+        access: Access,
+        needs: Needs,
+        note: Callable[[str], None],
+        worker: str = WORKER,
+    ) -> None:
+        super().__init__()
+        self.leases: GpuLeases | None = None
+        self.covers: str | None = None  # what the energy is of
+        self._access, self._needs, self._note = access, needs, note
+        try:
+            self._open(language, folder, worker)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def offer(self) -> Offer:
+        return (self.leases and self.leases.offer) or Offer()
+
+    @property
+    def reached(self) -> Setting:
+        """The clocks that the GPU reaches by itself."""
+        return self.leases.reached if self.leases else AS_FOUND
+
+    @property
+    def member(self) -> Member | None:
+        return self.leases.leased[0] if self.leases else None
+
+    @property
+    def restored(self) -> bool:
+        return not (self.leases and self.leases.unrestored)
+
+    def measure(self, variant: Variant, setting: Setting, again: bool = True) -> Outcome:
+        try:
+            self.runner.prepare(variant)
+            return self.meter.measure(setting)
+        except Failed as failed:
+            return self.measure(variant, setting, False) if again and isinstance(failed, Killed) else failed.outcome
+
+    def can_hold(self, setting: Setting) -> bool:
+        """Find a refusal before any trial. What was refused is then no longer on offer."""
+        assert self.leases
+        try:
+            return self.leases.apply(setting) and self.leases.apply(AS_FOUND)
+        except Denied as error:
+            self._do_without(error)
+            self.leases.offer = Offer()
+            return False
+
+    def note_heat(self) -> None:
+        if self.leases:
+            trial_gpus.note_heat(self.leases, self._note)
+
+    def _do_without(self, error: Denied) -> None:
+        if self._needs.settings:
+            raise error
+        self._note(f"Only the code is tuned, at the settings as found: {error}")
+
+    def _open(self, language: Language, folder: Path, worker: str) -> None:
+        access, needs = self._access, self._needs
+        writes = needs.settings or needs.welcomes_settings
+        # Before the worker is there, any process on a GPU is somebody else's.
+        machine = discover()
+        members = look_at(machine.gpus, writes and access.knobs is None, just_freed=needs.energy or needs.settings)
+        for member in members:
+            member.barred = occupancy.barred(member, replace(member.found, pids=member.found.pids - {os.getpid()}))
+            member.shared = bool(member.barred) and not member.found.mig
+        self.runner = Runner(language, access.device, folder, access.timeout_s, worker)
+        self.callback(self.runner.close)
+        device = self.runner.device
+        makes = [one for one in members if device.vendor and one.gpu.identity.vendor == device.vendor]
+        members = [one for one in makes if one.gpu.identity.id == device.id] or makes
+        self.limits_w = [member.found.power_limit_w for member in members]  # of each GPU that it may be
+        self.meter: Meter = Timer(self.runner)
+        if needs.energy or needs.settings or needs.welcomes_energy:
+            try:
+                self.meter = (
+                    self._take(members, self._keeper() if writes else NoKeeper())
+                    if members
+                    else self._without_gpu(machine)
+                )
+            except (Unavailable, Busy) as error:
+                if needs.energy or needs.settings:
+                    raise
+                self._note(f"Only time is measured, since {error}")
+        elif members and all(member.shared for member in members):
+            self._note(f"{device.name} also computes for someone else, which disturbs the times.")
+
+    def _keeper(self) -> Keeping:
+        try:
+            return KeeperClient(self._access.sudo)
+        except Denied as error:
+            self._do_without(error)
+            return NoKeeper()
+
+    def _without_gpu(self, machine: Machine) -> Meter:
+        device = self.runner.device
+        why: str | None = (device.vendor and machine.no_gpu) or "it is no GPU that `wattsmith doctor` lists."
+        if self._needs.settings:
+            raise Unsupported(f"no clock or power limit can be set on {device.name}: {why}")
+        if device.kind != "cpu" or not machine.cpus:
+            why = machine.no_cpu if device.kind == "cpu" else why
+            raise Unavailable(f"the energy of {device.name} cannot be measured: {why}{OTHERWISE * self._needs.energy}")
+        self._note("The energy is that of the whole machine's processors and memory, so leave it otherwise idle.")
+        self.covers = ", ".join(dict.fromkeys(zone.identity.covers or zone.identity.name for zone in machine.cpus))
+        return CpuMeter(self.runner, machine.cpus)
+
+    def _take(self, members: Sequence[Member], keeper: Keeping) -> Meter:
+        """The warm-up shows which GPU the device is, and what it does when left alone."""
+        if all(member.barred for member in members):
+            raise refuse_barred(members[0])
+        runner, leases = self.runner, GpuLeases(members, keeper, self._access.knobs, self._note)
+        self.callback(leases.release)
+        leases.recover()
+
+        def watch(recording: Recording) -> None:
+            trial_gpus.warm_up(leases, recording, runner.owns, True, self._note)
+            if leases.leased and leases.offer is None:
+                leases.vet()
+
+        variant, arguments = saturating(runner.language, runner.device)
+        try:
+            runner.load(arguments, {}, None)
+            runner.prepare(variant)
+            with Recording(members, watch, rests=False):
+                runner.repeat(0, WARM_UP_S, WARM_UP_S)
+        except Failed as failed:
+            raise Unavailable(
+                f"the warm-up kernel failed on {runner.device.name}: {' '.join(str(failed).split())}"
+            ) from failed
+        if len(leases.leased) != 1:
+            raise Unavailable(f"it is not clear which GPU {runner.device.name} is, or it is not free. {FREE_GPU}")
+        leases.vet(last_chance=True)
+        self.leases, (member,) = leases, leases.leased
+        if member.gauge.totals().energy_j:
+            self.covers = member.gpu.identity.covers or "the GPU"
+        elif self._needs.energy or not self._needs.settings:
+            raise no_sensor(member.label)
+        return GpuMeter(runner, leases, bool(self.covers))

@@ -1,0 +1,170 @@
+"""Turn a recording into a trial: when the GPUs worked, what that cost, and whether the setting held."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from statistics import fmean, median_low, stdev
+
+import numpy as np
+
+from wattsmith.control.controller import HOLDS_WITHIN
+from wattsmith.control.fixed_policy import LIMIT_HOLDS_WITHIN
+from wattsmith.core import words
+from wattsmith.core.errors import Unavailable
+from wattsmith.core.observation import Activity
+from wattsmith.core.setting import Knob, Setting
+from wattsmith.core.trial import Trial
+from wattsmith.trials.recording import Recording, Track
+
+Window = tuple[float, float]
+"""From and to, in monotonic seconds."""
+
+EDGE_SHARE = 0.01  # of the work
+FEWEST_READINGS = 4
+UNMOVED_WITHIN = 1.004  # less than one step of any clock
+
+
+def _work(track: Track, recording: Recording) -> list[tuple[float, float]]:
+    """The length of each stretch of a recording, and the seconds of it that the GPU worked."""
+    stamped = [sample for sample in track.utilisation if recording.began_s < sample[0] <= recording.now_s]
+    polled = [(at_s, now.utilisation) for at_s, now in track.activities if now.utilisation is not None]
+    samples = stamped if any(share for _, share in stamped) else polled
+    stretches, then_s = [], recording.began_s
+    for at_s, share in [*samples, (recording.now_s, 0.0)]:
+        busy = (min(share, 1) - track.resting) / (1 - track.resting)
+        stretches.append((at_s - then_s, max(busy, 0) * min(at_s - then_s, 1.0)))
+        then_s = at_s
+    return stretches
+
+
+def work_window(recording: Recording, tracks: Sequence[Track]) -> Window | None:
+    """From the GPUs' first work to their last, if they show any."""
+    works = [work for work in (_work(track, recording) for track in tracks) if any(busy for _, busy in work)]
+    if not works:
+        return None
+    from_s = recording.began_s + min(map(_lead_s, works))
+    return from_s, max(from_s, min(recording.now_s - min(_lead_s(work[::-1]) for work in works), recording.ended_s))
+
+
+def _lead_s(work: Sequence[tuple[float, float]]) -> float:
+    """The wait before the work. A wait counts less the more was done before it, so no blip tips a whole wait in."""
+    enough_s = EDGE_SHARE * sum(busy for _, busy in work)
+    lead_s = done_s = 0.0
+    for seconds, busy in work:
+        lead_s += (seconds - busy) * max(1 - done_s / enough_s, 0)
+        done_s += busy
+    return lead_s
+
+
+def worked_s(recording: Recording, track: Track, window: Window) -> tuple[float, float]:
+    """The seconds of a window that a GPU worked, and its longest wait."""
+    at_s, total_s, wait_s, longest_s = recording.began_s, 0.0, 0.0, 0.0
+    for seconds, busy in _work(track, recording):
+        inside_s = max(min(at_s + seconds, window[1]) - max(at_s, window[0]), 0)
+        total_s += busy and busy * inside_s / seconds
+        wait_s = 0.0 if busy else wait_s + inside_s
+        at_s, longest_s = at_s + seconds, max(longest_s, wait_s)
+    return total_s, longest_s
+
+
+def at_work(track: Track, window: Window) -> list[Activity]:
+    return [now for at_s, now in track.activities if window[0] <= at_s <= window[1] and track.at_work(now)]
+
+
+def measure(
+    recording: Recording,
+    tracks: Sequence[Track],
+    window: Window,
+    setting: Setting,
+    found: Setting,
+    note: Callable[[str], None],
+) -> Trial:
+    """`found` holds the clocks that the GPUs reach by themselves."""
+    time_s = window[1] - window[0]
+    powers_w = [_energy_j(track, window, note) / time_s for track in tracks]
+    each = [achieved_in(track, window) for track in tracks]
+    problems = (unheld(setting, found, *gpu) for gpu in zip(tracks, each, powers_w, strict=True))
+    achieved = Setting(
+        min(filter(None, (gpu.core_mhz for gpu in each)), default=None),
+        min(filter(None, (gpu.mem_mhz for gpu in each)), default=None),
+        min(filter(None, (gpu.power_limit_w for gpu in each)), default=None),
+    )
+    problem = next(filter(None, problems), None)
+    return Trial(setting, time_s, fmean(powers_w), achieved, counters_in(tracks, window), problem=problem)
+
+
+def _energy_j(track: Track, window: Window, note: Callable[[str], None]) -> float:
+    """The gauge judges its sensors over the whole recording, and the window gets its share of that."""
+    whole = track.member.gauge.since(track.totals[0])
+    if whole.energy_j is None:
+        raise Unavailable(f"the energy of {track.member.label} cannot be measured: {whole.note}.")
+    if whole.note:
+        note(words.doubt(track.member.label, whole))
+    times_s = [totals.time_s for totals in track.totals]
+    sums_j = [totals.sampled_j if whole.source == "sampled" else totals.energy_j for totals in track.totals]
+    from_j, to_j = np.interp(window, times_s, sums_j)
+    if to_j <= from_j:
+        raise Unavailable(f"the sensors of {track.member.label} did not move while it worked. Give the job more work.")
+    return whole.energy_j * float(to_j - from_j) / (sums_j[-1] - sums_j[0])
+
+
+def steady_power_w(track: Track, window: Window, cycle_s: float) -> tuple[float, float] | None:
+    """For work that repeats every `cycle_s`, and its standard error.
+
+    Over a second or two, an energy counter's steps are several percent, so power readings are used where there are any.
+    """
+    totals = [one for one in track.totals if window[0] <= one.time_s <= window[1]]
+    steps = [after - before for before, after in pairwise(totals)]
+    readings = [step.sampled_j / step.sampled_s for step in steps if step.sampled_s > 0]
+    if len(readings) >= FEWEST_READINGS:
+        # Where each reading spans whole cycles, one that stands out is a stall of the host, and no part of the work.
+        trimmed = len(readings) // 4 if cycle_s < (track.member.gpu.identity.power_window_s or 0) else 0
+        return fmean(sorted(readings)[trimmed : len(readings) - trimmed]), stdev(readings) / len(readings) ** 0.5
+    counted = [(one.time_s, one.energy_j) for one, step in zip(totals[1:], steps, strict=True) if step.counted_s > 0]
+    if len(counted) < FEWEST_READINGS or counted[0][1] == counted[-1][1]:
+        return None
+    times_s, energies_j = (np.array(counted) - counted[0]).T
+    (slope, _), covariance = np.polyfit(times_s, energies_j, 1, cov=True)
+    return float(slope), float(covariance[0, 0] ** 0.5)
+
+
+def achieved_in(track: Track, window: Window) -> Setting:
+    seen = at_work(track, window)
+    cores, memories = [now.core_mhz for now in seen if now.core_mhz], [now.mem_mhz for now in seen if now.mem_mhz]
+    limit_w = track.status.enforced_limit_w or track.status.power_limit_w
+    return Setting(median_low(cores) if cores else None, median_low(memories) if memories else None, limit_w)
+
+
+def unheld(asked: Setting, found: Setting, track: Track, achieved: Setting, power_w: float) -> Knob | None:
+    """A driver can accept a setting and then ignore it. A clock below its ceiling is the GPU's own choice."""
+    for knob, ceiling, usual, clocks in (
+        (
+            Knob.CORE,
+            asked.core_mhz,
+            found.core_mhz,
+            [now.core_mhz for _, now in track.activities if track.at_work(now)],
+        ),
+        (Knob.MEMORY, asked.mem_mhz, found.mem_mhz, [now.mem_mhz for _, now in track.activities if track.at_work(now)]),
+    ):
+        if ceiling and any(clocks):
+            highest = min(HOLDS_WITHIN * ceiling, max((usual or np.inf) - 1, UNMOVED_WITHIN * ceiling))
+            if fmean(mhz > highest for mhz in clocks if mhz) > 0.1:
+                return knob
+    limit_w = asked.power_limit_w
+    if limit_w and ((achieved.power_limit_w or 0) > limit_w + 1 or power_w > LIMIT_HOLDS_WITHIN * limit_w):
+        return Knob.POWER
+    return None
+
+
+def counters_in(tracks: Sequence[Track], window: Window) -> dict[str, float]:
+    samples = defaultdict(list)  # each with its weight
+    for track in tracks:
+        for profile in track.profiles:
+            if window[0] <= profile.from_s and profile.to_s <= window[1]:
+                for name, share in profile.shares.items():
+                    samples[name].append((min(share, 1.0), profile.to_s - profile.from_s))
+        for at_s, now in track.activities:
+            for name, used in (("gpu_utilization", now.utilisation), ("mem_copy_utilization", now.mem_utilisation)):
+                if used is not None and window[0] <= at_s <= window[1]:
+                    samples[name].append((100 * used, 1.0))
+    return {name: fmean(*zip(*weighted, strict=True)) for name, weighted in samples.items()}

@@ -1,1 +1,0 @@
-"""One file a use: each wires the parts below it together."""

@@ -1,0 +1,89 @@
+"""`--metrics-file`, read back by Prometheus's own parser."""
+
+import os
+import re
+import stat
+import sys
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.standin.gpus import uuid
+from tests.support.machine import JOB, eventually, manual_page
+from wattsmith.commands.run.metrics import HELP
+
+
+def samples(path):
+    families = text_string_to_metric_families(path.read_text()) if path.exists() else ()
+    return {one.name.removeprefix("wattsmith_"): one for family in families for one in family.samples}
+
+
+def test_it_follows_a_steered_job_and_ends_with_its_result(machine):
+    path, name = machine.folder / "job.prom", 'a "job"\\\n{x="1"} 7'
+    machine.env |= {"SLURM_JOB_NAME": name, "SLURM_JOB_ID": "42"}
+    before = os.umask(0o077)
+    machine.start("--metrics-file", "job.prom")
+    os.umask(before)
+    live = eventually(lambda: "saved_ratio" in (now := samples(path)) and now["setting_changes_total"].value and now)
+    assert live["running"].value == 1 and live["gpu_steered"].value == 1 and 50 <= live["gpu_power_watts"].value <= 300
+    assert live["gpu_core_clock_hertz"].value > 1e8 and stat.S_IMODE(path.stat().st_mode) == 0o644
+    labels = live["gpu_power_watts"].labels
+    assert (labels["gpu"], labels["job_id"], labels["job_name"]) == (uuid(0), "42", name.replace("\n", "\ufffd"))
+
+    result, last = machine.finish(), samples(path)
+    figures = {name: one.value for name, one in last.items()}
+    assert [figures[name] for name in ("running", "exit_status", "restored")] == [0, 0, 1]
+    assert figures["steps_total"] == result["steps"] > live["steps_total"].value
+    assert figures["gpu_energy_joules_total"] == pytest.approx(result["energy_j"])
+    assert figures["saved_ratio"] == pytest.approx(result["saved_pct"] / 100)
+    assert "gpu_power_watts" not in last and not list(machine.folder.glob(".wattsmith*"))
+
+
+def test_what_is_unknown_has_no_sample(machine):
+    machine.fit(no_power=1, no_counter=1)
+    machine.wattsmith("measure", "--metrics-file", "job.prom", "--", "sh", "-c", "sleep 0.3; exit 3")
+    found = samples(machine.folder / "job.prom")
+    assert found["exit_status"].value == 3 and not {"gpu_energy_joules_total", "saved_ratio"} & set(found)
+
+
+def test_a_second_job_with_the_same_path_gets_a_file_of_its_own(machine):
+    machine.start("--metrics-file", "job.prom", name="measure")
+    eventually((machine.folder / "job.prom").exists)
+    done = machine.wattsmith("measure", "--metrics-file", "job.prom", "--", *JOB, "--seconds", "0.2", "--gpus", "0")
+    assert "these metrics go to job.2.prom" in done.stderr
+    assert [samples(machine.folder / name)["running"].value for name in ("job.prom", "job.2.prom")] == [1, 0]
+
+
+def test_a_folder_that_goes_away_costs_the_job_nothing(machine):
+    (machine.folder / "out").mkdir()
+    job = ["sh", "-c", "until [ -e out/job.prom ]; do sleep 0.1; done; rm -r out; exit 3"]
+    done = machine.wattsmith("measure", "--metrics-file", "out/job.prom", "--json", "result.json", "--", *job)
+    assert done.returncode == 3 and "could not be written" in machine.result()["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("-", "cannot be standard output"),
+        ("absent/job.prom", "does not exist"),
+        ("link.prom", "not an ordinary file"),
+        ("train.py", "would be lost"),
+        ("result.json", "Give"),
+    ],
+)
+def test_a_bad_path_is_refused_before_the_job_starts(machine, name, cause):
+    (machine.folder / "train.py").write_text("mine")
+    (machine.folder / "link.prom").symlink_to("job.prom")
+    done = machine.wattsmith("measure", "--metrics-file", name, "--json", "result.json", "--", "touch", "ran")
+    assert done.returncode == 125 and cause in done.stderr and not (machine.folder / "ran").exists()
+    assert (machine.folder / "train.py").read_text() == "mine"
+
+
+def test_without_the_library_it_says_how_to_install_it(machine):
+    code = "import sys; sys.modules['prometheus_client'] = None; from wattsmith.cli.main import main; main()"
+    done = machine.run(sys.executable, "-c", code, "measure", "--metrics-file", "job.prom", "--", "true")
+    assert done.returncode == 125 and "pip install '.[metrics]'" in done.stderr
+
+
+def test_every_metric_is_documented():
+    assert set(HELP) <= set(re.findall(r"`(\w+)`", manual_page("monitoring").read_text()))

@@ -1,0 +1,276 @@
+"""`tune` with real OpenCL kernels on the CPU."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from argparse import ArgumentParser
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+
+import wattsmith
+from tests.support.machine import FIXTURES, WATTSMITH, eventually, manual_page
+from tests.support.tuned import SCALE, SPEC, needs_compilers, put, refusal, result_of
+from wattsmith.cli import tune as command
+from wattsmith.core.errors import BadInput, Busy
+from wattsmith.core.outcome import Failure, Outcome
+from wattsmith.core.setting import Setting
+from wattsmith.store.trials import Journal
+from wattsmith.trials import testbed
+
+pytestmark = needs_compilers
+
+TUNE = ["tune", "spec.toml", "--device", "cpu"]
+STORED = FIXTURES / "journal-1.jsonl"
+FLAWED = SCALE.replace(
+    "    for (",
+    """#if WORK == 4
+#error four is too many
+#endif
+    if (GROUP == 32 && WORK == 2) y[(long)n << 40] = 1;
+    if (GROUP == 8 && WORK == 2) return;
+    for (""",
+)
+
+
+def start(machine, *options):
+    return subprocess.Popen(
+        [*WATTSMITH, *TUNE, *options],
+        cwd=machine.folder,
+        env=machine.env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def heard(process, part):
+    lines = []
+    while part not in "".join(lines):
+        lines.append(process.stderr.readline())
+        assert lines[-1], lines
+    return lines
+
+
+def test_flawed_variants_are_outcomes_and_the_best_is_one_that_works(machine):
+    put(machine.folder, source=FLAWED)
+    result = result_of(machine, *TUNE, "--objective", "gb/s", "--t4", "t4.json")
+    failures = {tuple(one["config"].values()): one["failure"] for one in result["evaluated"]}
+    assert failures == {(8, 1): None, (32, 1): None, (8, 2): "wrong", (32, 2): "crash", (8, 4): "compile"}
+    assert all((one["value"] is None) == bool(one["reason"]) for one in result["evaluated"])
+    best = result["best"]
+    assert (
+        best["value"]
+        == max(one["value"] or 0 for one in result["evaluated"])
+        == pytest.approx(8008e-9 / best["time_s"])
+    )
+    assert (best["energy_j"], list(best["metrics"]), result["verified"], machine.gpu.attempts) == (
+        None,
+        ["GB/s"],
+        True,
+        0,
+    )
+
+    replayed = result_of(machine, "tune", "--replay", "t4.json", "--objective", "GB/s")
+    assert (replayed["best"]["config"], replayed["best"]["value"]) == (best["config"], best["value"])
+    assert replayed["best"]["time_s"] == pytest.approx(best["time_s"]) and replayed["device"] == result["device"]
+
+
+def test_when_nothing_works_the_compilers_message_is_shown(machine):
+    put(machine.folder, SPEC.replace("[1, 2, 4]", "[1]"), SCALE.replace("void scale", "void other"))
+    done = machine.wattsmith(*TUNE)
+    assert done.returncode == 1 and "No configuration worked" in done.stdout and "no kernel scale" in done.stdout
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_run_that_is_killed_loses_no_trial_and_leaves_no_worker(machine, number):
+    put(machine.folder)
+    process = start(machine)
+    reported = re.findall(r"\] (GROUP=\d+ WORK=\d+): (\S+) ms", "".join(heard(process, "[2/5]")))
+    os.killpg(process.pid, number)
+    shown, _ = process.communicate()
+    assert process.returncode == -number and ("goes on from here" in shown) == (number == signal.SIGINT)
+    eventually(lambda: not machine.pids())
+    result = result_of(machine, *TUNE)
+    again = [
+        (f"GROUP={one['config']['GROUP']} WORK={one['config']['WORK']}", f"{one['value']:.4g}")
+        for one in result["evaluated"]
+    ]
+    assert again[:2] == reported and len(again) == 5 and result["resumed_count"] >= 2
+
+
+def test_a_hanging_kernel_dies_with_its_tuner(machine):
+    put(
+        machine.folder,
+        source=SCALE.replace("    for (", "    while (((volatile __global float *)y)[0] == 0);\n    for ("),
+    )
+    process = start(machine)
+    heard(process, "Trying")
+    time.sleep(3)
+    assert machine.pids(b"kernels.worker")
+    process.kill()
+    process.communicate()
+    eventually(lambda: not machine.pids())
+
+
+def test_trials_are_reused_only_for_the_same_source_headers_and_arguments(machine):
+    def resumed(*options):
+        return result_of(machine, *TUNE, "--strategy", "exhaustive", "--budget", "1", *options)["resumed_count"]
+
+    header, source = machine.folder / "three.h", '#include "three.h"\n' + SCALE.replace("3 *", "THREE *")
+    header.write_text("#define THREE 3")
+    put(machine.folder, source=source)
+    assert (resumed(), resumed("--objective", "GB/s"), resumed("--fresh")) == (0, 1, 0)
+    put(machine.folder, SPEC.replace("[1, 2, 4]", "[1, 3]"), source)
+    assert resumed() == 1
+    put(machine.folder, SPEC.replace("[-1, 1]", "[-1, 2]"), source)
+    assert resumed() == 0
+    header.write_text("#define THREE 4")
+    assert result_of(machine, *TUNE, "--strategy", "exhaustive", "--budget", "1", status=1)["best"] is None
+
+
+def test_a_journal_cut_at_any_byte_keeps_every_whole_trial(tmp_path):
+    outcomes = [Outcome(0.5, 2.0, 4.0, [0.5, 0.6], achieved=Setting(900)), Outcome(failure=Failure.HANG, reason="é\n")]
+    path = tmp_path / "journal"
+
+    def opened():
+        return Journal(path, "problem", lambda _: None)
+
+    journal = opened()
+    for at, outcome in enumerate(outcomes):
+        journal.add(str(at), {"x": at}, outcome)
+    with pytest.raises(Busy):
+        opened()
+    journal.close()
+    whole = path.read_bytes()
+    for length in range(0, len(whole) + 1, 3):
+        path.write_bytes(whole[:length])
+        journal = opened()
+        journal.add("later", {}, outcomes[0])
+        journal.close()
+        journal, kept = opened(), max(whole[: length + 1].count(b"\n") - 1, 0)
+        assert [journal.get(str(at)) and journal.get(str(at)).reason for at in range(kept)] == [None, "é\n"][:kept]
+        assert all(journal.get(name) for name in ("later", *map(str, range(kept))))
+        journal.close()
+
+
+def test_a_journal_of_format_1_opens_whole(tmp_path):
+    (tmp_path / "journal").write_bytes(STORED.read_bytes())
+    journal = Journal(tmp_path / "journal", "kept", lambda _: None)
+    assert journal.get("works") == Outcome(0.002, 0.3, 150.0, [0.002, 0.0021], 1.5, Setting(900, 5000, 300.0), 61)
+    assert journal.get("fails") == Outcome(failure=Failure.COMPILE, reason="error", times_s=[])
+    assert (journal.get("forgotten"), journal.foreign, journal.damaged) == (None, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("my notes", "not a tuning journal"), ('{"format": 2, "kind": "tuning journal"}\n', "Upgrade")]
+)
+def test_another_file_is_not_taken_for_a_journal(tmp_path, text, cause):
+    (tmp_path / "file").write_text(text)
+    with pytest.raises(BadInput, match=cause):
+        Journal(tmp_path / "file", "problem", lambda _: None)
+    assert (tmp_path / "file").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--objective energy", "cannot be measured: there is no RAPL"),
+        ("--objective GB/J", "Its time can still be tuned"),
+        ("--core-clocks 900", "no clock or power limit can be set"),
+        ("--objective speed", "Choose among time, energy, edp, ed2p, power, front, GB/s, GB/J"),
+        ("--maximize", "always minimised"),
+        ("--compare approaches", "only one setting"),
+        ("--as-found --knobs core", "Leave one out"),
+        ("--json scale.cl", "would be lost"),
+        ("--t4 spec.toml", "would be lost"),
+        ("--journal a --json a", "both name"),
+        ("--budget 0", "not a whole number from 1"),
+        ("--replay cache.json", "either a SPEC"),
+    ],
+)
+def test_what_cannot_be_done_says_why(machine, options, cause):
+    put(machine.folder)
+    assert cause in refusal(machine, *TUNE, *options.split())
+    assert (machine.folder / "scale.cl").read_text() == SCALE
+
+
+def test_a_cpus_energy_comes_from_rapl(machine):
+    zone = machine.folder / "powercap" / "intel-rapl:0"
+    zone.mkdir(parents=True)
+    for name, text in {"name": "package-0", "max_energy_range_uj": str(10**12), "energy_uj": "1"}.items():
+        (zone / name).write_text(text)
+    done, began = threading.Event(), time.monotonic()
+
+    def burn():
+        while not done.wait(0.005):
+            (zone / "next").write_text(str(int((time.monotonic() - began) * 40e6)))
+            (zone / "next").replace(zone / "energy_uj")
+
+    put(machine.folder)
+    threading.Thread(target=burn).start()
+    try:
+        best = result_of(machine, *TUNE, "--objective", "GB/J", "--budget", "1")["best"]
+    finally:
+        done.set()
+    assert best["power_w"] == pytest.approx(40, rel=0.3) and best["value"] == pytest.approx(8008e-9 / best["energy_j"])
+
+
+def test_from_python(machine):
+    (machine.folder / "script.py").write_text(f"""
+import json, numpy as np, wattsmith
+print("started once")
+x = np.arange(1001, dtype=np.float32)
+y = np.zeros_like(x)
+result = wattsmith.tune(
+    {FLAWED!r}, "scale", [y, 1001, x], {{"GROUP": np.array([8]), "WORK": range(1, 4)}}, global_size="1001 / WORK",
+    local_size=["GROUP"], answer=[3 * x, None, None], constraints="WORK < 3", device="cpu", budget=np.int64(5),
+)
+print(json.dumps([result, bool(y.any())]))
+""")
+    done = machine.run(sys.executable, "script.py")
+    first, line = done.stdout.splitlines()
+    result, changed = json.loads(line)
+    assert (first, changed, result["best"]["config"]) == ("started once", False, {"GROUP": 8, "WORK": 1})
+    assert len(result["evaluated"]) == 2 and "failed (wrong): argument 1 is 0.0 at [1]" in done.stderr
+
+
+def test_the_manuals_python_example_runs(machine):
+    (code,) = re.findall(r"```python\n(.*?)```", manual_page("tune").read_text(), re.DOTALL)
+    done = machine.run(sys.executable, "-c", code)
+    assert done.returncode == 0 and "GROUP" in done.stdout and "failed" not in done.stderr, done.stderr
+
+
+def call(source=SCALE, **options):
+    x = np.zeros(8, np.float32)
+    return wattsmith.tune(source, "scale", [x, 8, x], {"WORK": [1]}, global_size=8, device="cpu", quiet=True, **options)
+
+
+def test_a_setting_that_failed_is_tried_again_and_an_idle_answer_is_doubted(tmp_path, monkeypatch):
+    outcomes = [Outcome(0.5), Outcome(failure=Failure.SETTING, reason="it did not hold")]
+    monkeypatch.setattr(testbed.Testbed, "measure", lambda *_: outcomes.pop())
+    first, second = (call(journal=tmp_path / "journal", answer=[np.zeros(8), None, None]) for _ in range(2))
+    assert first["best"] is None and second["best"]["time_s"] == 0.5
+    assert "a variant that does nothing passes" in second["notes"][0]
+
+
+@pytest.mark.parametrize("options", [{"source": None}, {"source": b"scale.cl"}, {"journal": True}])
+def test_a_path_of_another_type_is_bad_input(options):
+    with pytest.raises(ValueError, match="text or a path"):
+        call(**options)
+
+
+def test_a_fresh_search_that_is_stopped_says_how_to_go_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(testbed.Testbed, "measure", Mock(side_effect=KeyboardInterrupt))
+    command.add_options(parser := ArgumentParser())
+    parser.set_defaults(json=None)
+    spec = put(tmp_path, SPEC.replace('[reference]\nname = "plain"\nglobal_size = "N"', ""))
+    _, lines = command.perform(parser.parse_args([spec, "--device=cpu", "--fresh", f"--journal={tmp_path}/journal"]))
+    assert "Leave out --fresh" in lines[-1]

@@ -1,0 +1,188 @@
+"""The summary is true, whatever happens to the wrapper, its keeper or the sensors."""
+
+import subprocess
+import time
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.meter.test_meter import play
+from tests.standin import amdgpu
+from tests.standin.gpus import states
+from tests.support.machine import WATTSMITH, eventually
+from tests.support.simulated import MIXED
+from wattsmith.control import summary
+from wattsmith.control.controller import Steering
+from wattsmith.control.monitor import Session
+from wattsmith.control.simulation import keeper_of
+from wattsmith.core.errors import KeeperGone
+from wattsmith.core.keepalive import SILENCE_S
+from wattsmith.core.objective import Objective
+from wattsmith.core.setting import AS_FOUND
+from wattsmith.leases.gpu_state import Rules
+from wattsmith.sim.gpu import SimGpu
+from wattsmith.sim.workload import TRAINING_CARD, Workload
+
+
+class Simulated:
+    def __init__(self, seed, card=TRAINING_CARD, **job):
+        self.gpu = gpu = SimGpu(card, Workload([MIXED], **job), seed)
+        self.session, self.keeper = Session([gpu], [], gpu.now_s), keeper_of(gpu)
+        parts = (self.session.members, self.keeper, Rules(), self.session.owner, self.session.note)
+        self.session.steering = Steering(*parts, clock=lambda: gpu.now_s)
+
+    def run(self, until=lambda: False):
+        pause_s = 0.1
+        while not (self.gpu.finished or until()):
+            self.gpu.advance(pause_s)
+            pause_s = self.session.tick(self.gpu.now_s, self.gpu.take_marks())
+
+    def until_steered(self):
+        self.run(until=lambda: self.gpu.now_s > 25 and self.gpu.asked != AS_FOUND)
+
+    def result(self):
+        self.run()
+        self.session.finish(self.gpu.now_s)
+        return summary.governed(self.session, Objective())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_time_lost_while_the_wrapper_was_stopped_is_counted(seed):
+    run = Simulated(seed, seconds=60)
+    run.until_steered()
+    run.gpu.advance(SILENCE_S - 1)
+    run.keeper.rest()
+    run.gpu.advance(6)
+    result = run.result()
+    low, high = result["slowdown_interval_pct"]
+    assert result["slowdown_pct"] == pytest.approx(100 * run.gpu.true_slowdown, abs=0.7)
+    assert low - 0.3 <= 100 * run.gpu.true_slowdown <= high + 0.3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_time_lost_on_a_gpu_that_is_stuck_is_counted(seed):
+    def gone(*_):
+        raise KeeperGone("the keeper's service has ended.")
+
+    run = Simulated(seed, seconds=300)
+    run.until_steered()
+    run.keeper.apply = run.keeper.release = run.keeper.recover = gone
+    stuck = run.gpu.asked
+    result = run.result()
+    low, high = result["slowdown_interval_pct"]
+    assert not result["restored"] and low <= 100 * run.gpu.true_slowdown <= high
+    assert result["slowdown_pct"] == pytest.approx(100 * run.gpu.true_slowdown, abs=1)
+    assert result["settings"][0]["setting"]["core_mhz"] == stuck.core_mhz and result["settings"][0]["time_pct"] > 85
+
+
+def test_no_time_is_lost_after_the_job_has_ended_while_a_keeper_was_waited_for():
+    run = Simulated(0, seconds=30)
+    run.until_steered()
+    truths = []
+
+    def gone(*_):
+        while not run.gpu.finished:
+            run.gpu.advance(0.1)
+        run.session.steering.job_ended_s = min(run.gpu.now_s, run.session.steering.job_ended_s)
+        truths.append(run.gpu.now_s * run.gpu.true_slowdown / (1 + run.gpu.true_slowdown))
+        run.gpu.now_s += 20
+        raise KeeperGone("the keeper's service has ended.")
+
+    run.keeper.apply = run.keeper.release = gone
+    result = run.result()
+    lost_s = run.session.duration_s * result["slowdown_pct"] / (100 + result["slowdown_pct"])
+    assert lost_s == pytest.approx(truths[0], abs=0.6)
+
+
+@pytest.mark.parametrize("switch_s", [0.4, 1.5])
+def test_a_slow_switch_is_measured_and_the_budget_holds(switch_s):
+    for seed in range(3):
+        run = Simulated(seed, replace(TRAINING_CARD, switch_s=switch_s), seconds=200)
+        result = run.result()
+        assert switch_s <= run.session.steering.governor.switch_s <= switch_s + 0.3
+        assert 0.035 < run.gpu.true_slowdown < 0.0525 and run.session.notes == []
+        assert result["slowdown_pct"] == pytest.approx(100 * run.gpu.true_slowdown, abs=0.6)
+
+
+def test_a_jobs_gpus_are_written_together(machine):
+    machine.fit(4, **states("sluggish") | {"write_s": 1})
+    machine.start(job=["--gpus", "15"])
+    eventually(lambda: all(gpu.writes for gpu in machine.gpus))
+    written_s = [gpu.switch_at for gpu in machine.gpus]
+    for gpu in machine.gpus:
+        gpu.write_s = 0
+    assert max(written_s) - min(written_s) < 1
+    machine.finish()
+    assert machine.as_found
+
+
+def test_each_gpus_reading_is_stamped_when_it_is_made(machine):
+    machine.fit(4)
+    machine.start(name="measure", job=["--gpus", "0"])
+    time.sleep(3)
+    machine.gpu.counter_s = 0.4  # the others are read that much later from now on
+    result = machine.finish()
+    assert [device["mean_power_w"] for device in result["devices"][1:]] == pytest.approx([50] * 3, rel=0.03)
+
+
+def test_the_time_after_somebody_resets_the_limit_counts_as_found(machine):
+    machine.start("--setting", "160W")
+    machine.until_steered()
+    time.sleep(2)
+    machine.gpu.limit_w = 300
+    eventually(lambda: "Steering has stopped" in machine.said())
+    time.sleep(5)
+    result = machine.finish()
+    shares = {used["setting"]["power_limit_w"]: used["time_pct"] for used in result["settings"]}
+    held_s = shares[160] / 100 * result["duration_s"]
+    assert sum(shares.values()) == pytest.approx(100) and 2 <= held_s <= result["duration_s"] - 5
+
+
+def test_a_power_reading_far_above_the_limit_is_the_one_to_doubt(machine):
+    machine.fit(average_w=610, no_instant=1, laptop=1, outside_limit_w=140)
+    result, said = machine.measure("sleep", "3")
+    assert result["mean_power_w"] == pytest.approx(50, rel=0.05) and "impossible" in said
+
+
+def test_a_counter_that_rises_impossibly_fast_gives_no_energy(machine):
+    machine.fit(0)
+    files = {"vendor": "0x8086", "device": "0x1234", "hwmon/hwmon1/name": "xe", "hwmon/hwmon1/power1_crit": 300_000_000}
+    counter = "hwmon/hwmon1/energy1_input"
+    card = amdgpu.plant_pci(machine.sysfs, "xe", "0000:04:00.0", 128, files | {counter: 10**12})
+    command = [*WATTSMITH, "measure", "--json", "result.json", "--", "sleep", "3"]
+    process, began_s = subprocess.Popen(command, cwd=machine.folder, env=machine.env), time.monotonic()
+    while process.poll() is None:
+        amdgpu.plant(card, {counter: int(10**12 + 3500e6 * (time.monotonic() - began_s))})
+        time.sleep(0.02)
+    assert machine.result()["energy_j"] is None and "impossible" in machine.result()["notes"][0]
+
+
+@given(st.floats(30, 2000), st.sampled_from([-1, 1]), st.integers(1, 10), st.integers(1, 10), st.booleans())
+def test_a_counter_that_jumps_and_comes_back_adds_nothing(jump_j, direction, at, lasts, has_power):
+    offsets = [direction * jump_j if at <= tick < at + lasts else 0 for tick in range(30)]
+    power_w = 50 if has_power else None
+    readings = [(0.5, 1e6 + 25 * tick + offset, power_w) for tick, offset in enumerate(offsets)]
+    assert play(readings).mean_power_w == pytest.approx(50, rel=0.01)
+
+
+@pytest.mark.parametrize("marks", [True, False])
+def test_a_job_that_is_suspended_with_its_wrapper_neither_loses_nor_earns_time(marks):
+    run = Simulated(0, seconds=120, burst=int(marks))
+    run.until_steered()
+    before = run.session.steering.governor.account()
+    counter_j = run.gpu.counter_j() + 600 * TRAINING_CARD.idle_w
+    run.gpu.counter_j = lambda: counter_j
+    run.gpu.now_s += 600
+    run.session.tick(run.gpu.now_s)
+    after = run.session.steering.governor.account()
+    assert after.lost_s.mean + after.bound_s < before.lost_s.mean + before.bound_s + 0.3
+    assert after.elapsed_s < before.elapsed_s + 5
+
+
+def test_the_counter_is_not_doubted_for_the_time_that_nothing_was_sampled():
+    working = [(0.5, 1e6 + 150 * tick, 300) for tick in range(20)]
+    measured = play([*working, (60, working[-1][1] + 60 * 50, 50)])
+    assert (measured.source, measured.note) == ("counter", None)
+    assert measured.energy_j == pytest.approx(19 * 150 + 60 * 50)

@@ -1,0 +1,106 @@
+"""The manual against the product."""
+
+import json
+import re
+import shlex
+import shutil
+import sys
+
+import pytest
+
+from tests.support.machine import ROOT, manual_page
+from tests.support.tuned import needs_compilers
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def keys(value):
+    if isinstance(value, dict):
+        return set(value).union(
+            *(keys(part) for key, part in value.items() if key not in ("config", "metrics", "features"))
+        )
+    return set().union(*map(keys, value)) if isinstance(value, list) else set()
+
+
+def commands_of(page):
+    """Those of its shell blocks that work on the examples."""
+    blocks = [block for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL) if "examples/" in block]
+    return "\n".join(re.findall(r"^wattsmith .*", "".join(blocks), re.MULTILINE))
+
+
+# test_explain.py runs its own page.
+WITH_EXAMPLES = [page for page in PAGES if "examples/" in commands_of(page) and page.name != "explain.md"]
+
+
+def test_the_python_example_runs(machine):
+    (code,) = re.findall(r"```python\n(.*?)```", manual_page("measure").read_text(), re.DOTALL)
+    done = machine.run(sys.executable, "-c", code)
+    assert done.stdout.startswith("epoch: ") and done.stderr.startswith("wattsmith: validation: ")
+
+
+@pytest.mark.parametrize("command", ["run -- sleep 1.5", "demo", "doctor"])
+def test_every_key_of_a_result_is_documented(machine, command):
+    name, *rest = command.split()
+    machine.wattsmith(name, "--json", "result.json", *rest)
+    assert keys(machine.result()) <= set(re.findall(r"`(\w+)`", manual_page("results").read_text()))
+
+
+@needs_compilers
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_commands_on_the_examples_run_as_written(machine, page):
+    if page.name == "source.md" and not shutil.which("clang"):
+        pytest.skip("clang is not on PATH")
+    (machine.folder / "examples").symlink_to(ROOT / "examples")
+    for line in commands_of(page).splitlines():
+        done = machine.wattsmith(*shlex.split(line, comments=True)[1:])
+        assert done.returncode == 0 and "fail" not in done.stderr, (line, done.stderr)
+    others = ["results", *["model", "recommend"] * (page.name == "source.md")]
+    documented = set(re.findall(r"`(\w+)`", "".join(manual_page(name).read_text() for name in [page.stem, *others])))
+    for result in machine.folder.glob("*.json"):
+        if (found := json.loads(result.read_text()))["kind"] != "curve model":
+            assert keys(found) - {"wattsmith", "srun", "apply", "undo"} <= documented
+
+
+def test_printed_output_is_what_the_command_prints(machine):
+    (machine.folder / "examples").symlink_to(ROOT / "examples")
+    command, shown = re.search(r"```\n\$ (.*?)\n(.*?)```", manual_page("recommend").read_text(), re.DOTALL).groups()
+    assert machine.wattsmith(*command.split()[1:]).stdout == shown
+
+
+def test_the_readme_shows_what_the_demo_prints(machine):
+    shown = re.search(r"```\n(.*?)```", re.sub(r"```sh.*?```", "", PAGES[0].read_text(), flags=re.DOTALL), re.DOTALL)[1]
+
+    def without_figures(text):  # the governor's choices may differ in another processor's last bit
+        return re.sub(r"[0-9][0-9.,]*", "0", text)
+
+    assert without_figures(shown) in without_figures(machine.wattsmith("demo").stdout)
+
+
+@pytest.mark.parametrize(
+    ("command", "page"),
+    [
+        ("run", "run"),
+        ("sweep", "sweep"),
+        ("recommend", "recommend"),
+        ("model train", "model"),
+        ("model evaluate", "model"),
+        ("predict", "model"),
+        ("model explain", "explain"),
+        ("model collect", "collect"),
+        ("keeper", "service"),
+        *((name, name) for name in ("measure", "analyze", "report", "tune", "calibrate", "landscape", "bench")),
+    ],
+)
+def test_every_option_is_documented(machine, command, page):
+    options = set(re.findall(r"--[a-z][a-z0-9-]+", machine.wattsmith(*command.split(), "--help").stdout)) - {"--help"}
+    assert options <= set(re.findall(r"--[a-z][a-z0-9-]+", manual_page(page).read_text()))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], name

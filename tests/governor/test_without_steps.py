@@ -1,0 +1,244 @@
+"""Jobs that give no sign of progress, governed from telemetry."""
+
+import math
+import random
+import time
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from tests.standin.gpus import Gpu
+from tests.support.machine import eventually
+from tests.support.simulated import COMPUTE, FREE, MIXED, UNSEEN, Watched, best_fixed, govern
+from wattsmith.core.objective import Objective
+from wattsmith.core.observation import Activity, Counters, History, Observation
+from wattsmith.governor.policy import Governor
+from wattsmith.progress.counters import Throughput
+from wattsmith.progress.period import Series
+from wattsmith.progress.tracker import Tracker
+from wattsmith.sim.workload import TRAINING_CARD
+
+COUNTING = replace(TRAINING_CARD, has_counters=True)
+SIGNS = {
+    "period": {"power_swing": 0.25, "step_s": 0.7},
+    "counters": {"card": COUNTING, "mem_utilisation": 0.07},
+    "traffic": {"mem_utilisation": 0.4, "mem_follows": 0.7},
+    "waits": {"host_share": 0.1, "step_s": 0.1, "scatter": 0.3},
+}
+
+
+@cache  # several tests compare with the same job
+def unmarked(*curves, **options):
+    gpu, steering = govern(*curves, **UNSEEN | options)
+    return gpu, steering.governor.account()
+
+
+@pytest.mark.parametrize("sign", SIGNS)
+@pytest.mark.parametrize("curve", [MIXED, FREE], ids=["mixed", "free"])
+def test_each_sign_saves_far_more_than_the_clock_ratio(sign, curve):
+    gpu, account = unmarked(curve, **SIGNS[sign])
+    assert account.signal == (sign if sign in ("period", "counters") else "utilisation")
+    assert gpu.true_slowdown <= 0.05
+    assert gpu.true_saving() > 1.3 * unmarked(curve)[0].true_saving()
+    assert account.outcome(gpu.energy_j, gpu.now_s).saved.value == pytest.approx(gpu.true_saving(), abs=0.025)
+
+
+@pytest.mark.parametrize("sign", SIGNS)
+def test_each_sign_holds_the_budget_of_a_job_bound_by_the_core(sign):
+    assert 0.03 < unmarked(COMPUTE, **SIGNS[sign])[0].true_slowdown <= 0.051
+
+
+@pytest.mark.parametrize("step_s", [0.45, 1.3, 3.1])
+def test_a_period_is_nearly_as_good_as_marks(step_s):
+    gpu, _ = unmarked(MIXED, power_swing=0.25, step_s=step_s, seconds=600)
+    assert gpu.true_slowdown <= 0.051
+    assert gpu.true_saving() > 0.8 * best_fixed(MIXED, 0.05)
+
+
+def test_a_long_period_is_found_later():
+    gpu, account = unmarked(FREE, power_swing=0.25, step_s=12, seconds=2400)
+    assert account.signal == "period"
+    assert gpu.true_slowdown <= 0.05
+
+
+@pytest.mark.parametrize("follows", [0.6, 1, 1.7])
+@pytest.mark.parametrize("seed", range(2))
+def test_the_budget_holds_however_memory_utilisation_follows_speed(follows, seed):
+    def cliff(setting):
+        response = MIXED(setting)
+        return replace(response, time=response.time * max(780 / response.core_mhz, 1))
+
+    assert unmarked(cliff, mem_utilisation=0.5, mem_follows=follows, seed=seed)[0].true_slowdown <= 0.051
+
+
+def test_saturated_memory_earns_a_credit_only_while_it_stays_saturated():
+    blind, _ = unmarked(FREE)
+    bound_by_memory, _ = unmarked(FREE, mem_utilisation=1.1)
+    assert bound_by_memory.true_saving() > 1.8 * blind.true_saving()
+    assert unmarked(COMPUTE, mem_utilisation=1.1, mem_follows=0.6)[0].true_slowdown <= 0.051
+    assert unmarked(COMPUTE, mem_utilisation=1, seconds=25)[0].true_slowdown <= 0.051
+
+
+def test_memory_utilisation_that_never_moves_is_no_hint():
+    class Stuck(Watched):
+        def activity(self):
+            return replace(super().activity(), mem_utilisation=0.4)
+
+    gpu, account = unmarked(COMPUTE, kind=Stuck)
+    assert account.signal == "none"
+    assert gpu.true_slowdown <= 0.05
+
+
+@pytest.mark.parametrize("mem_utilisation", [0.06, 0.5, 1])
+def test_a_period_that_a_timer_makes_is_found_out(mem_utilisation):
+    class Timed(Watched):
+        def power_w(self):
+            return super().power_w() * (1.2 if self.now_s % 0.9 < 0.4 else 0.85)
+
+    gpu, account = unmarked(COMPUTE, mem_utilisation=mem_utilisation, kind=Timed)
+    assert account.signal != "period"
+    assert gpu.true_slowdown <= 0.051
+
+
+@pytest.mark.parametrize("step_s", [0.104, 0.12, 0.154, 0.21, 0.285, 0.31])
+def test_a_period_too_short_for_the_sensor_does_not_break_the_budget(step_s):
+    gpu, _ = unmarked(COMPUTE, power_swing=0.3, step_s=step_s, scatter=0.005, mem_utilisation=0.3, seconds=150)
+    assert gpu.true_slowdown <= 0.051
+
+
+def test_counters_that_are_lost_leave_the_clock_ratio():
+    class Losing(Watched):
+        def counters(self):
+            return super().counters() if self.now_s < 100 else None
+
+    gpu, _ = unmarked(FREE, COMPUTE, kind=Losing, **SIGNS["counters"])
+    assert gpu.true_slowdown <= 0.05
+    assert min(asked.core_mhz or 9999 for at_s, _, asked in gpu.trail if at_s < 100) < 1000
+    assert min(asked.core_mhz or 9999 for at_s, _, asked in gpu.trail if at_s > 115) > 1150
+
+
+@pytest.mark.parametrize("sign", ["period", "counters", "traffic"])
+def test_a_new_phase_starts_a_new_search(sign):
+    def hungry(setting):
+        return replace(COMPUTE(setting), power_w=1.1 * COMPUTE(setting).power_w)
+
+    gpu, steering = govern(FREE, hungry, **UNSEEN | SIGNS[sign])
+    assert steering.governor.phases == 2
+    assert gpu.true_slowdown <= 0.05
+
+
+def test_marks_take_over_when_they_begin_and_telemetry_when_they_cease():
+    class Fitful(Watched):
+        def take_marks(self):
+            return [mark for mark in super().take_marks() if 100 < mark[0] < 200]
+
+    gpu, steering = govern(MIXED, kind=Fitful, seconds=600, step_s=0.7)
+    timed_s = steering.governor.account().timed_s
+    assert timed_s["marks"] > 80 and timed_s["period"] > 300
+    assert gpu.true_slowdown <= 0.05
+
+
+def test_a_driver_without_buffers_is_polled():
+    class Unbuffered(Watched):
+        def history(self):
+            return History()
+
+    gpu, account = unmarked(FREE, kind=Unbuffered, **SIGNS["traffic"])
+    assert account.signal == "utilisation"
+    assert gpu.true_saving() > 0.15
+
+
+@pytest.mark.parametrize(("other", "signal"), [(0.4, "utilisation"), (0.1, "none")])
+def test_one_gpu_speaks_only_for_others_that_do_the_same_work(other, signal):
+    governor = Governor(TRAINING_CARD.offer, Objective())
+    for tick in range(400):
+        mhz = governor.setting.core_mhz or 1410
+        governor.observe(
+            Observation(
+                tick / 2, mhz / 2, [Activity(1, 0.4 + tick % 2 / 100, mhz, 1500), Activity(1, other, mhz, 1500)]
+            )
+        )
+    assert governor.account().signal == signal
+    assert (governor.setting.core_mhz < 1200) == (signal != "none")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_tracker_measures_a_stretched_period_and_refuses_noise(seed):
+    rng = random.Random(seed)
+    period_s, levels = rng.uniform(0.3, 3), [rng.uniform(150, 300) for _ in range(5)]
+
+    def trace(period_s, periods, levels):
+        time_s = np.arange(0, periods * period_s, 0.02) + rng.uniform(0, 100)
+        watts = [levels[int(at_s / period_s % 1 * len(levels))] + rng.gauss(0, 3) for at_s in time_s]
+        return [Series(time_s, np.array(watts))]
+
+    tracker = Tracker(trace(period_s, 6, levels), 1.01 * period_s)
+    assert tracker.match(trace(period_s, 3, [200]), 0.1, 0.5) is None
+    stretched_s = period_s * rng.uniform(1, 1.5)
+    assert tracker.match(trace(stretched_s, 3, levels), 0.1, 0.5).period_s == pytest.approx(stretched_s, rel=0.015)
+
+
+def test_pipes_count_cycles_where_there_is_no_dram_traffic():
+    throughput = Throughput()
+    values = []
+    for pipes, mhz in ((0.5, 1400), (0.5, 700), (1, 700)):
+        throughput.add(Counters(0, 2, 0.001, pipes), mhz)
+        values.append(throughput.read().value)
+    assert (values[1] - values[0], values[2] - values[0]) == pytest.approx((math.log(2), 0))
+
+    idle = Throughput()
+    idle.add(Counters(0, 2, 0.001, 0.001), 1400)
+    assert idle.read() is None and idle.useless
+
+
+def test_counters_come_back_after_an_outage(machine):
+    machine.fit(gpm=1, gpm_denied=1)
+    code = """
+import itertools, json, os, time
+from wattsmith.devices import discover, nvml_telemetry
+gpu, clock = discover.discover().gpus[0], itertools.count()
+nvml_telemetry.monotonic = lambda: next(clock)
+denied = [gpu.counters() for _ in range(100)]
+with open(os.environ["STANDIN_STATE"], "r+b") as file:
+    file.seek(%d)
+    file.write(bytes(8))
+while next(clock) < 1000 and not gpu.counters():
+    time.sleep(0.15 if next(clock) > 310 else 0)
+print(json.dumps([any(denied), next(clock) < 1000]))
+"""
+    assert machine.python(code % Gpu.gpm_denied.offset) == [False, True]
+
+
+def test_run_follows_a_period_through_the_driver_and_stops_counting(machine):
+    gpu = machine.fit(period_s=0.4, gpm=1)
+    machine.start(job=["--signal", "none"])
+    eventually(lambda: 0 < gpu.lock_max < 1050)  # which the clock ratio alone would not allow yet
+    time.sleep(6)
+    counted = gpu.gpm_samples
+    time.sleep(3)
+    result = machine.finish()
+    assert (result["signal"], result["slowdown_basis"], result["steps"]) == ("period", "telemetry", None)
+    assert gpu.gpm_samples == counted
+    assert "the period of its power" in machine.said()
+    assert machine.as_found
+
+
+def test_run_steers_by_counters_and_survives_their_loss(machine):
+    gpu = machine.fit(gpm=1)
+    machine.start(job=["--signal", "none"])
+    eventually(lambda: gpu.gpm_samples > 40)
+    gpu.gpm_denied = 1
+    time.sleep(3)
+    result = machine.finish()
+    assert (result["signal"], result["steered"], result["restored"]) == ("counters", True, True)
+    assert result["curves"][0]["signal"] == "counters"
+
+
+def test_counters_are_not_read_for_a_job_that_marks_its_steps(machine):
+    gpu = machine.fit(gpm=1)
+    machine.start()
+    machine.until_steered()
+    assert machine.finish()["signal"] == "step"
+    assert gpu.gpm_samples == 0

@@ -1,0 +1,244 @@
+"""Steps heard from real jobs: PyTorch, torchrun, tqdm and wattsmith.step()."""
+
+import importlib.util
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.machine import NO_COLLECTING
+from wattsmith.job.hook.sitecustomize import SLOTS, Stream
+from wattsmith.job.lines import StepCounter, compile_pattern
+from wattsmith.job.listener import Listener
+from wattsmith.progress.pacer import Pacer
+
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+MODEL = f"""{NO_COLLECTING}
+import torch
+model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 1))
+def train(*optimizers, steps=20):
+    for _ in range(steps):
+        model(torch.ones(4)).sum().backward()
+        for optimizer in optimizers:
+            optimizer.step()
+"""
+LOOPS = {
+    "stock": "train(torch.optim.AdamW(model.parameters()))",
+    "fused": "train(torch.optim.Adam(model.parameters(), fused=True))",
+    "two optimizers": "train(*(torch.optim.SGD(layer.parameters()) for layer in model))",
+    "one after another": """
+        first, second = (torch.optim.SGD(model.parameters()) for _ in range(2))
+        train(first, steps=8)
+        train(second, steps=12)""",
+    "subclass": """
+        torch.optim.SGD(model.parameters())
+        class Mine(torch.optim.SGD):
+            def step(self):
+                super().step()
+        train(Mine(model.parameters()))""",
+    "in the backward pass": """
+        each = {p: torch.optim.SGD([p]) for p in model.parameters()}
+        for p in each:
+            p.register_post_accumulate_grad_hook(lambda p: each[p].step())
+        train()""",
+    "compiled": """
+        optimizer, graphs = torch.optim.SGD(model.parameters()), []
+        step = torch.compile(lambda: optimizer.step(), backend=lambda graph, _: graphs.append(graph) or graph.forward)
+        for _ in range(20):
+            model(torch.ones(4)).sum().backward()
+            step()
+        assert len(graphs) == 1, len(graphs)""",
+}
+
+
+@needs_torch
+@pytest.mark.parametrize("loop", LOOPS)
+def test_each_pytorch_step_counts_once(machine, loop):
+    result, _ = machine.measure(sys.executable, "-c", MODEL + textwrap.dedent(LOOPS[loop]))
+    assert (result["signal"], result["steps"]) == ("torch", 20)
+    assert result["energy_per_step_j"] == pytest.approx(result["energy_j"] / 20)
+
+
+@needs_torch
+def test_a_step_compiled_as_one_whole_graph_is_not_broken(machine):
+    (machine.folder / "sitecustomize.py").touch()  # as Debian's and Ubuntu's Python has
+    machine.env["PYTHONPATH"] = str(machine.folder)
+    loop = """
+class Plain(torch.optim.Optimizer):
+    def step(self):
+        for p in self.param_groups[0]["params"]:
+            p.data.mul_(0.5)
+optimizer = Plain(model.parameters(), {})
+step = torch.compile(lambda: optimizer.step(), fullgraph=True, backend="eager")
+for _ in range(20):
+    step()"""
+    assert machine.measure(sys.executable, "-c", MODEL + loop)[0]["exit_status"] == 0
+
+
+@needs_torch
+def test_torchruns_ranks_count_as_one_job_and_each_gpu_once(machine):
+    machine.fit(2)
+    loop = "torch.distributed.init_process_group('gloo')\nmodel = torch.nn.parallel.DistributedDataParallel(model)\n"
+    loop += LOOPS["stock"] + "\ntorch.distributed.destroy_process_group()"
+    (machine.folder / "train.py").write_text(MODEL + loop)
+    machine.env["GLOO_SOCKET_IFNAME"] = "lo"
+    local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    result, _ = machine.measure(sys.executable, "-m", "torch.distributed.run", *local, "--nproc-per-node=2", "train.py")
+    assert (result["signal"], result["steps"]) == ("torch", 20)
+    assert result["mean_power_w"] == pytest.approx(2 * 50, rel=0.02)
+
+
+@needs_torch
+def test_the_users_own_marks_outrank_the_optimizers(machine):
+    loop = "import wattsmith\no = torch.optim.SGD(model.parameters())\nfor _ in range(5): train(o); wattsmith.step()"
+    result, _ = machine.measure(sys.executable, "-c", MODEL + loop)
+    assert (result["signal"], result["steps"]) == ("step", 5)
+
+
+def oldest_python():
+    installed = [*Path.home().glob(".pyenv/versions/3.8*/bin/python"), shutil.which("python3.8")]
+    working = (path for path in installed if path and not subprocess.run([path, "-V"], capture_output=True).returncode)
+    return next(working, sys.executable)
+
+
+def test_the_hook_works_in_another_environment_and_runs_the_sitecustomize_that_it_shadows(machine):
+    theirs = machine.folder / "theirs"
+    (theirs / "torch" / "optim").mkdir(parents=True)
+    (theirs / "sitecustomize.py").write_text("GREETING = 'theirs'")
+    (theirs / "torch" / "optim" / "optimizer.py").write_text(
+        "hooks = []\nregister_optimizer_step_pre_hook = register_optimizer_step_post_hook = hooks.append"
+    )
+    machine.env["PYTHONPATH"] = str(theirs)
+    code = """
+import sys, sitecustomize
+assert sitecustomize.GREETING == "theirs" and "torch" not in sys.modules and "wattsmith" not in sys.modules
+from torch.optim import optimizer
+for _ in range(7):
+    for hook in optimizer.hooks:
+        hook(optimizer, (), {})"""
+    result, _ = machine.measure(oldest_python(), "-c", code)
+    assert result["steps"] == 7
+
+
+def test_a_job_that_cannot_leave_marks_goes_on(machine):
+    code = "import os, shutil, wattsmith; shutil.rmtree('/dev/shm/' + os.environ['WATTSMITH_STEPS']); wattsmith.step()"
+    assert machine.measure(sys.executable, "-c", code)[0]["signal"] == "none"
+
+
+def test_a_forked_child_does_not_write_into_its_parents_marks(machine):
+    code = "import os, wattsmith\nwattsmith.step()\nif os.fork(): os.wait()\nfor _ in range(9): wattsmith.step()"
+    assert machine.measure(sys.executable, "-c", code)[0]["steps"] in (9, 10)
+
+
+def test_import_and_step_load_only_the_standard_library_and_touch_nothing(machine):
+    code = """
+import sys
+before = set(sys.modules)
+import wattsmith
+wattsmith.step()
+loaded = {name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
+import json, threading
+print(json.dumps([sorted(loaded), threading.active_count()]))"""
+    assert machine.python(code) == [["wattsmith"], 1]
+
+
+@pytest.mark.parametrize("pattern", ["tqdm", r"(\d+)/30"])
+def test_tqdms_bars_are_read(machine, pattern):
+    code = "import tqdm\nfor epoch in range(2):\n for _ in tqdm.trange(30, mininterval=0, colour='red'): pass"
+    done = machine.wattsmith(
+        "measure", "--progress-regex", pattern, "--json", "result.json", sys.executable, "-c", code
+    )
+    assert "30/30" in done.stderr
+    assert (machine.result()["signal"], machine.result()["steps"]) == ("regex", 60)
+
+
+def test_a_pattern_that_matches_nothing_is_pointed_out(machine):
+    assert "matched nothing" in machine.wattsmith("run", "--progress-regex", "step", "--", "echo", "epoch 1").stderr
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "steps"),
+    [
+        (r"step (\d+)", "step 1\nnoise\nstep 2\r\nstep 2\nstep 12\n", 12),
+        (r"step (\d+)", "step 5000\nstep 5001\n", 2),
+        (r"step (\d+)", "step 1\nstep 2\nstep 3\nstep 1\nstep 2\n", 5),
+        (r"step (\d+)", "step 1\nstep 2\nstep 1\nstep 3\nstep 2\nstep 3\nstep 4\n", 4),
+        (r"step ([\d,]+)", "step 999\nstep 1,001\n", 3),
+        (r"step (\d+)", "step \x1b[1m1\x1b[0m\nstep \x1b[1m2\x1b[0m\n", 2),
+        (r"loss", "loss 3\nloss 2 loss\nother\n", 2),
+        (r"(train|fit) done", "train done\nfit done\n", 2),
+        ("tqdm", "\r| 0/99 [00:00<?\r| 40/99 [00:01<\n\r| 0/3 [00:01<\r| 50/99 [00:02<", 50),
+        ("tqdm", "\rloss 3: 0it [00:00, ?it/s]\rloss 2: 31it [00:01, 30.2it/s]", 31),
+    ],
+)
+@given(data=st.data())
+def test_steps_in_output_however_it_is_cut(pattern, text, steps, data):
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(text)), max_size=8)))
+    counter = StepCounter(compile_pattern(pattern))
+    assert sum(counter.feed(text[a:b]) for a, b in zip([0, *cuts], [*cuts, None], strict=True)) == steps
+
+
+@pytest.fixture
+def listener():
+    listener = Listener()
+    yield listener
+    listener.close()
+
+
+def test_the_ring_wraps_without_losing_count(listener):
+    stream, heard = Stream(str(listener.folder), "step"), []
+    for burst in [300] * 10 + [3 * SLOTS]:
+        for _ in range(burst):
+            stream.mark()
+        heard += listener.poll(1e12)[0]
+    assert [steps for _, steps in heard[:3000]] == list(range(1, 3001))
+    assert heard[-1][1] == 3000 + 3 * SLOTS
+
+
+@pytest.mark.parametrize("pause_s", [0, 0.02])
+def test_one_process_after_another_is_one_count(machine, pause_s):
+    part = f"import time, wattsmith\nfor _ in range(100): wattsmith.step(); time.sleep({pause_s})"
+    result, _ = machine.measure("sh", "-c", 'for i in 1 2 3 4; do "$0" -c "$1"; done', sys.executable, part)
+    assert result["steps"] == 400
+
+
+@pytest.mark.parametrize(("other_rate", "independent"), [(50, False), (35, True)])
+def test_ranks_are_told_from_workers_that_go_at_their_own_speeds(listener, other_rate, independent):
+    streams = [Stream(str(listener.folder), "step") for _ in range(2)]
+    for scan in range(4):
+        for stream, rate in zip(streams, (50 + 3 * (-1) ** scan, other_rate), strict=True):
+            for _ in range(rate):
+                stream.mark()
+        listener.poll(1e9 + 10 * scan)
+    assert listener.independent is independent
+
+
+@given(junk=st.binary(max_size=200))
+def test_junk_in_the_folder_is_survived(junk):
+    listener = Listener()
+    (listener.folder / "step-1-00").write_bytes(junk)
+    (listener.folder / "regex-1-01").symlink_to("/dev/zero")
+    os.mkfifo(listener.folder / "regex-1-02")
+    marks, _ = listener.poll(100.0)
+    listener.close()
+    assert all(0 <= time_s <= 101 and steps > 0 for time_s, steps in marks)
+
+
+@given(burst=st.integers(1, 60), step_s=st.floats(0.01, 2), poll_s=st.floats(0.1, 0.5))
+def test_laps_measure_the_true_step_time_through_bursts(burst, step_s, poll_s):
+    marks = [((n - n % burst) * step_s + n % burst * 1e-6, n) for n in range(burst * 12 + int(12 / step_s))]
+    pacer, laps, polls = Pacer(), [], {}
+    for mark in marks:
+        polls.setdefault(int(mark[0] / poll_s), []).append(mark)
+    for batch in polls.values():
+        laps += filter(None, [pacer.add(batch, 1.0)])
+    assert len(laps) > 3
+    for before, lap in itertools.pairwise(laps):
+        assert (lap.end_s - before.end_s) / lap.steps == pytest.approx(step_s)
