@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install -q
 
-.PHONY: demo test lint gpu-check
+.PHONY: demo docs test lint gpu-check
 
 demo: .venv/.installed
 	$(BIN)/wattsmith demo
+
+docs: .venv/.lint
+	$(BIN)/python scripts/results_reference.py > docs/reference/results.md
 
 # The tests often wait on stand-in GPUs, so more workers than cores is quicker. Each worker starts on a stretch of its
 # own, so that a file's fixtures are seldom made twice.

@@ -67,16 +67,18 @@ def on_the_rig(job, no_signal):
 def simulated(days, no_signal):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from wattsmith.control import summary
+    from wattsmith.control.options import ControlOptions
     from wattsmith.control.simulation import simulate
-    from wattsmith.leases.gpu_state import Rules
     from wattsmith.meter.bill import Tariff
     from wattsmith.sim.gpu import SimGpu
     from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
 
     curves = tuple(training_curve(share) for share in (0.5, 0.8, 0.3, 0.6))
     gpu = SimGpu(TRAINING_CARD, Workload(curves, seconds=days * 86400, step_s=1, burst=int(not no_signal)))
-    session = simulate(gpu, Rules())
-    result = summary.governed(session, Rules().objective) | summary.measured(session, Tariff())
+    controller = simulate(gpu, ControlOptions())
+    result = summary.governed(controller.monitor, controller, ControlOptions().objective) | summary.measured(
+        controller.monitor, controller, Tariff()
+    )
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     print(
         f"{days:5.2f} simulated days: peak {peak_mb:.0f} MB, result {len(json.dumps(result, indent=1)) / 1000:.0f} kB, "

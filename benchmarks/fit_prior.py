@@ -40,7 +40,7 @@ LIMITS_W = {
     "v100": 300,
 }
 KERNEL_WEIGHT = 0.25  # a kernel is not a whole job
-MOST_A_FILE = 20  # curves' worth of weight
+MAX_A_FILE = 20  # curves' worth of weight
 DEPTHS = (0.07, 0.15, 0.3, 0.5)
 NOISE = 0.008  # of a recorded time
 RIDGE = 0.05
@@ -89,7 +89,7 @@ def weights(samples):
     counts = Counter(one.recording.source for one in samples)
     kernels = set(recorded.APPLICATION_SWEEPS) - {"a100-apps-dcgm"}
     each = {
-        name: min(MOST_A_FILE / count, 1) * (KERNEL_WEIGHT if name in kernels else 1) for name, count in counts.items()
+        name: min(MAX_A_FILE / count, 1) * (KERNEL_WEIGHT if name in kernels else 1) for name, count in counts.items()
     }
     return np.array([each[one.recording.source] for one in samples])
 

@@ -18,14 +18,14 @@ import virtual
 
 from tests.support.simulated_cluster import WAITING_LEVEL, Cluster, Quirks
 from tests.support.simulated_nodes import Network, Simulation
-from wattsmith.control.controller import Steering
-from wattsmith.control.monitor import Session
-from wattsmith.control.simulation import keeper_of
+from wattsmith.control.governor_policy import GovernorPolicy
+from wattsmith.control.options import ControlOptions
+from wattsmith.control.simulation import controller_of
+from wattsmith.core.notes import Notes
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND
-from wattsmith.leases.gpu_state import Rules
 
-STRIDE_S = 0.1  # every pause of a session is a multiple of it
+STRIDE_S = 0.1  # every pause of a controller is a multiple of it
 
 
 def build(task, options):
@@ -61,41 +61,38 @@ def best_fixed(recording, card, workload, quirks, budget):
     return 1 - min(energy for time, energy in steps if time <= found_time * (1 + budget)) / found_energy
 
 
-def rules(options):
-    return Rules(Objective(max_slowdown=options.budget / 100))
+def control_options(options):
+    return ControlOptions(Objective(max_slowdown=options.budget / 100))
 
 
-def scored(task, cluster, best, session, energy_j):
-    saved = session.steering.governor.account().outcome(energy_j, session.duration_s).saved
+def scored(task, cluster, best, controller, energy_j):
+    saved = controller.policy.summary().account.outcome(energy_j, controller.monitor.duration_s).saved
     covered = saved.low - 1e-9 <= cluster.true_saving() <= saved.high + 1e-9
     return virtual.Run(task[0], cluster.true_saving(), cluster.true_slowdown, best, covered, saved.high - saved.low)
 
 
 def together(task, options):
     cluster, best = build(task, options)
-    simulation = Simulation(cluster, lambda _: rules(options), Network(tuple(options.latency)))
+    simulation = Simulation(cluster, lambda _: control_options(options), Network(tuple(options.latency)))
     simulation.run()
-    return scored(task, cluster, best, simulation.sessions[0], sum(gpu.energy_j for gpu in cluster.gpus))
+    return scored(task, cluster, best, simulation.controllers[0], sum(gpu.energy_j for gpu in cluster.gpus))
 
 
 def apart(task, options):
     """What would happen if each node's wrapper took the job for its own. The interval is the first node's."""
     cluster, best = build(task, options)
-    sessions = [Session([gpu], [], gpu.quirks.clock_s) for gpu in cluster.gpus]
-    for session, gpu in zip(sessions, cluster.gpus, strict=True):
-        session.steering = Steering(session.members, keeper_of(gpu), rules(options), session.owner, session.note)
+    controllers = [controller_of(gpu, GovernorPolicy(control_options(options), print), Notes()) for gpu in cluster.gpus]
     rng = random.Random(task[1])
-    due, tick = [rng.randint(1, 10) for _ in sessions], 0
+    due, tick = [rng.randint(1, 10) for _ in controllers], 0
     while not cluster.finished:
         tick += 1
         cluster.advance_to(tick * STRIDE_S)
-        for at, (session, gpu) in enumerate(zip(sessions, cluster.gpus, strict=True)):
-            now_s = gpu.now_s + gpu.quirks.clock_s
+        for at, (controller, gpu) in enumerate(zip(controllers, cluster.gpus, strict=True)):
             if cluster.finished:
-                session.finish(now_s)
+                controller.finish(gpu.now_s)
             elif due[at] == tick:
-                due[at] += round(session.tick(now_s, gpu.take_marks()) / STRIDE_S)
-    return scored(task, cluster, best, sessions[0], cluster.gpus[0].energy_j)
+                due[at] += round(controller.tick(gpu.now_s) / STRIDE_S)
+    return scored(task, cluster, best, controllers[0], cluster.gpus[0].energy_j)
 
 
 WAYS = {"one": virtual.run, "together": together, "apart": apart}
@@ -109,7 +106,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--budget", type=float, default=5)
-    parser.add_argument("--latency", type=float, nargs=2, default=Network().latency_s, metavar=("LEAST_S", "MOST_S"))
+    parser.add_argument("--latency", type=float, nargs=2, default=Network().latency_s, metavar=("MIN_S", "MAX_S"))
     parser.add_argument("--no-signal", action="store_true")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
     parser.add_argument("--apart-every", type=int, default=3, help="a governor each is slow, and gets fewer runs")

@@ -15,8 +15,11 @@ import numpy as np
 import recorded
 import virtual
 
-from wattsmith.commands.run.estimate import Outlook
-from wattsmith.control.monitor import Session
+from wattsmith.commands.run.estimate import SavingEstimate
+from wattsmith.control.measurer import Measurer
+from wattsmith.control.monitor import Monitor
+from wattsmith.control.simulation import SimulatedSteps
+from wattsmith.core.notes import Notes
 from wattsmith.core.prediction import Prediction
 from wattsmith.core.setting import Setting
 from wattsmith.models.curves.examples import gather
@@ -73,12 +76,13 @@ def govern(task, options, prior, job):
 def measure(task, options, fitted):
     """What `measure` predicts for the job, in percent: the saving, and the ends of its interval."""
     gpu, _ = virtual.build(task, options)
-    session, pause_s = Session([gpu], [], gpu.now_s), 0.1
-    session.outlook = Outlook(session.members)
+    measurer, pause_s = Measurer(Monitor([gpu], [], gpu.now_s, Notes()), SimulatedSteps(gpu)), 0.1
+    estimate = SavingEstimate(measurer.monitor)
     while not gpu.finished:
         gpu.advance(pause_s)
-        pause_s = session.tick(gpu.now_s, gpu.take_marks())
-    said = session.outlook.predict([gpu.energy_j], bool(session.steps), fitted)
+        pause_s = measurer.tick(gpu.now_s)
+        estimate.update()
+    said = estimate.predict([gpu.energy_j], bool(measurer.monitor.steps), fitted)
     return said["predicted_saved_pct"], *said["predicted_saved_interval_pct"]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wattsmith.core.setting import Offer, Setting
+from wattsmith.core.setting import Setting, SupportedSettings
 from wattsmith.sim.workload import Card, Response
 
 # The sweeps of applications that have times. The others are micro-benchmarks, or record power alone.
@@ -47,14 +47,18 @@ class Recording:
         high, low = self.top[0], self.tables[max(self.tables)][0, 0]
         memory = tuple(sorted(self.tables, reverse=True)) if len(self.tables) > 1 else ()
         clocks = tuple(range(int(high), int(low) - 1, -CLOCK_STEP_MHZ))
-        offer = Offer(clocks, memory) if self.by_clock else Offer(power_limit_w=(float(high), float(low)))
-        return Card(self.source, offer, idle_w=0.6 * min(table[:, 2].min() for table in self.tables.values()))
+        supported = (
+            SupportedSettings(clocks, memory)
+            if self.by_clock
+            else SupportedSettings(power_limit_w=(float(high), float(low)))
+        )
+        return Card(self.source, supported, idle_w=0.6 * min(table[:, 2].min() for table in self.tables.values()))
 
     def settings(self) -> list[Setting]:
-        offer = self.card().offer
-        if offer.power_limit_w:
-            return [Setting(power_limit_w=watts) for watts in np.arange(*offer.power_limit_w, -1.0)]
-        return [Setting(core, mem) for mem in offer.mem_mhz or (None,) for core in offer.core_mhz]
+        supported = self.card().supported
+        if supported.power_limit_w:
+            return [Setting(power_limit_w=watts) for watts in np.arange(*supported.power_limit_w, -1.0)]
+        return [Setting(core, mem) for mem in supported.mem_mhz or (None,) for core in supported.core_mhz]
 
     def __call__(self, setting: Setting) -> Response:
         mem_mhz = setting.mem_mhz or max(self.tables)

@@ -59,22 +59,24 @@ def respond(recording, setting):
 
 def sweep_in_virtual_time(recording, plan, options, rng):
     """Returns the pick, and the mean trial's time against that as found."""
-    offer, trials = recording.card().offer, []
-    if offer.core_mhz and not options.even:  # a real GPU offers far lower clocks than anybody records
-        offer = replace(offer, core_mhz=tuple(range(offer.core_mhz[0], LOWEST_MHZ, -recorded.CLOCK_STEP_MHZ)))
-    allowed = space.candidates(offer, {}, grid=False)
+    supported, trials = recording.card().supported, []
+    if supported.core_mhz and not options.even:  # a real GPU offers far lower clocks than anybody records
+        supported = replace(
+            supported, core_mhz=tuple(range(supported.core_mhz[0], LOWEST_MHZ, -recorded.CLOCK_STEP_MHZ))
+        )
+    allowed = space.candidates(supported, {}, grid=False)
     if options.even:
         last = len(allowed) - 1
         allowed = list({allowed[round(last * (at + 1) / (plan.settings - 1))]: 0 for at in range(plan.settings - 1)})
     memory = recording.memory_sensitivity()
     traffic = rng.uniform(0.02, 0.9) if memory is None else min(1, (0.1 + memory) * rng.uniform(0.5, 1.5))
     noise, drift = options.noise / 100, rng.gauss(0, options.noise / 100) / 8
-    while setting := planner.next_setting(plan, offer, allowed, trials):
+    while setting := planner.next_setting(plan, supported, allowed, trials):
         response = respond(recording, setting)
         time_s = response.time * rng.gauss(1 + drift * len(trials), noise)
         power_w = response.power_w * rng.gauss(1, 0.003 + noise)
         achieved = Setting(
-            response.core_mhz, response.mem_mhz, setting.power_limit_w or (offer.power_limit_w or [None])[0]
+            response.core_mhz, response.mem_mhz, setting.power_limit_w or (supported.power_limit_w or [None])[0]
         )
         trials.append(Trial(setting, time_s, power_w, achieved, {"mem_copy_utilization": 100 * traffic}))
     points = []

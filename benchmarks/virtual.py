@@ -16,10 +16,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import recorded
 from fit_prior import limit_w
 
+from wattsmith.control.options import ControlOptions
 from wattsmith.control.simulation import simulate
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND
-from wattsmith.leases.gpu_state import Rules
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.workload import Workload
 
@@ -58,7 +58,7 @@ def draw(recording, rng, options):
     )
     card = replace(recording.card(), switch_s=math.exp(rng.uniform(math.log(0.02), math.log(0.4))))
     if recording.by_clock:  # the governor sees the limit, and turns the clock
-        card = replace(card, offer=replace(card.offer, power_limit_w=(limit_w(recording), card.idle_w)))
+        card = replace(card, supported=replace(card.supported, power_limit_w=(limit_w(recording), card.idle_w)))
     return card, workload
 
 
@@ -86,8 +86,8 @@ def build(task, options, **job):
 
 def run(task, options, prior="bundled", **job):
     gpu, best = build(task, options, **job)
-    session = simulate(gpu, Rules(Objective(max_slowdown=options.budget / 100), prior=prior))
-    saved = session.steering.governor.account().outcome(gpu.energy_j, gpu.now_s).saved
+    controller = simulate(gpu, ControlOptions(Objective(max_slowdown=options.budget / 100), prior=prior))
+    saved = controller.policy.governor.account().outcome(gpu.energy_j, gpu.now_s).saved
     covered = saved.low - 1e-9 <= gpu.true_saving() <= saved.high + 1e-9
     return Run(task[0], gpu.true_saving(), gpu.true_slowdown, best, covered, saved.high - saved.low)
 

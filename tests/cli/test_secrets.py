@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.commands.test_totals import made_up
 from tests.support.machine import JOB
-from wattsmith.commands.sweep.runs import digest
+from wattsmith.core.digest import command_digest
 from wattsmith.core.masking import mask, mask_command
 
 SECRET = "Zq7hunter2x"
@@ -199,11 +199,11 @@ def test_a_sweep_stores_no_secret_and_an_older_one_resumes(machine):
         return ["env", f"API_KEY={secret}", *JOB, "--seconds", "1.5"]
 
     assert sweep(SECRET) == (1, 1)
-    assert SECRET not in stored(machine) and digest(*command(SECRET), None) not in stored(machine)
+    assert SECRET not in stored(machine) and command_digest(*command(SECRET), None) not in stored(machine)
     assert sweep("renewed") == (1, 0)
     assert mask_command(["job", "--pass", "2"], certain_only=True) == ["job", "--pass", "2"]
 
     file = machine.folder / "s.csv"
-    older = file.read_text().replace(digest(*command("***"), None), digest(*command(SECRET), None))
+    older = file.read_text().replace(command_digest(*command("***"), None), command_digest(*command(SECRET), None))
     file.write_text(older.replace("***", SECRET))
     assert sweep(SECRET) == (1, 0)

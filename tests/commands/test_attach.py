@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.support.machine import JOB, PATIENCE_S, WATTSMITH, eventually
+from tests.support.machine import JOB, TIMEOUT_S, WATTSMITH, eventually
 
 
 def begin(machine, *options, wrapper=(), at_work=True, **more_env):
@@ -56,7 +56,7 @@ def test_a_signal_detaches_and_the_job_hears_nothing(machine, number):
     attach(machine, job)
     machine.until_steered()
     machine.process.send_signal(number)
-    assert machine.process.wait(PATIENCE_S) == 0
+    assert machine.process.wait(TIMEOUT_S) == 0
     assert machine.as_found and machine.result()["restored"]
     assert job.poll() is None
     assert machine.end_job() == []

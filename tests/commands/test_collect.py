@@ -12,7 +12,7 @@ from tests.report.test_report import refusals_to_draw
 from tests.support.machine import WATTSMITH, Machine, eventually, manual_page
 from tests.support.tuned import needs_compilers, refusal, result_of
 from wattsmith.commands.collect.settings import spread
-from wattsmith.core.setting import AS_FOUND, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.store.static import read_static
 from wattsmith.store.sweep import read_sweep
 from wattsmith.store.table import read_table
@@ -114,8 +114,8 @@ def test_a_gpu_that_ignores_its_settings_is_not_swept_for_hours(collected, machi
 
 def test_settings_are_spread_over_both_clocks_and_a_resumed_plan_keeps_those_begun():
     def offered(top_mhz):
-        offer = Offer((2100, *range(top_mhz, 600, -15)), (9500, 5000, 810))
-        return [AS_FOUND, *candidates(offer, {}, grid=False)]
+        supported = SupportedSettings((2100, *range(top_mhz, 600, -15)), (9500, 5000, 810))
+        return [AS_FOUND, *candidates(supported, {}, grid=False)]
 
     plan = spread(offered(1950), (), 40)
     assert plan[0] == AS_FOUND and len(set(plan)) == 40 and spread(offered(1950), (), 12) == plan[:12]

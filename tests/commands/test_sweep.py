@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support.machine import JOB, PATIENCE_S, eventually, manual_page
+from tests.support.machine import JOB, TIMEOUT_S, eventually, manual_page
 from wattsmith.store.sweep import read_sweep
 
 BRIEF = ("--seconds", "1.25")
@@ -99,7 +99,7 @@ def test_a_lock_leaves_only_the_limit_and_a_signal_records_no_trial(machine):
     until_a_trial_is_steered(machine)
     assert gpu.limit_w < 290 and not gpu.lock_max
     process.send_signal(signal.SIGTERM)  # the job catches it, and exits 0
-    assert process.wait(PATIENCE_S) == -signal.SIGTERM
+    assert process.wait(TIMEOUT_S) == -signal.SIGTERM
     assert (len(rows(machine)), machine.as_found, gpu.highest_limit_w, gpu.resets) == (1, True, 290, 0)
     assert not machine.result()["finished"] and "The same command goes on" in machine.said()
 
@@ -112,7 +112,7 @@ def test_a_trial_that_was_disturbed_is_not_recorded(machine, trouble):
         os.kill(machine.keeper(), signal.SIGKILL)
     else:
         machine.gpu.limit_w = 150
-    assert process.wait(PATIENCE_S) == 125 and "Traceback" not in machine.said()
+    assert process.wait(TIMEOUT_S) == 125 and "Traceback" not in machine.said()
     assert (len(rows(machine)), machine.gpu.lock_max) == (1, 0)
     assert machine.gpu.limit_w == (300 if trouble == "keeper" else 150)
 
@@ -173,6 +173,6 @@ def test_a_trial_in_which_the_sweep_was_stopped_is_measured_again(machine):
     os.killpg(process.pid, signal.SIGSTOP)
     time.sleep(3.1)
     os.killpg(process.pid, signal.SIGCONT)
-    assert process.wait(PATIENCE_S) == 0, machine.said()
+    assert process.wait(TIMEOUT_S) == 0, machine.said()
     (row,) = rows(machine)
     assert float(row["time_s"]) < 3 and "was paused" in machine.said()

@@ -22,7 +22,7 @@ from wattsmith.tuning import power
 from wattsmith.tuning.goal import Goal
 from wattsmith.tuning.space import build
 
-CLOCKS = TRAINING_CARD.offer.core_mhz
+CLOCKS = TRAINING_CARD.supported.core_mhz
 CODE = {"tile": [1, 2, 4, 8, 16, 32], "group": [32, 64, 128, 256, 512], "shared": [0, 1]}
 SOURCE = """
 __global__ void work(int *out, int n) {
@@ -69,12 +69,12 @@ def simulated(config):
     gpu = SimGpu(TRAINING_CARD, steady, seed=sum(config.values()))
     gpu.write(Control.CORE_LOCK, (config["core_mhz"],))
     gpu.advance(4)
-    gauge, began = Gauge(gpu), gpu.take_marks()[-1]
+    gauge, began = Gauge(gpu), gpu.take_step_events()[-1]
     gauge.sample(gpu.now_s)
     start = gauge.totals()
     gpu.advance(2)
     gauge.sample(gpu.now_s)
-    ended, power_w = gpu.take_marks()[-1], gauge.since(start).mean_power_w
+    ended, power_w = gpu.take_step_events()[-1], gauge.since(start).mean_power_w
     time_s = (ended[0] - began[0]) / (ended[1] - began[1])
     return Outcome(time_s, time_s * power_w, power_w)
 

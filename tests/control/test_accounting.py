@@ -14,14 +14,14 @@ from tests.standin.gpus import states
 from tests.support.machine import WATTSMITH, eventually
 from tests.support.simulated import MIXED
 from wattsmith.control import summary
-from wattsmith.control.controller import Steering
-from wattsmith.control.monitor import Session
-from wattsmith.control.simulation import keeper_of
+from wattsmith.control.governor_policy import GovernorPolicy
+from wattsmith.control.options import ControlOptions
+from wattsmith.control.simulation import controller_of
 from wattsmith.core.errors import KeeperGone
 from wattsmith.core.keepalive import SILENCE_S
+from wattsmith.core.notes import Notes
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND
-from wattsmith.leases.gpu_state import Rules
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.workload import TRAINING_CARD, Workload
 
@@ -29,23 +29,23 @@ from wattsmith.sim.workload import TRAINING_CARD, Workload
 class Simulated:
     def __init__(self, seed, card=TRAINING_CARD, **job):
         self.gpu = gpu = SimGpu(card, Workload([MIXED], **job), seed)
-        self.session, self.keeper = Session([gpu], [], gpu.now_s), keeper_of(gpu)
-        parts = (self.session.members, self.keeper, Rules(), self.session.owner, self.session.note)
-        self.session.steering = Steering(*parts, clock=lambda: gpu.now_s)
+        note = Notes()
+        self.controller = controller_of(gpu, GovernorPolicy(ControlOptions(), note), note)
+        self.keeper = self.controller.leases._keeper
 
     def run(self, until=lambda: False):
         pause_s = 0.1
         while not (self.gpu.finished or until()):
             self.gpu.advance(pause_s)
-            pause_s = self.session.tick(self.gpu.now_s, self.gpu.take_marks())
+            pause_s = self.controller.tick(self.gpu.now_s)
 
     def until_steered(self):
         self.run(until=lambda: self.gpu.now_s > 25 and self.gpu.asked != AS_FOUND)
 
     def result(self):
         self.run()
-        self.session.finish(self.gpu.now_s)
-        return summary.governed(self.session, Objective())
+        self.controller.finish(self.gpu.now_s)
+        return summary.governed(self.controller.monitor, self.controller, Objective())
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -85,14 +85,14 @@ def test_no_time_is_lost_after_the_job_has_ended_while_a_keeper_was_waited_for()
     def gone(*_):
         while not run.gpu.finished:
             run.gpu.advance(0.1)
-        run.session.steering.job_ended_s = min(run.gpu.now_s, run.session.steering.job_ended_s)
+        run.controller.job_ended(run.gpu.now_s)
         truths.append(run.gpu.now_s * run.gpu.true_slowdown / (1 + run.gpu.true_slowdown))
         run.gpu.now_s += 20
         raise KeeperGone("the keeper's service has ended.")
 
     run.keeper.apply = run.keeper.release = gone
     result = run.result()
-    lost_s = run.session.duration_s * result["slowdown_pct"] / (100 + result["slowdown_pct"])
+    lost_s = run.controller.monitor.duration_s * result["slowdown_pct"] / (100 + result["slowdown_pct"])
     assert lost_s == pytest.approx(truths[0], abs=0.6)
 
 
@@ -101,8 +101,8 @@ def test_a_slow_switch_is_measured_and_the_budget_holds(switch_s):
     for seed in range(3):
         run = Simulated(seed, replace(TRAINING_CARD, switch_s=switch_s), seconds=200)
         result = run.result()
-        assert switch_s <= run.session.steering.governor.switch_s <= switch_s + 0.3
-        assert 0.035 < run.gpu.true_slowdown < 0.0525 and run.session.notes == []
+        assert switch_s <= run.controller.policy.governor.switch_s <= switch_s + 0.3
+        assert 0.035 < run.gpu.true_slowdown < 0.0525 and run.controller.monitor.note.said == []
         assert result["slowdown_pct"] == pytest.approx(100 * run.gpu.true_slowdown, abs=0.6)
 
 
@@ -167,16 +167,17 @@ def test_a_counter_that_jumps_and_comes_back_adds_nothing(jump_j, direction, at,
     assert play(readings).mean_power_w == pytest.approx(50, rel=0.01)
 
 
-@pytest.mark.parametrize("marks", [True, False])
-def test_a_job_that_is_suspended_with_its_wrapper_neither_loses_nor_earns_time(marks):
-    run = Simulated(0, seconds=120, burst=int(marks))
+@pytest.mark.parametrize("has_steps", [True, False])
+def test_a_job_that_is_suspended_with_its_wrapper_neither_loses_nor_earns_time(has_steps):
+    run = Simulated(0, seconds=120, burst=int(has_steps))
     run.until_steered()
-    before = run.session.steering.governor.account()
+    before = run.controller.policy.governor.account()
     counter_j = run.gpu.counter_j() + 600 * TRAINING_CARD.idle_w
     run.gpu.counter_j = lambda: counter_j
+    run.gpu.take_step_events = list
     run.gpu.now_s += 600
-    run.session.tick(run.gpu.now_s)
-    after = run.session.steering.governor.account()
+    run.controller.tick(run.gpu.now_s)
+    after = run.controller.policy.governor.account()
     assert after.lost_s.mean + after.bound_s < before.lost_s.mean + before.bound_s + 0.3
     assert after.elapsed_s < before.elapsed_s + 5
 

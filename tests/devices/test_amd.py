@@ -16,7 +16,7 @@ from tests.support.machine import JOB, eventually
 from wattsmith.keeper import server
 
 WORK = (*JOB, "--amd", "--seconds")
-LEASE = f"keeper = KeeperClient(False); offer = keeper.lease({gpu_id(0)!r})\n"
+LEASE = f"keeper = KeeperClient(False); supported = keeper.lease({gpu_id(0)!r})\n"
 
 
 def doctor(machine):

@@ -77,14 +77,14 @@ def test_knobs_take_hold_stay_within_what_was_found_and_are_put_back(machine, ca
     check(
         machine,
         """
-        keeper, offer = lease()
-        assert offer == gpu.offer() and offer.power_limit_w == (300, 100) and offer.core_mhz[0] == 1500
-        assert list(offer.core_mhz) == sorted(set(offer.core_mhz), reverse=True)
+        keeper, supported = lease()
+        assert supported == gpu.supported() and supported.power_limit_w == (300, 100) and supported.core_mhz[0] == 1500
+        assert list(supported.core_mhz) == sorted(set(supported.core_mhz), reverse=True)
         assert outcome(lambda: KeeperClient(False).lease(gpu.identity.id)) == "Busy"
         for bad in (Setting(1575), Setting(901), Setting(power_limit_w=301), Setting(power_limit_w=99)):
             assert outcome(lambda: keeper.apply(bad)) == "BadInput"
         top_mhz, top_w = look()
-        for mhz in (900, offer.core_mhz[-1], 1200):
+        for mhz in (900, supported.core_mhz[-1], 1200):
             keeper.apply(Setting(mhz))
         low_mhz, low_w = look()
         assert low_mhz == 1200 and low_w < top_w

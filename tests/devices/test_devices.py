@@ -141,15 +141,15 @@ def look():
     assert 20 < mean_w < 1000 and abs(gpu.power_w() / mean_w - 1) < 0.25, "joules and watts"
     assert 0.5 < gpu.activity().utilisation <= 1
     return gpu.activity().core_mhz, mean_w
-offer = knobs.offer()
-assert list(offer.core_mhz) == sorted(offer.core_mhz, reverse=True)
+supported = knobs.supported()
+assert list(supported.core_mhz) == sorted(supported.core_mhz, reverse=True)
 top_mhz, top_w = look()
-knobs.write(Control.CORE_LOCK, (offer.core_mhz[30],))
+knobs.write(Control.CORE_LOCK, (supported.core_mhz[30],))
 low_mhz, low_w = look()
-assert low_mhz == offer.core_mhz[30] and low_w < top_w and knobs.read(Control.CORE_LOCK) is None
+assert low_mhz == supported.core_mhz[30] and low_w < top_w and knobs.read(Control.CORE_LOCK) is None
 knobs.write(Control.CORE_LOCK, None)
 found = knobs.read(Control.POWER_LIMIT)
-assert found == (offer.power_limit_w[0] * 1000,)
+assert found == (supported.power_limit_w[0] * 1000,)
 knobs.write(Control.POWER_LIMIT, (200_000,))
 assert look()[0] < top_mhz and knobs.read(Control.POWER_LIMIT) == (200_000,) and gpu.status().power_limit_w == 200
 knobs.write(Control.POWER_LIMIT, found)

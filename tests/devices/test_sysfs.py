@@ -8,7 +8,7 @@ import pytest
 from tests.standin import amdgpu
 from tests.standin.amdgpu import MI250, MI300A, MI300X, RADEON, gpu_id, plant, plant_pci
 from wattsmith.core.errors import DeviceLost, Unavailable, WattsmithError
-from wattsmith.core.setting import Offer
+from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices import amd, intel, jetson, kfd
 from wattsmith.devices.amd_knobs import AmdKnobs
 from wattsmith.devices.base import Control, Identity
@@ -65,7 +65,7 @@ def test_visible_devices_count_in_rocms_order(root, monkeypatch):
 def test_without_kfd_all_are_measured_and_none_is_steered(root, monkeypatch):
     fit(root, {"in_kfd": False}, {"in_kfd": False})
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1")
-    assert [(gpu.power_w(), gpu.offer()) for gpu in amd.visible_gpus()] == [(50, Offer())] * 2
+    assert [(gpu.power_w(), gpu.supported()) for gpu in amd.visible_gpus()] == [(50, SupportedSettings())] * 2
 
 
 def test_a_container_has_only_the_cards_in_its_dev(root):
@@ -81,13 +81,13 @@ def test_dies_are_paired_and_their_processes_joined(root):
     first, second = amd.visible_gpus()
     assert (first.identity.id, second.identity.id) == (gpu_id(0), gpu_id(2))
     assert (first.status().pids, second.status().pids, second.status().split) == (set(), {77}, None)
-    assert first.offer() == Offer(power_limit_w=(300, 100))
+    assert first.supported() == SupportedSettings(power_limit_w=(300, 100))
 
 
 def test_a_second_die_alone_has_no_energy(root):
     fit(root, PAIR[1])
     (gpu,) = amd.visible_gpus()
-    assert (gpu.power_w(), gpu.counter_j(), gpu.offer()) == (None, None, Offer())
+    assert (gpu.power_w(), gpu.counter_j(), gpu.supported()) == (None, None, SupportedSettings())
 
 
 def test_a_partitioned_card_counts_once(root, monkeypatch):
@@ -121,8 +121,8 @@ def test_the_energy_counter_in_each_layout(root):
 )
 def test_only_what_can_be_put_back_is_offered(root, traits, clocks, limits):
     fit(root, traits)
-    offer = amd.visible_gpus()[0].offer()
-    assert (offer.core_mhz[:2] + offer.core_mhz[-1:], offer.power_limit_w) == (clocks, limits)
+    supported = amd.visible_gpus()[0].supported()
+    assert (supported.core_mhz[:2] + supported.core_mhz[-1:], supported.power_limit_w) == (clocks, limits)
 
 
 def test_garbled_files_are_missing_readings_and_a_card_that_goes_is_lost(root):
@@ -131,7 +131,7 @@ def test_garbled_files_are_missing_readings_and_a_card_that_goes_is_lost(root):
     for junk in (b"", b"\xff\xff\x01\x03", b"-22", b"N/A", b"\xff\xff\x01\x03" + b"\xff" * 120):
         plant(die.folder, dict.fromkeys(die.readings(), junk))
         readings = (gpu.counter_j(), gpu.power_w(), gpu.temperature_c(), *vars(gpu.activity()).values())
-        assert set(readings) == {None} and gpu.offer() == Offer()
+        assert set(readings) == {None} and gpu.supported() == SupportedSettings()
     (root / "bus/pci/drivers/amdgpu" / die.address).unlink()
     with pytest.raises(DeviceLost):
         gpu.power_w()

@@ -15,7 +15,7 @@ import pytest
 from tests.keeper.test_keeper import write_journal
 from tests.standin.gpus import uuid
 from tests.support import served
-from tests.support.machine import PATIENCE_S, ROOT, eventually
+from tests.support.machine import ROOT, TIMEOUT_S, eventually
 from tests.support.served import ALICE
 from tests.support.slurm import Cluster, recipe, skip_unless_possible
 
@@ -126,7 +126,7 @@ def a_model_is_fine_tuned_steered_counted_and_restored(cluster):
     until_steered(cluster)
     cluster.until(lambda: steps_done(cluster) >= 30)
     stop(cluster)
-    assert srun.wait(PATIENCE_S) == 0 and "learnt True" in output(cluster)
+    assert srun.wait(TIMEOUT_S) == 0 and "learnt True" in output(cluster)
     found = result(cluster)
     assert_steered_and_restored(cluster, found)
     assert found["job"] == "train.py" and found["job_id"].isdigit()

@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.simulated import COMPUTE, FREE, MIXED, UNSEEN, Watched, best_fixed, govern, usual
+from wattsmith.control.options import ControlOptions
 from wattsmith.control.simulation import simulate
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.observation import Activity, Observation
-from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
-from wattsmith.governor.policy import LEAST_HOLD_S, Governor
-from wattsmith.leases.gpu_state import Rules
+from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
+from wattsmith.governor.policy import MIN_HOLD_S, Governor
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.job import START_UP_S
 from wattsmith.sim.workload import TRAINING_CARD, Card, Response, Workload, training_curve
@@ -24,10 +24,10 @@ from wattsmith.sim.workload import TRAINING_CARD, Card, Response, Workload, trai
 @pytest.mark.parametrize("curve", [MIXED, COMPUTE, FREE], ids=["mixed", "compute", "free"])
 @pytest.mark.parametrize("budget", [0.02, 0.05, 0.15])
 def test_it_gets_most_of_the_best_saving_within_the_budget(curve, budget):
-    gpu, steering = govern(curve, objective=Objective(max_slowdown=budget))
+    gpu, controller = govern(curve, objective=Objective(max_slowdown=budget))
     assert gpu.true_slowdown <= budget + 0.001
     assert gpu.true_saving() > 0.7 * best_fixed(curve, budget)
-    outcome = steering.governor.account().outcome(gpu.energy_j, gpu.now_s)
+    outcome = controller.policy.governor.account().outcome(gpu.energy_j, gpu.now_s)
     assert outcome.saved.value == pytest.approx(gpu.true_saving(), abs=0.015)
     assert outcome.slowdown.value == pytest.approx(gpu.true_slowdown, abs=0.01)
 
@@ -52,13 +52,13 @@ def test_the_budget_holds_whenever_the_job_ends(share, step_s, warm_up, burst, s
 
 def test_it_stops_at_the_objectives_minimum_with_budget_left():
     def least(metric):
-        responses = [COMPUTE(Setting(mhz)) for mhz in TRAINING_CARD.offer.core_mhz]
+        responses = [COMPUTE(Setting(mhz)) for mhz in TRAINING_CARD.supported.core_mhz]
         return min(response.power_w * response.time**metric.time_exponent for response in responses)
 
     slowdowns = []
     for metric in Metric:
-        gpu, steering = govern(COMPUTE, objective=Objective(metric, max_slowdown=1))
-        response = COMPUTE(usual(steering))
+        gpu, controller = govern(COMPUTE, objective=Objective(metric, max_slowdown=1))
+        response = COMPUTE(usual(controller))
         assert response.power_w * response.time**metric.time_exponent < 1.025 * least(metric)
         slowdowns.append(gpu.true_slowdown)
     assert 0.6 > slowdowns[0] > slowdowns[1] > slowdowns[2]
@@ -66,9 +66,9 @@ def test_it_stops_at_the_objectives_minimum_with_budget_left():
 
 def test_a_hungry_host_makes_slowing_down_not_worth_it():
     alone, _ = govern(COMPUTE)
-    hosted, steering = govern(COMPUTE, objective=Objective(host_w=2000))
+    hosted, controller = govern(COMPUTE, objective=Objective(host_w=2000))
     assert hosted.true_slowdown < 0.01 < 0.04 < alone.true_slowdown
-    assert usual(steering) == AS_FOUND
+    assert usual(controller) == AS_FOUND
 
 
 def test_a_job_with_nothing_to_gain_is_left_alone():
@@ -76,8 +76,8 @@ def test_a_job_with_nothing_to_gain_is_left_alone():
         clock = (setting.core_mhz or 1410) / 1410
         return Response(1 / clock, 300 * clock, setting.core_mhz or 1410, 1500)
 
-    gpu, steering = govern(flat_energy, seconds=900)
-    assert steering.seconds_at[AS_FOUND] > 0.95 * gpu.now_s
+    gpu, controller = govern(flat_energy, seconds=900)
+    assert controller.seconds_at[AS_FOUND] > 0.95 * gpu.now_s
     assert gpu.true_slowdown < 0.005
 
 
@@ -91,8 +91,8 @@ def test_it_follows_phases(curves):
 
 
 def test_a_steady_job_is_one_phase_despite_its_pauses():
-    _, steering = govern(MIXED, seconds=1200, pause_every_s=25, pause_s=6)
-    assert steering.governor.phases == 1
+    _, controller = govern(MIXED, seconds=1200, pause_every_s=25, pause_s=6)
+    assert controller.policy.governor.phases == 1
 
 
 def test_waits_within_a_step_are_charged_with_it():
@@ -123,15 +123,17 @@ def test_steps_of_half_a_minute_are_learnt_from():
 
 @pytest.mark.parametrize("knob", [Knob.CORE, Knob.POWER])
 def test_with_no_signal_even_a_job_bound_by_the_core_keeps_its_budget(knob):
-    gpu, steering = govern(COMPUTE, **UNSEEN, knobs=frozenset({knob}))
+    gpu, controller = govern(COMPUTE, **UNSEEN, knobs=frozenset({knob}))
     assert 0.04 < gpu.true_slowdown <= 0.05
-    assert gpu.true_slowdown <= steering.governor.account().outcome(gpu.energy_j, gpu.now_s).slowdown.high + 0.001
+    assert (
+        gpu.true_slowdown <= controller.policy.governor.account().outcome(gpu.energy_j, gpu.now_s).slowdown.high + 0.001
+    )
 
 
 def test_work_that_gives_no_marks_is_charged_by_the_clock_ratio():
     class Validating(Watched):
-        def take_marks(self):
-            return [mark for mark in super().take_marks() if mark[1] <= 200]
+        def take_step_events(self):
+            return [mark for mark in super().take_step_events() if mark[1] <= 200]
 
     gpu, _ = govern(FREE, COMPUTE, COMPUTE, COMPUTE, seconds=240, kind=Validating)
     assert gpu.true_slowdown <= 0.05
@@ -155,21 +157,21 @@ def test_the_memory_clock_is_lowered_only_where_that_pays(mem_share, mem_utilisa
             max(core.time, mem_share / ratio), core.power_w + 90 * ratio, core.core_mhz, round(5000 * ratio)
         )
 
-    card = Card("two clocks", Offer(TRAINING_CARD.offer.core_mhz, (5000, 4000, 3000, 810)), 55)
-    gpu, steering = govern(curve, card=card, mem_utilisation=mem_utilisation)
+    card = Card("two clocks", SupportedSettings(TRAINING_CARD.supported.core_mhz, (5000, 4000, 3000, 810)), 55)
+    gpu, controller = govern(curve, card=card, mem_utilisation=mem_utilisation)
     assert gpu.true_slowdown <= 0.051
-    assert usual(steering).mem_mhz == (3000 if lowered else None)
+    assert usual(controller).mem_mhz == (3000 if lowered else None)
 
 
 def test_no_ceiling_is_set_above_the_clock_that_the_gpu_reached_by_itself():
-    _, steering = govern(lambda setting: replace(MIXED(Setting(min(setting.core_mhz or 1200, 1200))), time=1))
-    assert 0 < max(setting.core_mhz or 0 for setting in steering.seconds_at) < 1200
+    _, controller = govern(lambda setting: replace(MIXED(Setting(min(setting.core_mhz or 1200, 1200))), time=1))
+    assert 0 < max(setting.core_mhz or 0 for setting in controller.seconds_at) < 1200
 
 
 def test_switches_are_spaced_and_grow_rarer():
     gpu, _ = govern(MIXED, seconds=3600)
     switches_s = [now[0] for before, now in itertools.pairwise(gpu.trail) if before[2] != now[2]]
-    assert min(b - a for a, b in itertools.pairwise(switches_s)) > LEAST_HOLD_S - 0.1
+    assert min(b - a for a, b in itertools.pairwise(switches_s)) > MIN_HOLD_S - 0.1
     assert sum(at_s > 3000 for at_s in switches_s) < sum(at_s < 600 for at_s in switches_s)
     assert gpu.true_slowdown <= 0.051
 
@@ -178,9 +180,9 @@ def test_what_it_holds_does_not_grow_with_the_run():
     def objects_held(seconds):
         gc.collect()
         before = len(gc.get_objects())
-        session = simulate(SimGpu(TRAINING_CARD, Workload((MIXED,), seconds)), Rules())
+        controller = simulate(SimGpu(TRAINING_CARD, Workload((MIXED,), seconds)), ControlOptions())
         gc.collect()
-        return len(gc.get_objects()) - before - 2 * len(session.timeline.points)
+        return len(gc.get_objects()) - before - 2 * len(controller.monitor.timeline.points)
 
     objects_held(20)
     assert objects_held(4000) < objects_held(1000) + 200
@@ -197,7 +199,13 @@ readings = st.builds(
 
 @settings(max_examples=60)
 @given(
-    offer=st.sampled_from([TRAINING_CARD.offer, Offer(power_limit_w=(300, 100)), Offer((1410, 900), (5000, 4000))]),
+    supported=st.sampled_from(
+        [
+            TRAINING_CARD.supported,
+            SupportedSettings(power_limit_w=(300, 100)),
+            SupportedSettings((1410, 900), (5000, 4000)),
+        ]
+    ),
     ticks=st.lists(
         st.tuples(
             st.sampled_from([0, 0.1, 0.4, 0.5, 3, 60]), st.none() | st.floats(1, 2000), readings, st.integers(0, 500)
@@ -205,14 +213,15 @@ readings = st.builds(
         min_size=30,
     ),
 )
-def test_whatever_the_sensors_say_it_asks_only_for_what_is_on_offer(offer, ticks):
-    governor, now_s, steps = Governor(offer, Objective(max_slowdown=0.3)), 0, 0
+def test_whatever_the_sensors_say_it_asks_only_for_what_is_on_offer(supported, ticks):
+    governor, now_s, steps = Governor(supported, Objective(max_slowdown=0.3)), 0, 0
     for seconds, power_w, activity, more in ticks:
         now_s, steps = now_s + seconds, steps + more
         setting = governor.observe(Observation(now_s, power_w, [activity], [(now_s, steps)] if more else []))
-        assert setting.core_mhz in (None, *offer.core_mhz) and setting.mem_mhz in (None, *offer.mem_mhz)
+        assert setting.core_mhz in (None, *supported.core_mhz) and setting.mem_mhz in (None, *supported.mem_mhz)
         assert (
-            setting.power_limit_w is None or offer.power_limit_w[1] <= setting.power_limit_w <= offer.power_limit_w[0]
+            setting.power_limit_w is None
+            or supported.power_limit_w[1] <= setting.power_limit_w <= supported.power_limit_w[0]
         )
     outcome = governor.account().outcome(1e5, now_s + 1)
     assert all(math.isfinite(value) for value in (*vars(outcome.saved).values(), *vars(outcome.slowdown).values()))

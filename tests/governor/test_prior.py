@@ -9,13 +9,15 @@ import pytest
 
 from tests.support.machine import JOB, ROOT
 from tests.support.simulated import COMPUTE, FREE, MIXED, UNSEEN, Watched
-from wattsmith.commands.run.estimate import Outlook
-from wattsmith.control.monitor import Session
-from wattsmith.control.simulation import simulate
+from wattsmith.commands.run.estimate import SavingEstimate
+from wattsmith.control.measurer import Measurer
+from wattsmith.control.monitor import Monitor
+from wattsmith.control.options import ControlOptions
+from wattsmith.control.simulation import SimulatedSteps, simulate
+from wattsmith.core.notes import Notes
 from wattsmith.core.prediction import Prediction
 from wattsmith.core.setting import Knob, Setting
 from wattsmith.governor.phase import Phase
-from wattsmith.leases.gpu_state import Rules
 from wattsmith.models import bundled
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.workload import TRAINING_CARD, Workload
@@ -51,16 +53,16 @@ class Broken:
 
 def govern(curve, prior, knobs=None, **job):
     gpu = Watched(TRAINING_CARD, Workload((curve,), **{"seconds": 40} | job), 1)
-    return gpu, simulate(gpu, Rules(knobs=knobs, prior=prior))
+    return gpu, simulate(gpu, ControlOptions(knobs=knobs, prior=prior))
 
 
 @pytest.mark.parametrize("job", [{}, {"scatter": 0.3}, {"burst": 0}, UNSEEN], ids=str)
 @pytest.mark.parametrize("knob", [Knob.CORE, Knob.POWER])
 def test_a_model_that_promises_no_slowdown_never_breaks_the_budget(job, knob):
-    gpu, session = govern(COMPUTE, Sure(0, 3, by_limit=knob is Knob.POWER), frozenset({knob}), **job)
-    assert session.steering.prior == "model" and session.steering.switches
+    gpu, controller = govern(COMPUTE, Sure(0, 3, by_limit=knob is Knob.POWER), frozenset({knob}), **job)
+    assert controller.policy.summary().prior == "model" and controller.switches
     assert max(slowdown for _, slowdown, _ in gpu.trail) <= 0.0525  # wherever it had ended
-    saved = session.steering.governor.account().outcome(gpu.energy_j, gpu.now_s).saved
+    saved = controller.policy.governor.account().outcome(gpu.energy_j, gpu.now_s).saved
     assert saved.low - 0.01 <= gpu.true_saving() <= saved.high + 0.01
 
 
@@ -102,9 +104,9 @@ def test_a_model_of_another_gpu_or_other_jobs_is_trusted_less(beginnings):
 
 @pytest.mark.parametrize("model", [Sure(np.nan, 1), Sure(1, np.inf), Broken()], ids=["nan", "infinite", "raises"])
 def test_a_model_that_fails_gives_way_to_the_bundled_prior(model):
-    gpu, session = govern(MIXED, model, seconds=10)
-    (note,) = session.notes
-    assert "no prediction" in note and "\n" not in note and session.steering.prior == "bundled"
+    gpu, controller = govern(MIXED, model, seconds=10)
+    (note,) = controller.monitor.note.said
+    assert "no prediction" in note and "\n" not in note and controller.policy.summary().prior == "bundled"
     assert gpu.trail == govern(MIXED, "bundled", seconds=10)[0].trail
 
 
@@ -166,12 +168,13 @@ def test_nothing_is_predicted_for_an_idle_unmetered_or_shared_gpu(machine, trait
 def test_idle_time_saves_nothing():
     def saved_j(pause_s):
         gpu = SimGpu(TRAINING_CARD, Workload((MIXED,), 100, pause_every_s=50, pause_s=pause_s))
-        session = Session([gpu], [], 0)
-        session.outlook = Outlook(session.members)
+        measurer = Measurer(Monitor([gpu], [], 0, Notes()), SimulatedSteps(gpu))
+        estimate = SavingEstimate(measurer.monitor)
         while not gpu.finished:
             gpu.advance(0.5)
-            session.tick(gpu.now_s, gpu.take_marks())
-        return session.outlook.predict([gpu.energy_j], True)["predicted_saved_pct"] / 100 * gpu.energy_j
+            measurer.tick(gpu.now_s)
+            estimate.update()
+        return estimate.predict([gpu.energy_j], True)["predicted_saved_pct"] / 100 * gpu.energy_j
 
     assert saved_j(300) == pytest.approx(saved_j(0), rel=0.03)
 

@@ -17,7 +17,7 @@ from wattsmith.core.setting import Knob
 from wattsmith.governor import recall
 from wattsmith.sim.job import START_UP_S
 from wattsmith.store import profile_cache as store
-from wattsmith.store.profile_cache import Memory
+from wattsmith.store.profile_cache import ProfileCache
 
 STORED = """{"format": 1, "checksum": "5bbaf346c7d26ba81f71008aefd9539f",
 "phases": [{"by_limit": false, "looks": {"power": 5.8, "pace": -1.2}, "noises": {"pace": 0.02},
@@ -39,11 +39,11 @@ def jobs(tmp_path, monkeypatch):
 
 
 def minute(curve, **options):
-    return govern(curve, **{"seconds": 60, "memory": Memory(["train"], ["GPU"])} | options)
+    return govern(curve, **{"seconds": 60, "memory": ProfileCache(["train"], ["GPU"])} | options)
 
 
 def stored(jobs):
-    Memory(["train"], ["GPU"]).save([LESSON])
+    ProfileCache(["train"], ["GPU"]).save([LESSON])
     (path,) = jobs.iterdir()
     return path
 
@@ -86,7 +86,7 @@ def test_a_hinted_curve_does_not_come_to_pass_for_a_measurement(jobs):
 def test_unlike_jobs_under_one_command_are_both_kept(jobs):
     for step_s in (0.3, 0.9):
         assert not minute(MIXED, step_s=step_s)[1].governor.recall.remembered
-    assert len(Memory(["train"], ["GPU"]).load()) == 2
+    assert len(ProfileCache(["train"], ["GPU"]).load()) == 2
     assert minute(MIXED, step_s=0.3, seed=1)[1].governor.recall.remembered
 
 
@@ -94,8 +94,8 @@ def test_a_phase_seen_before_reuses_what_was_learnt(monkeypatch):
     def frugal(setting):
         return replace(FREE(setting), power_w=0.7 * FREE(setting).power_w)
 
-    gpu, steering = govern(*(frugal, MIXED) * 6, seconds=480)
-    assert (steering.governor.phases, len(steering.governor.recall.curves())) == (12, 2)
+    gpu, controller = govern(*(frugal, MIXED) * 6, seconds=480)
+    assert (controller.policy.governor.phases, len(controller.policy.governor.recall.curves())) == (12, 2)
     monkeypatch.setattr(recall, "LOOKS_FOR_S", 0)
     forgetful, _ = govern(*(frugal, MIXED) * 6, seconds=480)
     assert gpu.true_saving() > forgetful.true_saving() + 0.005
@@ -104,13 +104,13 @@ def test_a_phase_seen_before_reuses_what_was_learnt(monkeypatch):
 
 def test_format_1_opens(jobs):
     stored(jobs).write_text(STORED)
-    assert Memory(["train"], ["GPU"]).load() == [LESSON]
+    assert ProfileCache(["train"], ["GPU"]).load() == [LESSON]
 
 
 def test_it_is_kept_by_command_and_gpu_model(jobs):
     stored(jobs)
-    assert Memory(["train"], ["GPU", "GPU"]).load() == [LESSON]
-    assert Memory(["train", "-x"], ["GPU"]).load() == Memory(["train"], ["other"]).load() == []
+    assert ProfileCache(["train"], ["GPU", "GPU"]).load() == [LESSON]
+    assert ProfileCache(["train", "-x"], ["GPU"]).load() == ProfileCache(["train"], ["other"]).load() == []
 
 
 @pytest.mark.parametrize(
@@ -130,12 +130,12 @@ def test_it_is_kept_by_command_and_gpu_model(jobs):
 def test_a_damaged_memory_is_named_and_replaced(jobs, text):
     path = stored(jobs)
     path.write_text(text)
-    gpu, steering = minute(MIXED)
-    assert gpu.true_slowdown <= 0.05 and not steering.governor.recall.remembered
-    assert len(Memory(["train"], ["GPU"]).load()) == 1
+    gpu, controller = minute(MIXED)
+    assert gpu.true_slowdown <= 0.05 and not controller.policy.governor.recall.remembered
+    assert len(ProfileCache(["train"], ["GPU"]).load()) == 1
     path.write_text(text)
     with pytest.raises(BadInput, match=path.name):
-        Memory(["train"], ["GPU"]).load()
+        ProfileCache(["train"], ["GPU"]).load()
 
 
 def test_a_later_releases_memory_is_left_alone(jobs):
@@ -168,12 +168,12 @@ def test_whatever_a_memory_says_the_budget_holds(time, power, noise):
 
 
 def test_only_the_newest_are_kept(jobs, monkeypatch):
-    monkeypatch.setattr(store, "MOST_FILES", 2)
+    monkeypatch.setattr(store, "MAX_FILES", 2)
     os.utime(stored(jobs), (0, 0))
     for command in "ab":
-        Memory([command], ["GPU"]).save([LESSON])
+        ProfileCache([command], ["GPU"]).save([LESSON])
     assert len(list(jobs.iterdir())) == 2
-    assert Memory(["train"], ["GPU"]).load() == []
+    assert ProfileCache(["train"], ["GPU"]).load() == []
 
 
 def run_once(machine, *options):

@@ -31,8 +31,8 @@ SIGNS = {
 
 @cache  # several tests compare with the same job
 def unmarked(*curves, **options):
-    gpu, steering = govern(*curves, **UNSEEN | options)
-    return gpu, steering.governor.account()
+    gpu, controller = govern(*curves, **UNSEEN | options)
+    return gpu, controller.policy.governor.account()
 
 
 @pytest.mark.parametrize("sign", SIGNS)
@@ -124,18 +124,18 @@ def test_a_new_phase_starts_a_new_search(sign):
     def hungry(setting):
         return replace(COMPUTE(setting), power_w=1.1 * COMPUTE(setting).power_w)
 
-    gpu, steering = govern(FREE, hungry, **UNSEEN | SIGNS[sign])
-    assert steering.governor.phases == 2
+    gpu, controller = govern(FREE, hungry, **UNSEEN | SIGNS[sign])
+    assert controller.policy.governor.phases == 2
     assert gpu.true_slowdown <= 0.05
 
 
 def test_marks_take_over_when_they_begin_and_telemetry_when_they_cease():
     class Fitful(Watched):
-        def take_marks(self):
-            return [mark for mark in super().take_marks() if 100 < mark[0] < 200]
+        def take_step_events(self):
+            return [mark for mark in super().take_step_events() if 100 < mark[0] < 200]
 
-    gpu, steering = govern(MIXED, kind=Fitful, seconds=600, step_s=0.7)
-    timed_s = steering.governor.account().timed_s
+    gpu, controller = govern(MIXED, kind=Fitful, seconds=600, step_s=0.7)
+    timed_s = controller.policy.governor.account().timed_s
     assert timed_s["marks"] > 80 and timed_s["period"] > 300
     assert gpu.true_slowdown <= 0.05
 
@@ -152,7 +152,7 @@ def test_a_driver_without_buffers_is_polled():
 
 @pytest.mark.parametrize(("other", "signal"), [(0.4, "utilisation"), (0.1, "none")])
 def test_one_gpu_speaks_only_for_others_that_do_the_same_work(other, signal):
-    governor = Governor(TRAINING_CARD.offer, Objective())
+    governor = Governor(TRAINING_CARD.supported, Objective())
     for tick in range(400):
         mhz = governor.setting.core_mhz or 1410
         governor.observe(

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.machine import JOB, PATIENCE_S, WATTSMITH, eventually
+from tests.support.machine import JOB, TIMEOUT_S, WATTSMITH, eventually
 from wattsmith.job.ranks import beyond_reach
 
 REGEX = ["--progress-regex", r"step (\d+)"]
@@ -122,7 +122,7 @@ class Terminal:
 
     def read_until(self, text):
         with suppress(OSError):
-            while text not in self.shown and select.select([self.ours], [], [], PATIENCE_S)[0]:
+            while text not in self.shown and select.select([self.ours], [], [], TIMEOUT_S)[0]:
                 self.shown += os.read(self.ours, 4096)
         assert text in self.shown
 

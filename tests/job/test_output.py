@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from tests.support.machine import JOB, PATIENCE_S, WATTSMITH, eventually
+from tests.support.machine import JOB, TIMEOUT_S, WATTSMITH, eventually
 
 RELAYED = [*WATTSMITH, "measure", "--json", "result.json", "--progress-regex", r"step (\d+)", "--"]
 PRINTS = [sys.executable, "-c", "for n in range(100_000): print('step', n)"]
@@ -76,14 +76,14 @@ def test_a_terminal_that_has_gone_fails_the_job(machine):
     os.close(theirs)
     os.read(ours, 1)
     os.close(ours)
-    assert process.wait(PATIENCE_S) == 1
+    assert process.wait(TIMEOUT_S) == 1
 
 
 def test_a_killed_relay_is_no_success(machine):
     process = start(machine, *RELAYED, "sh", "-c", "echo step 1; read line", stdin=subprocess.PIPE)
     process.stdout.readline()
     os.kill(*machine.pids(b"job.relay"), signal.SIGKILL)
-    assert b"could not be written" in process.communicate(b"\n", PATIENCE_S)[1]
+    assert b"could not be written" in process.communicate(b"\n", TIMEOUT_S)[1]
     assert process.returncode == 1
 
 
@@ -100,7 +100,7 @@ def test_as_process_1_a_slow_reader_gets_everything_and_a_daemon_holds_nothing_u
     process = start(machine, *first_process, *RELAYED, "sh", "-c", "seq 20000; sleep 1000 & touch written")
     eventually((machine.folder / "written").exists)
     time.sleep(4.5)  # longer than any wait with a limit
-    assert process.communicate(timeout=PATIENCE_S)[0].split() == [b"%d" % (n + 1) for n in range(20000)]
+    assert process.communicate(timeout=TIMEOUT_S)[0].split() == [b"%d" % (n + 1) for n in range(20000)]
     assert process.returncode == 0
 
 
@@ -115,7 +115,7 @@ def test_a_signal_ends_the_wait_for_a_reader_that_is_stuck(machine):
     eventually(lambda: not machine.pids(b"cat\0-\0"))  # the wrapper has seen the job end
     time.sleep(0.5)
     process.terminate()
-    assert process.wait(PATIENCE_S) == 1
+    assert process.wait(TIMEOUT_S) == 1
     assert b"before the job's output had all been read" in process.communicate()[1]
 
 

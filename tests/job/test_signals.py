@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.job.test_job import Terminal, either_way
-from tests.support.machine import PATIENCE_S, WATTSMITH, eventually
+from tests.support.machine import TIMEOUT_S, WATTSMITH, eventually
 
 CATCHABLE = sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
 # A stop and a SIGCONT cancel each other while they are pending.
@@ -39,7 +39,7 @@ def start(machine, code, *wrapper, **options):
 
 
 def next_number(process):
-    assert select.select([process.stdout], [], [], PATIENCE_S)[0], "it never came"
+    assert select.select([process.stdout], [], [], TIMEOUT_S)[0], "it never came"
     return int(process.stdout.readline())
 
 
@@ -69,7 +69,7 @@ def test_every_signal_reaches_the_job_once(machine, send):
         send(process.pid, signal.SIGRTMIN)
     assert heard(process, 5) == [signal.SIGRTMIN] * 5
     os.kill(job, signal.SIGKILL)
-    assert process.wait(PATIENCE_S) == -signal.SIGKILL
+    assert process.wait(TIMEOUT_S) == -signal.SIGKILL
 
 
 def test_a_sweep_passes_signals_on(machine):
@@ -78,7 +78,7 @@ def test_a_sweep_passes_signals_on(machine):
         os.kill(process.pid, number)
         assert heard(process, 1) == [number]
     os.kill(job, signal.SIGKILL)
-    assert process.wait(PATIENCE_S) == -signal.SIGKILL
+    assert process.wait(TIMEOUT_S) == -signal.SIGKILL
 
 
 def test_a_signal_that_was_inherited_as_ignored_reaches_a_job_that_asks_for_it(machine):
@@ -86,7 +86,7 @@ def test_a_signal_that_was_inherited_as_ignored_reaches_a_job_that_asks_for_it(m
     os.kill(process.pid, signal.SIGHUP)
     assert heard(process, 1) == [signal.SIGHUP]
     os.kill(job, signal.SIGKILL)
-    process.wait(PATIENCE_S)
+    process.wait(TIMEOUT_S)
 
 
 def test_our_own_broken_pipe_is_not_the_jobs(machine):
@@ -120,7 +120,7 @@ def test_the_wrapper_stops_and_goes_on_with_the_job(machine):
     os.kill(job, signal.SIGSTOP)
     eventually(lambda: is_stopped(process.pid))
     os.kill(job, signal.SIGKILL)
-    assert process.wait(PATIENCE_S) == -signal.SIGKILL
+    assert process.wait(TIMEOUT_S) == -signal.SIGKILL
     eventually(lambda: not machine.pids())
 
 
@@ -141,7 +141,7 @@ def test_ctrl_z_and_fg_in_a_shell(machine, options):
         terminal.shown = b""
         os.write(terminal.ours, typed)
         terminal.read_until(shown)
-    assert terminal.process.wait(PATIENCE_S) == 6
+    assert terminal.process.wait(TIMEOUT_S) == 6
 
 
 def ignore_and_block():

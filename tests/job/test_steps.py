@@ -197,7 +197,7 @@ def test_the_ring_wraps_without_losing_count(listener):
     for burst in [300] * 10 + [3 * SLOTS]:
         for _ in range(burst):
             stream.mark()
-        heard += listener.poll(1e12)[0]
+        heard += listener.poll(1e12).step_events
     assert [steps for _, steps in heard[:3000]] == list(range(1, 3001))
     assert heard[-1][1] == 3000 + 3 * SLOTS
 
@@ -226,16 +226,16 @@ def test_junk_in_the_folder_is_survived(junk):
     (listener.folder / "step-1-00").write_bytes(junk)
     (listener.folder / "regex-1-01").symlink_to("/dev/zero")
     os.mkfifo(listener.folder / "regex-1-02")
-    marks, _ = listener.poll(100.0)
+    step_events = listener.poll(100.0).step_events
     listener.close()
-    assert all(0 <= time_s <= 101 and steps > 0 for time_s, steps in marks)
+    assert all(0 <= time_s <= 101 and steps > 0 for time_s, steps in step_events)
 
 
 @given(burst=st.integers(1, 60), step_s=st.floats(0.01, 2), poll_s=st.floats(0.1, 0.5))
 def test_laps_measure_the_true_step_time_through_bursts(burst, step_s, poll_s):
-    marks = [((n - n % burst) * step_s + n % burst * 1e-6, n) for n in range(burst * 12 + int(12 / step_s))]
+    step_events = [((n - n % burst) * step_s + n % burst * 1e-6, n) for n in range(burst * 12 + int(12 / step_s))]
     pacer, laps, polls = Pacer(), [], {}
-    for mark in marks:
+    for mark in step_events:
         polls.setdefault(int(mark[0] / poll_s), []).append(mark)
     for batch in polls.values():
         laps += filter(None, [pacer.add(batch, 1.0)])

@@ -11,7 +11,7 @@ import pytest
 from tests.keeper.test_keeper import PRELUDE, write_journal
 from tests.standin.amdgpu import MI250, gpu_id
 from tests.support import served
-from tests.support.machine import PATIENCE_S, eventually, manual_page
+from tests.support.machine import TIMEOUT_S, eventually, manual_page
 from tests.support.served import ALICE, BOB, DEVICES, GPU, PYTHON, STAFF, acting_as, rights
 
 installed, node = served.installed, served.node
@@ -100,7 +100,7 @@ def until_held(node):
 def test_a_service_that_ends_restores_and_says_so_and_the_job_goes_on(node, number):
     until_held(node)
     node.service.send_signal(number)
-    assert node.service.wait(PATIENCE_S) == (0 if number == signal.SIGTERM else -number)
+    assert node.service.wait(TIMEOUT_S) == (0 if number == signal.SIGTERM else -number)
     eventually(lambda: node.as_found and not node.forks())
     assert node.socket.exists() == (number == signal.SIGKILL)
     assert (node.finish()["restored"], node.journals) == (True, [])
@@ -203,7 +203,7 @@ def test_the_service_refuses_to_start_with_a_cause(node):
     assert "numpy" not in Path(f"/proc/{node.service.pid}/maps").read_text()
 
     node.service.terminate()
-    assert node.service.wait(PATIENCE_S) == 0
+    assert node.service.wait(TIMEOUT_S) == 0
     options = set(re.findall(r"--[a-z-]+", node.command(0, "keeper", "--help").stdout)) - {"--help"}
     names = options | set(node.result()) - {"format", "kind", "wattsmith"}
     assert names <= set(re.findall(r"`([\w-]+)", manual_page("service").read_text()))

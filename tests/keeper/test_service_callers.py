@@ -16,7 +16,7 @@ from tests.standin.gpus import uuid
 from tests.support import served
 from tests.support.machine import eventually
 from tests.support.served import ALICE, BOB, GPU, WATTSMITH, rights
-from wattsmith.core.setting import Knob, Offer
+from wattsmith.core.setting import Knob, SupportedSettings
 from wattsmith.keeper import limits
 from wattsmith.keeper.bounds import Bounds
 
@@ -82,8 +82,8 @@ def test_nothing_outside_the_bounds_is_written(node):
     node.gpu.two_memories = 1
     node.serve("--min-core-clock", "890", "--min-mem-clock", "4500", "--min-power-limit", "200")
     call = node.call(ALICE)
-    offer = call.lease(GPU, node.files[0])
-    assert (offer["core_mhz"][-1], offer["mem_mhz"], offer["power_limit_w"]) == (900, [], [300, 200])
+    supported = call.lease(GPU, node.files[0])
+    assert (supported["core_mhz"][-1], supported["mem_mhz"], supported["power_limit_w"]) == (900, [], [300, 200])
     odd = (True, False, -900, 10**400, float("nan"), float("inf"), "900", [900], {})
     replies = [call.apply(value) for value in (885, 901, 1515, 900.0, *odd)]
     replies += [call.apply(mem_mhz=value) for value in (4000, *odd)]
@@ -98,11 +98,13 @@ least = st.none() | st.integers(1, 30)
 
 @given(clocks, clocks, st.sets(st.sampled_from(Knob)), least, least, least)
 def test_bounds_only_narrow_an_offer(core, memory, knobs, core_mhz, mem_mhz, limit_w):
-    offer = Bounds(tuple(knobs), core_mhz, mem_mhz, limit_w).narrow(Offer(core, memory, (20, 10)))
-    assert offer.knobs <= knobs
-    for narrowed, whole, lowest in ((offer.core_mhz, core, core_mhz), (offer.mem_mhz, memory, mem_mhz)):
+    supported = Bounds(tuple(knobs), core_mhz, mem_mhz, limit_w).narrow(SupportedSettings(core, memory, (20, 10)))
+    assert supported.knobs <= knobs
+    for narrowed, whole, lowest in ((supported.core_mhz, core, core_mhz), (supported.mem_mhz, memory, mem_mhz)):
         assert narrowed == whole[: len(narrowed)] and all(mhz >= (lowest or 0) for mhz in narrowed)
-    assert offer.power_limit_w in (None, (20, max(10, limit_w or 0))) and not (offer.power_limit_w and limit_w == 20)
+    assert supported.power_limit_w in (None, (20, max(10, limit_w or 0))) and not (
+        supported.power_limit_w and limit_w == 20
+    )
 
 
 def test_bad_clients_are_refused_while_a_good_one_is_served(node):

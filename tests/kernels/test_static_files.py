@@ -124,7 +124,7 @@ def test_deep_loops_stay_finite_and_tangled_ones_are_refused(monkeypatch):
 
     assert nest(2)["loop_flt_add"] == GUESS + GUESS**2
     assert nest(200)["intensity"] == 1e30
-    monkeypatch.setattr(program, "MOST_EFFORT", 10_000)
+    monkeypatch.setattr(program, "MAX_EFFORT", 10_000)
     with pytest.raises(BadInput, match="too many loops"):
         nest(200)
 
@@ -256,7 +256,7 @@ def test_clang_is_found_by_a_numbered_name_or_says_how_to_install_it(tmp_path, m
 
 @needs_clang
 def test_a_compiler_that_takes_too_long_is_stopped(monkeypatch):
-    monkeypatch.setattr(bounded, "MOST_WAIT_S", 0.2)
+    monkeypatch.setattr(bounded, "MAX_WAIT_S", 0.2)
     doubling = "".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(40))
     with pytest.raises(BadInput, match="passed its limit"):
         count_source(f"#define M0\n{doubling}M40", "opencl", "ir")

@@ -11,7 +11,7 @@ import pytest
 
 from tests.e2e.test_endings import kill_run_and_keeper
 from tests.standin.gpus import states, uuid
-from tests.support.machine import JOB, PATIENCE_S, WATTSMITH, eventually
+from tests.support.machine import JOB, TIMEOUT_S, WATTSMITH, eventually
 
 needs_namespaces = pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("unshare"), reason="containers need root")
 
@@ -114,7 +114,7 @@ def test_a_desktop_does_not_keep_a_running_job_from_being_steered(machine):
     with subprocess.Popen(attach, cwd=machine.folder, env=machine.env, stderr=subprocess.DEVNULL):
         machine.until_steered()
         machine.end_job()
-    assert job.wait(PATIENCE_S) == 0 and machine.as_found
+    assert job.wait(TIMEOUT_S) == 0 and machine.as_found
 
 
 @pytest.mark.parametrize("variable", [{"SLURMD_TRES_FREQ": "gpu:medium"}, {"SLURM_GPU_FREQ": "high"}], ids=str)
@@ -128,7 +128,7 @@ def test_clocks_that_slurm_has_set_are_left_alone(machine, variable):
 
 def test_a_gpu_that_a_hidden_neighbour_uses_gets_no_write(machine):
     gpu = machine.fit(**states("neighbour"))
-    machine.start(job=["--seconds", "4"]).wait(PATIENCE_S)
+    machine.start(job=["--seconds", "4"]).wait(TIMEOUT_S)
     result = machine.finish()
     assert gpu.attempts == 0 and result["devices"][0]["shared"] and result["devices"][0]["counted"]
     assert "not listed here" in machine.said() and "not the job's alone" in machine.said()
@@ -157,7 +157,7 @@ def test_a_hidden_neighbour_who_comes_while_the_job_loads_is_not_taken_for_it(ma
     )
     eventually((machine.folder / "loading").exists)
     machine.gpu.unlisted_mib, machine.gpu.unlisted_busy = 8192, 1
-    assert "was not seen at work" in process.communicate(timeout=PATIENCE_S)[1]
+    assert "was not seen at work" in process.communicate(timeout=TIMEOUT_S)[1]
     assert machine.gpu.attempts == 0
 
 
@@ -176,7 +176,7 @@ def test_a_gpu_that_the_last_job_is_just_leaving_is_steered(machine):
     (machine.folder / "left").touch()
     machine.until_steered()
     machine.end_job()
-    assert "someone else" not in process.communicate(timeout=PATIENCE_S)[1]
+    assert "someone else" not in process.communicate(timeout=TIMEOUT_S)[1]
 
 
 def in_container(machine, mount, *arguments):

@@ -8,7 +8,7 @@ from wattsmith.core import words
 from wattsmith.core.setting import AS_FOUND
 from wattsmith.devices.base import Identity
 from wattsmith.meter.gauge import Gauge
-from wattsmith.meter.timeline import MOST_POINTS, Point, Timeline
+from wattsmith.meter.timeline import MAX_POINTS, Point, Timeline
 
 
 class Scripted:
@@ -68,7 +68,7 @@ def test_the_timeline_stays_bounded_and_keeps_the_energy():
             timeline.add(Point(second, power_w, None, None, None, AS_FOUND, None))
             energy_j, last_s = energy_j + power_w * (second - last_s), second
     points = timeline.points
-    assert MOST_POINTS / 2 <= len(points) < MOST_POINTS
+    assert MAX_POINTS / 2 <= len(points) < MAX_POINTS
     starts_s = [0] + [point.time_s for point in points[:-1]]
     assert sum(p.power_w * (p.time_s - s) for p, s in zip(points, starts_s, strict=True)) == pytest.approx(energy_j)
 

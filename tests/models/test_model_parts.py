@@ -17,7 +17,7 @@ from wattsmith.models.curves.grid import Grid
 from wattsmith.models.curves.inputs import Inputs
 from wattsmith.models.curves.scenarios import Evidence, Scenarios
 from wattsmith.models.curves.training import folds
-from wattsmith.models.stored import MOST_BYTES, model_text, read_model
+from wattsmith.models.stored import MAX_BYTES, model_text, read_model
 from wattsmith.models.vocabulary import features
 
 STORED = FIXTURES / "model-1.json"
@@ -141,5 +141,5 @@ def test_what_is_no_model_says_why(tmp_path, content, cause):
 
 
 def test_an_endless_file_is_refused():
-    with pytest.raises(BadInput, match=f"over {MOST_BYTES >> 20} MiB"):
+    with pytest.raises(BadInput, match=f"over {MAX_BYTES >> 20} MiB"):
         read_model("/dev/zero")

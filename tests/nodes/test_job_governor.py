@@ -8,12 +8,12 @@ import pytest
 from tests.support.simulated import MIXED, govern
 from tests.support.simulated_cluster import Cluster, Quirks
 from tests.support.simulated_nodes import Network, Simulation
+from wattsmith.control.options import ControlOptions
 from wattsmith.core.objective import Metric, Objective
-from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
 from wattsmith.devices.base import Status
-from wattsmith.leases.gpu_state import Rules
 from wattsmith.nodes import wire
-from wattsmith.nodes.messages import Call, Profile, Progress
+from wattsmith.nodes.messages import Call, NodeProfile, StepCount
 from wattsmith.nodes.peers import Stride
 from wattsmith.nodes.terms import Obstacle, Terms, agree
 from wattsmith.sim.workload import TRAINING_CARD, Workload
@@ -24,8 +24,8 @@ def cluster_of(count, seconds, **job):
     return Cluster(TRAINING_CARD, Workload((MIXED,), seconds, **job), [Quirks.draw(rng) for _ in range(count)])
 
 
-def simulation_of(cluster, rules=lambda _: Rules(), **network):
-    return Simulation(cluster, rules, Network(**{"joining_s": (1, 2)} | network))
+def simulation_of(cluster, options=lambda _: ControlOptions(), **network):
+    return Simulation(cluster, options, Network(**{"joining_s": (1, 2)} | network))
 
 
 def as_found(cluster):
@@ -44,19 +44,19 @@ def test_sixty_four_nodes_save_nearly_what_one_does_within_the_budget():
     simulation.run()
     assert cluster.true_saving() > 0.7 * one.true_saving() and cluster.true_slowdown <= 0.05
     assert len({gpu.writes for gpu in cluster.gpus}) == 1 and as_found(cluster)
-    assert not any(session.notes for session in simulation.sessions)
+    assert not any(controller.monitor.note.said for controller in simulation.controllers)
     energy_j = sum(gpu.energy_j for gpu in cluster.gpus)
-    saved = simulation.sessions[0].steering.governor.account().outcome(energy_j, cluster.now_s).saved
+    saved = simulation.controllers[0].policy.summary().account.outcome(energy_j, cluster.now_s).saved
     assert saved.value == pytest.approx(cluster.true_saving(), abs=0.02)
 
 
 def test_the_steps_of_one_follower_are_enough_whatever_its_clock_reads():
     cluster = cluster_of(3, 60)
     for gpu in cluster.gpus[:2]:
-        gpu.take_marks = list
+        gpu.take_step_events = list
     simulation = simulation_of(cluster, latency_s=(0.02, 0.15))
     simulation.run()
-    assert simulation.sessions[0].steering.governor.account().signal == "marks"
+    assert simulation.controllers[0].policy.summary().account.signal == "marks"
     assert cluster.true_saving() > 0.1 and cluster.true_slowdown <= 0.05
 
 
@@ -71,7 +71,7 @@ def test_a_stalled_node_puts_the_others_back_as_found_until_it_answers(seat, sai
     stalled.add(seat)
     simulation.run(cluster.now_s + 14)
     assert [gpu.asked == AS_FOUND for gpu in cluster.gpus] == [at != seat for at in range(3)]
-    assert said in simulation.sessions[said_on].notes[0]
+    assert said in simulation.controllers[said_on].monitor.note.said[0]
     stalled.clear()
     simulation.run(cluster.now_s + 0.5)
     assert as_found(cluster)
@@ -84,22 +84,24 @@ def test_a_node_that_never_turns_up_leaves_every_gpu_untouched():
     simulation = simulation_of(cluster := cluster_of(3, 70, step_s=1), stalled=lambda seat, _: seat == 2)
     simulation.run()
     assert [gpu.writes for gpu in cluster.gpus] == [0] * 3
-    assert "2 of the job's 3 nodes take part" in simulation.sessions[0].notes[0]
+    assert "2 of the job's 3 nodes take part" in simulation.controllers[0].monitor.note.said[0]
 
 
 def test_a_stranger_on_one_node_ends_the_steering_of_all():
     simulation = simulation_of(cluster := cluster_of(3, 40))
     until_steered(simulation, cluster)
-    simulation.sessions[1].owner = lambda _: False
+    simulation.controllers[1].monitor.owner = lambda _: False
     cluster.gpus[1].status = lambda: Status(pids=frozenset({1}))
     simulation.run(cluster.now_s + 12)
-    assert as_found(cluster) and all(session.steering.stopped for session in simulation.sessions)
-    assert simulation.sessions[2].notes == ["Steering has stopped: on node1, GPU 0 is not the job's alone."]
+    assert as_found(cluster) and all(controller.stopped for controller in simulation.controllers)
+    assert simulation.controllers[2].monitor.note.said == [
+        "Steering has stopped: on node1, GPU 0 is not the job's alone."
+    ]
 
 
 def test_only_a_knob_that_every_node_allows_is_turned():
-    rules = [Rules(), Rules(knobs=frozenset({Knob.POWER}))]
-    simulation = simulation_of(cluster := cluster_of(2, 30), rules.__getitem__)
+    options = [ControlOptions(), ControlOptions(knobs=frozenset({Knob.POWER}))]
+    simulation = simulation_of(cluster := cluster_of(2, 30), options.__getitem__)
     until_steered(simulation, cluster)
     assert all(gpu.asked.power_limit_w and not gpu.asked.core_mhz for gpu in cluster.gpus)
 
@@ -121,7 +123,9 @@ def test_an_order_that_is_not_on_offer_or_could_raise_a_clock_is_void(order):
 
 
 def profile(host, **changes):
-    return replace(Profile(host, host, ("g",), Objective(), None, ("g",), ("A100",), Offer((900, 600))), **changes)
+    return replace(
+        NodeProfile(host, host, ("g",), Objective(), None, ("g",), ("A100",), SupportedSettings((900, 600))), **changes
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,8 +133,8 @@ def profile(host, **changes):
     [
         ({"refusal": "it needs root."}, "on b, it needs root.", True),
         ({"models": ("H100",)}, "different GPUs, such as A100 and H100", True),
-        ({"offer": Offer(power_limit_w=(300, 100))}, "in common", True),
-        ({"crew": (), "barred": True, "held": (("g", "it is leased"),)}, "no GPU can be steered (g: it is", False),
+        ({"supported": SupportedSettings(power_limit_w=(300, 100))}, "in common", True),
+        ({"leased": (), "barred": True, "held": (("g", "it is leased"),)}, "no GPU can be steered (g: it is", False),
         ({"job_nodes": 4}, "2 of the job's 4 nodes", False),
     ],
 )
@@ -141,7 +145,7 @@ def test_it_is_all_the_nodes_or_none(other, reason, lasting):
 
 def test_the_terms_keep_every_nodes_promise():
     notes, careful = [], Objective(Metric.EDP, 0.02, 100)
-    sibling = profile("b", crew=(), objective=careful)
+    sibling = profile("b", leased=(), objective=careful)
     terms = agree([profile("a"), profile("b", objective=careful), sibling], 3, False, notes.append)
     assert (terms.objective, len(notes)) == (careful, 2)
 
@@ -156,5 +160,5 @@ def test_ranks_are_told_from_tasks_that_go_at_their_own_speeds(speed, lag, indep
     stride, rng = Stride(), random.Random(0)
     for tick in range(1, 200):
         steps = [500.0 * tick, 500.0 * tick * speed - rng.uniform(0, lag)]
-        stride.compare({seat: Progress("torch", steps=count) for seat, count in enumerate(steps)}, 0, tick / 2, 0.05)
+        stride.compare({seat: StepCount("torch", steps=count) for seat, count in enumerate(steps)}, 0, tick / 2, 0.05)
     assert stride.independent == independent

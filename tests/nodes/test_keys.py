@@ -16,7 +16,7 @@ import zmq
 
 from tests.standin.gpus import uuid
 from tests.support import served
-from tests.support.machine import JOB, PATIENCE_S, eventually
+from tests.support.machine import JOB, TIMEOUT_S, eventually
 from tests.support.served import ALICE, BOB, installed, node  # noqa: F401
 from tests.support.wrappers import end, free_port, listeners, parts, rank, ranks, steered_as_one, world
 from wattsmith.core.errors import BadInput
@@ -86,21 +86,21 @@ def test_a_squatted_port_is_not_obeyed(machine):
 def test_strangers_at_the_leaders_port_take_no_seat_and_spoil_nothing(machine):
     machine.fit(2)
     shared = world() | {key.VARIABLE: KEY}
-    meeting = find(JOB, shared | {"RANK": "0"})
+    rendezvous = find(JOB, shared | {"RANK": "0"})
     leader = rank(machine, 0, **shared, RANK="0")
-    eventually(lambda: listeners(meeting.port))
-    endpoint = f"tcp://127.0.0.1:{meeting.port}"
+    eventually(lambda: listeners(rendezvous.port))
+    endpoint = f"tcp://127.0.0.1:{rendezvous.port}"
     with ExitStack() as stack:
         for garbage in (b"GET / HTTP/1.0\r\n\r\n", b"\x01\x00" + ORDER, b"\xff" * 2**16, *[b""] * 50):
             with suppress(ConnectionError):
-                stack.enter_context(socket.create_connection(("127.0.0.1", meeting.port))).sendall(garbage)
+                stack.enter_context(socket.create_connection(("127.0.0.1", rendezvous.port))).sendall(garbage)
 
         unencrypted = stack.enter_context(stack.enter_context(zmq.Context()).socket(zmq.DEALER))
         unencrypted.linger = 0
         unencrypted.connect(endpoint)
         unencrypted.send(b"")
 
-        insider = curve.Curve(KEY.encode(), meeting.name, 2**20)  # it knows the leader's public key, and no more
+        insider = curve.Curve(KEY.encode(), rendezvous.name, 2**20)  # it knows the leader's public key, and no more
         insider._follower = zmq.curve_keypair()[1]
         assert insider.connect(endpoint) is None
         assert curve.Curve(KEY.encode(), "another job", 2**20).connect(endpoint) is None
@@ -118,13 +118,13 @@ def test_a_message_beyond_the_bound_ends_the_connection():
     server, _, requests = link.serve(listener)
     with ThreadPoolExecutor() as pool:
         connecting = pool.submit(link.connect, endpoint)
-        assert requests.poll(1000 * PATIENCE_S)
+        assert requests.poll(1000 * TIMEOUT_S)
         link.authenticate(requests)
         client, monitor = connecting.result()
     client.send(b"a" * 900)
     assert server.recv_multipart()[1] == b"a" * 900
     client.send(b"a" * 1001)
-    assert monitor.poll(1000 * PATIENCE_S) and curve.event(monitor)[0] == zmq.EVENT_DISCONNECTED
+    assert monitor.poll(1000 * TIMEOUT_S) and curve.event(monitor)[0] == zmq.EVENT_DISCONNECTED
     assert not server.poll(0)
     link.context.destroy(0)
 
@@ -208,13 +208,13 @@ def test_another_user_is_shut_out_and_sudo_uses_the_callers_key(node):  # noqa: 
 
     for name, state, said in (("own", f"home-{BOB}", "without this job's key"), ("none", home, "Permission denied")):
         waiting = ["sh", "-c", f"until grep -q Only {name}; do sleep 0.1; done"]
-        assert start(BOB, 1, name, *waiting, XDG_STATE_HOME=node.folder / state).wait(PATIENCE_S) == 0
+        assert start(BOB, 1, name, *waiting, XDG_STATE_HOME=node.folder / state).wait(TIMEOUT_S) == 0
         assert said in (node.folder / name).read_text()
     assert [gpu.writes for gpu in node.gpus] == [0, 0]
 
     follower = start(ALICE, 1, "follower", *node.job, "--gpus", "2")
     steered_as_one(node)
     (node.folder / "stop").touch()
-    assert [process.wait(PATIENCE_S) for process in (leader, follower)] == [0, 0]
+    assert [process.wait(TIMEOUT_S) for process in (leader, follower)] == [0, 0]
     result = node.result()
     assert (result["partial"], len(result["nodes"]), result["restored"], node.as_found) == (False, 2, True, True)

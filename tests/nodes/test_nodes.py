@@ -17,7 +17,7 @@ from tests.standin.gpus import uuid
 from tests.support.machine import JOB, WATTSMITH, eventually
 from tests.support.wrappers import RUN, Wrapper, end, free_port, listeners, parts, rank, ranks, steered_as_one
 from wattsmith.nodes.channel import Channel
-from wattsmith.nodes.rendezvous import Meeting, find
+from wattsmith.nodes.rendezvous import Rendezvous, find
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 
@@ -183,11 +183,11 @@ def test_ranks_of_mpi_and_of_no_launcher_are_steered(machine, launcher):
 
 def test_a_wrapper_of_the_jobs_next_run_waits_for_its_own_leader(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    meeting = Meeting("127.0.0.1", free_port(), "job", 4, elastic=True)
+    rendezvous = Rendezvous("127.0.0.1", free_port(), "job", 4, elastic=True)
     with ExitStack() as stack:
 
         def start(role):
-            return stack.enter_context(closing(Channel(replace(meeting, role=role), lambda: None)))
+            return stack.enter_context(closing(Channel(replace(rendezvous, role=role), lambda: None)))
 
         old_leader, old_follower = start("leader"), start("follower")
         eventually(lambda: old_follower.seat == 1)

@@ -12,18 +12,18 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.measurement import Measurement
 from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Activity
-from wattsmith.core.setting import Offer, Setting
+from wattsmith.core.setting import Setting, SupportedSettings
 from wattsmith.devices.base import Identity
 from wattsmith.job.listener import Listener
 from wattsmith.meter.bill import Tariff
 from wattsmith.nodes import merge, wire
-from wattsmith.nodes.messages import Call, Device, Part, Profile, Progress, Receipt, Report
+from wattsmith.nodes.messages import Call, DeviceUsage, NodeProfile, NodeUsage, Receipt, Report, StepCount
 from wattsmith.nodes.output import Output
 from wattsmith.nodes.rendezvous import PORTS, find
 from wattsmith.nodes.sockets import interface
 
 
-def meeting(line):
+def rendezvous(line):
     """Variables, and then a command, as a shell would take them."""
     words = line.split()
     at = next(at for at, word in enumerate(words) if not (word[0].isupper() and "=" in word))
@@ -68,13 +68,13 @@ POD = "WORLD_SIZE=16 RANK=1 MASTER_ADDR=pod-0 MASTER_PORT=23456"
     ],
 )
 def test_the_launcher_says_where_to_meet(line, found):
-    where = meeting(line)
+    where = rendezvous(line)
     assert (where and (where.host, where.size, where.role)) == found
 
 
 def test_one_jobs_nodes_agree_on_a_place_that_is_no_other_jobs():
     static = "torchrun --nnodes 2 --master-addr {} --master-port {} --node-rank {} t.py --lr 3"
-    first, second = meeting(static.format("head", 29500, 0)), meeting(static.format("10.0.0.1", 29500, 1))
+    first, second = rendezvous(static.format("head", 29500, 0)), rendezvous(static.format("10.0.0.1", 29500, 1))
     assert (first.port, first.name, first.work) == (second.port, second.name, ("t.py", "--lr", "3"))
     c10d = "torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint head --rdzv-id {} t.py"
     others = [
@@ -87,7 +87,7 @@ def test_one_jobs_nodes_agree_on_a_place_that_is_no_other_jobs():
         f"{SRUN}a SLURM_STEP_NUM_TASKS=2 {c10d.format(1)}",
         f"{SRUN}a SLURM_STEP_NUM_TASKS=2 SLURM_RESTART_COUNT=1 {c10d.format(1)}",
     ]
-    places = [first, *map(meeting, others)]
+    places = [first, *map(rendezvous, others)]
     assert len({place.name for place in places}) == len({place.port for place in places}) == len(places)
     assert all(place.port in PORTS for place in places)
 
@@ -137,17 +137,19 @@ def test_the_ranks_tell_how_many_nodes_an_elastic_job_has_now(machine):
 
 
 def device(name, energy_j, kind="gpu", **more):
-    return Device(Identity(name, "Card", kind, name, 0.1), Measurement(10.0, energy_j, "counter", 1.0), **more)
+    return DeviceUsage(Identity(name, "Card", kind, name, 0.1), Measurement(10.0, energy_j, "counter", 1.0), **more)
 
 
 def part(machine, *devices, duration_s=10.0, notes=()):
-    return Part(machine, machine, duration_s, 0, Progress("step", 0, False, 50.0), True, devices, notes, None)
+    return NodeUsage(machine, machine, duration_s, 0, StepCount("step", 0, False, 50.0), True, devices, notes, None)
 
 
-PROFILE = Profile("a", "m", ("g",), Objective(), None, ("g",), ("Card",), Offer((900, 600), (), (300.0, 100.0)))
+PROFILE = NodeProfile(
+    "a", "m", ("g",), Objective(), None, ("g",), ("Card",), SupportedSettings((900, 600), (), (300.0, 100.0))
+)
 MESSAGES = [
     Call(3, Setting(900, None, 200.0), True, "why"),
-    Report(3, 5.0, PROFILE, Setting(), 1.0, [250.0], [Activity(1, 0.4, 900, 5000)], Progress(), [(4.5, 7.0)]),
+    Report(3, 5.0, PROFILE, Setting(), 1.0, [250.0], [Activity(1, 0.4, 900, 5000)], StepCount(), [(4.5, 7.0)]),
     part("a", device("g", 5.0, throttled_by=("power",)), notes=("a note",)),
     Receipt("a", True),
 ]

@@ -9,7 +9,7 @@ import pytest
 from tests.support.machine import FIXTURES
 from wattsmith.core.errors import BadInput
 from wattsmith.report.html import page
-from wattsmith.store.result import MOST_BYTES
+from wattsmith.store.result import MAX_BYTES
 
 EARLIER = (FIXTURES / "run-0.1.0.json").read_text()
 RUN = json.loads(EARLIER)
@@ -101,7 +101,7 @@ def test_bad_paths_lose_nothing(machine, saved, arguments, cause):
     (machine.folder / "link.html").symlink_to(saved)
     (machine.folder / "empty").mkdir()
     (machine.folder / "large.json").touch()
-    os.truncate(machine.folder / "large.json", MOST_BYTES + 1)
+    os.truncate(machine.folder / "large.json", MAX_BYTES + 1)
     with saved.open() as stdin:
         assert cause in refusal(machine, *arguments.split(), stdin=stdin)
 

@@ -140,11 +140,11 @@ def test_a_bad_file_is_refused_in_one_line(read, content, said):
 @pytest.mark.parametrize(
     ("module", "limit", "value", "said"),
     [
-        (table, "MOST_BYTES", 100, "MiB"),
-        (table, "MOST_ROWS", 1, "over 1 rows"),
-        (table, "MOST_COLUMNS", 6, "over 6 columns"),
-        (reader, "MOST_WORKLOADS", 0, "over 0 workloads"),
-        (reader, "MOST_SETTINGS", 1, "over 1 settings of café"),
+        (table, "MAX_BYTES", 100, "MiB"),
+        (table, "MAX_ROWS", 1, "over 1 rows"),
+        (table, "MAX_COLUMNS", 6, "over 6 columns"),
+        (reader, "MAX_WORKLOADS", 0, "over 0 workloads"),
+        (reader, "MAX_SETTINGS", 1, "over 1 settings of café"),
     ],
 )
 def test_limits(read, monkeypatch, module, limit, value, said):

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.commands.test_tune_gpu import SOURCE, SPEC
 from tests.standin.gpus import states
-from tests.support.machine import JOB, PATIENCE_S, WATTSMITH, eventually
+from tests.support.machine import JOB, TIMEOUT_S, WATTSMITH, eventually
 from wattsmith.store.result import read_result
 from wattsmith.store.sweep import read_sweep
 from wattsmith.store.trials import Journal
@@ -86,10 +86,10 @@ def play(machine, seed):
     (machine.folder / "stop").touch()
     if name != "run":
         process.terminate()
-    process.wait(PATIENCE_S)
+    process.wait(TIMEOUT_S)
     if service:
         service.terminate()
-        service.wait(PATIENCE_S)
+        service.wait(TIMEOUT_S)
     eventually(lambda: not machine.pids())
 
     needed_restore = not machine.as_found

@@ -25,7 +25,7 @@ atexit.register(gc.freeze)
 
 WATTSMITH = [sys.executable, "-m", "wattsmith"]
 JOB = [sys.executable, str(ROOT / "tests" / "standin" / "job.py")]
-PATIENCE_S = 60
+TIMEOUT_S = 60
 
 
 def manual_page(name):
@@ -34,7 +34,7 @@ def manual_page(name):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
@@ -134,7 +134,7 @@ class Machine:
 
     def finish(self):
         assert self.end_job() == []
-        assert self.process.wait(PATIENCE_S) == 0, self.said()
+        assert self.process.wait(TIMEOUT_S) == 0, self.said()
         assert "Traceback" not in self.said()
         assert "fault of its own" not in self.said()
         return self.result()

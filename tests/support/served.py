@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from tests.standin.gpus import MOST, uuid
-from tests.support.machine import PATIENCE_S, ROOT, Machine, eventually
+from tests.support.machine import ROOT, TIMEOUT_S, Machine, eventually
 
 PYTHON = "/usr/bin/python3"  # the tests' own may lie where only root can read
 WATTSMITH = [PYTHON, "-m", "wattsmith"]
@@ -150,7 +150,7 @@ class Node(Machine):
 
     def steering(self, uid, index=0, mhz=900):
         call = self.call(uid)
-        assert "core_mhz" in (offer := call.lease(uuid(index), self.files[index])), offer
+        assert "core_mhz" in (supported := call.lease(uuid(index), self.files[index])), supported
         assert call.apply(mhz) == {}
         return call
 
@@ -173,7 +173,7 @@ class Call:
         self.uid, self.socket = uid, socket.socket(socket.AF_UNIX)
         with acting_as(uid):
             self.socket.connect(str(path))
-        self.socket.settimeout(PATIENCE_S)
+        self.socket.settimeout(TIMEOUT_S)
         self._lines = self.socket.makefile("rb")
 
     def send(self, message, descriptors=()):

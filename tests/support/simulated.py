@@ -1,9 +1,9 @@
 """Govern a simulated job, whose truth is known."""
 
+from wattsmith.control.options import ControlOptions
 from wattsmith.control.simulation import simulate
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.leases.gpu_state import Rules
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
 
@@ -25,15 +25,15 @@ class Watched(SimGpu):
 
 def govern(*curves, objective=None, knobs=None, card=TRAINING_CARD, seed=0, kind=Watched, memory=None, **job):
     gpu = kind(card, Workload(curves, **job), seed)
-    session = simulate(gpu, Rules(objective or Objective(), knobs), memory)
+    controller = simulate(gpu, ControlOptions(objective or Objective(), knobs), memory)
     assert gpu.asked == AS_FOUND
-    return gpu, session.steering
+    return gpu, controller
 
 
-def usual(steering):
-    return max(steering.seconds_at, key=steering.seconds_at.get)
+def usual(controller):
+    return max(controller.seconds_at, key=controller.seconds_at.get)
 
 
 def best_fixed(curve, budget):
-    responses = [curve(Setting(mhz)) for mhz in TRAINING_CARD.offer.core_mhz]
+    responses = [curve(Setting(mhz)) for mhz in TRAINING_CARD.supported.core_mhz]
     return 1 - min(r.time * r.power_w for r in responses if r.time <= 1 + budget) / responses[0].power_w

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from wattsmith.core.observation import History, Mark
+from wattsmith.core.observation import History, StepEvent
 from wattsmith.core.setting import Setting
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.job import Piece, pieces
@@ -61,8 +61,8 @@ class Rank(SimGpu):
             else:
                 yield Piece(piece.seconds * pace, piece.level, piece.phase)
 
-    def take_marks(self) -> list[Mark]:
-        return [(time_s + self.quirks.clock_s, steps) for time_s, steps in super().take_marks()]
+    def take_step_events(self) -> list[StepEvent]:
+        return [(time_s + self.quirks.clock_s, steps) for time_s, steps in super().take_step_events()]
 
     def history(self) -> History:
         channels = vars(super().history()).values()

@@ -8,13 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.support.simulated_cluster import Cluster, Rank
-from wattsmith.control.monitor import Session
-from wattsmith.control.simulation import keeper_of
-from wattsmith.leases.gpu_state import Rules
-from wattsmith.nodes.follower import Following
-from wattsmith.nodes.messages import Profile, Progress
-from wattsmith.nodes.node import Heard, Node
-from wattsmith.nodes.rendezvous import Meeting
+from wattsmith.control.governor_policy import GovernorPolicy
+from wattsmith.control.monitor import Monitor
+from wattsmith.control.options import ControlOptions
+from wattsmith.control.simulation import SimulatedSteps, keeper_of
+from wattsmith.core.notes import Notes
+from wattsmith.leases.gpu_leases import GpuLeases
+from wattsmith.nodes.follower import Follower
+from wattsmith.nodes.messages import NodeProfile
+from wattsmith.nodes.node import Node
+from wattsmith.nodes.rendezvous import Rendezvous
 
 TICK_S = 0.01  # events fall on whole ticks, so that the cluster is advanced once for many of them
 
@@ -43,25 +46,31 @@ class _Post:
 
 
 class Simulation:
-    def __init__(self, cluster: Cluster, rules: Callable[[int], Rules], network: Network = Network()) -> None:
+    def __init__(
+        self, cluster: Cluster, options: Callable[[int], ControlOptions], network: Network = Network()
+    ) -> None:
         self._cluster, self._network, self._rng = cluster, network, random.Random(0)
         self._tick, self._order = 0, itertools.count()
         self._letters: list[tuple[int, int, int, int, bytes]] = []  # when each arrives, its order, to, from, and it
         self._arrivals: dict[tuple[int, int], int] = {}
-        self.sessions = [Session([gpu], [], gpu.quirks.clock_s) for gpu in cluster.gpus]
+        self.controllers = []
         self.posts = [_Post(self._sender(seat)) for seat in range(len(cluster.gpus))]
-        self.nodes = [self._node(seat, gpu, rules(seat)) for seat, gpu in enumerate(cluster.gpus)]
+        self.nodes = [self._node(seat, gpu, options(seat)) for seat, gpu in enumerate(cluster.gpus)]
         joins = [self._ticks(self._rng.uniform(*network.joining_s)) for _ in cluster.gpus]
         self._joins = [max(joins[0], tick) for tick in joins]
         self._due = [self._ticks(0.1)] * len(self.nodes)
 
-    def _node(self, seat: int, gpu: Rank, rules: Rules) -> Node:
-        session = self.sessions[seat]
-        session.steering = following = Following(session.members, keeper_of(gpu), rules, session.owner, session.note)
-        meeting = Meeting("node0", 0, "simulated", len(self.posts))
-        return Node(
-            session, self.posts[seat], meeting, Profile(f"node{seat}", str(seat), (), rules.objective), following
-        )
+    def _node(self, seat: int, gpu: Rank, options: ControlOptions) -> Node:
+        def clock() -> float:
+            return gpu.now_s + gpu.quirks.clock_s
+
+        monitor = Monitor([gpu], [], clock(), note := Notes())
+        leases = GpuLeases(monitor.gpus, keeper_of(gpu), options.knobs, note, clock)
+        follower = Follower(monitor, leases, SimulatedSteps(gpu), lambda: GovernorPolicy(options, note), clock)
+        self.controllers.append(follower.controller)
+        rendezvous = Rendezvous("node0", 0, "simulated", len(self.posts))
+        profile = NodeProfile(f"node{seat}", str(seat), (), options.objective)
+        return Node(follower.controller, follower, self.posts[seat], rendezvous, profile)
 
     def _sender(self, source: int) -> Callable[[int, bytes], None]:
         def send(to: int, message: bytes) -> None:
@@ -81,9 +90,8 @@ class Simulation:
             self._tick = min([*self._due, *(letter[0] for letter in self._letters[:1])])
             self._cluster.advance_to(self._tick * TICK_S)
             if self._cluster.finished:
-                for node, session, gpu in zip(self.nodes, self.sessions, self._cluster.gpus, strict=True):
-                    node.end(gpu.now_s + gpu.quirks.clock_s)
-                    session.finish(gpu.now_s + gpu.quirks.clock_s)
+                for node, gpu in zip(self.nodes, self._cluster.gpus, strict=True):
+                    node.finish(gpu.now_s + gpu.quirks.clock_s)
                 return
             while self._letters and self._letters[0][0] <= self._tick:
                 _, _, to, source, message = heapq.heappop(self._letters)
@@ -94,14 +102,9 @@ class Simulation:
                     self._due[seat] = self._tick + self._ticks(self._attend(seat))
 
     def _attend(self, seat: int) -> float:
-        now_s, gpu, session = self._tick * TICK_S, self._cluster.gpus[seat], self.sessions[seat]
+        now_s, gpu = self._tick * TICK_S, self._cluster.gpus[seat]
         if self._network.stalled(seat, now_s):
             return 0.1
         if self._tick >= self._joins[seat]:
             self.posts[seat].seat = seat
-
-        def hear(_: float) -> Heard:
-            session.count(marks := gpu.take_marks())
-            return Heard(marks, Progress("step" if session.steps else None, steps=session.steps))
-
-        return self.nodes[seat].attend(now_s + gpu.quirks.clock_s, hear)
+        return self.nodes[seat].tick(now_s + gpu.quirks.clock_s)

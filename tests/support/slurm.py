@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.machine import ROOT, eventually
+from tests.support.machine import ROOT, eventually, manual_page
 from tests.support.served import ALICE, PYTHON, Node
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -59,7 +59,7 @@ def skip_unless_possible():
 
 def recipe(page, part):
     """The block of a page of the manual that holds `part`."""
-    blocks = re.findall(r"```\w*\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    blocks = re.findall(r"```\w*\n(.*?)```", manual_page(page.removesuffix(".md")).read_text(), re.DOTALL)
     (block,) = (block for block in blocks if part in block)
     return block
 

@@ -5,7 +5,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from tests.support.machine import JOB, PATIENCE_S, WATTSMITH, eventually
+from tests.support.machine import JOB, TIMEOUT_S, WATTSMITH, eventually
 
 
 def free_port():
@@ -32,7 +32,7 @@ class Wrapper:
         return self.log.read_text()
 
     def finish(self, status=0):
-        assert self.process.wait(2 * PATIENCE_S) == status, self.said
+        assert self.process.wait(2 * TIMEOUT_S) == status, self.said
         assert "Traceback" not in self.said and "report this" not in self.said, self.said
 
 

@@ -10,20 +10,20 @@ from hypothesis import strategies as st
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric, Objective
-from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
 from wattsmith.core.trial import Trial
 from wattsmith.sim.workload import TRAINING_CARD, training_curve
 from wattsmith.sweeping import space
 from wattsmith.sweeping.planner import Plan, next_setting, trials_left
 from wattsmith.sweeping.space import Range
 
-OFFER = Offer(tuple(range(1500, 299, -15)), (5000, 4000), (300.0, 100.0))
+OFFER = SupportedSettings(tuple(range(1500, 299, -15)), (5000, 4000), (300.0, 100.0))
 
 
-def swept(plan, curve, offer=TRAINING_CARD.offer, trials=(), allowed=None):
+def swept(plan, curve, supported=TRAINING_CARD.supported, trials=(), allowed=None):
     trials = list(trials)
-    allowed = space.candidates(offer, {}, grid=plan.settings is None) if allowed is None else allowed
-    while setting := next_setting(plan, offer, allowed, trials):
+    allowed = space.candidates(supported, {}, grid=plan.settings is None) if allowed is None else allowed
+    while setting := next_setting(plan, supported, allowed, trials):
         left, response = trials_left(plan, allowed, trials), curve(setting)
         trials.append(Trial(setting, 10 * response.time, response.power_w, Setting(response.core_mhz)))
         assert trials_left(plan, allowed, trials) == left - 1
@@ -43,7 +43,7 @@ def swept(plan, curve, offer=TRAINING_CARD.offer, trials=(), allowed=None):
     ],
 )
 def test_eight_settings_hold_nearly_the_best(core_share, knob, objective):
-    curve, offer = training_curve(core_share), TRAINING_CARD.offer.only({knob})
+    curve, supported = training_curve(core_share), TRAINING_CARD.supported.only({knob})
 
     def gain(settings):
         costs = [
@@ -53,10 +53,10 @@ def test_eight_settings_hold_nearly_the_best(core_share, knob, objective):
         ]
         return 1 - min(costs) / costs[0]
 
-    tried = [trial.setting for trial in swept(Plan(objective, repeats=1), curve, offer)]
+    tried = [trial.setting for trial in swept(Plan(objective, repeats=1), curve, supported)]
     assert len(set(tried)) == len(tried) == 8
     assert max(curve(setting).time for setting in tried) < 2 * (1 + objective.max_slowdown)
-    assert gain(tried) > 0.95 * gain(space.candidates(offer, {}, grid=False)) > 0
+    assert gain(tried) > 0.95 * gain(space.candidates(supported, {}, grid=False)) > 0
 
 
 def test_a_larger_budget_goes_on_and_spreads_over_the_front():

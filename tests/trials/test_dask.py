@@ -15,7 +15,7 @@ from tests.commands.test_bench import ECHO, with_programs
 from tests.commands.test_tune_gpu import SPEC, gpu  # noqa: F401
 from tests.standin.cluster import Cluster
 from tests.standin.gpus import uuid
-from tests.support.machine import PATIENCE_S, ROOT, WATTSMITH, eventually
+from tests.support.machine import ROOT, TIMEOUT_S, WATTSMITH, eventually
 from tests.support.tuned import refusal, result_of
 
 CARD_JOB = [sys.executable, str(ROOT / "tests" / "standin" / "card_job.py"), "1.25"]
@@ -60,7 +60,7 @@ def test_a_sweep_compares_each_card_with_its_own_default_and_outlives_a_worker(m
     process = launch(machine, *sweep("--scheduler", str(dask.file), *options, slower=0.3))
     eventually(lambda: "[1/" in machine.said())
     os.kill(dask.pids[steered_card(machine)], signal.SIGKILL)
-    assert process.wait(2 * PATIENCE_S) == 0 and "has gone" in machine.said(), machine.said()
+    assert process.wait(2 * TIMEOUT_S) == 0 and "has gone" in machine.said(), machine.said()
     eventually(lambda: machine.as_found and not machine.journals)
 
     found, *lower = every = rows(machine)
@@ -99,7 +99,7 @@ def test_when_the_client_ends_the_workers_end_their_jobs_and_restore(machine, cl
     eventually(lambda: "[1/" in machine.said())
     steered_card(machine)
     process.send_signal(number)
-    assert process.wait(PATIENCE_S) == -number
+    assert process.wait(TIMEOUT_S) == -number
     eventually(lambda: machine.as_found and not machine.journals and not machine.pids(b"card_job"))
     eventually(lambda: not machine.pids(b"pool.agent"))
     assert rows(machine) and "Traceback" not in machine.said()
@@ -111,7 +111,7 @@ def test_a_tuner_loses_no_trial_with_a_worker_and_one_machine_goes_on_with_its_j
     dask, tune = cluster(2), ("tune", "spec.toml", "--strategy", "exhaustive", "--core-clocks", "900,1200")
     process = launch(machine, *tune, "--scheduler", dask.address, "--json", "result.json")
     os.kill(dask.pids[steered_card(machine)], signal.SIGKILL)
-    assert process.wait(2 * PATIENCE_S) == 0 and "has gone" in machine.said(), machine.said()
+    assert process.wait(2 * TIMEOUT_S) == 0 and "has gone" in machine.said(), machine.said()
     eventually(lambda: machine.as_found and not machine.journals)
     result = machine.result()
     times = {tuple(one["config"].values()): one["time_s"] for one in result["evaluated"]}

@@ -188,7 +188,7 @@ def test_a_for_is_never_paired_off_with_something_else_that_varies(text):
 
 
 def test_a_long_constraint_is_judged_in_parts(monkeypatch):
-    monkeypatch.setattr(spaces, "MOST_HELD", 2**20)
+    monkeypatch.setattr(spaces, "MAX_HELD", 2**20)
     tracemalloc.start()
     try:
         space = built({"x": range(300), "y": range(300)}, f"max({'x + y, ' * 100}) == 299")

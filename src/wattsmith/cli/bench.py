@@ -8,19 +8,19 @@ from wattsmith.cli import tune, values
 from wattsmith.cli.messages import say
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.core.tuning import first_error
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result
 
-MOST_THREADS = 4096
+MAX_THREADS = 4096
 OF_A_RUN = ("backend", "size", "seed", "seconds", "threads", "output", "device", "timeout", "knobs", "sudo")
 OF_A_CLUSTER = ("scheduler", "wait")
 
 
 def _counts(text: str) -> list[int]:
-    return sorted(set(map(values.whole(1, MOST_THREADS), text.split(","))))
+    return sorted(set(map(values.whole(1, MAX_THREADS), text.split(","))))
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -7,12 +7,12 @@ from wattsmith.cli import tune
 from wattsmith.cli.messages import say
 from wattsmith.cli.values import ranges
 from wattsmith.core import words
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result
 
-MOST_ROWS = 20
+MAX_ROWS = 20
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -58,7 +58,7 @@ def _lines(result: Result) -> list[str]:
             *(str(one["core_mhz"]), str(one["achieved_mhz"] or "")),
             *(words.figure(one["power_w"]), words.figure(one["fitted_w"]), "" if one["reached"] else "not reached"),
         )
-        for one in result["points"][:: -(-len(result["points"]) // MOST_ROWS)]
+        for one in result["points"][:: -(-len(result["points"]) // MAX_ROWS)]
     ]
     table = aligned([("asked MHz", "ran at", "W", "fitted W", ""), *points], text=(4,))
     return [*run.table(rows), "", *table, *[""] * bool(result["notes"]), *result["notes"]]

@@ -8,13 +8,13 @@ from wattsmith.cli import tune, values
 from wattsmith.cli.messages import say
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.core.tuning import first_error
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result, new_result
 
-SETTINGS, MOST_SETTINGS = 40, 200
+SETTINGS, MAX_SETTINGS = 40, 200
 OF_A_RUN = ("output", "backend", "code", "size", "settings", "device", "timeout", "knobs", "sudo")
 
 
@@ -27,7 +27,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--code", type=str.lower, choices=("ptx", "ir"), help="what features are counted in (default: ptx)")
     add("--size", type=str.lower, choices=("small", "normal"), help="small is only for tests (default: normal)")
     how_many = f"how many to measure, with the one as found (default: {SETTINGS})"
-    add("--settings", type=values.whole(2, MOST_SETTINGS), metavar="N", help=how_many)
+    add("--settings", type=values.whole(2, MAX_SETTINGS), metavar="N", help=how_many)
     values.add_list_options(parser)
     add("--device", metavar="D", help="its number, or a part of its name (default: the first GPU)")
     add("--timeout", type=values.number("s", 1e6), metavar="S", help="to build and verify one of them (default: 60)")

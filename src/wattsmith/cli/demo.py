@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from wattsmith.cli import values
-from wattsmith.cli.rules import add_model_option, add_rule_options, guided_rules
+from wattsmith.cli.control_options import add_control_options, add_model_option, with_model
 from wattsmith.report.text.run import summary, table
 from wattsmith.store.result import Result
 
@@ -12,7 +12,7 @@ CHART_WIDTH = 64
 
 
 def add_options(parser: ArgumentParser) -> None:
-    add_rule_options(parser)
+    add_control_options(parser)
     values.add_tariff_options(parser)
     add_model_option(parser)
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="of the simulated job's noise (default: 0)")
@@ -21,7 +21,7 @@ def add_options(parser: ArgumentParser) -> None:
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     from wattsmith.commands.demo import demo
 
-    result = demo(guided_rules(options), values.tariff_of(options), options.seed)
+    result = demo(with_model(options), values.tariff_of(options), options.seed)
     return result, _lines(result)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from wattsmith.cli.values import clocks
 from wattsmith.core import explanation, words
 from wattsmith.core.extras import extra
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result
 
-MOST_COUNTERS = 8
+MAX_COUNTERS = 8
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -44,9 +44,9 @@ def _lines(result: Result) -> list[str]:
         *(f"  {caution}" for caution in result["cautions"]),
         "",
         *aligned(
-            [("importance", "shuffled", "splits", "top three"), *map(_counter, result["counters"][:MOST_COUNTERS])]
+            [("importance", "shuffled", "splits", "top three"), *map(_counter, result["counters"][:MAX_COUNTERS])]
         ),
-        *([f"and {len(counters) - MOST_COUNTERS:,} more, in --json"] if len(counters) > MOST_COUNTERS else []),
+        *([f"and {len(counters) - MAX_COUNTERS:,} more, in --json"] if len(counters) > MAX_COUNTERS else []),
         "",
         f"Predicted power, holding out {held_out}:",
         *aligned([("model", "error", "90% interval", "RMS"), *map(_model, result["models"])]),

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from wattsmith.cli import tune
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result

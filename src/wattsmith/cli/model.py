@@ -10,11 +10,11 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
 from wattsmith.core.methods import METHODS, SVR
 from wattsmith.core.objective import Metric, Objective
-from wattsmith.core.sweep import listed, shown
+from wattsmith.core.text import listed, shown, source_name
 from wattsmith.report.text import model_source
 from wattsmith.report.text import run as show
 from wattsmith.report.text.columns import aligned
-from wattsmith.store.result import Result, source_name
+from wattsmith.store.result import Result
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -10,10 +10,10 @@ from pathlib import Path
 from wattsmith.cli.commands import WRAPPERS
 from wattsmith.cli.messages import say
 from wattsmith.core.errors import BadInput
+from wattsmith.core.text import STANDARD_INPUT, source_name
 from wattsmith.job.user import User
 from wattsmith.store.attempts import is_requeued
 from wattsmith.store.outputs import JOB_RESULT, Destination, Kind, check_writable, head_kind, is_stream, json_kind
-from wattsmith.store.result import STANDARD_INPUT, source_name
 
 # By command: the attributes of its options that name files to read.
 INPUTS = {

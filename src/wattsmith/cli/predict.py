@@ -7,13 +7,13 @@ from wattsmith.cli.values import add_goal_options, add_risk_option
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric, Objective
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown, source_name
 from wattsmith.models.source.shipped import NAMES
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
-from wattsmith.store.result import Result, source_name
+from wattsmith.store.result import Result
 
-MOST_ROWS = 30
+MAX_ROWS = 30
 SOURCES, OTHER_SOURCES = (".cl", ".cu", ".ptx"), (".c", ".cpp", ".h", ".cuh", ".hip", ".ocl", ".cubin", ".ll")
 
 
@@ -112,7 +112,7 @@ def _ends_of_fronts(workloads: list[Result]) -> list[str]:
 
 
 def _curve(predictions: list[Result], title: str) -> list[str]:
-    stride = -(-len(predictions) // MOST_ROWS)
+    stride = -(-len(predictions) // MAX_ROWS)
     rows = [(title, "time", "90% interval", "energy", "90% interval", "")]
     for at, one in enumerate(predictions):
         if at % stride == 0 or one["basis"] == "measured":

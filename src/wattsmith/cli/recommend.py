@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from wattsmith.cli.values import add_goal_options, add_host_option, clocks
 from wattsmith.core import words
 from wattsmith.core.objective import Metric, Objective
-from wattsmith.core.sweep import listed, shown
+from wattsmith.core.text import listed, shown
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
 from wattsmith.store.result import Result

@@ -8,16 +8,17 @@ from wattsmith.cli import paths
 from wattsmith.cli.values import add_tariff_options, tariff_of
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
+from wattsmith.core.text import source_name
 from wattsmith.report.text.columns import aligned
 from wattsmith.store.fields import Fields
 from wattsmith.store.outputs import read_object
-from wattsmith.store.result import Result, new_result, source_name
+from wattsmith.store.result import Result, new_result
 
 if TYPE_CHECKING:  # a job would wait while they load
     from wattsmith.commands.report.command import Reading
     from wattsmith.report.html.parts import Section
 
-MOST_ROWS = 20
+MAX_ROWS = 20
 _PLAIN = str.maketrans({"≥": ">=", "₂": "2"})
 
 
@@ -29,7 +30,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
-    from wattsmith.commands.report.command import MOST_DRAWN, read
+    from wattsmith.commands.report.command import MAX_DRAWN, read
     from wattsmith.commands.report.totals import totals
     from wattsmith.report.html import totals as shown
     from wattsmith.report.html.units import counted
@@ -43,18 +44,18 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
     if total is None and page is None:
         raise BadInput("only results of run, measure and demo have totals. To draw these, add -o report.html.")
     if total is None and not reading.drawn:
-        raise BadInput(f"{count} are more than the {MOST_DRAWN} that a page holds. Make several.")
+        raise BadInput(f"{count} are more than the {MAX_DRAWN} that a page holds. Make several.")
 
     fields = Fields(total or {}, "the totals")
     notes = shown.notes(fields)
     if total and (others := len(reading.kinds) - len(reading.usages)):
         notes.append(f"Not totalled: {counted(others, 'result')} of other commands than run and measure.")
     if page is not None and not reading.drawn:
-        notes.append(f"The page has only the totals, since it draws no more than {MOST_DRAWN} results.")
+        notes.append(f"The page has only the totals, since it draws no more than {MAX_DRAWN} results.")
     if reading.skipped:
         notes.append(f"Skipped: {counted(len(reading.skipped), 'file')} that could not be read as a result.")
     has_totals = page is None or len(reading.usages) > 1 or not reading.drawn
-    lines = [*_text(shown.section(fields, MOST_ROWS), bool(fields.flag("simulated"))), *notes] if has_totals else []
+    lines = [*_text(shown.section(fields, MAX_ROWS), bool(fields.flag("simulated"))), *notes] if has_totals else []
     if reading.skipped:  # the page is for sharing, so only here is the path given
         lines[-1:] = [f"{notes[-1]} The first: {reading.skipped[0]['reason']}"]
     if page is not None:

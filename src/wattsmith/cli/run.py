@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 
 from wattsmith.cli import values, wrapping
-from wattsmith.cli.rules import add_model_option, add_rule_options, guided_rules, rules
+from wattsmith.cli.control_options import add_control_options, add_model_option, control_options, with_model
+from wattsmith.control.options import ControlOptions
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Knob, Setting
 from wattsmith.leases.fit import turned
-from wattsmith.leases.gpu_state import Rules
 
 _CLOCK = r"([1-9]\d{0,4})\s*(?:mhz)?"
 _CLOCKS = re.compile(rf"(?:{_CLOCK})?\s*(?:/\s*{_CLOCK})?", re.IGNORECASE | re.ASCII)
@@ -38,7 +38,7 @@ def _pid(text: str) -> int:
 
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add_rule_options(parser)
+    add_control_options(parser)
     values.add_sudo_option(parser)
     wrapping.add_measuring_options(parser)
     add("--pid", type=_pid, help="govern this running process and its children, instead of a CMD")
@@ -57,12 +57,12 @@ def perform(options: Namespace) -> int:
     if options.pid and options.progress_regex is not None:
         raise BadInput("the output of a running job cannot be read. Leave out --progress-regex.")
     measured = wrapping.request(options, command)
-    steered = _fixed(options) if options.setting else guided_rules(options)
-    request = replace(measured, rules=steered, sudo=options.sudo, remembers=not options.no_memory)
+    steered = _fixed(options) if options.setting else with_model(options)
+    request = replace(measured, control=steered, sudo=options.sudo, remembers=not options.no_memory)
     return wrapping.see_through(partial(attach, options.pid) if options.pid else wrap, request, options.json)
 
 
-def _fixed(options: Namespace) -> Rules:
+def _fixed(options: Namespace) -> ControlOptions:
     for name in ("max_slowdown", "objective", "model"):
         if getattr(options, name) is not None:
             flag = f"--{name.replace('_', '-')}"
@@ -73,4 +73,4 @@ def _fixed(options: Namespace) -> Rules:
         raise BadInput(f"--setting turns a knob that --knobs leaves out. Give {remedy}.")
     if options.pid and not options.knobs and needed != {Knob.POWER}:
         raise BadInput(f"somebody's clock lock is hard to see under a running job. If there is none, add {remedy}.")
-    return replace(rules(options), setting=options.setting)
+    return replace(control_options(options), setting=options.setting)

@@ -6,25 +6,25 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from wattsmith.cli import paths, wrapping
+from wattsmith.cli.control_options import add_control_options, control_options, one_thread
 from wattsmith.cli.messages import say
-from wattsmith.cli.rules import add_rule_options, one_thread, rules
 from wattsmith.cli.values import add_cluster_options, add_list_options, add_sudo_option, cluster_of, whole, wishes_of
+from wattsmith.control.options import ControlOptions
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.masking import mask_command
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.core.trial import Span
-from wattsmith.leases.gpu_state import Rules
 from wattsmith.store.files import to_text
 from wattsmith.store.result import Result
 
-SETTINGS, MOST_SETTINGS, MOST_REPEATS, LONGEST_NAME = 8, 200, 100, 200
+SETTINGS, MAX_SETTINGS, MAX_REPEATS, MAX_NAME = 8, 200, 100, 200
 
 
 def _name(text: str) -> str:
     name = unicodedata.normalize("NFC", text.strip())
-    if not (name and name.isprintable() and len(name) <= LONGEST_NAME):
-        raise ArgumentTypeError(f"{shown(text)!r} is not a name of 1 to {LONGEST_NAME} printable characters")
+    if not (name and name.isprintable() and len(name) <= MAX_NAME):
+        raise ArgumentTypeError(f"{shown(text)!r} is not a name of 1 to {MAX_NAME} printable characters")
     return name
 
 
@@ -33,22 +33,22 @@ def add_options(parser: ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="SWEEP.csv", help="the file to add trials to, and to resume from")
     how_many = parser.add_mutually_exclusive_group()
     budget = f"how many to try, with the one as found (default: {SETTINGS})"
-    how_many.add_argument("--settings", type=whole(1, MOST_SETTINGS), metavar="N", help=budget)
+    how_many.add_argument("--settings", type=whole(1, MAX_SETTINGS), metavar="N", help=budget)
     how_many.add_argument("--grid", action="store_true", help="try every setting")
-    add("--repeats", type=whole(1, MOST_REPEATS), default=2, metavar="N", help="trials of each setting (default: 2)")
+    add("--repeats", type=whole(1, MAX_REPEATS), default=2, metavar="N", help="trials of each setting (default: 2)")
     add_list_options(parser)
     spans = [span.value for span in Span]
     add("--span", type=str.lower, choices=spans, help="the part of a run to measure (default: the first that it has)")
     add("--workload", type=_name, metavar="NAME", help="what the file calls this command (default: its script)")
     add("--app", type=_name, metavar="NAME", help="the program that it is a variant of (default: the workload)")
-    add_rule_options(parser)
+    add_control_options(parser)
     add_sudo_option(parser)
     wrapping.add_job_options(parser)
     add_cluster_options(parser)
 
 
 def perform(options: Namespace) -> int:
-    command, asked = wrapping.command_of(options), rules(options)
+    command, asked = wrapping.command_of(options), control_options(options)
     output, wishes = Path(options.output), wishes_of(options)
     with one_thread():
         from wattsmith.commands.sweep.command import sweep
@@ -81,7 +81,7 @@ def perform(options: Namespace) -> int:
     return status
 
 
-def _summary(result: Result, rules: Rules) -> list[str]:
+def _summary(result: Result, control_options: ControlOptions) -> list[str]:
     trials, path = result["trials"], result["file"]
     held = f"{shown(path, 4096)} holds {trials} trial{'s' * (trials != 1)} of {result['workload']}"
     if not result["finished"]:
@@ -95,7 +95,7 @@ def _summary(result: Result, rules: Rules) -> list[str]:
         )
     if len(names) == 1:
         return lines
-    usual, asked = Rules().objective, rules.objective
+    usual, asked = ControlOptions().objective, control_options.objective
     command = ["wattsmith", "recommend", f"./{path}" if path.startswith("-") else path]
     command += ["--max-slowdown", f"{result['max_slowdown_pct']:g}"]
     command += ["--objective", asked.metric.value] * (asked.metric != usual.metric)

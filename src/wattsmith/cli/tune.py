@@ -10,7 +10,7 @@ from wattsmith.cli import paths, values
 from wattsmith.cli.messages import say
 from wattsmith.cli.values import number, whole
 from wattsmith.core.errors import BadInput
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.core.tuning import APPROACHES, COMPARISONS, STRATEGY_NAMES, config_text, value_text
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from wattsmith.commands.tune.search import Found
     from wattsmith.trials.testbed import Access
 
-MOST_ROWS, MOST_LOG_LINES = 12, 20
+MAX_ROWS, MAX_LOG_LINES = 12, 20
 OF_A_DEVICE = (
     *("device", "timeout", "sudo", "knobs", "energy", "as_found", "journal", "fresh", "model", "scheduler", "wait"),
     *values.LISTS.values(),
@@ -219,12 +219,12 @@ def _comparison(result: Result, varied: list[str], unit: str) -> list[str]:
 def _front(result: Result, varied: list[str]) -> list[str]:
     front = result["front"] * (result["objective"] == "front")
     some = (
-        [front[round(at * (len(front) - 1) / (MOST_ROWS - 1))] for at in range(MOST_ROWS)]
-        if len(front) > MOST_ROWS
+        [front[round(at * (len(front) - 1) / (MAX_ROWS - 1))] for at in range(MAX_ROWS)]
+        if len(front) > MAX_ROWS
         else front
     )
     rows = [(value_text(1000 * one["time_s"], ""), value_text(one["energy_j"], ""), *_row(one, varied)) for one in some]
-    more = [f"--json has all {len(front):,}."] * (len(front) > MOST_ROWS)
+    more = [f"--json has all {len(front):,}."] * (len(front) > MAX_ROWS)
     return aligned([("ms", "J", "slowdown", "saved", "the front"), *rows], text=(4,)) + more
 
 
@@ -235,7 +235,7 @@ def _remarks(result: Result) -> list[str]:
     first = next((one for one in result["evaluated"] if one["failure"]), None)
     if not result["best"] and first:
         remarks.append(f"No configuration worked. The first to fail was {config_text(first['config'], ())}:")
-        remarks += [f"  {shown(line.expandtabs(), 300)}" for line in first["reason"].splitlines()[:MOST_LOG_LINES]]
+        remarks += [f"  {shown(line.expandtabs(), 300)}" for line in first["reason"].splitlines()[:MAX_LOG_LINES]]
     elif not result["best"] and result["evaluated"]:
         remarks.append(f"{shown(result['objective'])} has no value for any trial. Check it for a division by zero.")
     return remarks

@@ -15,7 +15,7 @@ from wattsmith.sweeping.space import Range
 if TYPE_CHECKING:
     from wattsmith.trials.pool.base import Cluster
 
-MOST_LISTED = 200
+MAX_LISTED = 200
 LISTS = {Knob.CORE: "core_clocks", Knob.MEMORY: "mem_clocks", Knob.POWER: "power_limits"}
 _VALUE = r"\s*([1-9]\d{0,4})\s*(?:{unit})?\s*"
 
@@ -49,7 +49,7 @@ def ranges(unit: str, example: str) -> Callable[[str], list[Range]]:
 
     def parse(text: str) -> list[Range]:
         matches = [match for part in text.split(",") if (match := pattern.fullmatch(part))]
-        if len(matches) != text.count(",") + 1 or len(matches) > MOST_LISTED:
+        if len(matches) != text.count(",") + 1 or len(matches) > MAX_LISTED:
             raise argparse.ArgumentTypeError(f"{text[:60]!r} is not a list of whole {unit}, such as {example}")
         numbers = ((int(match[1]), int(match[2] or match[1]), int(match[3] or 0)) for match in matches)
         return [Range(min(one, other), max(one, other), step or None) for one, other, step in numbers]

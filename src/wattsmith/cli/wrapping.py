@@ -16,12 +16,12 @@ from wattsmith.store.files import to_text
 from wattsmith.store.result import Result
 
 if TYPE_CHECKING:
-    from wattsmith.commands.run.command import Request
-    from wattsmith.nodes.rendezvous import Meeting
+    from wattsmith.commands.run.request import RunRequest
+    from wattsmith.nodes.rendezvous import Rendezvous
 
 SCROLLED_AWAY_S = 120  # an older note is said again with the summary
 
-Start = Callable[["Request", Callable[[str], None]], tuple[int, Callable[[], Result]]]
+Start = Callable[["RunRequest", Callable[[str], None]], tuple[int, Callable[[], Result]]]
 
 
 def add_job_options(parser: ArgumentParser) -> None:
@@ -49,23 +49,23 @@ def command_of(options: Namespace, needed: bool = True) -> list[str]:
     return command
 
 
-def request(options: Namespace, command: Sequence[str]) -> "Request":
+def request(options: Namespace, command: Sequence[str]) -> "RunRequest":
     """One that only measures."""
-    from wattsmith.commands.run.command import Request
+    from wattsmith.commands.run.request import RunRequest
     from wattsmith.nodes.output import Output
 
-    return Request(
+    return RunRequest(
         command,
         progress_regex=options.progress_regex,
         tariff=values.tariff_of(options),
         metrics_file=options.metrics_file,
-        meeting=_meeting(options, command),
+        rendezvous=_rendezvous(options, command),
         alone=options.nodes == 1,
         output=Output(Path(options.json)) if options.json and options.json != "-" else None,
     )
 
 
-def _meeting(options: Namespace, command: Sequence[str]) -> "Meeting | None":
+def _rendezvous(options: Namespace, command: Sequence[str]) -> "Rendezvous | None":
     from wattsmith.nodes.rendezvous import find, parse_address
 
     if not command and (options.meet is not None or options.nodes not in (None, 1)):
@@ -78,7 +78,7 @@ def _meeting(options: Namespace, command: Sequence[str]) -> "Meeting | None":
     return find(command, os.environ, address, options.nodes)
 
 
-def see_through(start: Start, request: "Request", json: str | None) -> int:
+def see_through(start: Start, request: "RunRequest", json: str | None) -> int:
     """Returns the job's status."""
     said_s: dict[str, float] = {}
 

@@ -18,7 +18,7 @@ from wattsmith.store.result import Result, new_result
 
 TRACE_POINTS = 2000
 LISTED_GAPS = 100
-PERIOD_SAMPLES, FEWEST_PERIOD_SAMPLES = 1_000_000, 100_000  # for all GPUs, and for each
+PERIOD_SAMPLES, MIN_PERIOD_SAMPLES = 1_000_000, 100_000  # for all GPUs, and for each
 
 
 def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf) -> Result:
@@ -43,7 +43,7 @@ def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf
         raise BadInput(f"no GPU in {log.name} has two samples in this time. Log for longer, or widen --from and --to.")
     ends_s = [trace.time_s[at] for trace, _, _ in parts for at in (0, -1)]
     devices = []
-    searched = max(PERIOD_SAMPLES // len(parts), FEWEST_PERIOD_SAMPLES)
+    searched = max(PERIOD_SAMPLES // len(parts), MIN_PERIOD_SAMPLES)
     with ThreadPoolExecutor(2) as pool:
         for device, remarks in pool.map(partial(_device, searched=searched), *zip(*parts, strict=True)):
             devices.append(device)

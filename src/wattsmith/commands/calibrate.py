@@ -11,7 +11,7 @@ from wattsmith.core import words
 from wattsmith.core.errors import BadInput, Denied, Unavailable
 from wattsmith.core.outcome import Outcome
 from wattsmith.core.setting import Knob, Setting
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.core.tuning import config_text
 from wattsmith.kernels.base import Language
 from wattsmith.kernels.saturating import saturating
@@ -26,7 +26,7 @@ from wattsmith.tuning.goal import TIME
 from wattsmith.tuning.problem import knobs_in
 from wattsmith.tuning.recorded import read_recorded
 
-CLOCKS, MOST_CLOCKS, CURVE_POINTS = 10, 400, 60
+CLOCKS, MAX_CLOCKS, CURVE_POINTS = 10, 400, 60
 LOWEST = 0.25  # of the highest clock
 REACHED_WITHIN = 0.02
 POOR_FIT = 0.02
@@ -90,7 +90,7 @@ def on_gpu(language: Language, access: Access, listed: Sequence[Range], say: Cal
         say(text)
 
     with Testbed(language, Path(), access, Needs(energy=True, settings=True), note) as testbed:
-        device, offered = testbed.runner.device, testbed.offer.core_mhz or (1,)
+        device, offered = testbed.runner.device, testbed.supported.core_mhz or (1,)
         top = min(testbed.reached.core_mhz or offered[0], offered[0])
         usual = [Range(mhz, mhz) for mhz in power.spread(offered, LOWEST * top, top, CLOCKS)]
         settings = tune_settings.choose(testbed, [Knob.CORE], {Knob.CORE: listed or usual}, None, TIME, note)
@@ -105,18 +105,18 @@ def on_gpu(language: Language, access: Access, listed: Sequence[Range], say: Cal
                 raise Unavailable(f"calibration failed at {mhz} MHz: {outcome.reason}.")
             curve[mhz] = outcome
             say(f"[{len(curve)}/{len(clocks)}] {words.setting(asdict(setting))}: {words.figure(outcome.power_w)} W")
-    assert testbed.member
+    assert testbed.gpu
     usable = [mhz for mhz in offered if mhz <= top]
     readings = Readings(device.name, "the saturating kernel", curve, usable, offered[0])
     result = _fitted(None, "measured", readings, notes) | {"restored": testbed.restored}
-    return _kept(result, testbed.member.gpu.identity.id)
+    return _kept(result, testbed.gpu.device.identity.id)
 
 
 def _check_enough(what: str, count: int) -> None:
-    if not power.FEWEST_CLOCKS <= count <= MOST_CLOCKS:
+    if not power.MIN_CLOCKS <= count <= MAX_CLOCKS:
         raise BadInput(
             f"{what} has {count:,} different core clock{'s' * (count != 1)}, "
-            f"and a calibration takes {power.FEWEST_CLOCKS} to {MOST_CLOCKS}."
+            f"and a calibration takes {power.MIN_CLOCKS} to {MAX_CLOCKS}."
         )
 
 

@@ -1,8 +1,8 @@
 """`demo`: the real governor on a simulated training job."""
 
 from wattsmith.control import summary
+from wattsmith.control.options import ControlOptions
 from wattsmith.control.simulation import simulate
-from wattsmith.leases.gpu_state import Rules
 from wattsmith.meter.bill import Tariff
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
@@ -11,17 +11,17 @@ from wattsmith.store.result import Result, new_result
 SECONDS = 600.0
 
 
-def demo(rules: Rules, tariff: Tariff, seed: int) -> Result:
+def demo(options: ControlOptions, tariff: Tariff, seed: int) -> Result:
     """Its first half waits mostly on memory and its second more on the core, so there is a phase to follow."""
     workload = Workload((training_curve(0.45, 280), training_curve(0.7, 360)), SECONDS)
     gpu = SimGpu(TRAINING_CARD, workload, seed)
-    session = simulate(gpu, rules)
+    controller = simulate(gpu, options)
     return new_result(
         "demo",
         simulated=True,
         signal="step",
-        true_saved_pct=100 * gpu.true_saving(rules.objective.host_w),
+        true_saved_pct=100 * gpu.true_saving(options.objective.host_w),
         true_slowdown_pct=100 * gpu.true_slowdown,
-        **summary.governed(session, rules.objective),
-        **summary.measured(session, tariff),
+        **summary.governed(controller.monitor, controller, options.objective),
+        **summary.measured(controller.monitor, controller, tariff),
     )

@@ -9,7 +9,8 @@ from wattsmith.core.front import Advice, Interval, Outcome, advise
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.shell_commands import changes, commands
-from wattsmith.core.sweep import Point, Sweep, Workload, require, shown
+from wattsmith.core.sweep import Point, Sweep, Workload, require
+from wattsmith.core.text import shown
 from wattsmith.store.result import Result, new_result
 from wattsmith.store.sweep import read_sweep
 

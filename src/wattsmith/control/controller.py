@@ -1,62 +1,71 @@
-"""Carry the governor's decisions to the job's GPUs, and stand down when anything is amiss."""
+"""Apply a policy's decisions to the job's GPUs, and restore them when anything goes wrong."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from time import monotonic
+from typing import Self
 
-from wattsmith.control import predictor
-from wattsmith.core.errors import Busy, Denied, Unsupported, WattsmithError
+from wattsmith.control.loop import Ticker
+from wattsmith.control.monitor import Monitor
+from wattsmith.control.policy import Policy, Wants
+from wattsmith.control.sources import ProgressSource
+from wattsmith.core.errors import Busy, Denied, WattsmithError
 from wattsmith.core.keepalive import SILENCE_S
-from wattsmith.core.lesson import Lesson
-from wattsmith.core.observation import Counters, History, Mark, Observation
-from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
-from wattsmith.governor.hunch import Hunch, Look
-from wattsmith.governor.policy import Governor
-from wattsmith.governor.switching import LONGEST_S
-from wattsmith.keeper.keeper import Keeping
-from wattsmith.leases import gpu_state, occupancy
+from wattsmith.core.observation import Counters, History, Observation, Progress
+from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
+from wattsmith.leases import occupancy
 from wattsmith.leases.gpu_leases import GpuLeases
-from wattsmith.leases.gpu_state import Member, Rules
-from wattsmith.store.profile_cache import Memory
+from wattsmith.leases.gpu_state import GpuState, total_power_w
+from wattsmith.leases.verify import ClockCheck
 
-HOLDS_WITHIN = 1.03
-MISSES = 6  # busy samples in a row above the ceiling, before a knob counts as having no effect
-VETTING_S = 5.0  # for which the GPUs are read often, so that steering can begin soon
-LONG_VETTING_S = 30.0
+QUICK_PAUSE_S = 0.1
+QUICK_CHOICE_S = 5.0  # for which the GPUs are read often while their knobs are chosen, so that steering begins soon
+SLOW_CHOICE_S = 30.0
+MAX_WAIT_CREDIT_S = 1.0  # for one tick: a longer one shows that we were stopped
 TOO_LIGHT = (
     "Only measuring so far: the job loads its GPU too lightly to show whether somebody has capped the clock. "
     "If nobody has, --knobs core steers it at once."
 )
 
 
-class Steering:
+class Controller(Ticker):
+    """Call `tick` in a `with` block, whose end restores the GPUs. It touches nothing but the parts that it is given.
+
+    Each GPU is leased when the job begins to work on it. Once it is known which knobs are safe, the policy decides.
+    """
+
     def __init__(
         self,
-        members: Sequence[Member],
-        keeper: Keeping,
-        rules: Rules,
-        owner: gpu_state.Owner,
-        note: Callable[[str], None],
-        memory: Memory | None = None,
+        monitor: Monitor,
+        leases: GpuLeases,
+        policy: Policy,
+        source: ProgressSource,
         clock: Callable[[], float] = monotonic,
+        has_peers: bool = False,
     ) -> None:
-        self.leases = GpuLeases(members, keeper, rules.knobs, note, clock)
+        """With `has_peers`, other controllers of the same job may hold some of its GPUs, and their leader explains."""
+        self.monitor, self.leases, self.policy = monitor, leases, policy
         self.seconds_at: defaultdict[Setting, float] = defaultdict(float)
         self.switches = 0
-        self.job_ended_s = math.inf  # which may be while a keeper that has gone is being waited for
+        self.switched_s = 0.0
+        self.job_opened_gpu = False
+        self.refused: dict[str, str] = {}  # why a lease was refused, by GPU
         self.stopped = self.denied = False
         self.reason: str | None = None  # for stopping
-        self.prior: str | None = None  # that the last phase started from
-        self._rules, self._owner, self._note, self._clock = rules, owner, note, clock
-        self._memory = memory
-        self.governor = Governor(Offer(), rules.objective, self._lessons(), self._guide)
-        self._opened = False
-        self._last_s = self._switched_s = self._vetting_s = 0.0
-        self._seen: Observation | None = None
-        self._misses: Counter[Knob] = Counter()
-        self._missed_since_s: dict[Knob, float] = {}
+        self._source, self._clock, self._has_peers, self._note = source, clock, has_peers, monitor.note
+        self._stream = 0
+        self._last_s = self._choosing_s = 0.0
+        self._job_ended_s = math.inf
+        self._last_seen: Observation | None = None
+        self._clock_check = ClockCheck()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.finish(self._clock())
 
     @property
     def setting(self) -> Setting:
@@ -64,59 +73,28 @@ class Steering:
 
     @property
     def slack_s(self) -> float | None:
-        """The budget in hand."""
-        return self.governor.spare_s if self.switches else None
+        return self.policy.slack_s if self.switches else None
 
-    @property
-    def hurried(self) -> bool:
-        """Whether the next tick is wanted soon."""
-        vetting = bool(self.leases.leased) and self.leases.offer is None and self._vetting_s < VETTING_S
-        return not self.stopped and (vetting or self.governor.settling)
+    def pause_s(self) -> float:
+        choosing = self.leases.leased and self.leases.supported is None and self._choosing_s < QUICK_CHOICE_S
+        return QUICK_PAUSE_S if not self.stopped and (choosing or self.policy.wants.soon) else self.monitor.pause_s()
 
-    @property
-    def _first(self) -> Member:
-        """The GPU that speaks for the rest."""
-        return self.leases.leased[0]
-
-    def _guide(self, look: Look) -> Hunch | None:
-        self.prior, hunch = predictor.hunch_for(self._rules, self._first, look, self._note)
-        return hunch
-
-    def _lessons(self) -> list[Lesson]:
-        try:
-            return self._memory.load() if self._memory else []
-        except WattsmithError as error:
-            self._note(f"This run starts with nothing learnt: {error}.")
-            return []
-
-    def remember(self) -> None:
-        """Once it has stopped."""
-        try:
-            if self._memory and self.switches:
-                self._memory.save(self.governor.recall.lessons())
-        except WattsmithError as error:
-            self._note(f"What this run learnt is not kept: {error}. --no-memory stops it trying.")
-
-    def tick(self, now_s: float, marks: Sequence[Mark]) -> None:
+    def tick(self, now_s: float) -> float:
+        progress = self._source.poll(now_s)
+        if progress.stream != self._stream:
+            self._stream = progress.stream
+            self.policy.progress_changed(progress.independent)
+        self.monitor.sample(now_s, progress, self.setting, self.slack_s)
         seconds = self._count_time(now_s)
         if self.stopped:
             self._follow_unrestored(now_s)
-            return
-        try:
-            self.leases.recover()
-            if self.leases.offer is None:
-                self._count_waiting(seconds)
-            for member in self.leases.newly_used(self._owner, bool(marks)):
-                if not member.gpu.identity.only_measured:
-                    self._enlist(member)
-            self.leases.require_present()
-            if self.leases.leased and self.leases.offer is None:
-                self._vet(seconds)
-            elif self.leases.leased:
-                self._steer(now_s, marks)
-        except WattsmithError as error:
-            self.denied = isinstance(error, Denied)
-            self.stop(str(error))
+        else:
+            try:
+                self._control(now_s, seconds, progress)
+            except WattsmithError as error:
+                self.denied = isinstance(error, Denied)
+                self.stop(str(error))
+        return self.pause_s()
 
     def _count_time(self, now_s: float) -> float:
         seconds, self._last_s = now_s - (self._last_s or now_s), now_s
@@ -127,109 +105,84 @@ class Steering:
             self.seconds_at[self.setting] += seconds
         return seconds
 
+    def _control(self, now_s: float, seconds: float, progress: Progress) -> None:
+        leases = self.leases
+        for gpu in leases.leased:
+            if gpu.shared:  # whoever has come has agreed to no slowdown
+                raise Busy(f"{gpu.label} is not the job's alone.")
+        leases.recover()
+        if leases.supported is None:
+            self._count_waiting(seconds)
+        step_events = () if progress.independent else progress.step_events
+        for gpu in leases.newly_used(self.monitor.owner, bool(step_events)):
+            if not gpu.device.identity.only_measured:
+                self._lease(gpu)
+        leases.require_present()
+        if leases.leased and leases.supported is None:
+            self._choose_knobs(seconds)
+        elif leases.leased:
+            self._steer(replace(self._observation(now_s), step_events=step_events))
+
     def _count_waiting(self, seconds: float) -> None:
         """A job earns budget from when it opens a GPU, though it may load data for a while before it computes."""
-        if self._opened:
-            self.governor.credit(min(seconds, 1.0))
+        if self.job_opened_gpu:
+            self.policy.waited(min(seconds, MAX_WAIT_CREDIT_S))
         else:
-            self._notice_opening()
+            free = (gpu for gpu in self.leases.gpus if not (gpu.barred or gpu.gauge.lost))
+            self.job_opened_gpu = any(gpu.status().pids for gpu in free)
 
-    def _notice_opening(self) -> None:
-        free = (member for member in self.leases.members if not (member.barred or member.gauge.lost))
-        self._opened = bool(self.leases.leased) or any(member.status().pids for member in free)
-
-    def _enlist(self, member: Member) -> None:
-        if stranger := occupancy.stranger(member, member.status(), self._owner):
-            member.barred = f"computes for a process that the job did not start: {stranger}"
-            self._note(f"{member.label} is only measured: it {member.barred}. {occupancy.FREE_GPU}")
+    def _lease(self, gpu: GpuState) -> None:
+        if stranger := occupancy.stranger(gpu, gpu.status(), self.monitor.owner):
+            gpu.barred = f"computes for a process that the job did not start: {stranger}"
+            self._note(f"{gpu.label} is only measured: it {gpu.barred}. {occupancy.FREE_GPU}")
             return
         try:
-            self.leases.acquire(member)
+            self.leases.acquire(gpu)
         except Busy as error:
-            member.barred = str(error)
-            self._refused(member, error)
-        self._opened, self._vetting_s = True, 0.0
-        self._interrupt()
+            gpu.barred = self.refused[gpu.id] = str(error)
+            if not self._has_peers:
+                self._note(f"{gpu.label} is only measured: {error}. {occupancy.FREE_GPU}")
+        self.job_opened_gpu, self._choosing_s = True, 0.0
+        self.policy.pause()
 
-    def _refused(self, member: Member, error: Busy) -> None:
-        self._note(f"{member.label} is only measured: {error}. {occupancy.FREE_GPU}")
-
-    def _interrupt(self) -> None:
-        """The GPUs are back as found, though the governor has not asked for that."""
-        self.governor.start_over(as_before=True)
-
-    def _vet(self, seconds: float) -> None:
-        if not all(member.activity.idle for member in self.leases.leased):
-            self._vetting_s += seconds
+    def _choose_knobs(self, seconds: float) -> None:
+        if not all(gpu.activity.idle for gpu in self.leases.leased):
+            self._choosing_s += seconds
         began_s = self._clock()
-        if (offer := self.leases.vet()) is not None:
-            self._use(offer, self._clock() - began_s)
-        elif self._vetting_s > LONG_VETTING_S:
+        if self.leases.choose_knobs() is not None:
+            self._start_policy(after_s=self._clock() - began_s)
+        elif self._choosing_s > SLOW_CHOICE_S:
             self._note(TOO_LIGHT)
 
-    def _use(self, offer: Offer, took_s: float = 0.0) -> None:
-        require_knobs(offer)
-        self.governor.credit(took_s)
-        self.governor.take_up(self._last_s + took_s, offer, self._rules.objective)
-
-    def _steer(self, now_s: float, marks: Sequence[Mark]) -> None:
-        history, counters = self._telemetry()
-        seen = self._seen = replace(self._observation(now_s), marks=marks, history=history, counters=counters)
-        if ignored := self._ignored(seen):
-            self.leases.drop(*ignored)
-            self._use(self.leases.offer or Offer())
-        else:
-            self._carry_out(self._choose(seen), now_s)
+    def _start_policy(self, after_s: float = 0.0) -> None:
+        self.policy.waited(after_s)
+        self.policy.start(self._last_s + after_s, self.leases.supported or SupportedSettings(), self.leases.leased)
 
     def _observation(self, now_s: float) -> Observation:
-        members = self.leases.leased
-        activities = [member.activity for member in members]
-        return Observation(now_s, gpu_state.total_power_w(members), activities)
+        gpus = self.leases.leased
+        return Observation(now_s, total_power_w(gpus), [gpu.activity for gpu in gpus])
 
-    def _telemetry(self) -> tuple[History, Counters | None]:
-        return (
-            self._first.gpu.history() if self.governor.wants_history else History(),
-            self._first.gpu.counters() if self.governor.wants_counters else None,
-        )
+    def _steer(self, seen: Observation) -> None:
+        history, counters = read_telemetry(self.leases.leased[0], self.policy.wants)
+        seen = self._last_seen = replace(seen, history=history, counters=counters)
+        settled = not seen.idle and seen.time_s - self.switched_s >= self.leases.apply_s + self.policy.switch_s
+        if settled and (ignored := self._clock_check.ignored(self.setting, self.switched_s, seen)):
+            self.leases.drop(*ignored)
+            self._start_policy()
+        else:
+            self.apply(self.policy.observe(seen), seen.time_s)
 
-    def _choose(self, seen: Observation) -> Setting:
-        return self.governor.observe(seen)
-
-    def _carry_out(self, setting: Setting, now_s: float) -> None:
+    def apply(self, setting: Setting, now_s: float) -> None:
+        """Public for a decision that comes between two ticks. Raises a WattsmithError if steering must stop."""
         before = self.setting
         if not self.leases.apply(setting):
-            self._use(self.leases.offer or Offer())
+            self._start_policy()
         if self.setting != before:
             self.switches += 1
-            self._switched_s = now_s
-            self._switched()
-
-    def _switched(self) -> None:
-        self.governor.written(self.leases.apply_s)
-
-    def _ignored(self, seen: Observation) -> tuple[Knob, str] | None:
-        """A driver can accept a clock and then ignore it. Returns that knob, and what was seen."""
-        if seen.idle or seen.time_s - self._switched_s < self.leases.apply_s + self.governor.switch_s:
-            return None
-        for knob, asked, achieved in (
-            (Knob.CORE, self.setting.core_mhz, max(gpu.core_mhz or 0 for gpu in seen.gpus)),
-            (Knob.MEMORY, self.setting.mem_mhz, max(gpu.mem_mhz or 0 for gpu in seen.gpus)),
-        ):
-            if asked:
-                if not self._misses[knob]:
-                    self._missed_since_s[knob] = self._switched_s
-                self._misses[knob] = self._misses[knob] + 1 if achieved > HOLDS_WITHIN * asked else 0
-                if self._misses[knob] >= MISSES and seen.time_s - self._missed_since_s[knob] >= LONGEST_S:
-                    return knob, f"the clock stayed at {achieved} MHz when {asked} MHz was asked for"
-        return None
-
-    def shun(self, member: Member) -> None:
-        """Somebody else has begun to compute on a GPU, and never agreed to a slowdown."""
-        if member in self.leases.leased:
-            self.stop(f"{member.label} is not the job's alone.")
+            self.switched_s = now_s
+            self.policy.switched(now_s, self.leases.apply_s)
 
     def stop(self, reason: str | None = None) -> None:
-        """Give the GPUs back. The job goes on."""
         if self.stopped:
             return
         self.stopped, self.reason, setting = True, reason, self.setting
@@ -237,41 +190,45 @@ class Steering:
             self._note(f"{'Steering has stopped' if self.switches else 'Only measuring'}: {reason}")
         began_s = self._clock()
         self.leases.release()
-        if reason and self._seen and self.switches:  # a keeper that has gone takes seconds to replace
-            self._drift(replace(self._seen, time_s=self._last_s + self._clock() - began_s), setting)
+        if reason and self._last_seen and self.switches:  # a keeper that has gone takes seconds to replace
+            self._stuck(replace(self._last_seen, time_s=self._last_s + self._clock() - began_s), setting)
         if not self.leases.unrestored:
-            self.governor.start_over(as_before=True)
+            self.policy.stop()
 
     def _follow_unrestored(self, now_s: float) -> None:
         """The job goes on losing time on GPUs that are stuck at our setting."""
         if self.leases.unrestored and self.switches:
-            self._drift(self._observation(now_s), self.setting)
+            self._stuck(self._observation(now_s), self.setting)
 
-    def _drift(self, seen: Observation, setting: Setting) -> None:
-        self.governor.drift(replace(seen, time_s=min(seen.time_s, self.job_ended_s)), setting)
+    def _stuck(self, seen: Observation, setting: Setting) -> None:
+        self.policy.stuck(replace(seen, time_s=min(seen.time_s, self._job_ended_s)), setting)
+
+    def job_ended(self, now_s: float) -> None:
+        self._job_ended_s = min(now_s, self._job_ended_s)
 
     def finish(self, now_s: float) -> None:
-        """The job has ended."""
+        self.monitor.finish(now_s, self.setting, self.slack_s)
         self._count_time(now_s)
         if self.stopped and self.leases.unrestored:
             self._follow_unrestored(now_s)
             self.leases.release_again()
         self.stop()
-        self.governor.start_over(as_before=True)
+        self.policy.stop()
 
     def why_unsteered(self) -> str | None:
         """For a job that has ended with no setting changed, unless the cause has been given."""
-        if self.switches or self.reason:
+        if self.switches or self.reason or self._has_peers:
             return None
         if not self.leases.leased:
-            if any(member.barred for member in self.leases.members):
+            if any(gpu.barred for gpu in self.leases.gpus):
                 return None
             return "the job was not seen at work on any visible GPU. Check that it uses one, from its own processes."
-        if self.leases.offer is None or not self.governor.decisions:
+        summary = self.policy.summary()
+        if self.leases.supported is None or not summary.had_time:
             return "the job's work on the GPU was over before it could be timed. Steering pays from about ten seconds."
-        return "no setting promised a saving within the budget. A larger --max-slowdown may find one."
+        return summary.why_unchanged
 
 
-def require_knobs(offer: Offer) -> None:
-    if not offer.knobs:
-        raise Unsupported("no clock or power limit can be set. `wattsmith doctor` shows what each GPU offers.")
+def read_telemetry(gpu: GpuState, wants: Wants) -> tuple[History, Counters | None]:
+    """One GPU speaks for the rest."""
+    return (gpu.device.history() if wants.history else History(), gpu.device.counters() if wants.counters else None)

@@ -6,34 +6,37 @@ from collections.abc import Callable
 
 import numpy as np
 
+from wattsmith.control.options import ControlOptions, Predictor
+from wattsmith.control.policy import GpuFacts
 from wattsmith.core.prediction import Prediction
 from wattsmith.core.setting import AS_FOUND
 from wattsmith.core.sweep import Point
 from wattsmith.governor import grid, priors
 from wattsmith.governor.grid import KNOTS, Array
-from wattsmith.governor.hunch import MOST_TRUST, Hunch, Look
-from wattsmith.leases.gpu_state import Member, Predictor, Rules
+from wattsmith.governor.hunch import MAX_TRUST, Hunch, Look
 from wattsmith.models.bundled import USUAL_LOAD, Fitted, bundled, load_of
 
 BUNDLED_TRUST = 0.7
 DOUBTED = 0.5  # the factor on a model's trust, for each reason to doubt it
 SLOPES_AT = np.array([0.15, 0.45])
 DEEPEST = 0.7
-MOST_PLACES = 16
-LEAST_SD, LEAST_SHARE = 0.005, 0.05  # of a prediction, whatever it claims: anywhere, and of its depth
+MAX_PLACES = 16
+MIN_SD, MIN_SHARE = 0.005, 0.05  # of a prediction, whatever it claims: anywhere, and of its depth
 
 
-def hunch_for(rules: Rules, member: Member, look: Look, note: Callable[[str], None]) -> tuple[str, Hunch | None]:
+def hunch_for(
+    options: ControlOptions, gpu: GpuFacts, look: Look, note: Callable[[str], None]
+) -> tuple[str, Hunch | None]:
     """Which prior a phase on this GPU starts from, and what that says."""
-    if rules.prior is None:
+    if options.prior is None:
         return "none", None
-    if not isinstance(rules.prior, Fitted | str):
+    if not isinstance(options.prior, Fitted | str):
         try:
-            return "model", _from_model(rules.prior, member, look, note)
+            return "model", _from_model(options.prior, gpu, look, note)
         except Exception as error:  # the generic prior is always enough to steer by
             note(f"The model gave no prediction ({str(error)!r}), so the bundled prior is used.")
-    fitted = rules.prior if isinstance(rules.prior, Fitted) else bundled()
-    features = shape_features(look.generic, load_of(look.power_w, member.limit_w))
+    fitted = options.prior if isinstance(options.prior, Fitted) else bundled()
+    features = shape_features(look.generic, load_of(look.power_w, gpu.limit_w))
     return "bundled", Hunch(BUNDLED_TRUST, features @ np.array(fitted.tilt), fitted.peaks)
 
 
@@ -45,20 +48,20 @@ def shape_features(time: priors.Prior, load: float) -> Array:
     return np.column_stack([near, far, near**2, far**2, near * far, extra * near, extra * far])
 
 
-def _from_model(model: Predictor, member: Member, look: Look, note: Callable[[str], None]) -> Hunch:
+def _from_model(model: Predictor, gpu: GpuFacts, look: Look, note: Callable[[str], None]) -> Hunch:
     shares = {"gpu_utilization": look.gpu.utilisation, "mem_copy_utilization": look.gpu.mem_utilisation}
     counters = {name: 100 * share for name, share in shares.items() if share is not None}
     prediction = model.predict(Point(AS_FOUND, None, look.power_w, None, counters))
     if not all(np.isfinite(part).all() for part in (prediction.log_time, prediction.log_energy, prediction.covariance)):
         raise ValueError("its figures are not numbers")
-    trust, name = MOST_TRUST, member.gpu.identity.name
+    trust, name = MAX_TRUST, gpu.name
     if model.gpu and not _same_gpu(model.gpu, name):
         trust *= DOUBTED
         note(f"The model was trained on {model.gpu!r} and this GPU is {name!r}, so it is trusted less.")
     if prediction.unlike:
         trust *= DOUBTED
         note("The job is unlike those that the model was trained on, so it is trusted less.")
-    return Hunch(trust, _log_odds(prediction, look, member.limit_w))
+    return Hunch(trust, _log_odds(prediction, look, gpu.limit_w))
 
 
 def _log_odds(prediction: Prediction, look: Look, limit_w: float | None) -> Array:
@@ -69,7 +72,7 @@ def _log_odds(prediction: Prediction, look: Look, limit_w: float | None) -> Arra
     by_power = np.interp(log_time - prediction.log_energy[at], -priors.power_by_clock([0.0]).shapes[0], KNOTS)
     depths = np.maximum(clock_depths, by_power * (limit_depths > 0))
     rows = grid.rows(depths, levels, len(look.mem_depths))
-    least = LEAST_SD**2 * np.eye(len(depths)) + LEAST_SHARE**2 * np.outer(depths, depths)
+    least = MIN_SD**2 * np.eye(len(depths)) + MIN_SHARE**2 * np.outer(depths, depths)
     inverse = np.linalg.inv(rows @ look.generic.spread @ rows.T + prediction.covariance[np.ix_(at, at)] + least)
     errors = log_time - look.generic.shapes @ rows.T
     log_odds: Array = -((errors @ inverse) * errors).sum(axis=1) / 2
@@ -96,7 +99,7 @@ def _places(
             places.append((int(apart.argmin()), clock, limit, at))
     if not places:
         raise ValueError("it knows no setting below those that were found")
-    table = np.array(sorted(places)[:: math.ceil(len(places) / MOST_PLACES)])
+    table = np.array(sorted(places)[:: math.ceil(len(places) / MAX_PLACES)])
     return table[:, 3].astype(np.intp), table[:, 0].astype(np.intp), table[:, 1], table[:, 2]
 
 

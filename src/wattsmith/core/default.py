@@ -8,10 +8,11 @@ from typing import NoReturn
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.sweep import Point, Sweep, Workload, shown
+from wattsmith.core.sweep import Point, Sweep, Workload
+from wattsmith.core.text import shown
 
 SEEN_WITHIN = 0.01  # a clock that was seen is a mean of samples
-MOST_LISTED = 6
+MAX_LISTED = 6
 
 
 def default_point(sweep: Sweep, workload: Workload, default: Setting | None) -> Point:
@@ -65,9 +66,9 @@ def _refuse(sweep: Sweep, workload: Workload, where: str) -> NoReturn:
     points = sorted(workload.points, key=lambda point: _height(point.setting), reverse=True)
     listed = [
         _words(point.setting) + (f" ({_words(point.achieved)})" if point.setting == AS_FOUND != point.achieved else "")
-        for point in points[:MOST_LISTED]
+        for point in points[:MAX_LISTED]
     ]
-    more = f" and {len(points) - MOST_LISTED:,} more" * (len(points) > MOST_LISTED)
+    more = f" and {len(points) - MAX_LISTED:,} more" * (len(points) > MAX_LISTED)
     suspect = ", not counting rows marked suspect" * bool(workload.left_out)
     raise BadInput(
         f"{sweep.name} has no row of {shown(workload.name)} at {where}. It has {', '.join(listed)}{more}{suspect}. "

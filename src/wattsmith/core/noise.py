@@ -17,7 +17,7 @@ HIDDEN = 4  # the most by which noise is taken to exceed what shows of it: a ste
 DOUBTERS = 6  # a claim of more noise than the roughness shows is weighed against this many degrees of freedom
 REACH = 2.0  # the distance over which a curve is smooth, in spans of a knob
 CORNERS = 0.02  # the share of a curve that is not smooth at all
-MOST_STRAYS, ROWS_A_STRAY = 3, 6
+MAX_STRAYS, ROWS_A_STRAY = 3, 6
 STRAY_FROM, STRAY_FACTOR = 0.01, 4  # the roughness that is worth explaining, and how far strays must bring it down
 SIGNAL_TO_NOISE = np.geomspace(2, 1e4, 26)
 
@@ -67,7 +67,7 @@ def roughness(at: Array, log_time: Array, log_energy: Array) -> float:
 def strays(at: Array, log_time: Array, log_energy: Array, default: int) -> NDArray[np.bool_]:
     """The few rows, if any, that make nearly all the roughness. Left in, they would cast doubt on all the others."""
     rough, astray = roughness(at, log_time, log_energy), np.zeros(len(at), bool)
-    for _ in range(min(MOST_STRAYS, len(at) // ROWS_A_STRAY) if rough > STRAY_FROM else 0):
+    for _ in range(min(MAX_STRAYS, len(at) // ROWS_A_STRAY) if rough > STRAY_FROM else 0):
         smoother = Smoother(at, np.where(astray, NO_WEIGHT, 1), default)
         misses = np.array([smoother.misses(logs, rough) for logs in (log_time, log_energy)])
         worst = np.where(astray, 0, np.abs(misses).max(axis=0)).argmax()

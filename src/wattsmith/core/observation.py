@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-Mark = tuple[float, float]
+StepEvent = tuple[float, float]
 """A monotonic time in seconds, and the number of steps that the job had finished by then."""
 
 Sample = tuple[float, float]
@@ -46,14 +46,25 @@ class Counters:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """What a job has said of its steps since it was last asked."""
+
+    step_events: Sequence[StepEvent] = ()
+    signal: str | None = None  # what counts them: "regex", "step" or "torch"
+    stream: int = 0  # rises when the events do not go on from the earlier ones
+    independent: bool = False  # the job's processes go at their own speeds, so no one of them speaks for it
+    job_nodes: int | None = None  # how many nodes torchrun has told its ranks of
+
+
+@dataclass(frozen=True)
 class Observation:
     """The steered GPUs now, and what has happened since they were last observed."""
 
     time_s: float
     power_w: float | None  # their sum, as a mean since then
     gpus: Sequence[Activity]
-    marks: Sequence[Mark] = ()
-    history: History = History()  # of the first GPU, while the governor wants it
+    step_events: Sequence[StepEvent] = ()
+    history: History = History()  # of the first GPU, while the policy wants it
     counters: Counters | None = None  # likewise
 
     @property

@@ -23,7 +23,7 @@ AS_FOUND = Setting()
 
 
 @dataclass(frozen=True)
-class Offer:
+class SupportedSettings:
     """The values that each knob can take, highest first. A knob that is missing has none."""
 
     core_mhz: tuple[int, ...] = ()
@@ -35,16 +35,16 @@ class Offer:
         present = {Knob.CORE: self.core_mhz, Knob.MEMORY: self.mem_mhz, Knob.POWER: self.power_limit_w}
         return frozenset(knob for knob, values in present.items() if values)
 
-    def only(self, knobs: frozenset[Knob]) -> "Offer":
-        return Offer(
+    def only(self, knobs: frozenset[Knob]) -> "SupportedSettings":
+        return SupportedSettings(
             self.core_mhz if Knob.CORE in knobs else (),
             self.mem_mhz if Knob.MEMORY in knobs else (),
             self.power_limit_w if Knob.POWER in knobs else None,
         )
 
-    def shared_with(self, other: "Offer") -> "Offer":
+    def shared_with(self, other: "SupportedSettings") -> "SupportedSettings":
         """What two GPUs can both be asked for."""
-        clocks = Offer(
+        clocks = SupportedSettings(
             tuple(mhz for mhz in self.core_mhz if mhz in other.core_mhz),
             tuple(mhz for mhz in self.mem_mhz if mhz in other.mem_mhz),
         )

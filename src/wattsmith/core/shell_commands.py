@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import asdict
+from typing import Any
 
 from wattsmith.core.setting import Setting
-from wattsmith.store.result import Result
 
 SMI = "sudo nvidia-smi -i 0"  # without -i it would set every GPU of the machine
 STOCK_LIMIT = '"$(nvidia-smi -i 0 --query-gpu=power.default_limit --format=csv,noheader,nounits)"'
@@ -15,7 +15,7 @@ def changes(setting: Setting, default: Setting) -> Setting:
     return Setting(**{knob: value for knob, value in asdict(setting).items() if value != getattr(default, knob)})
 
 
-def commands(change: Setting, found_limit_w: float | None, gpu: str | None) -> Result:
+def commands(change: Setting, found_limit_w: float | None, gpu: str | None) -> dict[str, Any]:
     core, memory, limit = change.core_mhz, change.mem_mhz, change.power_limit_w
     pairs = [
         (core, f"-lgc {core},{core}", "-rgc"),

@@ -68,14 +68,3 @@ def require(sweep: Sweep, *figures: Figure, points: Iterable[Point] | None = Non
         if not any(getattr(point, figure) for point in everything):
             raise BadInput(f"{sweep.name} has no values in a column {column}, which this command needs.{hint}")
         raise BadInput(f"{sweep.name}, row {min(lacking)}: {column} has no value. Fill it in, or remove the row.{hint}")
-
-
-def shown(text: str, longest: int = 100) -> str:
-    """A file's own words, fit for one line of a terminal."""
-    short = text[:longest] + "..." * (len(text) > longest)
-    return short if short.isprintable() else repr(short)
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" * (len(names) > most)
-    return ", ".join(shown(name, 60) for name in names[:most]) + more

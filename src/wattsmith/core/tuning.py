@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 
 STRATEGY_NAMES = ("surrogate", "local", "random", "exhaustive")
 APPROACHES = {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from wattsmith.core.errors import Unavailable
 from wattsmith.core.observation import Activity
-from wattsmith.core.setting import Offer
+from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices import amd_card, kfd, sysfs
 from wattsmith.devices.amd_card import TWO_DIES, Card
 from wattsmith.devices.base import Identity, Status
@@ -18,7 +18,7 @@ _MI200 = (*TWO_DIES, 0x740F)
 _ENERGY_AT = {4: 24, 5: 88, 6: 16, 7: 24, 8: 24}
 _MI200_ENERGY_AT = {1: 24, 2: 24, 3: 24}
 _COUNTS_A_JOULE = 2**16
-_MOST_W = 3000  # above this it is an unfilled field, or an error code
+_MAX_W = 3000  # above this it is an unfilled field, or an error code
 
 
 def visible_gpus() -> list["AmdGpu"]:
@@ -96,7 +96,7 @@ class AmdGpu(PlainGpu):
         self._first.require_present()
         for name in () if self.asleep() else ("power1_average", "power1_input"):
             watts = sysfs.positive(self._first.hwmon / name, 1e6)
-            if watts and watts < _MOST_W:
+            if watts and watts < _MAX_W:
                 return watts
         return None
 
@@ -129,8 +129,8 @@ class AmdGpu(PlainGpu):
         names = () if self.asleep() else ("temp1_input", "temp2_input")
         return next(filter(None, (sysfs.positive(self._first.hwmon / name, 1000) for name in names)), None)
 
-    def offer(self) -> Offer:
-        return Offer() if self.identity.only_measured else self._card.offer()
+    def supported(self) -> SupportedSettings:
+        return SupportedSettings() if self.identity.only_measured else self._card.supported()
 
 
 def _activity(die: PciDevice) -> Activity:

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from wattsmith.core.setting import Offer
+from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices import sysfs
 from wattsmith.devices.sysfs import PciDevice
 
@@ -13,7 +13,7 @@ LEVEL, CLOCK_TABLE, CAP = "power_dpm_force_performance_level", "pp_od_clk_voltag
 TWO_DIES = (0x7408, 0x740C)  # the MI250X and MI250, by PCI id
 _MI300A = 0x74A0
 _CLOCK_STEP_MHZ = 25  # the driver takes any clock, and lists none
-_LEAST_SHARE = 1 / 3  # of the cap, where the driver names no lowest one
+_MIN_SHARE = 1 / 3  # of the cap, where the driver names no lowest one
 # A floor and a ceiling. Tables with voltages (up to Vega 10) or with an offset (RDNA 4) do not match.
 _CLOCK_BOUNDS = re.compile(r"^OD_SCLK:\s+0: +(\d+)mhz\s+1: +(\d+)mhz *$(?!\s+2:)", re.IGNORECASE | re.MULTILINE)
 _CLOCK_RANGE = re.compile(r"^SCLK: +(\d+)mhz +(\d+)mhz", re.IGNORECASE | re.MULTILINE)
@@ -45,9 +45,9 @@ class Card:
         bounds = _CLOCK_BOUNDS.search(sysfs.text(self.first.folder / CLOCK_TABLE))
         return int(bounds[2]) or None if bounds else None
 
-    def offer(self) -> Offer:
+    def supported(self) -> SupportedSettings:
         self.first.wake()
-        return Offer(core_mhz=self._core_clocks(), power_limit_w=self._limits_w())
+        return SupportedSettings(core_mhz=self._core_clocks(), power_limit_w=self._limits_w())
 
     def _core_clocks(self) -> tuple[int, ...]:
         table = sysfs.text(self.first.folder / CLOCK_TABLE)
@@ -68,7 +68,7 @@ class Card:
         # An APU's cap slows its CPU, and so everybody on the machine. One above the highest could not be written back.
         if not cap_w or self.is_apu or cap_w > (highest_w or cap_w):
             return None
-        lowest_w = float(math.ceil(lowest_w or _LEAST_SHARE * cap_w))
+        lowest_w = float(math.ceil(lowest_w or _MIN_SHARE * cap_w))
         return (cap_w, lowest_w) if lowest_w < cap_w else None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wattsmith.core.errors import Denied, DeviceLost, Unavailable, Unsupported, WattsmithError
 from wattsmith.core.guard import require_writable
-from wattsmith.core.setting import Offer
+from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices import amd_card
 from wattsmith.devices.amd_card import CAP, CLOCK_TABLE, LEVEL
 from wattsmith.devices.base import AUTOMATIC, MANUAL, ClockReading, Control, Value
@@ -28,11 +28,11 @@ class AmdKnobs:
             raise Unavailable("it cannot be seen from here")
         self._card = card
 
-    def offer(self) -> Offer:
-        return self._card.offer()
+    def supported(self) -> SupportedSettings:
+        return self._card.supported()
 
     def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
-        return self.offer().core_mhz
+        return self.supported().core_mhz
 
     def read(self, control: Control) -> Value | None:
         card = self._card

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Literal, Protocol, runtime_checkable
 
 from wattsmith.core.observation import Activity, Counters, History
-from wattsmith.core.setting import Offer
+from wattsmith.core.setting import SupportedSettings
 
 SENSORS_ONLY = "has sensors only"
 LOADED = 0.3  # of utilisation
@@ -120,7 +120,7 @@ class Gpu(Sensors, Protocol):
     def lock_range(self) -> ClockRange | None:
         """None unless its core clock may have a lock that cannot be read."""
 
-    def offer(self) -> Offer: ...
+    def supported(self) -> SupportedSettings: ...
 
 
 class Control(StrEnum):
@@ -140,7 +140,7 @@ MANUAL: Value = (2,)
 class Knobs(Protocol):
     """Writes raise Denied, Unsupported or DeviceLost."""
 
-    def offer(self) -> Offer: ...
+    def supported(self) -> SupportedSettings: ...
 
     def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
         """The core clocks that go with a memory clock, highest first."""

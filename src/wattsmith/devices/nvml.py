@@ -9,7 +9,7 @@ import pynvml as nvml
 
 from wattsmith.core.errors import DeviceLost, Unavailable
 from wattsmith.core.observation import Activity, Counters, History
-from wattsmith.core.setting import Offer
+from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices import visible
 from wattsmith.devices.base import ClockRange, ClockReading, Identity, Profile, Status
 from wattsmith.devices.nvml_calls import TRIES, ask
@@ -264,7 +264,7 @@ class NvmlGpu:
         mem_mhz, core_mhz = (self._ask(read, clock) for clock in (nvml.NVML_CLOCK_MEM, nvml.NVML_CLOCK_GRAPHICS))
         return (mem_mhz, core_mhz) if mem_mhz and core_mhz else None
 
-    def offer(self) -> Offer:
+    def supported(self) -> SupportedSettings:
         memory = self.memory_clocks()
         core = self.core_clocks(memory[0]) if memory else ()
         chosen = self.application_clocks()
@@ -274,4 +274,4 @@ class NvmlGpu:
         limit = self._ask(nvml.nvmlDeviceGetPowerManagementLimit)
         bounds = self._ask(nvml.nvmlDeviceGetPowerManagementLimitConstraints)
         limits = (limit / 1000, bounds[0] / 1000) if limit and bounds and 0 < bounds[0] < limit else None
-        return Offer(core if len(core) > 1 else (), memory if len(memory) > 1 else (), limits)
+        return SupportedSettings(core if len(core) > 1 else (), memory if len(memory) > 1 else (), limits)

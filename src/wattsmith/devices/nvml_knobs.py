@@ -4,7 +4,7 @@ import pynvml as nvml
 
 from wattsmith.core.errors import Denied, DeviceLost, Unavailable, Unsupported, WattsmithError
 from wattsmith.core.guard import require_writable
-from wattsmith.core.setting import Offer
+from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices.base import ClockReading, Control, Value
 from wattsmith.devices.nvml import NvmlGpu
 from wattsmith.devices.nvml_calls import GONE, ask
@@ -33,8 +33,8 @@ class NvmlKnobs:
             raise Unavailable("it cannot be seen from here")
         self._gpu = NvmlGpu(self._handle, 0)
 
-    def offer(self) -> Offer:
-        return self._gpu.offer()
+    def supported(self) -> SupportedSettings:
+        return self._gpu.supported()
 
     def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
         return self._gpu.core_clocks(mem_mhz)

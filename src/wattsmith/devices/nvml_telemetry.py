@@ -11,7 +11,7 @@ from wattsmith.devices.base import Profile
 from wattsmith.devices.nvml_calls import TRIES, ask
 
 SHORTEST_COUNT_S = 0.15  # GPM wants its two samples more than 0.1 s apart
-LONGEST_COUNT_S = 5.0  # an older sample is from the last time that counters were needed
+MAX_COUNT_S = 5.0  # an older sample is from the last time that counters were needed
 RETRY_S = 300.0
 METRICS = {
     "sm_active": nvml.NVML_GPM_METRIC_SM_UTIL,
@@ -67,7 +67,7 @@ class Gpm:
         if not self._sample():
             return None
         self._sampled_s = now_s
-        if now_s - since_s > LONGEST_COUNT_S:
+        if now_s - since_s > MAX_COUNT_S:
             self._failures = min(self._failures, TRIES - 2)  # so that the next sample is taken, which will tell
             return None
         read = zip(METRICS, self._metrics(tuple(METRICS.values())), strict=True)

@@ -2,7 +2,7 @@
 
 from wattsmith.core.errors import Unsupported
 from wattsmith.core.observation import Counters, History
-from wattsmith.core.setting import Offer
+from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices.base import ClockRange, ClockReading, Control, Profile, Status, Value
 
 
@@ -34,13 +34,13 @@ class PlainGpu:
     def lock_range(self) -> ClockRange | None:
         return None
 
-    def offer(self) -> Offer:
-        return Offer()
+    def supported(self) -> SupportedSettings:
+        return SupportedSettings()
 
 
 class NoKnobs:
-    def offer(self) -> Offer:
-        return Offer()
+    def supported(self) -> SupportedSettings:
+        return SupportedSettings()
 
     def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
         return ()

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 Z90 = 1.645
-LEAST_ERROR = 0.005  # of a saving: sensors lag and round in ways that no curve models
+MIN_ERROR = 0.005  # of a saving: sensors lag and round in ways that no curve models
 # A stretch without marks lost anything from no time to its whole bound, and likely the same share every time.
 BLIND_MEAN, BLIND_SD = 0.5, 0.31
 
@@ -70,7 +70,7 @@ class Account:
         used_j = energy_j + host_w * duration_s
         avoided_j = self.avoided_j.mean - blind.mean - host_w * lost.mean
         error_j = math.sqrt(self.avoided_j.variance + blind.variance) + host_w * math.sqrt(lost.variance)
-        reach_j = Z90 * math.hypot(error_j, LEAST_ERROR * used_j) if error_j else 0.0
+        reach_j = Z90 * math.hypot(error_j, MIN_ERROR * used_j) if error_j else 0.0
         ends_j = (avoided_j, avoided_j - reach_j, avoided_j + reach_j)
         saved = Estimate(*(joules / max(used_j + joules, 1e-9) for joules in ends_j))
         return Outcome(saved, slowdown)

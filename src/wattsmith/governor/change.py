@@ -4,7 +4,7 @@ from collections import deque
 from typing import NamedTuple
 
 MARGIN = 0.01
-MOST_LAPS = 20
+MAX_LAPS = 20
 
 
 class _Lap(NamedTuple):
@@ -16,7 +16,7 @@ class _Lap(NamedTuple):
 class Suspects:
     def __init__(self) -> None:
         self.bound_s = 0.0  # the most that those which were charged by the curve can have lost
-        self._laps: deque[_Lap] = deque(maxlen=MOST_LAPS)
+        self._laps: deque[_Lap] = deque(maxlen=MAX_LAPS)
 
     def add(self, seconds: float, steps: float | None, bound_s: float, timed_share: float) -> None:
         self.bound_s += timed_share * bound_s

@@ -19,7 +19,7 @@ TIME_CURIOSITY = 0.28  # one lap's evidence is valued below its face, since late
 POWER_CURIOSITY = 0.12  # the saving that is reported rests on the curve of power
 RESERVE = 0.2  # of the budget that one stay earns
 REPAY_S = 8.0
-LINGER, LONGEST_LINGER_S = 0.03, 120.0  # the longer a phase has lasted, the longer a working rung is kept
+LINGER, MAX_LINGER_S = 0.03, 120.0  # the longer a phase has lasted, the longer a working rung is kept
 
 
 def choose(now: Situation, ahead: Forecast, timed: bool) -> tuple[int, float]:
@@ -29,7 +29,7 @@ def choose(now: Situation, ahead: Forecast, timed: bool) -> tuple[int, float]:
     if rung != now.current and abs(excess) > now.objective.allowance / 2:  # a probe
         return rung, 0.0
     affordable_s = ahead.spare_s / excess if excess > 0 else math.inf
-    return rung, max(min(affordable_s, now.phase.age_s * LINGER, LONGEST_LINGER_S) - now.hold_s, 0.0)
+    return rung, max(min(affordable_s, now.phase.age_s * LINGER, MAX_LINGER_S) - now.hold_s, 0.0)
 
 
 def choose_to_hold(now: Situation, ahead: Forecast) -> int:

@@ -7,7 +7,7 @@ from wattsmith.governor import grid
 from wattsmith.governor.account import Account
 from wattsmith.governor.grid import KNOTS, Array
 from wattsmith.governor.learner import Learner
-from wattsmith.governor.priors import LEAST_TRAFFIC_GAIN
+from wattsmith.governor.priors import MIN_TRAFFIC_GAIN
 from wattsmith.governor.stretch import Stretch
 from wattsmith.progress.hint import SATURATED_DEPTH, SATURATED_SLOPE
 from wattsmith.progress.reading import Reading, Sign
@@ -26,7 +26,7 @@ class Gain:
     """
 
     def __init__(self) -> None:
-        self.least = LEAST_TRAFFIC_GAIN
+        self.least = MIN_TRAFFIC_GAIN
         self._hinted = False  # the last lap
         self._hinted_s = self._measured_s = 0.0  # the most that each kind of lap can have lost
 

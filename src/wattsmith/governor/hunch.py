@@ -14,7 +14,7 @@ from wattsmith.governor.grid import Array
 from wattsmith.governor.ladder import Ladder
 from wattsmith.governor.priors import Prior
 
-MOST_TRUST = 0.9
+MAX_TRUST = 0.9
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def guided(ladder: Ladder, first: Activity, power_w: float, guide: Guide) -> tup
     hunch = guide(Look(power_w, first, depths, time))
     if hunch is None or not np.isfinite(hunch.log_odds).all():
         return time, power
-    trust, odds = min(hunch.trust, MOST_TRUST), np.exp(hunch.log_odds - hunch.log_odds.max())
+    trust, odds = min(hunch.trust, MAX_TRUST), np.exp(hunch.log_odds - hunch.log_odds.max())
     if ladder.by_limit and hunch.peaks:
         earlier = priors.power_by_limit(depths, ladder.headroom - hunch.peaks)
         power = replace(power, shapes=np.vstack([earlier.shapes, power.shapes]), odds=np.array([trust, 1 - trust]))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattsmith.core.observation import Observation
-from wattsmith.core.setting import AS_FOUND, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.governor import grid
 from wattsmith.governor.found_clock import FoundClock
 from wattsmith.governor.grid import Array
@@ -19,7 +19,7 @@ DEEPEST_MEMORY = 0.8  # lower memory clocks are idle states
 MEMORY_LEVELS = 5
 LIMIT_STRIDE = 0.14  # how far below the known a power limit is tried: clocks can collapse under a low one
 PEAK_OVER_MEAN = 0.15  # a limit this far above the mean power already trims its peaks
-LEAST_RESPONSE = 0.15  # a limit that cuts power is taken to cut the clock by this much of it, whatever the clock shows
+MIN_RESPONSE = 0.15  # a limit that cuts power is taken to cut the clock by this much of it, whatever the clock shows
 
 
 @dataclass(frozen=True)
@@ -68,22 +68,22 @@ class Rungs:
 class Ladder:
     """Turns the core clock where that is on offer and the power limit otherwise, and the memory clock beside either."""
 
-    def __init__(self, offer: Offer, looks: Sequence[Observation], power_w: float) -> None:
+    def __init__(self, supported: SupportedSettings, looks: Sequence[Observation], power_w: float) -> None:
         """`looks` are of the GPUs at work as found."""
         first = looks[-1]
         self._found = [FoundClock() for _ in first.gpus]
         for seen in looks:
             self._note_found(seen)
-        self._memory = _memory_levels(offer, max(gpu.mem_mhz or 0 for gpu in first.gpus))
+        self._memory = _memory_levels(supported, max(gpu.mem_mhz or 0 for gpu in first.gpus))
         self.mem_depths = [0.0] + [math.log(self._memory[0] / mhz) for mhz in self._memory[1:]]
-        self.by_limit = not offer.core_mhz and offer.power_limit_w is not None
+        self.by_limit = not supported.core_mhz and supported.power_limit_w is not None
         self.headroom = 0.0
         self._top, self._values = 1.0, np.zeros(0)
-        if offer.core_mhz:
-            self._top = float(offer.core_mhz[0])
-            self._values = _thin(offer.core_mhz)
-        elif offer.power_limit_w:
-            self._top, lowest = offer.power_limit_w
+        if supported.core_mhz:
+            self._top = float(supported.core_mhz[0])
+            self._values = _thin(supported.core_mhz)
+        elif supported.power_limit_w:
+            self._top, lowest = supported.power_limit_w
             self._values = _thin((*range(math.ceil(self._top) - 1, math.ceil(lowest), -1), lowest))
             self.headroom = math.log(self._top * len(first.gpus) / power_w)
         self._seen: dict[float, tuple[float, int]] = {}  # by knob value: the mean depth of the clock, and of how many
@@ -98,7 +98,7 @@ class Ladder:
         knob_depth = 0.0 if self.by_limit else depth
         if setting.power_limit_w:
             knob_depth = math.log(self._top / setting.power_limit_w)
-            depth = max(depth, LEAST_RESPONSE * (knob_depth - self.headroom))
+            depth = max(depth, MIN_RESPONSE * (knob_depth - self.headroom))
         mem_mhz = min(gpu.mem_mhz or setting.mem_mhz or self._memory[0] for gpu in now.gpus)
         level = min(range(len(self._memory)), key=lambda at: abs(self._memory[at] - mem_mhz))
         return Position(depth, knob_depth, level)
@@ -189,9 +189,9 @@ def _thin(values: tuple[float, ...]) -> Array:
     return np.array(kept, dtype=float)
 
 
-def _memory_levels(offer: Offer, found_mhz: int) -> list[int]:
+def _memory_levels(supported: SupportedSettings, found_mhz: int) -> list[int]:
     levels = [found_mhz]
-    for mhz in offer.mem_mhz:
+    for mhz in supported.mem_mhz:
         if found_mhz * math.exp(-DEEPEST_MEMORY) <= mhz < 0.95 * levels[-1]:
             levels.append(mhz)
     return levels[:MEMORY_LEVELS]

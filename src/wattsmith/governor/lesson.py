@@ -14,15 +14,15 @@ from wattsmith.governor.phase import Phase
 from wattsmith.governor.priors import POWER, Prior
 from wattsmith.progress.reading import Sign
 
-LEAST_STAY_S = 0.4  # at a knot, for it to be worth keeping
-LEAST_TIMED_S = 4.0
+MIN_STAY_S = 0.4  # at a knot, for it to be worth keeping
+MIN_TIMED_S = 4.0
 HINTED_DOUBT = 0.4
 # How far the same work may differ from one time to the next: a little anywhere, and a share of the curve's height.
 FLOOR, SHARE = 0.0007, 0.025
 NOISIEST = 12.0  # times the usual guess. A stale figure above that would drown the evidence against the lesson.
 # That a phase which looks the same has the same curves, by its steps' scatter: noisy ones are slow to show otherwise.
 TRUST = (0.05, 0.2), (0.995, 0.96)
-LEAST_WEIGHT, NOISIER = 0.05, 3.5
+MIN_WEIGHT, NOISIER = 0.05, 3.5
 TOLERANCES = {POWER: 0.03, Sign.PACE: 0.04, Sign.TRAFFIC: 0.1}  # of how a phase looks as found
 UNLIKE = 3.0  # standard deviations
 
@@ -46,7 +46,7 @@ def distance(lesson: Lesson, phase: Phase) -> float:
 
 def draw(phase: Phase) -> Lesson | None:
     earlier = phase.lesson  # its knots are still worth keeping
-    if phase.lead is None or not phase.power.informed or (earlier is None and phase.timed_knot_s.sum() < LEAST_TIMED_S):
+    if phase.lead is None or not phase.power.informed or (earlier is None and phase.timed_knot_s.sum() < MIN_TIMED_S):
         return None
     depths, lead = phase.ladder.mem_depths, phase.lead.sign
     # A hint leaves the curve's scale unknown. Recalled again and again, it must not come to pass for a measurement.
@@ -63,7 +63,7 @@ def draw(phase: Phase) -> Lesson | None:
 def _knots(
     learner: Learner, mem_depths: Sequence[float], stays_s: Array, earlier: Sequence[Knot], unscaled: float
 ) -> tuple[Knot, ...]:
-    known = stays_s + LEAST_STAY_S * _rows(earlier, mem_depths)[0].sum(axis=0) >= 0.99 * LEAST_STAY_S
+    known = stays_s + MIN_STAY_S * _rows(earlier, mem_depths)[0].sum(axis=0) >= 0.99 * MIN_STAY_S
     known[0] = False
     means, sds = learner.belief.along(np.eye(len(stays_s))[known])
     places = [(float(depth), mem_depth) for mem_depth in mem_depths for depth in KNOTS]
@@ -118,7 +118,7 @@ def refuted(lesson: Lesson, phase: Phase) -> bool:
     """Whether the laps of a phase that rests on it have contradicted it."""
     for learner in (phase.time, phase.power):
         weights = learner.belief.weights
-        if weights[: len(weights) // 2].sum() < LEAST_WEIGHT:
+        if weights[: len(weights) // 2].sum() < MIN_WEIGHT:
             return True
     # Under so narrow a prior, a wrong curve would sooner be taken for noise.
     lead = phase.lead

@@ -26,7 +26,7 @@ from wattsmith.progress.reading import Reading, Sign
 
 SWITCH_DOUBT_S = 0.03  # how well the moment of a switch is known
 PAUSE_S = 0.3  # idle time beyond the job's habit that spoils a lap
-LEAST_EVIDENCE_S = 0.25
+MIN_EVIDENCE_S = 0.25
 UNKNOWN_LEVEL = 0.5
 GRACE = 2  # laps without a reading, in which a job whose power is unchanged is taken to go on as it was
 SIGNALS: dict[str, str] = {Sign.PACE: "period", Sign.COUNTERS: "counters"}  # the hints are all "utilisation"
@@ -85,7 +85,7 @@ class Phase:
     def deepest_timed(self) -> float:
         """Of the core and memory clocks together."""
         depths = np.add.outer(self.ladder.mem_depths, grid.KNOTS).ravel()
-        return float(depths[self.timed_knot_s > LEAST_EVIDENCE_S].max(initial=0))
+        return float(depths[self.timed_knot_s > MIN_EVIDENCE_S].max(initial=0))
 
     def caution(self) -> Array:
         """For each likely shape, the factor on its curve that the budget must allow for."""
@@ -106,7 +106,7 @@ class Phase:
 
     def close(self, steps: float | None) -> None:
         """End the open stretch, in which the job marked `steps`: learn from it, and book what it cost and saved."""
-        sound = not self.paused and self.open.busy_s >= LEAST_EVIDENCE_S
+        sound = not self.paused and self.open.busy_s >= MIN_EVIDENCE_S
         stretch = self._take(habitual=bool(steps))
         if stretch.seconds <= 0:
             return
@@ -190,7 +190,7 @@ class Phase:
         """Returns the energy that the busy time would have taken at the power as found, and whether the power fits."""
         metered, steady = stretch.metered, stretch.steady
         readings = []
-        if sound and steady.seconds >= LEAST_EVIDENCE_S:
+        if sound and steady.seconds >= MIN_EVIDENCE_S:
             # The edges of a pause blur into the samples beside it.
             amount = steady.seconds * (stretch.busy_s / stretch.seconds) ** 4
             reading = Reading(POWER, math.log(steady.power_w), amount, jump=self._power_jump)

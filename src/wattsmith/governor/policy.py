@@ -9,7 +9,7 @@ from wattsmith.core.keepalive import REMINDER_S, SILENCE_S
 from wattsmith.core.lesson import Lesson
 from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Activity, Observation
-from wattsmith.core.setting import AS_FOUND, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.governor.account import BLIND_SD, Account, Uncertain
 from wattsmith.governor.choice import choose, choose_to_hold
 from wattsmith.governor.forecast import Situation, by_clock_ratio, by_curve
@@ -27,24 +27,28 @@ from wattsmith.progress.reading import Sign
 from wattsmith.progress.telemetry import Telemetry
 
 FIRST_LOOK_S = 0.7  # busy time at the settings as found, before a phase is steered
-LEAST_HOLD_S = 1.5  # rapid switching has been seen to delay collectives
+MIN_HOLD_S = 1.5  # rapid switching has been seen to delay collectives
 SWITCH_COST_S = 0.001  # charged for each; an allowance, not a measurement
 UNEXPECTED_DEPTH = 0.05  # a clock this far below the forecast is acted on at once
-LONGEST_SILENCE_S = SILENCE_S - REMINDER_S  # between observations: beyond it the keeper may have restored the GPUs
+MAX_SILENCE_S = SILENCE_S - REMINDER_S  # between observations: beyond it the keeper may have restored the GPUs
 STOPPED_POWER = 0.6  # of the expected power: below it over a silence, the job was stopped too
 FIRST_MARK_S = 10.0  # a mark this early in a phase is of the work that it began with
 
 
 class Governor:
     def __init__(
-        self, offer: Offer, objective: Objective, lessons: Sequence[Lesson] = (), guide: Guide = lambda _: None
+        self,
+        supported: SupportedSettings,
+        objective: Objective,
+        lessons: Sequence[Lesson] = (),
+        guide: Guide = lambda _: None,
     ) -> None:
         self.setting = AS_FOUND
         self.settling = False  # a switch is under way, and the next observation is wanted soon, to time it
         self.phases = self.decisions = 0
         self.spare_s = 0.0  # the budget in hand at the last decision, on a pessimistic view
         self.recall = Recall(lessons)
-        self._offer, self._objective, self._guide = offer, objective, guide
+        self._supported, self._objective, self._guide = supported, objective, guide
         self._pacer, self._periods = Pacer(), Periods()
         self._past = Account()
         self._phase: Phase | None = None
@@ -86,11 +90,11 @@ class Governor:
         seconds = 0.0 if self._last_s is None else now.time_s - self._last_s
         self._last_s = now.time_s
         self._timer.observe(now)
-        if self._phase and seconds > LONGEST_SILENCE_S:
+        if self._phase and seconds > MAX_SILENCE_S:
             self._book_silence(self._phase, now, seconds)
             seconds = 0.0
-        self._steps = now.marks[-1][1] if now.marks else self._steps
-        lap = self._pacer.add(now.marks, self._lap_s)
+        self._steps = now.step_events[-1][1] if now.step_events else self._steps
+        lap = self._pacer.add(now.step_events, self._lap_s)
         if self._phase and self._unmarked(now.time_s) != (self._telemetry is not None):
             self._change_signal(self._phase)
         if self._phase is None:
@@ -107,7 +111,7 @@ class Governor:
             rung = int(abs(rungs.clock_depths - self._position.clock_depth).argmin())
         power_w = math.exp(phase.power.expected(POWER, rungs.power_rows[rung])[0]) if phase.power.informed else None
         if self._steps is not None and not self._telemetry and (step_s := phase.step_as_found_s()):
-            steps = now.marks[-1][1] - self._steps if now.marks else 0
+            steps = now.step_events[-1][1] - self._steps if now.step_events else 0
             worked_s = min(seconds, max(steps, 0) * step_s * math.exp(self._asked_depth))
         elif now.power_w and power_w and now.power_w < STOPPED_POWER * power_w:
             worked_s = 0.0
@@ -142,7 +146,7 @@ class Governor:
         if self._basis[0]:
             self._past += Account(lost_s=Uncertain(0.0, BLIND_SD**2 * (self._untimed_bound_s**2 - before_s**2)))
 
-    def start_over(self, offer: Offer | None = None, as_before: bool = False) -> None:
+    def start_over(self, supported: SupportedSettings | None = None, as_before: bool = False) -> None:
         """Keep the account, put the curves by, and go back to the settings as found.
 
         `as_before` says that nothing in the job is the cause, so that it has gone on to the last as it was.
@@ -154,7 +158,7 @@ class Governor:
             self._past += phase.account(trusted)
             self._changing = phase if trusted and phase.changed else None
             self.recall.file(phase, self._seconds_at, trusted)
-        self._offer = self._offer if offer is None else offer
+        self._supported = self._supported if supported is None else supported
         self._switch(AS_FOUND)
         self._telemetry, self._position = None, TOP
         self._on_mark = self.settling = False
@@ -193,10 +197,10 @@ class Governor:
         self.start_over(as_before=True)
         return lost_share
 
-    def take_up(self, now_s: float, offer: Offer, objective: Objective) -> None:
+    def take_up(self, now_s: float, supported: SupportedSettings, objective: Objective) -> None:
         """Observe again from now on. The time until now has been credited."""
         self._last_s, self._objective = now_s, objective
-        self.start_over(offer)
+        self.start_over(supported)
 
     def shun_telemetry(self) -> None:
         """The job is several that go at their own speeds, and their sum says nothing of the slowest."""
@@ -223,14 +227,14 @@ class Governor:
             self.start_over()
 
     def _first_look(self, now: Observation, seconds: float) -> None:
-        self._past += Account(elapsed_s=min(seconds, LONGEST_SILENCE_S))
+        self._past += Account(elapsed_s=min(seconds, MAX_SILENCE_S))
         if now.idle or not now.power_w or not self._timer.holds(now.time_s):
             return
         self._looked_s += seconds
         self._looks.append(now)
         self._looked_w = max(self._looked_w, now.power_w)  # the first of them may hold some idling
         if self._looked_s >= FIRST_LOOK_S:
-            ladder, self._found_w = Ladder(self._offer, self._looks, self._looked_w), self._looked_w
+            ladder, self._found_w = Ladder(self._supported, self._looks, self._looked_w), self._looked_w
             self._ladder = ladder
             self._phase = Phase(ladder, _busiest(now), self._looked_w / len(now.gpus), self._guide)
             self._telemetry = Telemetry(self._periods, now.time_s) if self._unmarked(now.time_s) else None
@@ -266,7 +270,7 @@ class Governor:
             self._decide(phase, now.time_s, timed)
 
     def _has_stayed(self, now_s: float) -> bool:
-        return now_s - self._timer.written_s >= LEAST_HOLD_S + self._timer.excess_s
+        return now_s - self._timer.written_s >= MIN_HOLD_S + self._timer.excess_s
 
     def _settle_change(self, phase: Phase) -> None:
         before = self._changing
@@ -322,7 +326,7 @@ class Governor:
         self.decisions += 1
         rungs, telemetry = phase.ladder.rungs(), self._telemetry
         lap_s = telemetry.needs_s + self.switch_s if telemetry else phase.lap_s if timed else 0
-        hold_s = max(self._lap_s, 1.2 * LEAST_HOLD_S, lap_s) + self._delay_s + self._timer.excess_s
+        hold_s = max(self._lap_s, 1.2 * MIN_HOLD_S, lap_s) + self._delay_s + self._timer.excess_s
         current = rungs.find(self.setting)
         situation = Situation(phase, rungs, self._past + phase.booked, self._objective, current, hold_s)
         ahead = by_curve(situation) if timed else by_clock_ratio(situation)

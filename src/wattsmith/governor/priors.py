@@ -12,7 +12,7 @@ from wattsmith.governor.grid import KNOTS, Array
 from wattsmith.progress.reading import Sign
 
 SHAPES = 600
-LEAST_TRAFFIC_GAIN = 0.6  # memory utilisation goes as speed to a power; the budget allows for one this low
+MIN_TRAFFIC_GAIN = 0.6  # memory utilisation goes as speed to a power; the budget allows for one this low
 POWER = "power"  # the one sign of the curve of power
 
 
@@ -84,12 +84,12 @@ def _speed_sensors(shapes: Array, utilisation: float | None, rng: np.random.Gene
     beside = np.maximum(rng.uniform(-1.5, 1, (SHAPES, 1)), 0)
     absorbed = beside * np.maximum(np.resize(KNOTS, shapes.shape[1]) - shapes, 0)
     filled = -np.log(np.maximum(1 - busy * np.exp(absorbed), 0.01) / (1 - busy))
-    powers = spread_over((0, 0.5, 1), (LEAST_TRAFFIC_GAIN, 1, 1.9))
+    powers = spread_over((0, 0.5, 1), (MIN_TRAFFIC_GAIN, 1, 1.9))
     counted = spread_over((0, 0.85, 1), (0.92, 1.04, 1.6))
     return {
         Sign.PACE: Sensor((Drift(1.0, per_root_s=0.0002), wander, *warm_up), 0.03, 0.01),
         Sign.COUNTERS: Sensor((Drift(1.0, per_root_s=0.0005), *warm_up), 0.04, 0.02, gains=counted),
-        Sign.TRAFFIC: Sensor(hinted, 0.015, 0.03, gains=powers, low_gain=LEAST_TRAFFIC_GAIN),
+        Sign.TRAFFIC: Sensor(hinted, 0.015, 0.03, gains=powers, low_gain=MIN_TRAFFIC_GAIN),
         Sign.WAITS: Sensor(hinted, 0.3, 0.1, gains=spread_over((0, 0.1, 1), (0.7, 0.95, 1.1)), bias=filled),
     }
 

@@ -8,7 +8,7 @@ from wattsmith.core.setting import AS_FOUND, Setting
 
 ASSUMED_S = 0.5  # until measured: the longest that a switch has been seen to take (arXiv 2502.20075)
 MARGIN_S = 0.15  # for the time between two observations, and for the sensors' lag
-LONGEST_S = 3.0  # a clock that has not moved by then is held by something else
+MAX_S = 3.0  # a clock that has not moved by then is held by something else
 CLEAR_MOVE = 1.02
 KEPT = 8
 
@@ -56,7 +56,7 @@ class SwitchTimer:
         if self._pending_s is None:
             return
         elapsed_s = now.time_s - self.written_s
-        if not clocks or now.idle or elapsed_s > LONGEST_S:
+        if not clocks or now.idle or elapsed_s > MAX_S:
             self._pending_s = None
         elif self._lags_behind(clocks):
             self._pending_s = max(elapsed_s, 0.0)

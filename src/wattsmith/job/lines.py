@@ -5,7 +5,7 @@ import re
 from wattsmith.core.errors import BadInput
 
 TQDM = r"(?<![\d./])(\d+)(?:/\d+|[A-Za-z]+) \[\d+:\d\d"  # with a total, or without
-LONGEST_LINE = 2000  # only the start of a longer one is read
+MAX_LINE = 2000  # only the start of a longer one is read
 _BREAKS = re.compile(r"[\r\n]")
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NUMBER = re.compile(r"[0-9]{1,15}")
@@ -39,7 +39,7 @@ class StepCounter:
             if not self._counted and (match := self._search(line)):
                 steps += self._steps(match)
             self._counted = False
-        self._open_line = rest[:LONGEST_LINE]
+        self._open_line = rest[:MAX_LINE]
         # A progress bar ends its line only when it is next drawn. A match that reaches the end may yet grow.
         match = None if self._counted else self._search(self._open_line)
         if match and match.end() < len(match.string):
@@ -48,7 +48,7 @@ class StepCounter:
         return steps
 
     def _search(self, line: str) -> re.Match[str] | None:
-        return self._pattern.search(_ESCAPES.sub("", line[:LONGEST_LINE])) if line else None
+        return self._pattern.search(_ESCAPES.sub("", line[:MAX_LINE])) if line else None
 
     def _steps(self, match: re.Match[str]) -> int:
         digits = (match[1] or "").strip().replace(",", "").replace("_", "") if self._pattern.groups else ""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from wattsmith.core.observation import Mark
+from wattsmith.core.observation import Progress, StepEvent
 from wattsmith.job.folder import StepFolder
 from wattsmith.job.hook import sitecustomize as hook
 from wattsmith.job.hook_path import hook_folder
@@ -15,7 +15,7 @@ from wattsmith.job.user import User
 
 KINDS = ("regex", "step", "torch")  # what the user asked for outranks what was detected
 SCAN_EVERY_S = 2.0
-MOST_STREAMS = 256
+MAX_STREAMS = 256
 OVERTAKEN = 3  # scans in which another stream moves and the followed one does not
 IN_STEP, IN_STEP_SHARE = 8, 0.01  # ranks wait for each other, so their counts stay this close
 _NAME = re.compile(rf"({'|'.join(KINDS)})-([0-9]{{1,9}})-[0-9a-f]+")
@@ -49,6 +49,7 @@ class Listener:
         self.independent = False  # the job's processes go at their own speeds, so no one of them speaks for it
         self._streams: dict[str, _Stream] = {}
         self._followed: _Stream | None = None
+        self._stream_number = 0
         self._earlier_steps = 0.0
         self._scanned_s = 0.0
 
@@ -60,21 +61,22 @@ class Listener:
         lists = {name: os.pathsep.join(filter(None, (entry, base.get(name)))) for name, entry in added.items()}
         return {**base, **lists}
 
-    def poll(self, now_s: float, final: bool = False) -> tuple[list[Mark], bool]:
-        """The new marks, and whether they do not go on from the earlier ones."""
-        marks, before, independent = self._take(now_s), self._followed, self.independent
+    def poll(self, now_s: float, final: bool = False) -> Progress:
+        step_events, before, independent = self._take(now_s), self._followed, self.independent
         if final or now_s - self._scanned_s >= (SCAN_EVERY_S if before else 0):
             self._scanned_s = now_s
             self._scan()
             while True:
-                marks += self._take(now_s)
+                step_events += self._take(now_s)
                 if not (successor := self._successor()):
                     break
                 self._follow(successor)
-                marks = []
+                step_events = []
             self._compare()
             self._forget()
-        return marks, (before is not None and self._followed is not before) or independent != self.independent
+        if (before is not None and self._followed is not before) or independent != self.independent:
+            self._stream_number += 1
+        return Progress(step_events, self.signal, self._stream_number, self.independent, self.job_nodes)
 
     def close(self) -> None:
         for stream in self._streams.values():
@@ -84,9 +86,13 @@ class Listener:
             self._closed = True
             self._folder.remove()
 
-    def _take(self, now_s: float) -> list[Mark]:
-        marks = self._followed.ring.take(now_s) if self._followed else []
-        return [(time_s, steps + self._earlier_steps) for time_s, steps in marks] if self._earlier_steps else marks
+    def _take(self, now_s: float) -> list[StepEvent]:
+        step_events = self._followed.ring.take(now_s) if self._followed else []
+        return (
+            [(time_s, steps + self._earlier_steps) for time_s, steps in step_events]
+            if self._earlier_steps
+            else step_events
+        )
 
     def _scan(self) -> None:
         if self._closed:
@@ -97,7 +103,7 @@ class Listener:
                 if match := _NODES.fullmatch(name):
                     self.job_nodes = int(match[1])
                     os.unlink(name, dir_fd=self._folder.descriptor)  # an elastic job may come back to this size
-                if name not in self._streams and len(self._streams) < MOST_STREAMS and (match := _NAME.fullmatch(name)):
+                if name not in self._streams and len(self._streams) < MAX_STREAMS and (match := _NAME.fullmatch(name)):
                     self._open(name, match[1], int(match[2]))
         for stream in self._streams.values():
             count = stream.ring.count()

@@ -8,10 +8,10 @@ from wattsmith.job.attached import environment
 from wattsmith.job.user import User
 
 VARIABLE = "WATTSMITH_JOB"
-MOST_PROVEN = 4096
+MAX_PROVEN = 4096
 
 
-class Kin:
+class PeerProcesses:
     def __init__(self, name: str) -> None:
         self.environment = {VARIABLE: name}
         self._uid = User.calling().uid or os.geteuid()
@@ -21,7 +21,7 @@ class Kin:
         with suppress(OSError):
             process = (pid, family.stat(pid).began)
             if process not in self._proven and os.stat(f"/proc/{pid}").st_uid == self._uid and self._marked(pid):
-                self._proven = {process, *(self._proven if len(self._proven) < MOST_PROVEN else ())}
+                self._proven = {process, *(self._proven if len(self._proven) < MAX_PROVEN else ())}
             return process in self._proven
         return False
 

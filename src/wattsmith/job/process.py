@@ -16,7 +16,7 @@ from wattsmith.job import dispositions
 from wattsmith.job.descendants import Descendants
 from wattsmith.job.inbox import Inbox
 from wattsmith.job.listener import Listener
-from wattsmith.job.peer_processes import Kin
+from wattsmith.job.peer_processes import PeerProcesses
 from wattsmith.job.signals import Forwarder
 from wattsmith.job.tap import LINGER_S, Delivery, Tap
 from wattsmith.job.user import User
@@ -32,11 +32,15 @@ class Job:
     """It shares our process group and inherits our descriptors, so the terminal treats it as its own."""
 
     def __init__(
-        self, command: Sequence[str], progress_regex: str | None, note: Callable[[str], None], kin: Kin | None = None
+        self,
+        command: Sequence[str],
+        progress_regex: str | None,
+        note: Callable[[str], None],
+        peers: PeerProcesses | None = None,
     ) -> None:
         user = User.calling()
-        environment = user.environment() | (kin.environment if kin else {})
-        self._kin, self._note = kin, note
+        environment = user.environment() | (peers.environment if peers else {})
+        self._peers, self._note = peers, note
         self.listener: Listener | None = None
         self._tap: Tap | None = None
         self._abandoned_output = False
@@ -138,7 +142,7 @@ class Job:
 
     def owns(self, pid: int) -> bool | None:
         """Whether a process on a GPU is the job's. In a container NVML may give the host's ids, which tell nothing."""
-        if self._kin and self._kin.has(pid):
+        if self._peers and self._peers.has(pid):
             return True
         try:
             return True if self._descendants.has(pid) else False if on_host() else None

@@ -3,10 +3,10 @@
 import os
 from array import array
 
-from wattsmith.core.observation import Mark
+from wattsmith.core.observation import StepEvent
 from wattsmith.job.hook.sitecustomize import SLOTS
 
-MOST_MARKS = SLOTS // 4  # taken at once; the rest of the ring may be being overwritten
+MAX_MARKS = SLOTS // 4  # taken at once; the rest of the ring may be being overwritten
 
 
 class Ring:
@@ -17,7 +17,7 @@ class Ring:
         self._file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
         self._taken = 0
         self.began_s = self._read(2, 1)[0]
-        self.last: Mark = (0.0, 0.0)
+        self.last: StepEvent = (0.0, 0.0)
 
     def _read(self, start: int, count: int) -> "array[float]":
         try:
@@ -30,23 +30,23 @@ class Ring:
         count = self._read(0, 1)[0]
         return int(count) if 0 <= count < 2**53 else 0
 
-    def take(self, now_s: float) -> list[Mark]:
+    def take(self, now_s: float) -> list[StepEvent]:
         """The marks since the last call."""
         count = self.count()
         if count <= self._taken:
             return []
-        first, self._taken = max(self._taken, count - MOST_MARKS), count
+        first, self._taken = max(self._taken, count - MAX_MARKS), count
         start = first % SLOTS
         straight = min(count - first, SLOTS - start)
         values = self._read(2 + 2 * start, 2 * straight)
         if straight < count - first:
             values += self._read(2, 2 * (count - first - straight))
-        marks = []
+        step_events = []
         for time_s, steps in zip(values[::2], values[1::2], strict=True):
             if self.last[0] <= time_s <= now_s + 1 and self.last[1] < steps < 2**53:
                 self.last = (time_s, steps)
-                marks.append(self.last)
-        return marks
+                step_events.append(self.last)
+        return step_events
 
     @property
     def alive(self) -> bool:

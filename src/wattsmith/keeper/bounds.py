@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wattsmith.core.setting import Knob, Offer
+from wattsmith.core.setting import Knob, SupportedSettings
 
 
 @dataclass(frozen=True)
@@ -12,13 +12,15 @@ class Bounds:
     min_mem_mhz: int | None = None
     min_power_limit_w: int | None = None
 
-    def narrow(self, offer: Offer) -> Offer:
+    def narrow(self, supported: SupportedSettings) -> SupportedSettings:
         """A lease refuses whatever is not on offer, and the governor plans within it. A lone value is no choice."""
-        core, memory = at_least(self.min_core_mhz, offer.core_mhz), at_least(self.min_mem_mhz, offer.mem_mhz)
-        found_w, lowest_w = offer.power_limit_w or (0, 0)
+        core, memory = at_least(self.min_core_mhz, supported.core_mhz), at_least(self.min_mem_mhz, supported.mem_mhz)
+        found_w, lowest_w = supported.power_limit_w or (0, 0)
         lowest_w = max(lowest_w, self.min_power_limit_w or 0)
         limits_w = (found_w, lowest_w) if lowest_w < found_w else None
-        return Offer(core if core[1:] else (), memory if memory[1:] else (), limits_w).only(frozenset(self.knobs))
+        return SupportedSettings(core if core[1:] else (), memory if memory[1:] else (), limits_w).only(
+            frozenset(self.knobs)
+        )
 
     def __str__(self) -> str:
         parts = (

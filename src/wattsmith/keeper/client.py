@@ -9,12 +9,12 @@ from typing import Any
 
 from wattsmith.core.errors import Denied, KeeperGone, Unavailable
 from wattsmith.core.guard import require_writable
-from wattsmith.core.setting import Offer, Setting
+from wattsmith.core.setting import Setting, SupportedSettings
 from wattsmith.core.spawn import helper_command
 from wattsmith.keeper import journal
-from wattsmith.keeper.keeper import Inspection, Keeping, Restoration
+from wattsmith.keeper.keeper import Inspection, KeeperProtocol, Restoration
 from wattsmith.keeper.remote import find_service
-from wattsmith.keeper.wire import PATIENCE_S, Wire, offer_of, peer_uid, revive
+from wattsmith.keeper.wire import TIMEOUT_S, Wire, peer_uid, revive, supported_of
 
 
 def has_rights() -> bool:
@@ -32,7 +32,7 @@ class KeeperClient:
     def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
         return self._keeper.recover(gpu_ids)
 
-    def lease(self, gpu_id: str) -> Offer:
+    def lease(self, gpu_id: str) -> SupportedSettings:
         return self._keeper.lease(gpu_id)
 
     def inspect(self) -> list[Inspection]:
@@ -45,7 +45,7 @@ class KeeperClient:
         return self._keeper.release()
 
 
-def _reach(sudo: bool) -> Keeping:
+def _reach(sudo: bool) -> KeeperProtocol:
     if sudo:
         return _OwnKeeper(sudo=os.geteuid() != 0)
     try:
@@ -70,10 +70,10 @@ class _OwnKeeper:
     def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
         return [Restoration(**gpu) for gpu in self._ask({"do": "recover", "gpus": list(gpu_ids)})["gpus"]]
 
-    def lease(self, gpu_id: str) -> Offer:
-        offer = self._ask({"do": "lease", "gpu": gpu_id})
+    def lease(self, gpu_id: str) -> SupportedSettings:
+        supported = self._ask({"do": "lease", "gpu": gpu_id})
         self._leased.append(gpu_id)
-        return offer_of(offer)
+        return supported_of(supported)
 
     def inspect(self) -> list[Inspection]:
         return [Inspection(**gpu) for gpu in self._ask({"do": "inspect"})["gpus"]]
@@ -131,7 +131,7 @@ def _launch(prefix: list[str]) -> Wire:
             if started.returncode:
                 said = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
                 raise Denied(f"the keeper could not be started ({said or f'exit status {started.returncode}'}).")
-            listener.settimeout(PATIENCE_S)
+            listener.settimeout(TIMEOUT_S)
             return _accept(listener)
     except OSError as error:
         raise Denied(f"the keeper could not be started ({error}).") from error
@@ -142,6 +142,6 @@ def _accept(listener: socket.socket) -> Wire:
     while True:
         connection, _ = listener.accept()
         if peer_uid(connection) in (0, os.geteuid()):
-            connection.settimeout(PATIENCE_S)
+            connection.settimeout(TIMEOUT_S)
             return Wire(connection)
         connection.close()

@@ -36,7 +36,7 @@ class _Request(NamedTuple):
 
 
 class _CallersWire(Wire):
-    longest = limits.LONGEST_REQUEST
+    longest = limits.MAX_REQUEST
     send_flags = Wire.send_flags | socket.MSG_DONTWAIT
 
     def request(self) -> _Request:
@@ -46,13 +46,13 @@ class _CallersWire(Wire):
 
     def _read(self) -> bytes:
         # Looking at a descriptor, or closing it, can take as long as its sender likes: it may be on their FUSE mount.
-        data, descriptors, flags, _ = socket.recv_fds(self.connection, self.longest, limits.MOST_DESCRIPTORS)
+        data, descriptors, flags, _ = socket.recv_fds(self.connection, self.longest, limits.MAX_DESCRIPTORS)
         try:
             self._devices += map(opened_device, descriptors)
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
-        if flags & socket.MSG_CTRUNC or len(self._devices) > limits.MOST_DESCRIPTORS:
+        if flags & socket.MSG_CTRUNC or len(self._devices) > limits.MAX_DESCRIPTORS:
             raise Malformed("a message came with too many descriptors")
         return data
 
@@ -64,7 +64,7 @@ def keeper_for(whom: str, bounds: Bounds) -> Keeper:
     return Keeper(open_knobs, journal.FileJournal, journal.journalled)
 
 
-class Visit:
+class ClientConnection:
     """A connection lasts for one request, or for as long as it holds a lease."""
 
     def __init__(self, connection: socket.socket, caller: Caller, bounds: Bounds) -> None:
@@ -153,10 +153,10 @@ class Visit:
                 return answer(self._keeper, message)
             case {"do": "lease", "gpu": str(gpu_id)}:
                 watch = self._admit(gpu_id, devices)
-                offer = self._keeper.lease(gpu_id)
+                supported = self._keeper.lease(gpu_id)
                 if watch:
                     self._watches[gpu_id] = watch
-                return asdict(offer)
+                return asdict(supported)
         raise BadInput("the service does not know this request")
 
     def _admit(self, gpu_id: str, devices: list[int]) -> Watch | None:

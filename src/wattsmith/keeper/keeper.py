@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
 from wattsmith.core.errors import Busy, Unavailable, WattsmithError
-from wattsmith.core.setting import Offer, Setting
+from wattsmith.core.setting import Setting, SupportedSettings
 from wattsmith.devices.base import Knobs
 from wattsmith.keeper.journal import Journal
 from wattsmith.keeper.lease import Lease
@@ -28,13 +28,13 @@ class Inspection:
     ceiling_mhz: int | None  # somebody's, which is put back. Unless `decided`, it is only presumed.
 
 
-class Keeping(Protocol):
+class KeeperProtocol(Protocol):
     """A keeper, in this process or at the end of a socket."""
 
     def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
         """Replay the journals that dead keepers left for these GPUs."""
 
-    def lease(self, gpu_id: str) -> Offer: ...
+    def lease(self, gpu_id: str) -> SupportedSettings: ...
 
     def inspect(self) -> list[Inspection]:
         """Look for others' clock ceilings on the leased GPUs, which must be at work as found. It can take seconds."""
@@ -82,7 +82,7 @@ class Keeper:
         except WattsmithError as error:
             return Restoration(gpu_id, "failed", str(error))
 
-    def lease(self, gpu_id: str) -> Offer:
+    def lease(self, gpu_id: str) -> SupportedSettings:
         if gpu_id not in self._leases:
             lease = self._open(gpu_id)
             with ExitStack() as undo:
@@ -92,7 +92,7 @@ class Keeper:
                 lease.begin()
                 undo.pop_all()
             self._leases[gpu_id] = lease
-        return self._leases[gpu_id].offer
+        return self._leases[gpu_id].supported
 
     def inspect(self) -> list[Inspection]:
         return _together(self._leases, lambda gpu_id, lease: Inspection(gpu_id, lease.inspect(), lease.ceiling_mhz))

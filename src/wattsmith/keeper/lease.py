@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from wattsmith.core.errors import BadInput, Busy, Denied, Unsupported, WattsmithError
-from wattsmith.core.setting import Knob, Offer, Setting
+from wattsmith.core.setting import Knob, Setting, SupportedSettings
 from wattsmith.devices.base import MANUAL, Control, Knobs, Value
 from wattsmith.keeper import ceiling
 from wattsmith.keeper.journal import Change, Journal
@@ -20,7 +20,7 @@ class Lease:
         self._refused: set[Control] = set()
         self._found: dict[Control, Value | None] = {}
         self._inspected = False
-        self.offer = Offer()
+        self.supported = SupportedSettings()
 
     @property
     def changed(self) -> frozenset[Control]:
@@ -29,9 +29,9 @@ class Lease:
     def begin(self) -> None:
         """Take the GPU's present settings as the ones found."""
         self._journal.require_lasting()
-        self.offer = self._knobs.offer()
+        self.supported = self._knobs.supported()
         self._found = {control: self._knobs.read(control) for control in Control}
-        self._inspected = not (self.offer.core_mhz and self._knobs.has_unreadable_lock())
+        self._inspected = not (self.supported.core_mhz and self._knobs.has_unreadable_lock())
 
     @property
     def ceiling_mhz(self) -> int | None:
@@ -43,7 +43,7 @@ class Lease:
         """Look for somebody's clock ceiling, which lifting our lock would erase. False if that cannot be told yet."""
         if not self._inspected:
             with suppress(ceiling.Undecided):
-                if plateau := ceiling.find_plateau(self._knobs.clock, self.offer.core_mhz[0]):
+                if plateau := ceiling.find_plateau(self._knobs.clock, self.supported.core_mhz[0]):
                     self._test_ceiling(plateau)
                 self._end_inspection()
         return self._inspected
@@ -64,7 +64,7 @@ class Lease:
         self._found[lock] = presumed
         try:
             self._knobs.write(lock, None)
-            capped = ceiling.rises_above(self._knobs.clock, plateau, self.offer.core_mhz[0])
+            capped = ceiling.rises_above(self._knobs.clock, plateau, self.supported.core_mhz[0])
             self._found[lock] = value if capped else None
             self._record(lock, Change(value, (value,)) if capped else None)
         finally:
@@ -73,7 +73,9 @@ class Lease:
     def _end_inspection(self) -> None:
         self._inspected = True
         if highest_mhz := self.ceiling_mhz:
-            self.offer = replace(self.offer, core_mhz=tuple(mhz for mhz in self.offer.core_mhz if mhz <= highest_mhz))
+            self.supported = replace(
+                self.supported, core_mhz=tuple(mhz for mhz in self.supported.core_mhz if mhz <= highest_mhz)
+            )
 
     def apply(self, setting: Setting) -> None:
         self._check(setting)
@@ -94,10 +96,10 @@ class Lease:
 
     def _check(self, setting: Setting) -> None:
         """Nothing goes above what was found, or off the device's own scale."""
-        for mhz, offered in ((setting.core_mhz, self.offer.core_mhz), (setting.mem_mhz, self.offer.mem_mhz)):
+        for mhz, offered in ((setting.core_mhz, self.supported.core_mhz), (setting.mem_mhz, self.supported.mem_mhz)):
             if mhz is not None and mhz not in offered:
                 raise BadInput(f"{mhz} MHz is not a clock on offer")
-        highest_w, lowest_w = self.offer.power_limit_w or (0, 1)
+        highest_w, lowest_w = self.supported.power_limit_w or (0, 1)
         if setting.power_limit_w is not None and not lowest_w <= setting.power_limit_w <= highest_w:
             raise BadInput(f"{setting.power_limit_w} W is not a power limit on offer")
 

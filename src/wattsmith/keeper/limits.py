@@ -10,12 +10,12 @@ class Rate(NamedTuple):
     at_once: int
 
 
-LONGEST_REQUEST = 1024  # bytes
-MOST_DESCRIPTORS = 2  # with one request: an MI250 has two dies
+MAX_REQUEST = 1024  # bytes
+MAX_DESCRIPTORS = 2  # with one request: an MI250 has two dies
 REQUESTS = Rate(20, 100)  # on one connection
 CONNECTS = Rate(10, 100)  # by one user
 CONNECTIONS_A_USER = 32
-MOST_CONNECTIONS = 256  # root is let in even then
+MAX_CONNECTIONS = 256  # root is let in even then
 LOGGED_REFUSALS = Rate(0.5, 30)
 
 

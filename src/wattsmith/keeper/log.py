@@ -5,19 +5,19 @@ import os
 from contextlib import suppress
 
 from wattsmith.core.errors import WattsmithError
-from wattsmith.core.setting import Offer
+from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices.base import ClockReading, Control, Knobs, Value
 from wattsmith.keeper.bounds import Bounds, at_least
 from wattsmith.keeper.limits import LOGGED_REFUSALS, Allowance
 
-LONGEST_LINE = 400
+MAX_LINE = 400
 _refusals = Allowance(LOGGED_REFUSALS, memoryview(mmap.mmap(-1, 8)).cast("d"))  # shared with every fork
 
 
 def log(line: str) -> None:
     """One write of one line, whatever a caller has put in it."""
     with suppress(OSError):
-        os.write(2, b"wattsmith: " + line.encode("unicode_escape")[:LONGEST_LINE] + b"\n")
+        os.write(2, b"wattsmith: " + line.encode("unicode_escape")[:MAX_LINE] + b"\n")
 
 
 def log_refusal(line: str) -> None:
@@ -39,8 +39,8 @@ class ServedKnobs:
     def __init__(self, knobs: Knobs, bounds: Bounds, subject: str) -> None:
         self._knobs, self._bounds, self._subject = knobs, bounds, subject
 
-    def offer(self) -> Offer:
-        return self._bounds.narrow(self._knobs.offer())
+    def supported(self) -> SupportedSettings:
+        return self._bounds.narrow(self._knobs.supported())
 
     def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
         # A lower memory clock may come with lower core clocks only.

@@ -14,10 +14,10 @@ from typing import Any
 from wattsmith.core.errors import Busy, Denied, KeeperGone, Unavailable, WattsmithError
 from wattsmith.core.guard import require_writable
 from wattsmith.core.namespaces import unmapped_uid
-from wattsmith.core.setting import AS_FOUND, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.keeper import journal, limits
 from wattsmith.keeper.keeper import Inspection, Restoration
-from wattsmith.keeper.wire import PATIENCE_S, Wire, offer_of, peer, revive
+from wattsmith.keeper.wire import TIMEOUT_S, Wire, peer, revive, supported_of
 
 VARIABLE = "WATTSMITH_KEEPER"
 BUSY_S = 3.0  # the service takes a second to end a lease that an earlier user has kept, or to restart
@@ -46,16 +46,16 @@ def find_service() -> "ServiceClient":
     raise Unavailable(refusals[0])
 
 
-def _connect(path: str, patience_s: float) -> socket.socket:
+def _connect(path: str, timeout_s: float) -> socket.socket:
     with ExitStack() as undo:
         connection = undo.enter_context(socket.socket(socket.AF_UNIX))
         # Python's own timeout does not wait for room in the queue.
-        connection.setblocking(bool(patience_s))
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", int(patience_s), 0))
+        connection.setblocking(bool(timeout_s))
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", int(timeout_s), 0))
         connection.connect(path)
         if not _is_trusted(peer(connection)[1], path):  # it would be handed the GPU's descriptor
             raise PermissionError("is not root's, and so is not used")
-        connection.settimeout(patience_s)
+        connection.settimeout(timeout_s)
         undo.pop_all()
     return connection
 
@@ -77,7 +77,7 @@ class ServiceClient:
         self._leased: list[str] = []
         self._changed = False  # as far as can be ruled out
         self._farewell: list[Restoration] | None = None
-        self._patience_s, self._asked_s = PATIENCE_S, 0.0
+        self._patience_s, self._asked_s = TIMEOUT_S, 0.0
 
     def allows(self) -> str:
         return str(self._ask({"do": "about"})["allows"])
@@ -94,10 +94,14 @@ class ServiceClient:
         except (Denied, Unavailable) as error:
             return [Restoration(gpu_id, "not_visible", str(error))]
 
-    def lease(self, gpu_id: str) -> Offer:
+    def lease(self, gpu_id: str) -> SupportedSettings:
         from wattsmith.devices.access import has_knobs  # the job would wait while it loads
 
-        return offer_of(self._insist({"do": "lease", "gpu": gpu_id}, gpu_id)) if has_knobs(gpu_id) else Offer()
+        return (
+            supported_of(self._insist({"do": "lease", "gpu": gpu_id}, gpu_id))
+            if has_knobs(gpu_id)
+            else SupportedSettings()
+        )
 
     def inspect(self) -> list[Inspection]:
         if not self._leased:
@@ -184,7 +188,7 @@ def _open_gpu(gpu_id: str, files: ExitStack) -> list[int]:
 
     descriptors = []
     with suppress(OSError, WattsmithError):
-        for path in access(gpu_id).files[: limits.MOST_DESCRIPTORS]:
+        for path in access(gpu_id).files[: limits.MAX_DESCRIPTORS]:
             descriptors.append(os.open(path, os.O_RDWR))
             files.callback(os.close, descriptors[-1])
     return descriptors

@@ -18,7 +18,7 @@ from wattsmith.core.errors import BadInput, Busy
 from wattsmith.keeper import journal, limits
 from wattsmith.keeper.bounds import Bounds
 from wattsmith.keeper.caller import Caller
-from wattsmith.keeper.connection import STUCK_S, Visit, keeper_for
+from wattsmith.keeper.connection import STUCK_S, ClientConnection, keeper_for
 from wattsmith.keeper.log import log, log_refusal
 from wattsmith.keeper.wire import Wire, describe
 
@@ -79,7 +79,7 @@ class Service:
     def _require_room(self, caller: Caller) -> None:
         if sum(other.uid == caller.uid for other in self._visits.values()) >= limits.CONNECTIONS_A_USER:
             raise Busy("this user has too many connections")
-        if len(self._visits) >= limits.MOST_CONNECTIONS and caller.uid != 0:
+        if len(self._visits) >= limits.MAX_CONNECTIONS and caller.uid != 0:
             raise Busy("there are too many connections")
         if not self._connects[caller.uid].take():
             raise Busy("this user connects too often")
@@ -102,7 +102,7 @@ class Service:
         def stopping() -> bool:
             return bool(signal.sigpending() & self._endings) or os.getppid() != self._pid
 
-        return Visit(connection, caller, self._bounds).serve(stopping)
+        return ClientConnection(connection, caller, self._bounds).serve(stopping)
 
     def _reap(self) -> None:
         failed = False

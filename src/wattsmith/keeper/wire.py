@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from wattsmith.core import errors
-from wattsmith.core.setting import Knob, Offer
+from wattsmith.core.setting import Knob, SupportedSettings
 
-PATIENCE_S = 30.0
+TIMEOUT_S = 30.0
 _ERRORS = {
     kind.__name__: kind
     for kind in (
@@ -72,8 +72,8 @@ def peer_uid(connection: socket.socket) -> int:
     return peer(connection)[1]
 
 
-def offer_of(reply: dict[str, Any]) -> Offer:
-    return Offer(**{knob: tuple(values) for knob, values in reply.items() if values})
+def supported_of(reply: dict[str, Any]) -> SupportedSettings:
+    return SupportedSettings(**{knob: tuple(values) for knob, values in reply.items() if values})
 
 
 def describe(error: errors.WattsmithError) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from wattsmith.kernels.base import Array, Device, Language, Variant
 WORKER = "wattsmith.kernels.worker"
 START_S = 120.0
 SLICE_S = 0.2
-LONGEST_REASON = 4000
+MAX_REASON = 4000
 HARMLESS = (Failure.COMPILE, Failure.LAUNCH)  # after any other, a variant may have written where it should not
 FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
 _START = "import sys; sys.path[:] = {path!r}; from {worker} import main; main({descriptor}, {parent})"
@@ -81,8 +81,8 @@ class Runner:
 
     def repeat(self, lead_s: float, least_s: float, most_s: float) -> Repeats:
         # At a lower clock, each of the few launches that it must make can take several times as long as the first.
-        patience_s = self._timeout_s + lead_s + most_s + 40 * self._launch_s
-        from_s, to_s, times_s = self._ask(patience_s, "repeat", lead_s, least_s, most_s)
+        timeout_s = self._timeout_s + lead_s + most_s + 40 * self._launch_s
+        from_s, to_s, times_s = self._ask(timeout_s, "repeat", lead_s, least_s, most_s)
         return Repeats((from_s, to_s), times_s)
 
     def close(self) -> None:
@@ -124,14 +124,14 @@ class Runner:
         except Failed as failed:
             raise Unavailable(f"{otherwise}: {' '.join(str(failed).split())}.") from failed
 
-    def _ask(self, patience_s: float, action: str, *arguments: object) -> Any:
+    def _ask(self, timeout_s: float, action: str, *arguments: object) -> Any:
         try:
             self._connection.send((action, arguments))
             # In slices, so that time for which we were stopped does not count.
-            if not any(self._connection.poll(SLICE_S) for _ in range(max(round(patience_s / SLICE_S), 1))):
+            if not any(self._connection.poll(SLICE_S) for _ in range(max(round(timeout_s / SLICE_S), 1))):
                 self.close()
                 raise Failed(
-                    Failure.HANG, f"it did not {'compile' if action == 'compile' else 'end'} in {patience_s:.3g} s"
+                    Failure.HANG, f"it did not {'compile' if action == 'compile' else 'end'} in {timeout_s:.3g} s"
                 )
             reply, content = json.loads(self._connection.recv_bytes()), self._connection.recv_bytes()
         except (EOFError, OSError, ValueError):
@@ -142,7 +142,7 @@ class Runner:
         if "failure" in reply:
             if reply["failure"] not in HARMLESS:
                 self.close()
-            raise Failed(Failure(reply["failure"]), reply["reason"][:LONGEST_REASON])
+            raise Failed(Failure(reply["failure"]), reply["reason"][:MAX_REASON])
         return reply.get("value", content)
 
     def _death(self) -> Failed:

@@ -24,8 +24,8 @@ from wattsmith.kernels.verify import difference
 
 PR_SET_PDEATHSIG = 1
 KEPT_COMPILED = 64
-SAMPLES, FEWEST_SAMPLES = 8, 3
-MOST_AT_ONCE = 2000  # launches
+SAMPLES, MIN_SAMPLES = 8, 3
+MAX_AT_ONCE = 2000  # launches
 SETTLED = 0.01  # standard error of the mean time
 
 
@@ -67,11 +67,11 @@ class Worker:
         while True:
             times_s.append(self._batch(batch_s))
             spent_s = monotonic() - began_s
-            if len(times_s) >= FEWEST_SAMPLES and spent_s >= least_s and (spent_s >= most_s or _settled(times_s)):
+            if len(times_s) >= MIN_SAMPLES and spent_s >= least_s and (spent_s >= most_s or _settled(times_s)):
                 return began_s, began_s + spent_s, times_s
 
     def _batch(self, seconds: float) -> float:
-        self._launch(min(math.ceil(seconds / self._each_s), MOST_AT_ONCE))
+        self._launch(min(math.ceil(seconds / self._each_s), MAX_AT_ONCE))
         return self._each_s
 
     def _launch(self, count: int) -> None:

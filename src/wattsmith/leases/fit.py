@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from wattsmith.core.errors import BadInput, DeviceLost
-from wattsmith.core.setting import Knob, Offer, Setting
+from wattsmith.core.setting import Knob, Setting, SupportedSettings
 from wattsmith.devices.base import Gpu
 
 
@@ -13,13 +13,13 @@ def turned(setting: Setting) -> frozenset[Knob]:
     return frozenset(knob for knob, value in values.items() if value)
 
 
-def fit(asked: Setting, offer: Offer, note: Callable[[str], None]) -> Setting:
+def fit(asked: Setting, supported: SupportedSettings, note: Callable[[str], None]) -> Setting:
     """Each clock goes to the nearest that is supported. A knob that is not on offer is left as found."""
-    core_mhz = _nearest(Knob.CORE, asked.core_mhz, offer.core_mhz, note)
-    mem_mhz = _nearest(Knob.MEMORY, asked.mem_mhz, offer.mem_mhz, note)
-    if not (asked.power_limit_w and offer.power_limit_w):
+    core_mhz = _nearest(Knob.CORE, asked.core_mhz, supported.core_mhz, note)
+    mem_mhz = _nearest(Knob.MEMORY, asked.mem_mhz, supported.mem_mhz, note)
+    if not (asked.power_limit_w and supported.power_limit_w):
         return Setting(core_mhz, mem_mhz)
-    found_w, lowest_w = offer.power_limit_w
+    found_w, lowest_w = supported.power_limit_w
     if not lowest_w <= asked.power_limit_w <= found_w:
         raise BadInput(
             f"a power limit of {asked.power_limit_w:g} W is out of range. "
@@ -47,7 +47,7 @@ def check_range(asked: Setting, gpus: Sequence[Gpu]) -> None:
     for gpu in gpus:
         with suppress(DeviceLost):
             try:
-                fit(asked, gpu.offer(), lambda _: None)
+                fit(asked, gpu.supported(), lambda _: None)
                 return
             except BadInput as error:
                 refusals.append(error)

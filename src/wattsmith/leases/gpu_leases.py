@@ -9,10 +9,10 @@ from time import monotonic
 
 from wattsmith.core.errors import Busy, DeviceLost, Terminated, Unsupported, WattsmithError
 from wattsmith.core.keepalive import REMINDER_S
-from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
-from wattsmith.keeper.keeper import Keeping, Restoration
+from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
+from wattsmith.keeper.keeper import KeeperProtocol, Restoration
 from wattsmith.leases import occupancy
-from wattsmith.leases.gpu_state import Member, Owner
+from wattsmith.leases.gpu_state import GpuState, Owner
 
 ALL_KNOBS = frozenset(Knob)
 LOCKED_MEMORY = 0.95  # of the top clock. GeForce cards compute a little below it by themselves.
@@ -25,20 +25,22 @@ class GpuLeases:
 
     def __init__(
         self,
-        members: Sequence[Member],
-        keeper: Keeping,
+        gpus: Sequence[GpuState],
+        keeper: KeeperProtocol,
         knobs: frozenset[Knob] | None,
         note: Callable[[str], None],
         clock: Callable[[], float] = monotonic,
     ) -> None:
-        self.members = members
-        self.leased: list[Member] = []
-        self.offer: Offer | None = None  # once `vet` has seen which knobs are safe on all that are leased
+        self.gpus = gpus
+        self.leased: list[GpuState] = []
+        self.supported: SupportedSettings | None = (
+            None  # once `choose_knobs` has seen which knobs are safe on all that are leased
+        )
         self.setting = AS_FOUND
         self.apply_s = 0.0  # how long the last change of setting took to write
         self.unrestored: dict[str, str] = {}  # why, by GPU
         self._keeper, self._knobs, self._note, self._clock = keeper, knobs, note, clock
-        self._offers: dict[str, Offer] = {}
+        self._supported: dict[str, SupportedSettings] = {}
         self._dropped: set[Knob] = set()
         self._unconfirmed: dict[str, int] = {}  # ceilings that the keeper has put back for want of proof
         self._applied_s = self._inspect_s = 0.0
@@ -47,8 +49,8 @@ class GpuLeases:
     @property
     def reached(self) -> Setting:
         """The clocks that all the leased GPUs have reached by themselves."""
-        cores = [member.reached.core_mhz for member in self.leased]
-        memories = [member.reached.mem_mhz for member in self.leased]
+        cores = [gpu.reached.core_mhz for gpu in self.leased]
+        memories = [gpu.reached.mem_mhz for gpu in self.leased]
         return Setting(min(filter(None, cores), default=None), min(filter(None, memories), default=None))
 
     def recover(self) -> None:
@@ -57,46 +59,46 @@ class GpuLeases:
             return
         self._recovered = True
         # No lock of ours makes an unused GPU rest high, so such a lock has been set since, and is not ours to lift.
-        ours = {member.id: member for member in self.members if member.found.pids or not member.signs.sign}
-        for gpu in self._keeper.recover(list(ours)):
-            if gpu.state == "restored":
-                ours[gpu.gpu].take_settings_as_found()
-                self._note(f"{gpu.gpu} had been left changed by a run that was killed, and is now restored.")
+        ours = {gpu.id: gpu for gpu in self.gpus if gpu.found.pids or not gpu.signs.sign}
+        for one in self._keeper.recover(list(ours)):
+            if one.state == "restored":
+                ours[one.gpu].take_settings_as_found()
+                self._note(f"{one.gpu} had been left changed by a run that was killed, and is now restored.")
 
-    def acquire(self, member: Member) -> None:
-        """Raises Busy if it is in another's hands. `offer` is then to be vetted anew."""
+    def acquire(self, gpu: GpuState) -> None:
+        """Raises Busy if it is in another's hands. `supported` is then None until the knobs are chosen again."""
         self.apply(AS_FOUND)
-        self._offers[member.id] = self._keeper.lease(member.id)
-        self.leased.append(member)
-        self.offer, self._inspect_s = None, 0.0
-        if held := member.status().clocks_held:
-            self._note(f"{member.label} {held}, so its clocks are left alone.")
+        self._supported[gpu.id] = self._keeper.lease(gpu.id)
+        self.leased.append(gpu)
+        self.supported, self._inspect_s = None, 0.0
+        if held := gpu.status().clocks_held:
+            self._note(f"{gpu.label} {held}, so its clocks are left alone.")
 
-    def vet(self, last_chance: bool = False) -> Offer | None:
+    def choose_knobs(self, last_chance: bool = False) -> SupportedSettings | None:
         """Decide which knobs are safe, while the GPUs work as found. None until they have worked for long enough."""
-        offers = [self._offers[member.id] for member in self.leased]
+        all_supported = [self._supported[gpu.id] for gpu in self.leased]
         if self._knobs is not None:
-            offers = [offer.only(self._knobs) for offer in offers]
-        elif last_chance or all(
-            member.signs.complete or not self._offers[member.id].core_mhz for member in self.leased
-        ):
-            offers = [self._only_safe(member, offer) for member, offer in zip(self.leased, offers, strict=True)]
+            all_supported = [supported.only(self._knobs) for supported in all_supported]
+        elif last_chance or all(gpu.signs.complete or not self._supported[gpu.id].core_mhz for gpu in self.leased):
+            all_supported = [
+                self._only_safe(gpu, supported) for gpu, supported in zip(self.leased, all_supported, strict=True)
+            ]
         else:
             return None
-        offer = reduce(Offer.shared_with, offers).only(ALL_KNOBS - self._dropped)
-        if offer.core_mhz and not self._find_ceilings() and self._knobs is None:
+        supported = reduce(SupportedSettings.shared_with, all_supported).only(ALL_KNOBS - self._dropped)
+        if supported.core_mhz and not self._find_ceilings() and self._knobs is None:
             if not last_chance:
                 return None
             self._note(f"The GPU worked too little to show whether somebody has capped its clock. {POWER_ONLY}")
-            offer = offer.only(ALL_KNOBS - {Knob.CORE})
-        self.offer = reduce(Offer.shared_with, self._offers.values(), offer)
-        return self.offer
+            supported = supported.only(ALL_KNOBS - {Knob.CORE})
+        self.supported = reduce(SupportedSettings.shared_with, self._supported.values(), supported)
+        return self.supported
 
-    def _only_safe(self, member: Member, offer: Offer) -> Offer:
-        knobs, warning = safe_knobs(member, offer, member.reached.mem_mhz)
-        if warning and offer.knobs:
-            self._note(f"{member.label} {warning}. {POWER_ONLY}")
-        return offer.only(knobs)
+    def _only_safe(self, gpu: GpuState, supported: SupportedSettings) -> SupportedSettings:
+        knobs, warning = safe_knobs(gpu, supported, gpu.reached.mem_mhz)
+        if warning and supported.knobs:
+            self._note(f"{gpu.label} {warning}. {POWER_ONLY}")
+        return supported.only(knobs)
 
     def _find_ceilings(self) -> bool:
         """Whether the keeper now knows, of each GPU, what lifting a lock must put back."""
@@ -105,16 +107,16 @@ class GpuLeases:
         inspections = self._keeper.inspect()
         self._inspect_s = self._clock() + INSPECT_EVERY_S
         self._unconfirmed = {}
-        for gpu in inspections:
-            if gpu.ceiling_mhz and gpu.decided:
-                offer = self._offers[gpu.gpu]
-                clocks = tuple(mhz for mhz in offer.core_mhz if mhz <= gpu.ceiling_mhz)
-                self._offers[gpu.gpu] = replace(offer, core_mhz=clocks)
-                self._note(f"Somebody has capped {self._label(gpu.gpu)} at {gpu.ceiling_mhz} MHz. That ceiling stays.")
-            elif gpu.ceiling_mhz:
-                self._unconfirmed[gpu.gpu] = gpu.ceiling_mhz
-        uncapped = {member.id for member in self.leased if member.signs.reaches_top}
-        return all(gpu.decided or gpu.gpu in uncapped for gpu in inspections)
+        for one in inspections:
+            if one.ceiling_mhz and one.decided:
+                supported = self._supported[one.gpu]
+                clocks = tuple(mhz for mhz in supported.core_mhz if mhz <= one.ceiling_mhz)
+                self._supported[one.gpu] = replace(supported, core_mhz=clocks)
+                self._note(f"Somebody has capped {self._label(one.gpu)} at {one.ceiling_mhz} MHz. That ceiling stays.")
+            elif one.ceiling_mhz:
+                self._unconfirmed[one.gpu] = one.ceiling_mhz
+        uncapped = {gpu.id for gpu in self.leased if gpu.signs.reaches_top}
+        return all(one.decided or one.gpu in uncapped for one in inspections)
 
     def apply(self, setting: Setting, confirm: bool = False) -> bool:
         """False if the driver refuses a knob, which is then dropped.
@@ -135,7 +137,7 @@ class GpuLeases:
     def drop(self, knob: Knob, why: str) -> None:
         self._note(f"The {knob} knob is not used: {why}.")
         self._dropped.add(knob)
-        self.offer = self.offer and self.offer.only(ALL_KNOBS - {knob})
+        self.supported = self.supported and self.supported.only(ALL_KNOBS - {knob})
         self._write(AS_FOUND)
 
     def _write(self, setting: Setting) -> None:
@@ -147,27 +149,27 @@ class GpuLeases:
         self._applied_s = self._clock()
         if setting != self.setting:
             self.setting, self.apply_s = setting, self._applied_s - began_s
-            for member in self.leased:
-                member.steered = True
+            for gpu in self.leased:
+                gpu.steered = True
 
     def require_present(self) -> None:
-        for member in self.leased:
-            if member.gauge.lost:
-                raise DeviceLost(f"{member.label} is lost: {member.gauge.lost}.")
+        for gpu in self.leased:
+            if gpu.gauge.lost:
+                raise DeviceLost(f"{gpu.label} is lost: {gpu.gauge.lost}.")
 
-    def newly_used(self, owner: Owner, has_marks: bool) -> list[Member]:
+    def newly_used(self, owner: Owner, has_steps: bool) -> list[GpuState]:
         """The free GPUs that the job has begun to work on, and that are not leased yet."""
-        free = (member for member in self.members if not member.barred and member not in self.leased)
-        return [member for member in free if occupancy.is_the_jobs(member, self.members, owner, has_marks)]
+        free = (gpu for gpu in self.gpus if not gpu.barred and gpu not in self.leased)
+        return [gpu for gpu in free if occupancy.is_the_jobs(gpu, self.gpus, owner, has_steps)]
 
     def release(self) -> None:
         if self._released:
             return
         self._released = True
         try:
-            self.unrestored = {gpu.gpu: gpu.detail for gpu in self._release_despite_signals() if gpu.state == "failed"}
+            self.unrestored = {one.gpu: one.detail for one in self._release_despite_signals() if one.state == "failed"}
         except WattsmithError as error:
-            self.unrestored = {member.id: str(error) for member in self.leased}
+            self.unrestored = {gpu.id: str(error) for gpu in self.leased}
         if not self.unrestored:
             self.setting = AS_FOUND
         for gpu_id, why in self.unrestored.items():
@@ -190,25 +192,25 @@ class GpuLeases:
     def release_again(self) -> None:
         """A service that was gone may be back by now."""
         with suppress(WattsmithError):
-            left = {gpu.gpu for gpu in self._keeper.recover(list(self.unrestored)) if gpu.state != "restored"}
+            left = {one.gpu for one in self._keeper.recover(list(self.unrestored)) if one.state != "restored"}
             for gpu_id in self.unrestored.keys() - left:
                 del self.unrestored[gpu_id]
                 self._note(f"{self._label(gpu_id)} has since been restored.")
 
     def _label(self, gpu_id: str) -> str:
-        return next((member.label for member in self.members if member.id == gpu_id), gpu_id)
+        return next((gpu.label for gpu in self.gpus if gpu.id == gpu_id), gpu_id)
 
 
-def safe_knobs(member: Member, offer: Offer, mem_mhz: int | None) -> tuple[frozenset[Knob], str | None]:
+def safe_knobs(gpu: GpuState, supported: SupportedSettings, mem_mhz: int | None) -> tuple[frozenset[Knob], str | None]:
     """Lifting our lock would erase anybody else's. Returns the knobs, and why the clocks are not among them.
 
     `mem_mhz` is the memory clock that it works at.
     """
-    if offer.core_mhz and _slurm_sets_clocks():
+    if supported.core_mhz and _slurm_sets_clocks():
         return frozenset({Knob.POWER}), "has its clocks set by Slurm (--gpu-freq)"
-    if sign := member.signs.sign:
+    if sign := gpu.signs.sign:
         return frozenset({Knob.POWER}), f"{sign}, so somebody may have locked it"
-    if offer.mem_mhz and (mem_mhz or 0) < LOCKED_MEMORY * offer.mem_mhz[0]:
+    if supported.mem_mhz and (mem_mhz or 0) < LOCKED_MEMORY * supported.mem_mhz[0]:
         return ALL_KNOBS - {Knob.MEMORY}, None
     return ALL_KNOBS, None
 

@@ -1,22 +1,15 @@
-"""A command's visible GPUs, and the rules by which they may be steered."""
+"""What is known of each visible GPU over one command: how it was found, and what it does now."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, Protocol
+from dataclasses import replace
 
 from wattsmith.core.errors import DeviceLost
-from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Activity
-from wattsmith.core.setting import AS_FOUND, Knob, Setting
+from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.devices.base import Gpu, Status
 from wattsmith.leases.lock_signs import LockSigns
 from wattsmith.meter.gauge import Gauge
-
-if TYPE_CHECKING:  # the job would wait while they load
-    from wattsmith.core.prediction import Prediction
-    from wattsmith.core.sweep import Point
-    from wattsmith.models.bundled import Fitted
 
 Owner = Callable[[int], bool | None]
 """Whether a process is the job's; None where that cannot be told, as inside a container."""
@@ -24,29 +17,12 @@ Owner = Callable[[int], bool | None]
 BUSY = 0.5  # of utilisation; a desktop stays below it
 
 
-class Predictor(Protocol):
-    """A trained model."""
-
-    @property
-    def gpu(self) -> str | None: ...
-
-    def predict(self, row: "Point", /) -> "Prediction": ...
-
-
-@dataclass(frozen=True)
-class Rules:
-    objective: Objective = Objective()
-    knobs: frozenset[Knob] | None = None  # None for those that are safe
-    setting: Setting | None = None  # to hold, in place of the objective
-    prior: 'Literal["bundled"] | Fitted | Predictor | None' = "bundled"  # what the governor starts from
-
-
-class Member:
+class GpuState:
     """One visible GPU over one command."""
 
-    def __init__(self, gpu: Gpu, proof: Owner | None = None) -> None:
+    def __init__(self, device: Gpu, proof: Owner | None = None) -> None:
         """`proof` is for a job that is under way already. It says which processes are surely the job's."""
-        self.gpu, self.gauge, self.proof = gpu, Gauge(gpu), proof
+        self.device, self.gauge, self.proof = device, Gauge(device), proof
         self.barred: str | None = None  # why it may only be measured
         self.steered = False
         self.computed = False  # the job was seen on it; looked for only on an APU, and where there is a neighbour
@@ -59,30 +35,33 @@ class Member:
         self.reached = AS_FOUND  # the highest clocks that it has been seen at
         self._desktop: frozenset[int] = frozenset()
         with suppress(DeviceLost):  # its gauge reports that
-            status, self.activity = self.gpu.status(), self.gpu.activity()
+            status, self.activity = self.device.status(), self.device.activity()
             if self.proof:
                 self._desktop = frozenset(pid for pid in status.desktop_pids if not self.proof(pid))
             elif not self.busy:
                 self._desktop = status.desktop_pids
-            self.found, self.signs = replace(status, pids=status.pids - self._desktop), LockSigns(self.gpu.lock_range())
+            self.found, self.signs = (
+                replace(status, pids=status.pids - self._desktop),
+                LockSigns(self.device.lock_range()),
+            )
             self.signs.add(self.activity, self.found)
 
     def take_settings_as_found(self) -> None:
         """After somebody's changes have been put back. The job may have begun by now, so its users stay as found."""
         with suppress(DeviceLost):
-            now = self.gpu.status()
+            now = self.device.status()
             self.found = replace(now, pids=self.found.pids, unlisted_mib=self.found.unlisted_mib)
-            self.signs = LockSigns(self.gpu.lock_range())
+            self.signs = LockSigns(self.device.lock_range())
 
     def status(self) -> Status:
         """A desktop's processes may be listed as computing too. They are left out of `pids`."""
-        status = self.gpu.status()
+        status = self.device.status()
         return replace(status, pids=status.pids - self._desktop) if self._desktop else status
 
     def observe(self) -> None:
         self.activity = Activity()
         with suppress(DeviceLost):
-            now = self.activity = self.gpu.activity()
+            now = self.activity = self.device.activity()
             if not self.steered and self.signs.wants(now):
                 self.signs.add(now, self.status())
             if not now.idle:
@@ -92,11 +71,15 @@ class Member:
 
     @property
     def id(self) -> str:
-        return self.gpu.identity.id
+        return self.device.identity.id
 
     @property
     def label(self) -> str:
-        return self.gpu.identity.label
+        return self.device.identity.label
+
+    @property
+    def name(self) -> str:
+        return self.device.identity.name
 
     @property
     def busy(self) -> bool:
@@ -114,7 +97,7 @@ def held_from_outside(status: Status) -> str | None:
     return None
 
 
-def total_power_w(members: Sequence[Member]) -> float | None:
-    powers = [member.gauge.recent_w for member in members if not member.gauge.asleep]
+def total_power_w(gpus: Sequence[GpuState]) -> float | None:
+    powers = [gpu.gauge.recent_w for gpu in gpus if not gpu.gauge.asleep]
     known = [power for power in powers if power is not None and power > 0]
     return sum(known) if known and len(known) == len(powers) else None

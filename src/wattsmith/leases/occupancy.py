@@ -5,38 +5,38 @@ from collections.abc import Collection, Sequence
 from wattsmith.core.namespaces import on_host
 from wattsmith.devices.base import Status
 from wattsmith.job import family
-from wattsmith.leases.gpu_state import Member, Owner
+from wattsmith.leases.gpu_state import GpuState, Owner
 
 CONTEXT_MIB = 256  # a process that computes holds at least about this much
 FREE_GPU = "Give the job a free GPU with CUDA_VISIBLE_DEVICES, or for AMD with ROCR_VISIBLE_DEVICES."
 UNLISTED = "a process that is not listed here, as one in another container is not"
 
 
-def barred(member: Member, status: Status) -> str | None:
+def barred(gpu: GpuState, status: Status) -> str | None:
     """Why a GPU may only be measured, by a status from before the job began to use it."""
     if status.mig:
         return status.split or "is split by MIG, and its energy and settings are the whole card's"
-    if member.proof:
+    if gpu.proof:
         users = status.pids | (status.drawing_pids - status.desktop_pids)
-        if others := [pid for pid in users if not member.proof(pid)]:
+        if others := [pid for pid in users if not gpu.proof(pid)]:
             return f"is used by {named(others)}, which is not provably the job's"
     elif status.pids:
         return f"already computes for someone else: {named(status.pids)}"
-    return f"is used by {UNLISTED}" if _has_unlisted_user(member, status) else None
+    return f"is used by {UNLISTED}" if _has_unlisted_user(gpu, status) else None
 
 
-def remedy(member: Member) -> str:
-    if member.gpu.identity.only_measured:
+def remedy(gpu: GpuState) -> str:
+    if gpu.device.identity.only_measured:
         return "Each card's own energy is listed."
-    return "Give the job a whole GPU to have it steered." if member.found.mig else FREE_GPU
+    return "Give the job a whole GPU to have it steered." if gpu.found.mig else FREE_GPU
 
 
-def _has_unlisted_user(member: Member, status: Status) -> bool:
+def _has_unlisted_user(gpu: GpuState, status: Status) -> bool:
     """NVIDIA's drivers list only the processes of our own PID namespace. The others show in its load and its memory."""
-    identity = member.gpu.identity
+    identity = gpu.device.identity
     if identity.vendor != "nvidia" or identity.only_measured:
         return False
-    unexplained_load = member.busy and not status.pids
+    unexplained_load = gpu.busy and not status.pids
     if status.unlisted_mib is None:
         return unexplained_load and not status.drawing_pids
     return (unexplained_load and status.unlisted_mib >= CONTEXT_MIB) or _holds_unlisted_memory(status, 0)
@@ -47,35 +47,35 @@ def _holds_unlisted_memory(status: Status, before_mib: float) -> bool:
     return (status.unlisted_mib or 0) >= before_mib + CONTEXT_MIB and not status.display and not on_host()
 
 
-def stranger(member: Member, status: Status, owner: Owner) -> str | None:
+def stranger(gpu: GpuState, status: Status, owner: Owner) -> str | None:
     """Who else has come to use a GPU, if anybody."""
-    users = status.pids | status.drawing_pids if member.proof else status.pids
+    users = status.pids | status.drawing_pids if gpu.proof else status.pids
     if others := [pid for pid in users - status.desktop_pids if owner(pid) is False]:
         return named(others)
     # Memory is listed a moment after it is taken, so that one reading proves nothing.
-    before_mib = member.found.unlisted_mib or 0
+    before_mib = gpu.found.unlisted_mib or 0
     if status.lists_all and _holds_unlisted_memory(status, before_mib):
-        return UNLISTED if _holds_unlisted_memory(member.status(), before_mib) else None
+        return UNLISTED if _holds_unlisted_memory(gpu.status(), before_mib) else None
     return None
 
 
-def jobs_pids(member: Member, status: Status, owner: Owner) -> set[int]:
+def jobs_pids(gpu: GpuState, status: Status, owner: Owner) -> set[int]:
     """One whose owner cannot be told counts as the job's, unless it was there before the job."""
-    return {pid for pid in status.pids if owner(pid) or (owner(pid) is None and pid not in member.found.pids)}
+    return {pid for pid in status.pids if owner(pid) or (owner(pid) is None and pid not in gpu.found.pids)}
 
 
-def is_the_jobs(member: Member, others: Sequence[Member], owner: Owner, has_marks: bool) -> bool:
+def is_the_jobs(gpu: GpuState, others: Sequence[GpuState], owner: Owner, has_steps: bool) -> bool:
     """Whether the job has begun to work on a GPU. It need not use all that it can see."""
-    if member.gauge.lost or member.activity.idle:
+    if gpu.gauge.lost or gpu.activity.idle:
         return False
-    if member.gpu.identity.only_measured:  # it lists no processes, so it is the job's only for want of another
-        return all(other.gpu.identity.only_measured for other in others)
-    status = member.status()
-    if status.lists_all or member.proof:
-        return bool(jobs_pids(member, status, owner))
+    if gpu.device.identity.only_measured:  # it lists no processes, so it is the job's only for want of another
+        return all(other.device.identity.only_measured for other in others)
+    status = gpu.status()
+    if status.lists_all or gpu.proof:
+        return bool(jobs_pids(gpu, status, owner))
     # Where the driver has no list of processes, a GPU that was free and is now busy must do.
     listed = status.drawing_pids or any(other.status().pids for other in others if not other.gauge.lost)
-    return not listed and (member.activity.utilisation is not None or has_marks)
+    return not listed and (gpu.activity.utilisation is not None or has_steps)
 
 
 def named(pids: Collection[int]) -> str:

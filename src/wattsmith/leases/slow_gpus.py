@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from wattsmith.leases.gpu_state import Member
+from wattsmith.leases.gpu_state import GpuState
 
 
 class Slowed(NamedTuple):
@@ -16,25 +16,23 @@ LEFT_CHANGED = Slowed(
 )
 
 
-def locked(member: Member) -> Slowed | None:
-    if sign := member.signs.sign:
-        remedy = (
-            f"`run` then uses only its power limit. If nobody meant that, run `sudo nvidia-smi -rgc -i {member.id}`."
-        )
+def locked(gpu: GpuState) -> Slowed | None:
+    if sign := gpu.signs.sign:
+        remedy = f"`run` then uses only its power limit. If nobody meant that, run `sudo nvidia-smi -rgc -i {gpu.id}`."
         return Slowed(f"{sign}, so somebody may have locked it", remedy)
     return None
 
 
-def limited(member: Member) -> Slowed | None:
-    limit_w, default_w = member.found.power_limit_w, member.found.default_limit_w
+def limited(gpu: GpuState) -> Slowed | None:
+    limit_w, default_w = gpu.found.power_limit_w, gpu.found.default_limit_w
     if limit_w and default_w and limit_w < default_w - 1:
         remedy = f"If nobody meant that, set it back to {default_w:g} W with the vendor's tool, as root."
         return Slowed(f"has a power limit of {limit_w:g} W, below its default of {default_w:g} W", remedy)
     return None
 
 
-def slowed_in_use(member: Member) -> Slowed | None:
+def slowed_in_use(gpu: GpuState) -> Slowed | None:
     """What has held the job back."""
-    if member.computed and member.signs.capped:
-        return locked(member)
-    return limited(member) if member.computed and "power limit" in member.throttled_by else None
+    if gpu.computed and gpu.signs.capped:
+        return locked(gpu)
+    return limited(gpu) if gpu.computed and "power limit" in gpu.throttled_by else None

@@ -10,7 +10,7 @@ from wattsmith.core.errors import BadInput
 from wattsmith.logs import numbers, stamps
 from wattsmith.logs.cells import Rows, column, values_in
 from wattsmith.logs.headings import FRACTIONS, Heading, Role, heading
-from wattsmith.logs.roles import MOST_UNLABELLED_W, as_asked, by_cells
+from wattsmith.logs.roles import MAX_UNLABELLED_W, as_asked, by_cells
 from wattsmith.logs.text import printable
 
 NOTHING = heading("")
@@ -176,9 +176,9 @@ def _watts(title: Heading, rows: Rows, at: int, notes: list[str]) -> float:
     if title.unit in numbers.WATTS:
         return numbers.WATTS[title.unit]
     values = values_in(rows, at)
-    if not len(values) or any(map(numbers.unit_of, column(rows, at))) or np.median(values) < MOST_UNLABELLED_W:
+    if not len(values) or any(map(numbers.unit_of, column(rows, at))) or np.median(values) < MAX_UNLABELLED_W:
         return 1.0
-    unit, word = ("mw", "milliwatts") if np.median(values) < 1000 * MOST_UNLABELLED_W else ("uw", "microwatts")
+    unit, word = ("mw", "milliwatts") if np.median(values) < 1000 * MAX_UNLABELLED_W else ("uw", "microwatts")
     notes.append(
         f"The power has no unit and is too high for watts, so it was taken as {word}. If not, give the unit in "
         "--columns, as in power_w."

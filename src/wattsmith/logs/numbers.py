@@ -8,7 +8,7 @@ WATTS = {"w": 1.0, "mw": 1e-3, "uw": 1e-6, "kw": 1e3}
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
 MISSING = r"(?i)^\s*(?:-+|\[.*\]|#?n/?a\b.*|nan|none|null|err!|not supported|unsupported|unknown)\s*$"
 NUMBER = r"^\s*([-+]?[.,]?\d[\d.,' ]*?(?:[eE][-+]?\d+)?)\s*([a-zA-Zµμ°%/]*)\s*$"
-MOST_WATTS = 1e6  # beyond it lie the values that drivers give for "no reading"
+MAX_WATTS = 1e6  # beyond it lie the values that drivers give for "no reading"
 AMD_NO_READING = 65535
 
 
@@ -61,4 +61,4 @@ def read(cells: pl.Series, scale: float, units: dict[str, float], usual_unit: st
 
 
 def possible(watts: pl.Expr) -> pl.Expr:
-    return pl.when(watts.is_between(0, MOST_WATTS) & (watts != AMD_NO_READING)).then(watts)
+    return pl.when(watts.is_between(0, MAX_WATTS) & (watts != AMD_NO_READING)).then(watts)

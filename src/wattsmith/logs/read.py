@@ -16,7 +16,7 @@ from wattsmith.logs.table import Table
 from wattsmith.logs.text import ahead, open_text, printable
 from wattsmith.logs.trace import UNKNOWN, Trace
 
-MOST_GPUS = 1024
+MAX_GPUS = 1024
 KEPT = {"time_s": np.float64, "power_w": np.float32, "util": np.uint8, "mem_util": np.uint8}
 
 
@@ -114,9 +114,9 @@ class _Heap:
             if "gpu" not in frame.columns:
                 self._add(None, frame)
                 continue
-            if max(frame["gpu"].n_unique(), len(self._bytes)) > MOST_GPUS:
+            if max(frame["gpu"].n_unique(), len(self._bytes)) > MAX_GPUS:
                 raise BadInput(
-                    f"{self._name} names over {MOST_GPUS:,} GPUs. Split it or, if that column is something else, "
+                    f"{self._name} names over {MAX_GPUS:,} GPUs. Split it or, if that column is something else, "
                     "name the columns with --columns."
                 )
             for (cell,), part in frame.partition_by("gpu", as_dict=True, include_key=False).items():
@@ -132,7 +132,7 @@ class _Heap:
                     buffer += bytes([UNKNOWN]) * (before - len(buffer))
                 buffer += frame[name].to_numpy().data
         if "name" in frame.columns and not self._names.get(gpu):
-            self._names[gpu] = [printable(name.strip()) for name in frame["name"].head(turns.MOST_GPUS).drop_nulls()]
+            self._names[gpu] = [printable(name.strip()) for name in frame["name"].head(turns.MAX_GPUS).drop_nulls()]
 
     def traces(self, notes: list[str]) -> list[Trace]:
         traces = [self._trace(gpu) for gpu in sorted(self._bytes, key=_place)]

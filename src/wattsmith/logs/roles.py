@@ -12,7 +12,7 @@ from wattsmith.logs.cells import Rows, column, values_in
 from wattsmith.logs.headings import Heading, Role, heading
 from wattsmith.logs.text import printable
 
-MOST_UNLABELLED_W = 3000  # no GPU draws more
+MAX_UNLABELLED_W = 3000  # no GPU draws more
 
 
 def as_asked(name: str, headings: list[Heading], rows: Rows, asked: list[str], notes: list[str]) -> list[Heading]:
@@ -155,4 +155,4 @@ def _varies(rows: Rows, at: int, headings: list[Heading]) -> bool:
 def _like_smi_watts(cells: list[str], values: np.ndarray) -> bool:
     hundredths = {len(match[1]) for cell in cells if (match := re.search(r"[.,](\d+)", cell))}
     rises = len(values) > 20 and bool(np.all(np.diff(values) > 0))
-    return max(hundredths) == 2 and len(values) > 0 and 1 < values.max() < MOST_UNLABELLED_W and not rises
+    return max(hundredths) == 2 and len(values) > 0 and 1 < values.max() < MAX_UNLABELLED_W and not rises

@@ -17,8 +17,8 @@ from wattsmith.logs.section import Section
 from wattsmith.logs.stamps import StampLines
 from wattsmith.logs.text import Text, lines_of, printable
 
-MOST_COLUMNS = 10_000
-MOST_HEADINGS = 100
+MAX_COLUMNS = 10_000
+MAX_HEADINGS = 100
 # A format is known by its headings' words, joined with commas.
 FORMATS = {
     "nvidia-smi CSV": r"(?:^|,)(?:power draw|utilization gpu|clocks current|temperature gpu)",
@@ -55,8 +55,8 @@ class Table:
         self.format = "table"
         self._sections: dict[tuple[str, ...], Section | None] = {}
         rows = self._splitter.rows(text.head)
-        if max(map(len, rows)) > MOST_COLUMNS:
-            raise BadInput(f"{text.name} has over {MOST_COLUMNS:,} columns. Give a log of one row a line.")
+        if max(map(len, rows)) > MAX_COLUMNS:
+            raise BadInput(f"{text.name} has over {MAX_COLUMNS:,} columns. Give a log of one row a line.")
         first = _first_data(rows)
         if first is None:
             raise BadInput(f"{text.name} has no rows of readings. Give a power log with at least two.")
@@ -195,8 +195,8 @@ class Table:
         (titles,) = self._splitter.rows(lines[:1])
         if (key := _key(titles)) not in self._sections:
             split_it = f"{self._text.name} changes its columns at {printable(lines[0])!r}"
-            if len(self._sections) == MOST_HEADINGS:
-                raise BadInput(f"{split_it}, after {MOST_HEADINGS} other headings. Split the file.")
+            if len(self._sections) == MAX_HEADINGS:
+                raise BadInput(f"{split_it}, after {MAX_HEADINGS} other headings. Split the file.")
             try:
                 new = self._sections[key] = self._new_section(lines[0], self._splitter.rows(lines[1:]))
             except NoPower:

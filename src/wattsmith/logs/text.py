@@ -18,7 +18,7 @@ from wattsmith.core.errors import BadInput
 FIRST_BLOCK, BLOCK = 1_000_000, 2_500_000  # characters
 HEAD_BYTES = 65_536
 HEAD_LINES = 1000
-LONGEST_LINE = 1_000_000
+MAX_LINE = 1_000_000
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 PACKED = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|PAR1|.{257}ustar", re.DOTALL)
 # A crash leaves NULs, `cat` leaves byte-order marks, and `script` leaves colours.
@@ -67,9 +67,9 @@ class Text:
 
     def _block(self, size: int) -> str:
         block = self._stream.read(size)
-        rest = self._stream.readline(LONGEST_LINE)
-        if len(rest) == LONGEST_LINE:
-            raise BadInput(f"{self.name} has a line of over {LONGEST_LINE:,} characters. Give a log of one row a line.")
+        rest = self._stream.readline(MAX_LINE)
+        if len(rest) == MAX_LINE:
+            raise BadInput(f"{self.name} has a line of over {MAX_LINE:,} characters. Give a log of one row a line.")
         block = unicodedata.normalize("NFKC", block + rest)  # no-break spaces, wide digits, two kinds of µ
         return DEBRIS.sub("", block) if any(mark in block for mark in "\0\ufeff\x1b") else block
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from wattsmith.logs.trace import Trace
 
-MOST_GPUS = 32  # that are looked for
+MAX_GPUS = 32  # that are looked for
 LOOKED_AT = 20_000  # rows
 AGREE = 0.75
 
@@ -43,7 +43,7 @@ def _count(first: Trace, by_stamps: int, fine: bool, notes: list[str]) -> int:
         notes.append(f"The log names no GPUs, but its stamps come in rounds of {by_stamps}, one row a GPU. {settle}")
         return by_stamps
     # A GPU is more like itself a round later than like its neighbour.
-    unlike = [_unlike(first.power_w, lag) for lag in range(1, MOST_GPUS + 1) if lag * 3 <= len(first)]
+    unlike = [_unlike(first.power_w, lag) for lag in range(1, MAX_GPUS + 1) if lag * 3 <= len(first)]
     like = [lag for lag, far in enumerate(unlike, 1) if far < min(unlike[0] / 2, 1.5 * min(unlike) + unlike[0] / 20)]
     steps = np.abs(np.diff(first.time_s))
     if by_stamps > 1:  # rows that share a blunt stamp may be several GPUs, or one that was read often
@@ -95,7 +95,7 @@ def _rounds(time_s: NDArray[np.float64]) -> tuple[int, float]:
     """The rows in a round, and the least step that is a pause between rounds. Or 1, if the rows come evenly."""
     steps = np.abs(np.diff(time_s))
     ordered = np.sort(steps)
-    for gpus in range(min(MOST_GPUS, (len(time_s) + 1) // 2), 1, -1):
+    for gpus in range(min(MAX_GPUS, (len(time_s) + 1) // 2), 1, -1):
         # Were there this many, one step in so many would be a pause.
         pauses = len(steps) // gpus
         if not pauses:

@@ -13,9 +13,9 @@ from wattsmith.devices.base import Sensors, Sleeper
 
 # Between samples: whole sensor refreshes, so that energy steps evenly, and uneven, so that no job can alias.
 PAUSES_S = (0.4, 0.5, 0.6)
-LONGEST_GAP_S = 5.0  # that one power reading may stand for
+MAX_GAP_S = 5.0  # that one power reading may stand for
 LATE_S = 1.0
-LEAST_COVERAGE = 0.95
+MIN_COVERAGE = 0.95
 COMPARED_S = 2.0  # before the two sources are held against each other
 DISAGREEMENT = 0.1
 IMPOSSIBLE = 2.5  # aliasing can put sampled power off by 70%, so only a larger factor condemns the counter
@@ -118,7 +118,7 @@ class Gauge:
         if power_w:
             self._add_power(now_s, power_w)
         steady = counter_j is None or self._add_counter(now_s, counter_j)
-        if seconds > LONGEST_GAP_S:
+        if seconds > MAX_GAP_S:
             totals.unsampled_j += totals.energy_j - before_j
             totals.unsampled_s += totals.covered_s - before_s
         if seconds > 0 and (power_w or counter_j is not None):
@@ -134,8 +134,8 @@ class Gauge:
         totals = self._totals
         then_s, then_w = self._power or (self._began_s or 0.0, power_w)
         self._power = (now_s, power_w)
-        seconds = min(now_s - then_s, LONGEST_GAP_S)
-        if seconds == LONGEST_GAP_S and self._counts:  # the counter covers the gap
+        seconds = min(now_s - then_s, MAX_GAP_S)
+        if seconds == MAX_GAP_S and self._counts:  # the counter covers the gap
             seconds = max(PAUSES_S)
         totals.sampled_j += power_w * seconds
         totals.sampled_s += seconds
@@ -209,7 +209,7 @@ class Gauge:
 
     def _awake(self, window: Totals) -> Measurement:
         seconds, identity = window.time_s, self.sensors.identity
-        if window.covered_s < LEAST_COVERAGE * seconds or not (window.energy_j > 0 or window.sampled_j > 0):
+        if window.covered_s < MIN_COVERAGE * seconds or not (window.energy_j > 0 or window.sampled_j > 0):
             why = self.lost or self._impossible(window) or "its sensors gave no reading"
             if window.energy_j > 0:
                 why += f"; {window.energy_j:.0f} J were measured in {window.covered_s:.0f} s of {seconds:.0f} s"

@@ -9,6 +9,7 @@ from time import monotonic
 from wattsmith.devices.base import Sensors
 from wattsmith.meter.bill import Reading
 from wattsmith.meter.gauge import PAUSES_S, Gauge, Totals
+from wattsmith.meter.thread import SamplingThread
 
 Start = tuple[float, list[tuple[Gauge, Totals]]]
 
@@ -24,13 +25,15 @@ class Sampler:
         self._lock = threading.Lock()
         self._gauges: list[Gauge] = []
         self._open = 0
-        self._done = threading.Event()
+        self._thread: SamplingThread | None = None
+        self._jitter = random.Random(0)  # never the job's own generator
 
     def open(self, find_sensors: Callable[[], Sequence[Sensors]]) -> Start:
         with self._lock:
             if not self._open:
-                self._gauges, self._done = [Gauge(sensors) for sensors in find_sensors()], threading.Event()
-                threading.Thread(target=self._keep_up, args=(self._done,), name="wattsmith", daemon=True).start()
+                self._gauges = [Gauge(sensors) for sensors in find_sensors()]
+                self._thread = SamplingThread(self._tick, self._jitter.choice(PAUSES_S))
+                self._thread.start()
             self._open += 1
             return self._sample(self._gauges), [(gauge, gauge.totals()) for gauge in self._gauges]
 
@@ -40,19 +43,18 @@ class Sampler:
         with self._lock:
             duration_s = self._sample([gauge for gauge, _ in starts]) - began_s
             self._open = max(self._open - 1, 0)
-            if not self._open:
-                self._done.set()
+            if self._thread and not self._open:
+                self._thread.stop()
             return duration_s, [(gauge.sensors.identity, gauge.since(totals)) for gauge, totals in starts]
 
     @staticmethod
     def _sample(gauges: Sequence[Gauge]) -> float:
         now_s = monotonic()
         for gauge in gauges:
-            gauge.sample(now_s)
+            gauge.sample(now_s, monotonic)
         return now_s
 
-    def _keep_up(self, done: threading.Event) -> None:
-        jitter = random.Random(0)  # never the job's own generator
-        while not done.wait(jitter.choice(PAUSES_S)):
-            with self._lock:
-                self._sample(self._gauges)
+    def _tick(self) -> float:
+        with self._lock:
+            self._sample(self._gauges)
+        return self._jitter.choice(PAUSES_S)

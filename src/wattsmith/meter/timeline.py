@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from wattsmith.core.setting import Setting
 
-MOST_POINTS = 600
+MAX_POINTS = 600
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Timeline:
 
     def add(self, point: Point) -> None:
         self.points.append(point)
-        if len(self.points) >= MOST_POINTS:
+        if len(self.points) >= MAX_POINTS:
             firsts, seconds = self.points[::2], self.points[1::2]
             starts_s = [0.0] + [second.time_s for second in seconds[:-1]]
             self.points = [_merged(*pair) for pair in zip(starts_s, firsts, seconds, strict=True)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wattsmith.core.setting import Setting
-from wattsmith.models.curves.examples import MOST_SETTINGS
+from wattsmith.models.curves.examples import MAX_SETTINGS
 from wattsmith.models.curves.grid import Array, Grid, Indices
 from wattsmith.models.curves.inputs import LARGEST
 
@@ -34,7 +34,7 @@ def origin_of(document: dict[str, Any]) -> tuple[str | None, bool]:
 
 def grid_of(document: dict[str, Any]) -> Grid:
     listed = document.get("settings")
-    if not (isinstance(listed, list) and 0 < len(listed) <= MOST_SETTINGS):
+    if not (isinstance(listed, list) and 0 < len(listed) <= MAX_SETTINGS):
         raise Damaged("settings")
     grid = Grid(_setting(document.get("default"), "default"), [_setting(one, "settings") for one in listed])
     check(grid.distances.min() > 1e-3, "settings")

@@ -9,11 +9,12 @@ import numpy as np
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.methods import METHODS
+from wattsmith.core.text import source_name
 from wattsmith.core.version import VERSION
 from wattsmith.models.checks import Damaged, check, grid_fields, grid_of, numbers, origin_of, whole
 from wattsmith.models.curves import power_law
 from wattsmith.models.curves.blend import Blend
-from wattsmith.models.curves.examples import MOST_COUNTERS, MOST_WORKLOADS
+from wattsmith.models.curves.examples import MAX_COUNTERS, MAX_WORKLOADS
 from wattsmith.models.curves.inputs import POWER, Inputs
 from wattsmith.models.curves.methods import Methods, by_setting, physics
 from wattsmith.models.curves.model import Model
@@ -21,12 +22,11 @@ from wattsmith.models.curves.roofline import Roofline, expected, loads
 from wattsmith.models.curves.trees import LEAF, Trees
 from wattsmith.models.source.model import SourceModel
 from wattsmith.models.source.stored import source_fields, source_model
-from wattsmith.store.result import source_name
 
 FORMAT = 1
 KIND, SOURCE_KIND = "curve model", "source model"
-MOST_BYTES = 64 * 2**20
-MOST_TREES, MOST_NODES = 1000, 200_000
+MAX_BYTES = 64 * 2**20
+MAX_TREES, MAX_NODES = 1000, 200_000
 REMEDY = "Give a file that `wattsmith model train` wrote."
 
 
@@ -81,11 +81,11 @@ def read_models(path: str | Path) -> Models:
     name = source_name(str(path))
     try:
         with open(path, "rb") as file:
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{name} cannot be read ({error.strerror}). {REMEDY}") from error
-    if len(data) > MOST_BYTES:
-        raise BadInput(f"{name} is over {MOST_BYTES >> 20} MiB, which is too large for a model. {REMEDY}")
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{name} is over {MAX_BYTES >> 20} MiB, which is too large for a model. {REMEDY}")
     try:
         document = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -121,7 +121,7 @@ def _methods(document: dict[str, Any]) -> Methods:
     boosted_width = by_setting(roofline, inputs, first).shape[1]
     return Methods(
         inputs,
-        whole(document, "programs", count, 0, MOST_WORKLOADS),
+        whole(document, "programs", count, 0, MAX_WORKLOADS),
         numbers(document, "curves", (count, 2 * len(grid)), 100),
         roofline,
         numbers(document, "doubts", (2,), 10),
@@ -136,9 +136,9 @@ def _inputs(document: dict[str, Any]) -> Inputs:
     names = document.get("counters")
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names) and POWER in names):
         raise Damaged("counters")
-    check(len(set(names)) == len(names) <= 2 * MOST_COUNTERS, "counters")
+    check(len(set(names)) == len(names) <= 2 * MAX_COUNTERS, "counters")
     values = numbers(document, "inputs", (None, len(names)))
-    check(2 <= len(values) <= MOST_WORKLOADS, "inputs")
+    check(2 <= len(values) <= MAX_WORKLOADS, "inputs")
     return Inputs(names, values)
 
 
@@ -155,6 +155,6 @@ def _trees(document: dict[str, Any], key: str, width: int) -> Trees:
     feature = whole(document, f"{key}.feature", count, LEAF, width)
     left, right = (whole(document, f"{key}.{side}", count, 0, count) for side in ("left", "right"))
     roots = whole(document, f"{key}.roots", None, 0, count)
-    check(count <= MOST_NODES and 0 < len(roots) <= MOST_TREES, key)
+    check(count <= MAX_NODES and 0 < len(roots) <= MAX_TREES, key)
     check(((feature == LEAF) | (np.minimum(left, right) > np.arange(count))).all(), key)  # so that every walk ends
     return Trees(roots, feature, threshold, left, right, numbers(document, f"{key}.value", (count,), 1e4))

@@ -10,16 +10,16 @@ from contextlib import suppress
 
 from wattsmith.job.user import User
 from wattsmith.nodes import wire
-from wattsmith.nodes.rendezvous import MOST_NODES, Meeting
+from wattsmith.nodes.rendezvous import MAX_NODES, Rendezvous
 
-MAX_WAITING = 4 * MOST_NODES
+MAX_WAITING = 4 * MAX_NODES
 MAX_WAITING_BYTES = 2**26
 CLOSE_TIMEOUT_S = 1.0
 HELPER = ("-P", "-m", "wattsmith.nodes.transport")
 
 
 class Channel:
-    def __init__(self, meeting: Meeting, on_mail: Callable[[], None]) -> None:
+    def __init__(self, rendezvous: Rendezvous, on_mail: Callable[[], None]) -> None:
         self.seat: int | None = None
         self.failure: str | None = None
         self.hint: str | None = None
@@ -27,8 +27,10 @@ class Channel:
         self._inbox: deque[tuple[int, bytes]] = deque()
         self._waiting_bytes = 0
         self._outbox: queue.Queue[bytes] = queue.Queue()
-        seats = MOST_NODES if meeting.elastic else meeting.size
-        arguments = map(str, (meeting.host, meeting.port, meeting.name, seats, meeting.role, wire.MAX_BYTES))
+        seats = MAX_NODES if rendezvous.elastic else rendezvous.size
+        arguments = map(
+            str, (rendezvous.host, rendezvous.port, rendezvous.name, seats, rendezvous.role, wire.MAX_BYTES)
+        )
         user = User.calling()
         self._process: subprocess.Popen[bytes] | None = None
         try:

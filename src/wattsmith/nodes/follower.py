@@ -1,126 +1,133 @@
-"""Steering's care for one node's GPUs, with the leader's orders in place of a governor of its own."""
+"""One node's controller, whose policy is to hold what the leader orders. The leader follows its own orders too."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from time import monotonic
 
-from wattsmith.control.controller import Steering, require_knobs
-from wattsmith.core.errors import Busy, WattsmithError
+from wattsmith.control.controller import Controller, read_telemetry
+from wattsmith.control.governor_policy import GovernorPolicy
+from wattsmith.control.monitor import Monitor
+from wattsmith.control.policy import GpuFacts, Policy, PolicySummary, Wants, require_knobs
+from wattsmith.control.sources import ProgressSource
+from wattsmith.core.errors import WattsmithError
 from wattsmith.core.observation import Counters, History, Observation
-from wattsmith.core.setting import AS_FOUND, Offer, Setting
-from wattsmith.keeper.keeper import Keeping
-from wattsmith.leases import gpu_state
-from wattsmith.leases.gpu_state import Member, Rules
-from wattsmith.store.profile_cache import Memory
+from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
+from wattsmith.leases.gpu_leases import GpuLeases
+from wattsmith.leases.gpu_state import GpuState
+from wattsmith.nodes.job_governor import JobGovernor
+from wattsmith.nodes.messages import NodeProfile
 
-LEAST_HOLD_S = 0.05  # however fast the orders come
+MIN_HOLD_S = 0.05  # however fast the orders come
 
 
-class Following(Steering):
-    """The leader follows its own orders too, and only there is `governor` used."""
+class FollowerPolicy(Policy):
+    def __init__(self, make_job_policy: Callable[[], GovernorPolicy]) -> None:
+        self.ordered = AS_FOUND
+        self.job_policy: GovernorPolicy | None = None  # only on the leader, where it gives the orders
+        self._make_job_policy = make_job_policy
+        self._supported = SupportedSettings()
+        self._gpus: Sequence[GpuFacts] = ()
 
-    def __init__(
-        self,
-        members: Sequence[Member],
-        keeper: Keeping,
-        rules: Rules,
-        owner: gpu_state.Owner,
-        note: Callable[[str], None],
-        memory: Memory | None = None,
-    ) -> None:
-        super().__init__(members, keeper, rules, owner, note, memory)
-        self.held: dict[str, str] = {}  # why a lease was refused, by GPU
-        self._ordered = AS_FOUND
+    def lead(self) -> GovernorPolicy:
+        self.job_policy = self._make_job_policy()
+        return self.job_policy
+
+    def start(self, now_s: float, supported: SupportedSettings, gpus: Sequence[GpuFacts]) -> None:
+        require_knobs(supported)
+        self._supported, self._gpus = supported, gpus
+
+    def observe(self, now: Observation) -> Setting:
+        return self.allowed()
+
+    def allowed(self) -> Setting:
+        """An order that this node's GPUs do not support, or that could raise a clock, is void."""
+        ordered, supported = self.ordered, self._supported
+        for mhz, clocks, reached in (
+            (ordered.core_mhz, supported.core_mhz, [gpu.reached.core_mhz for gpu in self._gpus]),
+            (ordered.mem_mhz, supported.mem_mhz, [gpu.reached.mem_mhz for gpu in self._gpus]),
+        ):
+            if mhz and (mhz not in clocks or mhz > min(filter(None, reached), default=mhz)):
+                return AS_FOUND
+        highest_w, lowest_w = supported.power_limit_w or (0, 1)
+        return ordered if not ordered.power_limit_w or lowest_w <= ordered.power_limit_w <= highest_w else AS_FOUND
+
+    def stop(self) -> None:
+        if self.job_policy:
+            self.job_policy.stop()
+
+    def summary(self) -> PolicySummary:
+        return self.job_policy.summary() if self.job_policy else PolicySummary()
+
+    @property
+    def wants(self) -> Wants:
+        """Reading telemetry takes it away, so the leader reads it for itself."""
+        return Wants(soon=bool(self.job_policy and self.job_policy.wants.soon))
+
+    @property
+    def switch_s(self) -> float:
+        return self.job_policy.switch_s if self.job_policy else super().switch_s
 
     @property
     def slack_s(self) -> float | None:
-        return super().slack_s if self.governor.phases else None
+        return self.job_policy.slack_s if self.job_policy else None
 
-    @property
-    def crew(self) -> list[Member]:
-        return [] if self.stopped or self.leases.offer is None else self.leases.leased
 
-    @property
-    def offer(self) -> Offer:
-        return self.leases.offer or Offer()
+class Follower:
+    def __init__(
+        self,
+        monitor: Monitor,
+        leases: GpuLeases,
+        source: ProgressSource,
+        make_job_policy: Callable[[], GovernorPolicy],
+        clock: Callable[[], float] = monotonic,
+    ) -> None:
+        self.policy = FollowerPolicy(make_job_policy)
+        self.controller = Controller(monitor, leases, self.policy, source, clock, has_peers=True)
+        self._leases, self._note = leases, monitor.note
 
-    @property
-    def barred(self) -> bool:
-        """Whether no GPU is left that it could come to steer."""
-        steerable = (member for member in self.leases.members if not member.gpu.identity.only_measured)
-        return all(member.barred or member in self.crew for member in steerable)
+    def lead(self) -> JobGovernor:
+        return JobGovernor(self.policy.lead(), self._gpus_at_work, self._note)
 
-    @property
-    def opened(self) -> bool:
-        return self._opened
+    def obey(self, setting: Setting, now_s: float) -> None:
+        controller, self.policy.ordered = self.controller, setting
+        if self._leases.leased:  # or else its GPUs are in another wrapper's care
+            setting = self.policy.allowed() if self._leases.supported else AS_FOUND
+        too_soon = setting != AS_FOUND and now_s - controller.switched_s < MIN_HOLD_S  # the next tick sees to it
+        try:
+            if not (controller.stopped or too_soon or setting == controller.setting):
+                controller.apply(setting, now_s)
+        except WattsmithError as error:
+            controller.stop(str(error))
 
     @property
     def switched_s(self) -> float:
-        return self._switched_s + self.leases.apply_s
-
-    @property
-    def _first(self) -> Member:
-        at_work = (member for member in self.leases.members if member.id in self.held)
-        return next(iter((*self.leases.leased, *at_work, *self.leases.members)))
-
-    def remember(self) -> None:
-        if self.governor.phases:
-            super().remember()
+        return self.controller.switched_s + self._leases.apply_s
 
     def telemetry(self) -> tuple[History, Counters | None]:
-        try:
-            return super()._telemetry()
-        except WattsmithError as error:
-            self.stop(str(error))
-            return History(), None
+        """For the leader's governor."""
+        if self.policy.job_policy and not self.controller.stopped:
+            try:
+                return read_telemetry(self._gpus_at_work()[0], self.policy.job_policy.wants)
+            except WattsmithError as error:
+                self.controller.stop(str(error))
+        return History(), None
 
-    def obey(self, setting: Setting, now_s: float) -> None:
-        self._ordered = setting
-        allowed = self._allowed()
-        too_soon = allowed != AS_FOUND and now_s - self._switched_s < LEAST_HOLD_S  # the next tick sees to it
-        try:
-            if not (self.stopped or too_soon or allowed == self.setting):
-                self._carry_out(allowed, now_s)
-        except WattsmithError as error:
-            self.stop(str(error))
+    def describe(self, profile: NodeProfile) -> NodeProfile:
+        controller, leases = self.controller, self._leases
+        steered = [] if controller.stopped or leases.supported is None else leases.leased
+        steerable = (gpu for gpu in leases.gpus if not gpu.device.identity.only_measured)
+        return replace(
+            profile,
+            gpus=tuple(dict.fromkeys([*profile.gpus, *(gpu.id for gpu in steered)])),
+            refusal=(controller.reason or "steering has stopped.") if controller.stopped else None,
+            leased=tuple(gpu.id for gpu in steered),
+            models=tuple(sorted({gpu.name for gpu in steered})),
+            supported=leases.supported or SupportedSettings(),
+            held=tuple(controller.refused.items()),
+            barred=all(gpu.barred or gpu in steered for gpu in steerable),
+        )
 
-    def why_unsteered(self) -> None:
-        """The leader says."""
-
-    def _count_waiting(self, seconds: float) -> None:
-        """The leader credits the time."""
-        if not self._opened:
-            self._notice_opening()
-
-    def _refused(self, member: Member, error: Busy) -> None:
-        self.held[member.id] = str(error)  # most likely by another rank's wrapper, which the leader can tell
-
-    def _interrupt(self) -> None:
-        """The leader sees that from this node's next report."""
-
-    def _switched(self) -> None:
-        """Likewise."""
-
-    def _drift(self, seen: Observation, setting: Setting) -> None:
-        """The governor knows the whole job's GPUs, and not this node's alone."""
-
-    def _use(self, offer: Offer, took_s: float = 0.0) -> None:
-        require_knobs(offer)
-
-    def _telemetry(self) -> tuple[History, Counters | None]:
-        return History(), None  # reading it takes it away, and the leader asks when it needs it
-
-    def _choose(self, seen: Observation) -> Setting:
-        return self._allowed()
-
-    def _allowed(self) -> Setting:
-        """An order that this node's GPUs do not offer, or that could raise a clock, is void."""
-        ordered, offer, reached = self._ordered, self.offer, self.leases.reached
-        if not self.leases.leased:  # its GPUs are in another wrapper's care
-            return ordered
-        for mhz, offered, reached_mhz in (
-            (ordered.core_mhz, offer.core_mhz, reached.core_mhz),
-            (ordered.mem_mhz, offer.mem_mhz, reached.mem_mhz),
-        ):
-            if mhz and (mhz not in offered or mhz > (reached_mhz or mhz)):
-                return AS_FOUND
-        highest_w, lowest_w = offer.power_limit_w or (0, 1)
-        return ordered if not ordered.power_limit_w or lowest_w <= ordered.power_limit_w <= highest_w else AS_FOUND
+    def _gpus_at_work(self) -> Sequence[GpuState]:
+        """Another rank's wrapper may hold them."""
+        refused = [gpu for gpu in self._leases.gpus if gpu.id in self.controller.refused]
+        return self._leases.leased or refused or self._leases.gpus

@@ -1,33 +1,36 @@
 """One governor for the whole job, shown every node's GPUs as if they were one machine's."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from wattsmith.core.observation import Counters, History, Mark, Observation
+from wattsmith.control.policy import GpuFacts
+from wattsmith.core.observation import Counters, History, Observation, StepEvent
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.nodes.messages import Report
 from wattsmith.nodes.peers import Seat, Stride, pacer
 from wattsmith.nodes.terms import Terms
 
 if TYPE_CHECKING:  # `measure` needs no NumPy
-    from wattsmith.governor.policy import Governor
+    from wattsmith.control.governor_policy import GovernorPolicy
 
-LONGEST_DELAY_S = 1.0  # a switch that reaches a node later spoils what is known of the laps around it
+MAX_DELAY_S = 1.0  # a switch that reaches a node later spoils what is known of the laps around it
 RESERVE = 0.04  # of the budget: the marks come by another machine's clock, and the nodes never switch quite together
 LEFT_CHANGED_S = 16.0  # by then a keeper has restored the GPUs of a wrapper that is stuck
 
 
-class Policy:
-    def __init__(self, governor: "Governor", note: Callable[[str], None]) -> None:
-        self.governor = governor
+class JobGovernor:
+    def __init__(
+        self, policy: "GovernorPolicy", own_gpus: Callable[[], Sequence[GpuFacts]], note: Callable[[str], None]
+    ) -> None:
+        self._policy, self._own_gpus, self.governor = policy, own_gpus, policy.governor
         self.terms: Terms | None = None  # the last that it was steered on
         self.steering = False
         self._note = note
         self._stride = Stride()
         self._source: tuple[int, int] | None = None
-        self._marks: list[Mark] = []  # made after their round began
+        self._step_events: list[StepEvent] = []  # made after their round began
         self._marked_s = -math.inf
         self._last_s: float | None = None
         self._ordered_s: float | None = None  # of a switch that has yet to be confirmed
@@ -51,7 +54,7 @@ class Policy:
 
     def end(self) -> None:
         self.steering = False
-        self.governor.start_over(as_before=True)
+        self._policy.stop()
 
     def observe(
         self,
@@ -68,27 +71,29 @@ class Policy:
             switched_s = max(report.switched_s - seats[number].offset_s for number, report in reports.items())
             delay_s, self._ordered_s = max(switched_s - self._ordered_s, 0.0), None
         obeyed = all(report.setting == self.setting for report in reports.values())
-        if not obeyed or delay_s > LONGEST_DELAY_S or (self.steering and terms != self.terms):
+        if not obeyed or delay_s > MAX_DELAY_S or (self.steering and terms != self.terms):
             self.rest(began_s, earns=True, in_sight=obeyed and self.setting == AS_FOUND)
             return
         if not self.steering:
             self.rest(began_s, earns=True, in_sight=True)
             budget = (1 - RESERVE) * terms.objective.max_slowdown
-            self.governor.take_up(began_s, terms.offer, replace(terms.objective, max_slowdown=budget))
+            self._policy.start(
+                began_s, terms.supported, self._own_gpus(), replace(terms.objective, max_slowdown=budget)
+            )
             self.terms, self.steering, self._source = terms, True, None
             self._stride.forget()
         if delay_s:
             self.governor.delay(delay_s)
-        marks = self._hear(reports, seats, began_s, now_s)
+        step_events = self._hear(reports, seats, began_s, now_s)
         gpus = [activity for report in reports.values() for activity in report.activities]
         before = self.setting
-        self.governor.observe(Observation(began_s, _steered_power_w(reports), gpus, marks, *telemetry))
+        self.governor.observe(Observation(began_s, _steered_power_w(reports), gpus, step_events, *telemetry))
         if self.setting != before:
             self._ordered_s = began_s
 
     def _hear(
         self, reports: Mapping[int, Report], seats: Mapping[int, Seat], began_s: float, now_s: float
-    ) -> list[Mark]:
+    ) -> list[StepEvent]:
         """One node's marks, by the leader's clock."""
         progress = {number: report.progress for number, report in reports.items()}
         if (lead := pacer(progress)) is None:
@@ -97,19 +102,18 @@ class Policy:
             self._stride.compare(progress, lead, began_s, now_s - began_s)
             if self._stride.independent:
                 self._note("The job's nodes step at their own speeds, so it is steered by none of them.")
-                self.governor.shun_telemetry()
-                self.governor.count_afresh()
+                self._policy.progress_changed(independent=True)
         if self._stride.independent:
             return []
         if self._source != (source := (lead, progress[lead].source)):
-            self._source, self._marks = source, []
-            self.governor.count_afresh()
-        for time_s, steps in reports[lead].marks:
+            self._source, self._step_events = source, []
+            self._policy.progress_changed(independent=False)
+        for time_s, steps in reports[lead].step_events:
             # The offset is an estimate, and a better one must not turn time back.
-            self._marked_s = min(max(time_s - seats[lead].offset_s, self._marked_s), now_s + LONGEST_DELAY_S)
-            self._marks.append((self._marked_s, steps))
-        due = [mark for mark in self._marks if mark[0] <= began_s]
-        del self._marks[: len(due)]
+            self._marked_s = min(max(time_s - seats[lead].offset_s, self._marked_s), now_s + MAX_DELAY_S)
+            self._step_events.append((self._marked_s, steps))
+        due = [mark for mark in self._step_events if mark[0] <= began_s]
+        del self._step_events[: len(due)]
         return due
 
 
@@ -117,7 +121,7 @@ def _steered_power_w(reports: Mapping[int, Report]) -> float | None:
     total_w = 0.0
     for report in reports.values():
         for gpu, power_w in zip(report.profile.gpus, report.powers_w, strict=True):
-            if gpu in report.profile.crew:
+            if gpu in report.profile.leased:
                 if power_w is None:
                     return None
                 total_w += power_w

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from wattsmith.core.observation import Counters, History
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.nodes import terms, wire
-from wattsmith.nodes.job_governor import Policy
-from wattsmith.nodes.messages import LEADER, Call, Message, Part, Post, Profile, Receipt, Report
+from wattsmith.nodes.job_governor import JobGovernor
+from wattsmith.nodes.messages import LEADER, Call, Message, NodeProfile, NodeUsage, Post, Receipt, Report
 from wattsmith.nodes.peers import Seat, pacer
-from wattsmith.nodes.rendezvous import MOST_NODES, Meeting
+from wattsmith.nodes.rendezvous import MAX_NODES, Rendezvous
 from wattsmith.nodes.terms import Obstacle, Terms
 
 ANSWER_S = 3.0  # after it, a node that has not answered is absent
@@ -30,7 +30,7 @@ class _Round:
 
 class Leader:
     def __init__(
-        self, post: Post, meeting: Meeting, host: str, policy: Policy | None, note: Callable[[str], None]
+        self, post: Post, rendezvous: Rendezvous, host: str, policy: JobGovernor | None, note: Callable[[str], None]
     ) -> None:
         """Without a policy, the nodes are only measured."""
         self.seats = {LEADER: Seat()}
@@ -41,10 +41,10 @@ class Leader:
         self.rounds = 0
         self.ended = False
         self._post, self._host, self._note = post, host, note
-        self._size, self._elastic = meeting.size, meeting.elastic
+        self._size, self._elastic = rendezvous.size, rendezvous.elastic
         self._round: _Round | None = None
         self._pacer: int | None = None
-        self._agreed: tuple[list[Profile], Terms | Obstacle] = ([], Obstacle(""))
+        self._agreed: tuple[list[NodeProfile], Terms | Obstacle] = ([], Obstacle(""))
         self._hindered_s: float | None = None  # since when
         self._explained = False
 
@@ -71,14 +71,14 @@ class Leader:
 
     def hear(self, number: int, message: Message | None, now_s: float, output: str | None) -> None:
         """None says that the node has gone. `output` is the digest of the leader's own --json path."""
-        if not 0 < number < (MOST_NODES if self._elastic else self._size):
+        if not 0 < number < (MAX_NODES if self._elastic else self._size):
             return
         if message is None and number not in self.seats:
             return
         seat = self.seats.setdefault(number, Seat())
         if isinstance(message, Report):
             seat.hear(message, now_s)
-        elif isinstance(message, Part) and not seat.part:
+        elif isinstance(message, NodeUsage) and not seat.part:
             seat.part, seat.heard_s = message, now_s
             receipt = Receipt(self._host, output is not None and message.output == output)
             self._post.send(number, wire.encode(receipt))
@@ -149,7 +149,9 @@ class Leader:
         return any(not seat.gone and seat.heard_s > since_s for number, seat in self.seats.items() if number != LEADER)
 
     def _tell(self, numbers: Iterable[int]) -> None:
-        messages = [wire.encode(Call(self.rounds, self.setting, marks, self.verdict)) for marks in (False, True)]
+        messages = [
+            wire.encode(Call(self.rounds, self.setting, step_events, self.verdict)) for step_events in (False, True)
+        ]
         for number in numbers:
             seat = self.seats[number]
             asked = seat.asked[0] if seat.asked else seat.report.round if seat.report else 0

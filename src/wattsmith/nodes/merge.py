@@ -9,15 +9,15 @@ from wattsmith.core import words
 from wattsmith.core.measurement import Measurement
 from wattsmith.devices.base import Identity
 from wattsmith.meter.bill import Tariff, bill
-from wattsmith.nodes.messages import Device, Part, Progress
+from wattsmith.nodes.messages import DeviceUsage, NodeUsage, StepCount
 from wattsmith.nodes.peers import pacer
 
-MOST_NOTES = 50
+MAX_NOTES = 50
 
 
-def devices(parts: Sequence[Part]) -> list[tuple[Part, Device]]:
+def devices(parts: Sequence[NodeUsage]) -> list[tuple[NodeUsage, DeviceUsage]]:
     """Wrappers on one machine can see the same devices. Of each, the longest reading stands."""
-    sightings: defaultdict[tuple[str, str], list[tuple[Part, Device]]] = defaultdict(list)
+    sightings: defaultdict[tuple[str, str], list[tuple[NodeUsage, DeviceUsage]]] = defaultdict(list)
     for part in parts:
         for device in part.devices:
             sightings[part.machine, device.identity.id].append((part, device))
@@ -36,12 +36,12 @@ def devices(parts: Sequence[Part]) -> list[tuple[Part, Device]]:
     return sorted(merged, key=lambda one: one[1].identity.kind != "gpu")
 
 
-def progress(parts: Sequence[Part]) -> Progress:
+def progress(parts: Sequence[NodeUsage]) -> StepCount:
     lead = pacer({at: part.progress for at, part in enumerate(parts)})
-    return Progress() if lead is None else parts[lead].progress
+    return StepCount() if lead is None else parts[lead].progress
 
 
-def measured(parts: Sequence[Part], wanted: int, tariff: Tariff) -> dict[str, Any]:
+def measured(parts: Sequence[NodeUsage], wanted: int, tariff: Tariff) -> dict[str, Any]:
     """A total is unknown where a node is missing, or a machine has no reading of that kind."""
     found = devices(parts)
     readings = [(device.identity, device.measurement) for _, device in found]
@@ -58,19 +58,19 @@ def measured(parts: Sequence[Part], wanted: int, tariff: Tariff) -> dict[str, An
     return content
 
 
-def marks(device: Device) -> dict[str, Any]:
+def marks(device: DeviceUsage) -> dict[str, Any]:
     if device.identity.kind != "gpu":
         return {}
     limits = {"power_limit_w": device.power_limit_w, "enforced_limit_w": device.enforced_limit_w}
     return {"shared": device.shared, "steered": device.steered, **limits, "throttled_by": list(device.throttled_by)}
 
 
-def node(part: Part) -> dict[str, Any]:
+def node(part: NodeUsage) -> dict[str, Any]:
     gpus = [device.identity.id for device in part.devices if device.identity.kind == "gpu"]
     return {"host": part.host, "duration_s": part.duration_s, "exit_status": part.exit_status, "gpus": gpus}
 
 
-def shortfall(parts: Sequence[Part], wanted: int, lost: Sequence[str]) -> str:
+def shortfall(parts: Sequence[NodeUsage], wanted: int, lost: Sequence[str]) -> str:
     known = [device for _, device in devices(parts) if device.identity.kind == "gpu" and device.counted]
     energy_j = sum(device.measurement.energy_j or 0 for device in known)
     missing = f" ({_some(lost)} did not)" if lost else ""
@@ -78,7 +78,7 @@ def shortfall(parts: Sequence[Part], wanted: int, lost: Sequence[str]) -> str:
     return f"Only {len(parts)} of {wanted} nodes gave their part{missing}, so the job's energy is unknown.{least}"
 
 
-def notes(said: Sequence[str], others: Sequence[Part]) -> list[str]:
+def notes(said: Sequence[str], others: Sequence[NodeUsage]) -> list[str]:
     """The leader's own, and then each of the others' once."""
     hosts: defaultdict[str, list[str]] = defaultdict(list)
     for part in others:
@@ -86,7 +86,7 @@ def notes(said: Sequence[str], others: Sequence[Part]) -> list[str]:
             if note not in said:
                 hosts[note].append(part.host)
     # A GPU that is left changed must not be crowded out.
-    theirs = sorted(hosts, key=lambda note: "NOT restored" not in note)[:MOST_NOTES]
+    theirs = sorted(hosts, key=lambda note: "NOT restored" not in note)[:MAX_NOTES]
     return [*said, *(f"On {_some(hosts[note])}: {note}" for note in theirs)]
 
 

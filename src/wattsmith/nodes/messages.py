@@ -6,8 +6,8 @@ from typing import Protocol
 
 from wattsmith.core.measurement import Measurement
 from wattsmith.core.objective import Objective
-from wattsmith.core.observation import Activity, Mark
-from wattsmith.core.setting import AS_FOUND, Offer, Setting
+from wattsmith.core.observation import Activity, StepEvent
+from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.devices.base import Identity
 
 LEADER = 0
@@ -26,7 +26,7 @@ class Post(Protocol):
 
 
 @dataclass(frozen=True)
-class Profile:
+class NodeProfile:
     """What seldom changes about a node."""
 
     host: str
@@ -34,16 +34,16 @@ class Profile:
     gpus: tuple[str, ...]  # the ids of those that it measures
     objective: Objective | None = None
     refusal: str | None = None  # why it will never steer
-    crew: tuple[str, ...] = ()  # the GPUs that it has leased
+    leased: tuple[str, ...] = ()  # the GPUs that it has leased
     models: tuple[str, ...] = ()  # theirs
-    offer: Offer = Offer()  # likewise
+    supported: SupportedSettings = SupportedSettings()  # likewise
     held: tuple[tuple[str, str], ...] = ()  # GPUs of the job that it could not lease, and why
     barred: bool = False  # it has no GPU left that it could yet lease
     job_nodes: int | None = None  # how many nodes torchrun has told its ranks of
 
 
 @dataclass(frozen=True)
-class Progress:
+class StepCount:
     signal: str | None = None
     source: int = 0  # rises when the marks do not go on from the earlier ones
     independent: bool = False
@@ -56,7 +56,7 @@ class Call:
 
     round: int
     setting: Setting = AS_FOUND
-    wants_marks: bool = False
+    wants_steps: bool = False
     verdict: str | None = None  # why the job will not be steered again. Empty when the leader's command has ended.
 
 
@@ -66,17 +66,17 @@ class Report:
 
     round: int
     time_s: float
-    profile: Profile
+    profile: NodeProfile
     setting: Setting
     switched_s: float
     powers_w: Sequence[float | None]  # of `profile.gpus`, as means since its last report
     activities: Sequence[Activity]  # of `profile.crew`
-    progress: Progress
-    marks: Sequence[Mark]
+    progress: StepCount
+    step_events: Sequence[StepEvent]
 
 
 @dataclass(frozen=True)
-class Device:
+class DeviceUsage:
     identity: Identity
     measurement: Measurement
     counted: bool = True
@@ -88,16 +88,16 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Part:
+class NodeUsage:
     """A node's share of the result, once its command has ended."""
 
     host: str
     machine: str
     duration_s: float
     exit_status: int
-    progress: Progress
+    progress: StepCount
     restored: bool
-    devices: tuple[Device, ...]
+    devices: tuple[DeviceUsage, ...]
     notes: tuple[str, ...]
     output: str | None  # a digest of its --json path
 
@@ -110,4 +110,4 @@ class Receipt:
     same_output: bool
 
 
-Message = Call | Report | Part | Receipt
+Message = Call | Report | NodeUsage | Receipt

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from wattsmith.job.listener import IN_STEP, IN_STEP_SHARE, KINDS
-from wattsmith.nodes.messages import Part, Progress, Report
+from wattsmith.nodes.messages import NodeUsage, Report, StepCount
 
 TRIPS = 64  # over so many, two clocks drift apart by far less than a trip takes
 ASTRAY_ROUNDS = 4
@@ -16,7 +16,7 @@ class Seat:
     report: Report | None = None  # the last
     heard_s: float = 0.0
     asked: tuple[int, float] | None = None  # the round that it has yet to answer, and when it was called
-    part: Part | None = None
+    part: NodeUsage | None = None
     gone: bool = False
     offset_s: float = 0.0  # its clock less the leader's
     _trips: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=TRIPS))
@@ -39,7 +39,7 @@ class Seat:
         self.report, self.heard_s, self.asked = report, now_s, None
 
 
-def pacer(progress: Mapping[int, Progress]) -> int | None:
+def pacer(progress: Mapping[int, StepCount]) -> int | None:
     """The seat whose marks speak for the job. Often only one rank prints its steps."""
     return min(((KINDS.index(one.signal), seat) for seat, one in progress.items() if one.signal), default=(0, None))[1]
 
@@ -53,7 +53,7 @@ class Stride:
         self._astray: dict[int, int] = {}
         self._steps: dict[int, float] = {}
 
-    def compare(self, progress: Mapping[int, Progress], lead: int, now_s: float, apart_s: float) -> None:
+    def compare(self, progress: Mapping[int, StepCount], lead: int, now_s: float, apart_s: float) -> None:
         """`apart_s` is how long the nodes took to answer."""
         ours = progress[lead]
         for seat, theirs in progress.items():

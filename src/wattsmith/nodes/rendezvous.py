@@ -9,7 +9,7 @@ from typing import Literal
 from wattsmith.core.errors import BadInput
 from wattsmith.job.ranks import own_environment, torchrun_at
 
-MOST_NODES = 4096
+MAX_NODES = 4096
 LOOPBACK = "127.0.0.1"
 PORTS = range(61000, 65536)  # above those that Linux hands out, and far from those that jobs are usually given
 _ADDRESS = re.compile(r"(?:\[([\w:.%]{2,64})\]|(\w[\w.-]{0,252}))(?::([0-9]{1,5}))?", re.ASCII)
@@ -24,7 +24,7 @@ Role = Literal["leader", "follower", "either", "eager"]
 
 
 @dataclass(frozen=True)
-class Meeting:
+class Rendezvous:
     host: str
     port: int
     name: str  # the same on every node of this job, and on no other job's
@@ -59,12 +59,12 @@ def parse_address(text: str) -> Address | None:
 
 def find(
     command: Sequence[str], environment: Mapping[str, str], address: Address | None = None, size: int | None = None
-) -> Meeting | None:
+) -> Rendezvous | None:
     """None for a job that is this command alone, or whose other parts cannot be found. The user's word comes first."""
     environment = own_environment(command, environment)
     step = _srun(environment)
     launches = [_torchrun(command, environment), _ranks(environment), step]
-    found = [launch for launch in launches if launch and 1 < launch.size <= MOST_NODES]
+    found = [launch for launch in launches if launch and 1 < launch.size <= MAX_NODES]
     launch = next((launch for launch in found if launch.host or address), None)
     if size:
         launch = replace(launch or _Launch(size, None, ()), size=size, elastic=False)
@@ -89,7 +89,7 @@ def find(
     role: Role = "either" if launch.leads is None else "leader" if launch.leads else "follower"
     if address:  # the launcher's first node may not be that host
         role = "eager" if launch.leads else "either"
-    return Meeting(host, port, digest[:32], launch.size, launch.elastic, role, launch.work or tuple(command))
+    return Rendezvous(host, port, digest[:32], launch.size, launch.elastic, role, launch.work or tuple(command))
 
 
 def _torchrun(command: Sequence[str], environment: Mapping[str, str]) -> _Launch | None:

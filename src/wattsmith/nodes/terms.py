@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import reduce
 
 from wattsmith.core.objective import Objective
-from wattsmith.core.setting import Offer
-from wattsmith.nodes.messages import Profile
+from wattsmith.core.setting import SupportedSettings
+from wattsmith.nodes.messages import NodeProfile
 
 
 @dataclass(frozen=True)
 class Terms:
-    offer: Offer
+    supported: SupportedSettings
     objective: Objective
     crews: tuple[tuple[str, ...], ...]
 
@@ -25,13 +25,13 @@ class Obstacle:
     lasting: bool = False
 
 
-def wanted(profiles: Iterable[Profile], size: int, elastic: bool) -> int:
+def wanted(profiles: Iterable[NodeProfile], size: int, elastic: bool) -> int:
     """How many wrappers the job has. Only its ranks know how many nodes an elastic job has just now."""
     told = max((profile.job_nodes or 0 for profile in profiles), default=0)
     return told if told and elastic else max(told, size)
 
 
-def agree(profiles: Sequence[Profile], size: int, elastic: bool, note: Callable[[str], None]) -> Terms | Obstacle:
+def agree(profiles: Sequence[NodeProfile], size: int, elastic: bool, note: Callable[[str], None]) -> Terms | Obstacle:
     for profile in profiles:
         if profile.refusal or not profile.objective:
             return Obstacle(f"on {profile.host}, {profile.refusal or 'no budget was given.'}", lasting=True)
@@ -40,26 +40,26 @@ def agree(profiles: Sequence[Profile], size: int, elastic: bool, note: Callable[
         return Obstacle(f"{len(profiles)} of the job's {count} nodes take part. {remedy}")
 
     # With one wrapper a rank, a GPU is steered by whichever of them leased it first.
-    leased = {(profile.machine, gpu) for profile in profiles for gpu in profile.crew}
+    leased = {(profile.machine, gpu) for profile in profiles for gpu in profile.leased}
     for profile in profiles:
         held = [f"{gpu}: {why}" for gpu, why in profile.held if (profile.machine, gpu) not in leased]
         if not any((profile.machine, gpu) in leased for gpu in profile.gpus):
             cause = "no GPU can be steered" if profile.barred else "the job is not at work on any GPU"
             detail = f" ({held[0]})" if held else ""
             return Obstacle(f"on {profile.host}, {cause}{detail}. Give each wrapper a GPU that is the job's alone.")
-    crewed = [profile for profile in profiles if profile.crew]
+    crewed = [profile for profile in profiles if profile.leased]
     if len(models := sorted({model for profile in crewed for model in profile.models})) > 1:
         cause = f"one setting cannot suit different GPUs, such as {models[0]} and {models[1]}."
         return Obstacle(f"{cause} Give the job GPUs of one model.", lasting=True)
-    offer = reduce(Offer.shared_with, {profile.offer for profile in crewed})
-    if not offer.knobs:
+    supported = reduce(SupportedSettings.shared_with, {profile.supported for profile in crewed})
+    if not supported.knobs:
         return Obstacle("the nodes have no clock or power limit in common. Compare their --knobs.", lasting=True)
-    return Terms(offer, _objective(profiles, note), tuple(profile.crew for profile in profiles))
+    return Terms(supported, _objective(profiles, note), tuple(profile.leased for profile in profiles))
 
 
-def unsteered(profiles: Sequence[Profile]) -> list[str]:
+def unsteered(profiles: Sequence[NodeProfile]) -> list[str]:
     """Notes on the job's GPUs that no wrapper could lease."""
-    leased = {(profile.machine, gpu) for profile in profiles for gpu in profile.crew}
+    leased = {(profile.machine, gpu) for profile in profiles for gpu in profile.leased}
     return [
         f"On {profile.host}, {gpu} is only measured: {why}."
         for profile in profiles
@@ -68,7 +68,7 @@ def unsteered(profiles: Sequence[Profile]) -> list[str]:
     ]
 
 
-def _objective(profiles: Sequence[Profile], note: Callable[[str], None]) -> Objective:
+def _objective(profiles: Sequence[NodeProfile], note: Callable[[str], None]) -> Objective:
     """The one that slows the job least, so that it keeps every node's promise."""
     asked = [(profile.machine, profile.objective) for profile in profiles if profile.objective]
     budgets, metrics = {one.max_slowdown for _, one in asked}, {one.metric for _, one in asked}

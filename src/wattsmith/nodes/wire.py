@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from wattsmith.core.text import printable
 from wattsmith.nodes.messages import Message, Report
 
 FORMAT = 2
@@ -32,7 +33,7 @@ def decode(data: bytes) -> Message:
     if isinstance(message, Report):
         profile = message.profile
         lengths = (len(message.powers_w), len(message.activities))
-        if lengths != (len(profile.gpus), len(profile.crew)) or not set(profile.crew) <= set(profile.gpus):
+        if lengths != (len(profile.gpus), len(profile.leased)) or not set(profile.leased) <= set(profile.gpus):
             raise ValueError("its GPUs do not match")
     return message
 
@@ -40,8 +41,7 @@ def decode(data: bytes) -> Message:
 def _printable(value: Any) -> Any:
     """A note may quote the name of a file or a process, which need not be UTF-8 and could drive a terminal."""
     if isinstance(value, str):
-        text = value[:MAX_TEXT]
-        return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)
+        return printable(value[:MAX_TEXT])
     if isinstance(value, dict):
         return {name: _printable(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

@@ -5,8 +5,8 @@ import math
 from wattsmith.core.observation import Counters
 from wattsmith.progress.reading import Reading, Sign
 
-LEAST_ACTIVITY = 0.03  # below it, what the GPU does by itself weighs too much
-LEAST_COUNTED_S = 0.4
+MIN_ACTIVITY = 0.03  # below it, what the GPU does by itself weighs too much
+MIN_COUNTED_S = 0.4
 
 
 class Throughput:
@@ -31,12 +31,12 @@ class Throughput:
         """What has been added since the last call."""
         seconds, dram, pipes, cycles = self._seconds, self._dram, self._pipes, self._cycles
         self._seconds = self._dram = self._pipes = self._cycles = 0.0
-        if seconds < LEAST_COUNTED_S:
+        if seconds < MIN_COUNTED_S:
             return None
         if self._by_dram is None:
-            if dram < LEAST_ACTIVITY * seconds and (pipes < LEAST_ACTIVITY * seconds or not cycles):
+            if dram < MIN_ACTIVITY * seconds and (pipes < MIN_ACTIVITY * seconds or not cycles):
                 self.useless = True
                 return None
-            self._by_dram = dram >= LEAST_ACTIVITY * seconds
+            self._by_dram = dram >= MIN_ACTIVITY * seconds
         work = dram if self._by_dram else cycles
         return Reading(Sign.COUNTERS, math.log(seconds / work), seconds) if work > 0 else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from wattsmith.progress.series import Floats, Series, average, refresh_s
 
-MOST_ITERATIONS = 600
+MAX_ITERATIONS = 600
 STRETCHES = 4  # of a longer trace, spread over it
 STRETCH = 0.15  # how much longer or shorter than usual an iteration may be
 POINTS = 48  # to an iteration, while aligning
@@ -32,8 +32,8 @@ def overlay(power: Series, period_s: float, bins: int) -> Folded:
     if len(power.time_s) < 2 or power.time_s[-1] - power.time_s[0] < period_s:
         return nothing()
     parts = [power]
-    if power.time_s[-1] - power.time_s[0] > MOST_ITERATIONS * period_s:
-        reach_s = MOST_ITERATIONS / STRETCHES * period_s / 2
+    if power.time_s[-1] - power.time_s[0] > MAX_ITERATIONS * period_s:
+        reach_s = MAX_ITERATIONS / STRETCHES * period_s / 2
         middles_s = power.time_s[((np.arange(STRETCHES) + 0.5) / STRETCHES * len(power.time_s)).astype(int)]
         parts = [power.between(middle_s - reach_s, middle_s + reach_s) for middle_s in middles_s]
     reading_s = max(refresh_s(power), period_s / 10_000)

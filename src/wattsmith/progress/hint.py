@@ -6,16 +6,16 @@ from statistics import fmean, pvariance
 
 from wattsmith.progress.reading import Reading, Sign
 
-LEAST_TRAFFIC = 0.08  # it comes in whole percent
+MIN_TRAFFIC = 0.08  # it comes in whole percent
 SATURATED, BOUND_BY_MEMORY = 0.9, 0.97  # of the busy time
 # Of the recorded programs that use four fifths of their memory's bandwidth, all but a few slow by less than this share
 # of their clock, down to this depth.
 SATURATED_SLOPE, SATURATED_DEPTH = 0.4, 0.2
 FLATTEST = 0.08  # saturated utilisation falls by at least this share of a slowdown: half the least that was recorded
-PATIENCE_S = 0.03
-FIRST_SCATTER, LEAST_SCATTER = 0.15, 0.04  # of one sample
-LEAST_WAITING, STEADY_WAITING = 0.03, 0.3
-LEAST_DIPS = 0.5  # of the samples. Rarer waits are too few in a lap to be counted.
+TIMEOUT_S = 0.03
+FIRST_SCATTER, MIN_SCATTER = 0.15, 0.04  # of one sample
+MIN_WAITING, STEADY_WAITING = 0.03, 0.3
+MIN_DIPS = 0.5  # of the samples. Rarer waits are too few in a lap to be counted.
 MEMORY_S = 20.0
 
 
@@ -29,7 +29,7 @@ class Traffic:
 
     def read(self, samples: Sequence[float], seconds: float, busy: float = 1.0) -> Reading | None:
         mean = fmean(samples) if samples else 0.0
-        if mean < (LEAST_TRAFFIC if self._saturated is None else LEAST_TRAFFIC / 2):
+        if mean < (MIN_TRAFFIC if self._saturated is None else MIN_TRAFFIC / 2):
             return None
         if self._saturated is None:
             self._saturated = mean > SATURATED * busy
@@ -39,13 +39,13 @@ class Traffic:
             return None
         self._squares = 0.99 * self._squares + sum((sample / mean - 1) ** 2 for sample in samples)
         self._freedom = 0.99 * self._freedom + len(samples) - 1
-        scatter = max(self._squares / self._freedom, LEAST_SCATTER**2)
+        scatter = max(self._squares / self._freedom, MIN_SCATTER**2)
         return Reading(Sign.TRAFFIC, -math.log(mean), seconds, scatter / len(samples))
 
 
 def rough_traffic(samples: Sequence[float]) -> Reading | None:
     """Saturated or at a few percent it is no hint, but a large fall still tells."""
-    if not samples or (mean := fmean(samples)) < LEAST_TRAFFIC / 4:
+    if not samples or (mean := fmean(samples)) < MIN_TRAFFIC / 4:
         return None
     return Reading(Sign.TRAFFIC, -math.log(mean), 1, pvariance(samples) / mean**2 / len(samples) + (0.004 / mean) ** 2)
 
@@ -67,9 +67,7 @@ class Waits:
         # A mean of whole percents is finer than one percent only if they vary.
         self._flickers |= max(utilisations) - min(utilisations) > 0.015
         # It stays in use as waits grow rare, or the laps that show a slowdown would be the ones left out.
-        plenty = min(
-            usual / (LEAST_WAITING if self._flickers else STEADY_WAITING), self._dips / self._seconds / LEAST_DIPS
-        )
+        plenty = min(usual / (MIN_WAITING if self._flickers else STEADY_WAITING), self._dips / self._seconds / MIN_DIPS)
         self._usable = plenty >= (0.2 if self._usable else 1)
         return Reading(Sign.WAITS, -math.log(max(waiting, usual / 10)), seconds) if self._usable else None
 
@@ -96,4 +94,4 @@ class Saturation:
         elif self.holds:
             fall = 1 - share * self._found_s / self._found
             self._excess_s = max(self._excess_s + (fall - FLATTEST * SATURATED_SLOPE * depth) * seconds, 0)
-            self.withdrawn = self._excess_s > PATIENCE_S
+            self.withdrawn = self._excess_s > TIMEOUT_S

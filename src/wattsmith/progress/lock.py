@@ -10,12 +10,12 @@ from wattsmith.progress.reading import Reading, Sign
 from wattsmith.progress.trace import Trace
 from wattsmith.progress.tracker import Tracker, without_dips
 
-LEAST_READ_S = 2.0
+MIN_READ_S = 2.0
 FIRST_SEARCH_S, SEARCH_GROWTH = 1.5, 1.12  # a period is sought each time that the trace has grown so much
 SEARCH_SHARE = 0.05  # of the job's age, between searches
 MARGIN = 0.1  # how far a period may change by itself between two laps
 MISSES = 3  # in the last five laps, and a period is given up
-LEAST_REFRESHES = 3.5  # a shorter period is hard to tell from its mirror image about the sensor's own
+MIN_REFRESHES = 3.5  # a shorter period is hard to tell from its mirror image about the sensor's own
 STRIKES = 2  # a period that has misled so often is not taken up again
 PROBATION = 10  # laps. A period that is lost so soon was a beat, or a chance.
 UNKNOWN_LEVEL, SAME_PERIOD = 1.0, 0.3
@@ -103,12 +103,12 @@ class Lock:
         if sum(abs(math.log(period_s / false_s)) < SAME_PERIOD for false_s in periods.false_s) >= STRIKES:
             return None
         tracker = Tracker(whole, period_s)
-        pace = _match(tracker, clocks, self._recent(tracker), clocks) if tracker.refreshes >= LEAST_REFRESHES else None
+        pace = _match(tracker, clocks, self._recent(tracker), clocks) if tracker.refreshes >= MIN_REFRESHES else None
         return pace and self._lock(tracker, clocks, pace)
 
     def _recent(self, tracker: Tracker) -> list[Series]:
         """A reading is of now, so it must not reach back into a warm-up."""
-        return self._trace.channels(self._trace.now_s - max(1.2 * tracker.needs_s, LEAST_READ_S))
+        return self._trace.channels(self._trace.now_s - max(1.2 * tracker.needs_s, MIN_READ_S))
 
     def _lock(self, tracker: Tracker, clocks: Clocks, pace: Reading) -> Reading:
         self.tracker, self._matched_at, self._baseline = tracker, clocks, None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from wattsmith.core.observation import Mark
+from wattsmith.core.observation import StepEvent
 
 FIRST_PATIENCE_S = 10.0
 SILENT_S = 120.0
@@ -26,7 +26,7 @@ class Pacer:
     """
 
     def __init__(self) -> None:
-        self._start: Mark | None = None
+        self._start: StepEvent | None = None
         self._last_s = 0.0
         self._longest_wait_s = 0.0
         self._waits_s: deque[float] = deque(maxlen=5)
@@ -40,23 +40,23 @@ class Pacer:
         """Whether the next mark is still to be expected soon."""
         if self._start is None:
             return False
-        patience_s = 3 * self.wait_s + 3 if self._waits_s else FIRST_PATIENCE_S
-        return now_s - self._last_s < patience_s
+        timeout_s = 3 * self.wait_s + 3 if self._waits_s else FIRST_PATIENCE_S
+        return now_s - self._last_s < timeout_s
 
     def silent(self, now_s: float) -> bool:
         """Whether the job has given no mark, or none for far longer than a pause or a validation would take."""
         return self._start is None or now_s - self._last_s > SILENT_S + 10 * self.wait_s
 
-    def add(self, marks: Sequence[Mark], shortest_s: float) -> Lap | None:
+    def add(self, step_events: Sequence[StepEvent], shortest_s: float) -> Lap | None:
         """Take new marks, and return the lap that they complete, if any."""
-        if not marks:
+        if not step_events:
             return None
         if self._start is None:
-            self._start, self._last_s = marks[0], marks[-1][0]
-            return Lap(marks[0][0], None)
+            self._start, self._last_s = step_events[0], step_events[-1][0]
+            return Lap(step_events[0][0], None)
         start_s, start_steps = self._start
         end, usual_s = None, self.wait_s
-        for mark in marks:
+        for mark in step_events:
             wait_s, self._last_s = mark[0] - self._last_s, mark[0]
             self._longest_wait_s = max(self._longest_wait_s, wait_s)
             lap_s = mark[0] - start_s

@@ -7,16 +7,16 @@ import numpy as np
 
 from wattsmith.progress import folding
 from wattsmith.progress.folding import Folded
-from wattsmith.progress.search import FEWEST_READINGS, LEAST_EVIDENCE, NO_REPEAT, Cycle, choose, search
+from wattsmith.progress.search import MIN_EVIDENCE, MIN_READINGS, NO_REPEAT, Cycle, choose, search
 from wattsmith.progress.series import Floats, Series, quantile
-from wattsmith.progress.window import MOST_CELLS, lay_out
+from wattsmith.progress.window import MAX_CELLS, lay_out
 
 __all__ = ["Detection", "Folded", "Series", "detect", "fold"]
 
 TOO_SHORT = "the trace is too short"
 IDLE_UTILISATION = 0.025
 ZOOM = 24  # a grid shows periods from 1/512 of its span up, and the next one those up to 1/75 of it
-MOST_ZOOMS = 4
+MAX_ZOOMS = 4
 WINDOWS = 4  # at each zoom
 LONG_S = 150.0  # a trace this long may hold several jobs or phases
 STRAY = 0.005  # of the work, at either end: a probe or a blip that lies far from the job
@@ -41,7 +41,7 @@ def detect(power: Series, utilisation: Series | None = None, mem_utilisation: Se
         found = _find([power, utilisation, mem_utilisation], power)
     if isinstance(found, str):
         return Detection(None, 0.0, found, float(power.time_s[0]), float(power.time_s[-1]))
-    confidence = (1 - 0.5 ** ((found.evidence / LEAST_EVIDENCE) ** 2)) * (1 + found.likeness) / 2
+    confidence = (1 - 0.5 ** ((found.evidence / MIN_EVIDENCE) ** 2)) * (1 + found.likeness) / 2
     if utilisation is None or not len(utilisation.values):
         confidence *= UNCHECKED
     return Detection(float(found.period_s), float(confidence), None, float(found.from_s), float(found.to_s))
@@ -55,7 +55,7 @@ def fold(power: Series, found: Detection, bins: int = 100) -> Folded:
 
 
 def _find(channels: list[Series | None], power: Series) -> Cycle | str:
-    if len(power.time_s) < FEWEST_READINGS or not 1e-6 < power.time_s[-1] - power.time_s[0] < 1e12:
+    if len(power.time_s) < MIN_READINGS or not 1e-6 < power.time_s[-1] - power.time_s[0] < 1e12:
         return TOO_SHORT
     moving = [series is not None and len(series.values) > 0 and np.ptp(series.values) > 0 for series in channels]
     if not any(moving):
@@ -67,12 +67,12 @@ def _find(channels: list[Series | None], power: Series) -> Cycle | str:
     pad_s = 0.05 * (work_s[-1] - work_s[0])
     from_s, to_s = max(power.time_s[0], work_s[0] - pad_s), min(power.time_s[-1], work_s[-1] + pad_s)
     grid = lay_out(channels, from_s, to_s)
-    if grid is None or grid.cells < FEWEST_READINGS:
+    if grid is None or grid.cells < MIN_READINGS:
         return NO_REPEAT if to_s - from_s < power.time_s[-1] - power.time_s[0] else TOO_SHORT
     results = [search(grid)]
-    finest_s = grid.refresh.min() * grid.cell_s * MOST_CELLS / 2
+    finest_s = grid.refresh.min() * grid.cell_s * MAX_CELLS / 2
     widths_s = [to_s - from_s]
-    while widths_s[-1] > 2 * finest_s and len(widths_s) <= MOST_ZOOMS:
+    while widths_s[-1] > 2 * finest_s and len(widths_s) <= MAX_ZOOMS:
         widths_s.append(max(widths_s[-1] / ZOOM, finest_s))
     if len(widths_s) == 1 and results[0] == NO_REPEAT and widths_s[0] > LONG_S:
         widths_s.append(widths_s[0] / WINDOWS)
@@ -106,7 +106,7 @@ def _zoom(channels: list[Series | None], work_s: Floats, width_s: float, from_s:
     results: list[Cycle | str] = []
     for start_s in np.unique(np.clip(work_s[1::2] - width_s / 2, from_s, max(from_s, to_s - width_s))):
         grid = lay_out(channels, start_s, min(start_s + width_s, to_s))
-        results.append(search(grid) if grid and grid.cells >= FEWEST_READINGS else NO_REPEAT)
+        results.append(search(grid) if grid and grid.cells >= MIN_READINGS else NO_REPEAT)
     runs: list[list[Cycle]] = []
     for result in results:
         if isinstance(result, Cycle):
@@ -115,7 +115,7 @@ def _zoom(channels: list[Series | None], work_s: Floats, width_s: float, from_s:
             runs[-1].append(result)
     run = max(runs, key=lambda run: (len(run), run[0].evidence), default=[])
     # One window in several is the best of many tries, so it needs twice the evidence.
-    if not run or (len(run) == 1 and run[0].evidence < 2 * LEAST_EVIDENCE):
+    if not run or (len(run) == 1 and run[0].evidence < 2 * MIN_EVIDENCE):
         return next((result for result in results if isinstance(result, str) and result != NO_REPEAT), NO_REPEAT)
     everywhere, margin_s = len(run) == WINDOWS, STRAY * (work_s[-1] - work_s[0])
     return replace(

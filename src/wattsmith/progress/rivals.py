@@ -6,7 +6,7 @@ from wattsmith.progress.likeness import SHOWS, Likeness, peaks
 from wattsmith.progress.series import Floats
 from wattsmith.progress.window import BUSY, Grid
 
-MOST_PARTS = 10  # a pattern that takes more repeats than this is a pause between iterations, such as an evaluation
+MAX_PARTS = 10  # a pattern that takes more repeats than this is a pause between iterations, such as an evaluation
 SLIGHT = 0.04  # a difference in likeness that is too small to matter, however certain
 DOUBT, PROOF = 1.5, 2.0  # standard errors. Between them, neither lag is the answer.
 
@@ -14,7 +14,7 @@ DOUBT, PROOF = 1.5, 2.0  # standard errors. Between them, neither lag is the ans
 def longer(grid: Grid, view: Likeness, period: float) -> float | None:
     """A longer lag that matches better, which makes `period` only a part of the iteration."""
     first = int(1.3 * period / view.step) + 1
-    last = int(min((MOST_PARTS + 0.5) * period, 0.6 * view.cells) / view.step)
+    last = int(min((MAX_PARTS + 0.5) * period, 0.6 * view.cells) / view.step)
     own = view.near(period, 0.03 * period)
     # A sensor that looks only part of the time sees a brief wait in some iterations and not in others.
     brief_wait = grid.waits_once(period) and grid.idle * period < grid.refresh[0]

@@ -9,14 +9,14 @@ from wattsmith.progress.likeness import Likeness, fft_size, moving_mean, peaks
 from wattsmith.progress.series import Floats, quantile
 from wattsmith.progress.window import Grid
 
-FEWEST_PERIODS = 3.1  # with FEWEST_REPEATS: the pattern has come a fourth time. Three times happen by chance.
-FEWEST_REPEATS = 3.4
-LEAST_LIKENESS = 0.45
-LEAST_EVIDENCE = 5.0  # standard errors, which allows for the many lags and windows that are tried
-LEAST_SHARE = 0.3  # of the window
-FEWEST_READINGS = 50  # the first and the last edge may each be half a reading out, which is then 2%
-MOST_DRIFT = 0.12
-MOST_TRIALS = 8
+MIN_PERIODS = 3.1  # with MIN_REPEATS: the pattern has come a fourth time. Three times happen by chance.
+MIN_REPEATS = 3.4
+MIN_LIKENESS = 0.45
+MIN_EVIDENCE = 5.0  # standard errors, which allows for the many lags and windows that are tried
+MIN_SHARE = 0.3  # of the window
+MIN_READINGS = 50  # the first and the last edge may each be half a reading out, which is then 2%
+MAX_DRIFT = 0.12
+MAX_TRIALS = 8
 WORTH_A_TRIAL = 0.15  # a raw autocorrelation
 FAINT = 0.1  # of the swing of a longer cycle: ripple on it
 
@@ -50,9 +50,9 @@ def search(grid: Grid) -> Cycle | str:
     queue, tried = _candidates(grid), list[float]()
     found: list[_Trial] = []
     reason = NO_REPEAT
-    while queue and len(tried) < MOST_TRIALS:
+    while queue and len(tried) < MAX_TRIALS:
         guess = queue.pop(0)
-        if not 0.6 * grid.shortest < guess < grid.cells / (FEWEST_PERIODS - 0.1):
+        if not 0.6 * grid.shortest < guess < grid.cells / (MIN_PERIODS - 0.1):
             continue
         if any(abs(guess / other - 1) < 0.05 for other in tried + [trial.period for trial in found]):
             continue
@@ -78,7 +78,7 @@ def choose(cycles: list[Cycle]) -> Cycle:
         overlap_s = min(cycle.to_s, best.to_s) - max(cycle.from_s, best.from_s)
         if ratio < 1.25 or overlap_s < 0.5 * min(cycle.to_s - cycle.from_s, best.to_s - best.from_s):
             best = max(best, cycle, key=lambda one: one.to_s - one.from_s)
-        elif ratio < rivals.MOST_PARTS + 0.5 or best.swing_w < FAINT * cycle.swing_w:
+        elif ratio < rivals.MAX_PARTS + 0.5 or best.swing_w < FAINT * cycle.swing_w:
             best = cycle
     return best
 
@@ -94,7 +94,7 @@ def _candidates(grid: Grid) -> list[float]:
     rows /= rows.std(axis=1, keepdims=True) + grid.ripple[:, None] / 10
     size = fft_size(2 * grid.cells)
     spectra = np.abs(np.fft.rfft(rows, size)) ** 2
-    longest = grid.cells / (FEWEST_PERIODS - 0.1)
+    longest = grid.cells / (MIN_PERIODS - 0.1)
 
     # In the slope of power, short iterations outweigh any pauses between them.
     slope = spectra[0] * np.minimum(np.arange(size // 2 + 1), size / (8 * grid.refresh[0])) ** 2
@@ -119,12 +119,12 @@ def _candidates(grid: Grid) -> list[float]:
 def _try(grid: Grid, guess: float, known: list[float]) -> _Trial:
     first, last = 0, grid.cells
     view = Likeness(grid, guess, first, last)
-    if view.near(guess, 0.1 * guess).max() < 0.5 * LEAST_LIKENESS:
+    if view.near(guess, 0.1 * guess).max() < 0.5 * MIN_LIKENESS:
         return _Trial(guess, follow=rivals.longer(grid, view, guess))
     period = _refine(grid, view, guess)
     start, stop = _stretch(view, period)
     share = (stop - start) / grid.cells
-    if share < LEAST_SHARE or stop - start < (FEWEST_PERIODS - 0.5) * period:
+    if share < MIN_SHARE or stop - start < (MIN_PERIODS - 0.5) * period:
         return _Trial(period, follow=rivals.longer(grid, view, period))
     if share < 0.85 or abs(period / guess - 1) > 0.03:
         first, last = (start, stop) if share < 0.85 else (first, last)
@@ -135,9 +135,9 @@ def _try(grid: Grid, guess: float, known: list[float]) -> _Trial:
         return _Trial(period, reason=NO_REPEAT, follow=follow)
     likeness, evidence = _weigh(grid, view, period)
     evidence *= np.sqrt((last - first) / grid.cells)  # picking the best stretch flatters chance
-    if likeness < LEAST_LIKENESS or evidence < LEAST_EVIDENCE or view.cells < FEWEST_PERIODS * period:
+    if likeness < MIN_LIKENESS or evidence < MIN_EVIDENCE or view.cells < MIN_PERIODS * period:
         return _Trial(period)
-    if period < 0.97 * grid.shortest or view.cells < FEWEST_READINGS * grid.refresh.min():
+    if period < 0.97 * grid.shortest or view.cells < MIN_READINGS * grid.refresh.min():
         return _Trial(period, reason=TOO_FAST if period < grid.shortest else NO_REPEAT)
     sharp = Likeness(grid, period, first, last, smooth=False) if period > 18 else view
     if follow := rivals.shorter(grid, sharp, period, known):
@@ -189,9 +189,7 @@ def _weigh(grid: Grid, view: Likeness, period: float) -> tuple[float, float]:
     once, twice = view.near(period, 0.02 * period), view.near(2 * period, 0.06 * period)
     # Noise that merely rings, and chance, match the next iteration far better than the one after it.
     likeness = np.minimum(once, np.minimum(twice + 0.25, 2 * twice)).clip(0, 0.99)
-    likeness[
-        (view.repeats() < FEWEST_REPEATS) | ((period < 3.5 * grid.refresh) & (grid.refresh > grid.refresh.min()))
-    ] = 0
+    likeness[(view.repeats() < MIN_REPEATS) | ((period < 3.5 * grid.refresh) & (grid.refresh > grid.refresh.min()))] = 0
     further = ((twice.clip(0, likeness) - likeness**2) / (1 - likeness**2)).clip(0)  # the partial autocorrelation
     # Utilisation times a wait only to the reading, so waits that merely fall into the same slots match perfectly.
     certain = np.minimum(likeness, view.each(0.4 * grid.refresh).clip(0))
@@ -199,7 +197,7 @@ def _weigh(grid: Grid, view: Likeness, period: float) -> tuple[float, float]:
     evidence = np.sqrt(np.arctanh(certain) ** 2 * view.freedom(period) + further**2 * view.freedom(2 * period))
     # The channels see the same events, so their evidence does not add up. Power that disagrees counts against.
     evidence[1:] -= max(0.0, 1.5 - evidence[0] / 2)
-    best = int(np.argmax(evidence * (likeness >= LEAST_LIKENESS)))
+    best = int(np.argmax(evidence * (likeness >= MIN_LIKENESS)))
     return float(likeness[best]), float(evidence[best])
 
 
@@ -207,7 +205,7 @@ def _is_steady(view: Likeness, period: float) -> bool:
     """Whether both halves of the stretch repeat, and at about the same lag."""
     weights = _weights(view, period)
     middle = round(period / view.step)
-    reach = max(1, round(MOST_DRIFT * middle))
+    reach = max(1, round(MAX_DRIFT * middle))
     rows = view.rows * np.sqrt(weights / (view.variance + 1e-12))[:, None]
     half = (rows.shape[1] - middle - reach) // 2
     lags = []

@@ -9,8 +9,8 @@ Floats = NDArray[np.float64]
 
 SLOWEST_REFRESH_S = 1.0  # NVML documents nothing slower; a value that holds longer is a steady load
 COMMON_REFRESH_S = 0.09  # just under the usual 100 ms
-FEWEST_LEVELS = 5  # with fewer distinct values, changes mark the load's edges and not the sensor's beat
-MOST_SAMPLES = 200_000  # above this, samples are averaged by count, which is several times cheaper
+MIN_LEVELS = 5  # with fewer distinct values, changes mark the load's edges and not the sensor's beat
+MAX_SAMPLES = 200_000  # above this, samples are averaged by count, which is several times cheaper
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def refresh_s(series: Series, assumed_s: float = 0.0) -> float:
         return max(poll_s, assumed_s)
     holds_s = np.diff(time_s[changes])
     short_s = float(quantile(holds_s, 0.1))
-    if len(set(values[changes[:200]].tolist())) < FEWEST_LEVELS or short_s > 1.2 * SLOWEST_REFRESH_S:
+    if len(set(values[changes[:200]].tolist())) < MIN_LEVELS or short_s > 1.2 * SLOWEST_REFRESH_S:
         return max(poll_s, min(short_s, assumed_s))
     # A refresh is seen up to one poll late, so single refreshes take two lengths, whose mean is the true one.
     single_s = holds_s[holds_s < short_s + 1.5 * poll_s]
@@ -71,8 +71,8 @@ def refresh_s(series: Series, assumed_s: float = 0.0) -> float:
 def average(series: Series, at_s: Floats, width_s: float) -> Floats:
     """The mean over `width_s` around each time. Over one refresh, that draws straight lines between readings."""
     time_s, values = series.time_s, series.values
-    if len(values) > MOST_SAMPLES:
-        run = len(values) // (MOST_SAMPLES // 2)
+    if len(values) > MAX_SAMPLES:
+        run = len(values) // (MAX_SAMPLES // 2)
         whole = len(values) // run * run
         time_s, values = time_s[run // 2 : whole : run], np.einsum("ij->i", values[:whole].reshape(-1, run)) / run
     time_s = spread(time_s)

@@ -9,8 +9,8 @@ from wattsmith.progress.lock import Clocks, Lock, Periods
 from wattsmith.progress.reading import Reading
 from wattsmith.progress.trace import Trace
 
-LEAST_STEADY_S, USUAL_STEADY_S = 0.6, 2.0  # the samples around each switch are lost, so laps are not kept short
-LEAST_SWING = 0.015
+MIN_STEADY_S, USUAL_STEADY_S = 0.6, 2.0  # the samples around each switch are lost, so laps are not kept short
+MIN_SWING = 0.015
 
 
 class Telemetry:
@@ -64,11 +64,11 @@ class Telemetry:
         seconds, channels = self.steady_s, self._trace.channels(self._lap_from_s)
         self._lap_from_s = self._trace.now_s
         power_w = channels[0].values
-        self.swings = len(power_w) > 1 and bool(power_w.std() > LEAST_SWING * power_w.mean())
+        self.swings = len(power_w) > 1 and bool(power_w.std() > MIN_SWING * power_w.mean())
         counted = self._throughput.read()
         unlike = self._unlike > 0.5  # one GPU cannot speak for others that do other work
         self.saturation.withdrawn |= unlike
-        if seconds < LEAST_STEADY_S or unlike:
+        if seconds < MIN_STEADY_S or unlike:
             return []
         pace = self._lock.read(channels, clocks, paused)
         if paused:

@@ -9,7 +9,7 @@ import numpy as np
 from wattsmith.core.observation import Observation, Sample
 from wattsmith.progress.period import Series
 
-LONGEST_S = 150.0
+MAX_S = 150.0
 UTILISATION_LAG_S = 0.2  # it is a mean over at least this long
 SLOWEST_REFRESH_S = 0.11
 BUFFER_SILENT_S = 2.5
@@ -52,8 +52,8 @@ class Trace:
         for kept, new in ((self._utilisation, utilisation), (self._traffic, traffic)):
             after_s = kept[-1][0] if kept else self.since_s + UTILISATION_LAG_S
             kept += [sample for sample in new if sample[0] > after_s]
-        if self.seconds > 1.2 * LONGEST_S:
-            self.since_s = self.now_s - LONGEST_S
+        if self.seconds > 1.2 * MAX_S:
+            self.since_s = self.now_s - MAX_S
             for kept in (self._power, self._utilisation, self._traffic):
                 del kept[: bisect_left(kept, (self.since_s,))]
 

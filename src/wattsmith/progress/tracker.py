@@ -16,10 +16,10 @@ from wattsmith.progress.period import Series
 Array = NDArray[np.float64]
 
 BINS = 48
-MOST_CYCLES = 16  # over more, the steps' own scatter blurs the shape
-LEAST_CYCLES, LEAST_SAMPLES = 2.1, 26
+MAX_CYCLES = 16  # over more, the steps' own scatter blurs the shape
+MIN_CYCLES, MIN_SAMPLES = 2.1, 26
 SIGNIFICANT = 13.0  # the logarithm of the likelihood ratio of a match, against no shape at all
-LEAST_FIT = 0.5  # of the share of the variance that the shape usually explains
+MIN_FIT = 0.5  # of the share of the variance that the shape usually explains
 WIDEST_DOUBT = 0.04
 UNDERSTATED = 2.0  # the fit's variance knows nothing of how the shape changes with the clock
 MEMORY = 0.8
@@ -70,7 +70,7 @@ class Tracker:
         # Detail finer than the sensor's refresh is aliased, and would match the mirror image of the period as well.
         finest = max(0.6, BINS / self.refreshes / 5)
         self._shapes = [_Shape(finest) for _ in range(len(channels) + 1)]
-        span_s = min(float(np.ptp(channels[0].time_s)), MOST_CYCLES * period_s)
+        span_s = min(float(np.ptp(channels[0].time_s)), MAX_CYCLES * period_s)
         periods_s = period_s * np.exp(np.linspace(-0.03, 0.03, 25))
         folds = _folds(channels, periods_s, span_s)
         contrast = sum((sums**2 / np.maximum(counts, 1)).sum(axis=1) for sums, counts in filter(None, folds))
@@ -86,14 +86,14 @@ class Tracker:
     @property
     def needs_s(self) -> float:
         """Of steady trace, for a match."""
-        return max(LEAST_CYCLES * self.period_s, LEAST_SAMPLES * self._refresh_s)
+        return max(MIN_CYCLES * self.period_s, MIN_SAMPLES * self._refresh_s)
 
     def match(self, channels: Sequence[Series], shorter: float, longer: float) -> Match | None:
         """The period now, if it is within these logarithms of the last one."""
-        if len(channels[0].time_s) < LEAST_SAMPLES / 2:
+        if len(channels[0].time_s) < MIN_SAMPLES / 2:
             return None
         span_s = float(np.ptp(channels[0].time_s))
-        span_s = min(span_s, max(MOST_CYCLES * self.period_s, self.needs_s))
+        span_s = min(span_s, max(MAX_CYCLES * self.period_s, self.needs_s))
         if span_s < self.period_s:
             return None
         stride = min(0.006, 2.5 * self.period_s / (BINS * span_s))
@@ -113,7 +113,7 @@ class Tracker:
         stretch = float(weights @ stretches)
         doubt = float(weights @ (stretches - stretch) ** 2) + stride**2 / 12
         inside = 0 < length < len(stretches) - 1
-        if not inside or best < SIGNIFICANT or fit < LEAST_FIT * (self._fit or 0) or doubt > WIDEST_DOUBT**2:
+        if not inside or best < SIGNIFICANT or fit < MIN_FIT * (self._fit or 0) or doubt > WIDEST_DOUBT**2:
             return None
         self._fit = MEMORY * (self._fit or fit) + (1 - MEMORY) * fit
         self._learn(folds, int(length), int(phase))

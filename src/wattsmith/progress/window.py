@@ -7,9 +7,9 @@ import numpy as np
 from wattsmith.progress.series import Floats, Series, average, refresh_s
 
 POWER, BUSY, MEMORY = range(3)
-MOST_CELLS = 8192
-FEWEST_READINGS = 3.0  # in a period; at two, a cycle cannot be told from its own aliases
-FEWEST_COARSE_CELLS = 16  # averaging lets through at most 1/15 of a fast cycle as a beat this slow
+MAX_CELLS = 8192
+MIN_READINGS = 3.0  # in a period; at two, a cycle cannot be told from its own aliases
+MIN_COARSE_CELLS = 16  # averaging lets through at most 1/15 of a fast cycle as a beat this slow
 UTILISATION_REFRESH_S = 0.2
 RESTLESS = 0.72  # of the utilisation readings: a beat four readings long leaves three of them part idle
 
@@ -59,17 +59,17 @@ def lay_out(channels: list[Series | None], from_s: float, to_s: float) -> Grid |
         refreshes_s[BUSY] = refreshes_s[MEMORY] = min(refreshes_s[BUSY], refreshes_s[MEMORY])
     kinds = [kind for kind, part in parts.items() if kind == POWER or np.ptp(part.values) > UTILISATION_RIPPLE]
     finest_s = min(refreshes_s[kind] for kind in kinds)
-    cell_s = max(finest_s / 2, (to_s - from_s) / MOST_CELLS)
+    cell_s = max(finest_s / 2, (to_s - from_s) / MAX_CELLS)
     at_s = from_s + cell_s * np.arange(int((to_s - from_s) / cell_s) + 1)
     rows = np.array([average(parts[kind], at_s, max(cell_s, refreshes_s[kind])) for kind in kinds])
     if not np.abs(rows).max() < 1e12:  # no reading is this large, and its powers would overflow
         return None
     ripple = np.full(len(kinds), UTILISATION_RIPPLE)
     ripple[0] = max(POWER_RIPPLE * rows[0].mean(), POWER_RIPPLE_W)
-    floor, shortest = (ripple / 20) ** 2, FEWEST_READINGS * finest_s / cell_s
+    floor, shortest = (ripple / 20) ** 2, MIN_READINGS * finest_s / cell_s
     if cell_s > finest_s:
         lost = np.array([_lost_variance(parts[kind], at_s, row) for kind, row in zip(kinds, rows, strict=True)])
-        floor, shortest = floor + lost / 100, FEWEST_COARSE_CELLS
+        floor, shortest = floor + lost / 100, MIN_COARSE_CELLS
     busy = parts[BUSY].values[:: 1 + len(parts[BUSY].values) // 50_000] if BUSY in parts else np.ones(1)
     return Grid(
         start_s=from_s,

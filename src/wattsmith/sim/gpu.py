@@ -6,8 +6,8 @@ from collections import deque
 from dataclasses import replace
 
 from wattsmith.core.errors import Unsupported
-from wattsmith.core.observation import Activity, Counters, History, Mark, Sample
-from wattsmith.core.setting import AS_FOUND, Offer
+from wattsmith.core.observation import Activity, Counters, History, Sample, StepEvent
+from wattsmith.core.setting import AS_FOUND, SupportedSettings
 from wattsmith.devices.base import ClockRange, ClockReading, Control, Identity, Profile, Status, Value
 from wattsmith.sim.job import START_UP_S, Piece, pieces
 from wattsmith.sim.workload import Card, Workload
@@ -45,7 +45,7 @@ class SimGpu:
         self._work_s = 0.0  # the busy time that the work so far would have taken as found
         self._counted: tuple[float, float] | None = None  # when the counters were last read, and the work by then
         self._steps = 0
-        self._marks: list[Mark] = []
+        self._step_events: list[StepEvent] = []
 
     @property
     def finished(self) -> bool:
@@ -94,9 +94,9 @@ class SimGpu:
         self._work_s += 0 if piece.level is None else share * found_s
         self._left -= share
         if ends:
-            at_s = self.now_s + (self._rng.expovariate(1 / MARK_LAG_S) if piece.marks else 0)
-            self._marks += [(at_s, self._steps + step + 1) for step in range(piece.marks)]
-            self._steps += piece.marks
+            at_s = self.now_s + (self._rng.expovariate(1 / MARK_LAG_S) if piece.reported_steps else 0)
+            self._step_events += [(at_s, self._steps + step + 1) for step in range(piece.reported_steps)]
+            self._steps += piece.reported_steps
             self._piece, self._left = next(self._pieces, None), 1.0
 
     def _cost(self, piece: Piece, found: bool) -> tuple[float, float]:
@@ -110,9 +110,9 @@ class SimGpu:
             response.power_w - idle_w
         ) * response.time / busy * piece.level
 
-    def take_marks(self) -> list[Mark]:
-        due = [mark for mark in self._marks if mark[0] <= self.now_s or self.finished]
-        self._marks = self._marks[len(due) :]
+    def take_step_events(self) -> list[StepEvent]:
+        due = [mark for mark in self._step_events if mark[0] <= self.now_s or self.finished]
+        self._step_events = self._step_events[len(due) :]
         return due
 
     def counter_j(self) -> float | None:
@@ -153,7 +153,7 @@ class SimGpu:
         return Profile(counted.from_s, counted.to_s, {"dram_active": counted.dram or 0.0})
 
     def status(self) -> Status:
-        limit_w = self.asked.power_limit_w or (self._card.offer.power_limit_w or (None,))[0]
+        limit_w = self.asked.power_limit_w or (self._card.supported.power_limit_w or (None,))[0]
         return Status(power_limit_w=limit_w, enforced_limit_w=limit_w)
 
     def temperature_c(self) -> float | None:
@@ -162,11 +162,11 @@ class SimGpu:
     def lock_range(self) -> ClockRange | None:
         return None
 
-    def offer(self) -> Offer:
-        return self._card.offer
+    def supported(self) -> SupportedSettings:
+        return self._card.supported
 
     def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
-        return self._card.offer.core_mhz
+        return self._card.supported.core_mhz
 
     def read(self, control: Control) -> Value | None:
         limit_w = self.status().power_limit_w
@@ -185,7 +185,7 @@ class SimGpu:
         if control not in (Control.CORE_LOCK, Control.MEMORY_LOCK, Control.POWER_LIMIT):
             raise Unsupported(f"a simulated GPU has no {control}")
         if control is Control.POWER_LIMIT:
-            found_w = (self._card.offer.power_limit_w or (0, 0))[0]
+            found_w = (self._card.supported.power_limit_w or (0, 0))[0]
             self.asked = replace(
                 self.asked, power_limit_w=value[0] / 1000 if value and value[0] < found_w * 1000 else None
             )

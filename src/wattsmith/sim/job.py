@@ -19,7 +19,7 @@ class Piece:
     seconds: float  # at the settings as found
     level: float | None  # its power against the step's mean; None while the GPU waits
     phase: int
-    marks: int = 0  # how many steps the host reports when it ends
+    reported_steps: int = 0  # how many steps the host reports when it ends
 
 
 def pieces(workload: Workload, seed: int) -> Iterator[Piece]:
@@ -40,5 +40,5 @@ def pieces(workload: Workload, seed: int) -> Iterator[Piece]:
         length = (1 + wander + cold) * rng.lognormvariate(-(workload.scatter**2) / 2, workload.scatter)
         for level in levels:
             yield Piece(length * (workload.step_s - host_s) / PARTS, level, phase)
-        marks = min(workload.burst, steps - step) if workload.burst and step % workload.burst == 0 else 0
-        yield Piece(host_s + workload.pause_s * ((step + 1) % pause_every == 0), None, phase, marks)
+        reported = min(workload.burst, steps - step) if workload.burst and step % workload.burst == 0 else 0
+        yield Piece(host_s + workload.pause_s * ((step + 1) % pause_every == 0), None, phase, reported)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from wattsmith.core.setting import Offer, Setting
+from wattsmith.core.setting import Setting, SupportedSettings
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ Curve = Callable[[Setting], Response]
 @dataclass(frozen=True)
 class Card:
     name: str
-    offer: Offer
+    supported: SupportedSettings
     idle_w: float
     switch_s: float = 0.06  # for a setting to take hold
     has_counters: bool = False
@@ -46,7 +46,7 @@ class Workload:
     burst: int = 1  # the host marks this many steps at once; 0 for a job that marks none
 
 
-TRAINING_CARD = Card("Simulated GPU", Offer(tuple(range(1410, 209, -15)), (), (400.0, 100.0)), idle_w=55.0)
+TRAINING_CARD = Card("Simulated GPU", SupportedSettings(tuple(range(1410, 209, -15)), (), (400.0, 100.0)), idle_w=55.0)
 
 
 def training_curve(core_share: float, full_power_w: float = 340.0, card: Card = TRAINING_CARD) -> Curve:
@@ -54,7 +54,7 @@ def training_curve(core_share: float, full_power_w: float = 340.0, card: Card = 
 
     Dynamic power goes as clock times voltage squared, and the voltage stops falling at a ridge.
     """
-    clocks = card.offer.core_mhz
+    clocks = card.supported.core_mhz
 
     def at_clock(mhz: int) -> Response:
         clock = mhz / clocks[0]

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wattsmith.core.errors import BadInput, Busy
+from wattsmith.core.text import source_name
 from wattsmith.store.columns import Column, column_of
 from wattsmith.store.files import replacing
 from wattsmith.store.outputs import refuse_planted
-from wattsmith.store.result import source_name
-from wattsmith.store.table import LAYOUT, MOST_BYTES, Table, read_table
+from wattsmith.store.table import LAYOUT, MAX_BYTES, Table, read_table
 
 Cell = str | float | None
 
@@ -116,10 +116,10 @@ class Appender:
         self.table, self.places, self._codec = None, {}, "utf_8"
         file.seek(0)
         ours = _lines([self._headings]).encode()
-        data = file.read(MOST_BYTES + 1)
-        if data.startswith(ours) and len(data) <= MOST_BYTES and data[-1] in NOT_ASCII:
+        data = file.read(MAX_BYTES + 1)
+        if data.startswith(ours) and len(data) <= MAX_BYTES and data[-1] in NOT_ASCII:
             file.truncate(len(data.rstrip(NOT_ASCII)))  # a row torn inside a character would hide the encoding
-        if ours.startswith(data.rstrip(b"\0")) and len(data) <= MOST_BYTES:
+        if ours.startswith(data.rstrip(b"\0")) and len(data) <= MAX_BYTES:
             file.truncate(0)  # at most a part of our own headings
         else:
             self._find_columns(read_table(str(self._path)))

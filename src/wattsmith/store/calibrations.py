@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 
 from wattsmith.core.errors import BadInput, Denied
+from wattsmith.core.text import source_name
 from wattsmith.store.files import replace_json
-from wattsmith.store.result import Result, read_result, source_name
+from wattsmith.store.result import Result, read_result
 from wattsmith.store.state import state_folder
 
 

@@ -4,7 +4,7 @@ import gzip
 import zlib
 
 from wattsmith.core.errors import BadInput
-from wattsmith.store.result import STANDARD_INPUT, source_name
+from wattsmith.core.text import STANDARD_INPUT, source_name
 
 
 def read_bytes(source: str, most_bytes: int) -> bytes:

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.store.columns import TIME, Column
 from wattsmith.store.table import Row, Table
 
-LONGEST_CELL = 100
+MAX_CELL = 100
 MISSING = re.compile(r"(?i)|[-\u2013\u2014]+|\[?#?n[/.]?a\.?\]?|none|null|\[?not supported\]?|default|as found")
 NUMBER = re.compile(r"([-+]?)([\d.,' _\u2019]*\d[.,]?)([eE][-+]?\d{1,3})? ?([^\W\d]*|%)")
 MINUTES = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)|()(\d+) ?m(?:in)? ?(\d+(?:[.,]\d+)?) ?s")
@@ -76,7 +76,7 @@ def _readings(cell: str, column: Column) -> Readings:
     """Empty for a cell that is blank."""
     quantity = column.quantity
     assert quantity
-    if len(cell) > LONGEST_CELL:
+    if len(cell) > MAX_CELL:
         raise _Unreadable("is too long for a number. Write it like 12.5.")
     if PLAIN.fullmatch(cell):
         readings = dict.fromkeys("." if "." in cell else ".,", float(cell) * column.scale)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.text import source_name
 from wattsmith.store.files import replacing, status_of
-from wattsmith.store.result import source_name
 
 MAX_JSON_BYTES = 64 * 2**20
 HEAD_BYTES = 4096

@@ -13,12 +13,12 @@ from wattsmith.store.files import replace_json
 from wattsmith.store.state import state_folder
 
 FORMAT = 1
-MOST_BYTES = 1_000_000
-MOST_KNOTS = 200
-MOST_FILES = 500
+MAX_BYTES = 1_000_000
+MAX_KNOTS = 200
+MAX_FILES = 500
 
 
-class Memory:
+class ProfileCache:
     def __init__(self, command: Sequence[str], gpu_models: Sequence[str]) -> None:
         # Arguments can hold secrets, so only their digest is kept.
         self._name = f"{_digest([list(command), sorted(set(gpu_models))])}.json"
@@ -29,7 +29,7 @@ class Memory:
         try:
             if not path.is_file():
                 return []
-            if path.stat().st_size > MOST_BYTES:
+            if path.stat().st_size > MAX_BYTES:
                 raise ValueError("it is too large")
             document = json.loads(path.read_bytes())
             self._newer = document["format"] > FORMAT
@@ -58,7 +58,7 @@ class Memory:
             raise Denied(f"{path} cannot be written ({error})") from error
         with suppress(OSError):  # another run may be tidying too
             files = sorted(path.parent.glob(f"{'[0-9a-f]' * 32}.json"), key=lambda file: file.stat().st_mtime)
-            for file in files[:-MOST_FILES]:
+            for file in files[:-MAX_FILES]:
                 file.unlink()
 
 
@@ -78,7 +78,7 @@ def _lesson(phase: Any) -> Lesson:
 
 
 def _knots(rows: Any) -> tuple[Knot, ...]:
-    if not 0 < len(rows) <= MOST_KNOTS:
+    if not 0 < len(rows) <= MAX_KNOTS:
         raise ValueError(len(rows))
     return tuple(
         Knot(_within(depth, 0, 2), _within(mem_depth, 0, 2), _within(value, -5, 5), _within(sd, 0, 5))

@@ -1,42 +1,36 @@
 """Result files."""
 
 import json
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.masking import mask, mask_command
-from wattsmith.core.version import VERSION
+from wattsmith.core.text import STANDARD_INPUT, source_name
+from wattsmith.results.base import FORMAT, header
 
-FORMAT = 1
-MOST_BYTES = 32 * 2**20
-STANDARD_INPUT = "-"
+MAX_BYTES = 32 * 2**20
 REMEDY = "Give a file that a wattsmith command wrote with --json."
 
 Result = dict[str, Any]
+AnyResult = TypeVar("AnyResult", bound=Mapping[str, Any])
 
 
 def new_result(kind: str, **content: Any) -> Result:
-    return masked({"format": FORMAT, "kind": kind, "wattsmith": VERSION, **content})
+    return masked({**header(kind), **content})
 
 
-def masked(result: Result) -> Result:
+def masked(result: AnyResult) -> AnyResult:
     """Without the secrets in its command, or in the names and notes that may quote it. Other types are left alone."""
     names = {key: mask(result[key]) for key in ("job", "name", "workload", "app") if isinstance(result.get(key), str)}
     command = {"command": mask_command(result["command"])} if _is_texts(result.get("command")) else {}
     if _is_texts(result.get("notes")):
         result["notes"][:] = map(mask, result["notes"])  # in place, since its maker may go on adding to the list
-    return result | names | command
+    return cast(AnyResult, {**result, **names, **command})
 
 
 def _is_texts(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
-
-
-def source_name(source: str) -> str:
-    """For a message, which must stay on one line."""
-    if source == STANDARD_INPUT:
-        return "standard input"
-    return source if source and source.isprintable() else repr(source)
 
 
 def read_result(source: str) -> Result:
@@ -59,13 +53,13 @@ def _read(source: str, name: str) -> bytes:
     piped = source == STANDARD_INPUT
     try:
         with open(0 if piped else source, "rb", closefd=not piped) as file:
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except IsADirectoryError as error:
         raise BadInput(f"{name} is a folder. Name the result files in it.") from error
     except OSError as error:
         raise BadInput(f"{name} cannot be read ({error.strerror}). Check its path and its permissions.") from error
-    if len(data) > MOST_BYTES:
-        raise BadInput(f"{name} is over {MOST_BYTES >> 20} MiB, which is too large for a result. {REMEDY}")
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{name} is over {MAX_BYTES >> 20} MiB, which is too large for a result. {REMEDY}")
     if not data:
         raise BadInput(f"{name} is empty. {REMEDY}")
     return data

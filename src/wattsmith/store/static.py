@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Collection
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.store.columns import Column, Quantity
 from wattsmith.store.numbers import read_numbers
-from wattsmith.store.sweep import MOST_WORKLOADS, named_rows
+from wattsmith.store.sweep import MAX_WORKLOADS, named_rows
 from wattsmith.store.table import Table
 
 COUNT = Quantity("", 0, 1e30, {"%": 0.01}, takes_nan=True)
@@ -31,8 +31,8 @@ def read_static(table: Table, known: Collection[str]) -> dict[str, dict[str, flo
                     f"{table.name}, row {row.number}, column static_{feature}: {shown(name)} has {value:g} here and "
                     f"{first:g} above, but a kernel's source is the same at every setting. Correct one."
                 )
-    if len(features) > MOST_WORKLOADS:
-        raise BadInput(f"{table.name} has over {MOST_WORKLOADS:,} workloads. Split it.")
+    if len(features) > MAX_WORKLOADS:
+        raise BadInput(f"{table.name} has over {MAX_WORKLOADS:,} workloads. Split it.")
     filled = {feature for own in features.values() for feature in own}
     for name, own in features.items():
         if lacking := filled - own.keys():

@@ -9,15 +9,16 @@ from statistics import fmean
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point, Sweep, Workload, shown
+from wattsmith.core.sweep import Point, Sweep, Workload
+from wattsmith.core.text import shown
 from wattsmith.store.columns import COUNTER, Column, column_of
 from wattsmith.store.numbers import MISSING, read_numbers
 from wattsmith.store.table import LAYOUT, Row, Table, read_table
 
 FORMAT = 1
-MOST_WORKLOADS = 2_000
-MOST_SETTINGS = 1_000  # of one workload
-MOST_NOTES = 10
+MAX_WORKLOADS = 2_000
+MAX_SETTINGS = 1_000  # of one workload
+MAX_NOTES = 10
 KNOBS = ("core_mhz", "mem_mhz", "power_limit_w")
 FIGURES = ("time_s", "power_w", "energy_j")
 YES, NO = re.compile(r"(?i)1(?:[.,]0*)?|true|yes|y|x"), re.compile(r"(?i)0(?:[.,]0*)?|false|no|n")
@@ -54,8 +55,8 @@ def sweep_of(table: Table) -> Sweep:
         raise BadInput(f"{name} has no usable rows under its headings. {' '.join(notes) or 'Add a row a setting.'}")
 
     groups, doubted = _by_workload(trials), _by_workload(suspects)
-    if len(groups) > MOST_WORKLOADS:
-        raise BadInput(f"{name} has over {MOST_WORKLOADS:,} workloads. Split it.")
+    if len(groups) > MAX_WORKLOADS:
+        raise BadInput(f"{name} has over {MAX_WORKLOADS:,} workloads. Split it.")
     if lost := [shown(workload) for workload in doubted if workload not in groups]:
         notes.append(f"Every row is suspect for {_some(lost)}.")
     absent = [knob for knob in KNOBS if knob not in {column.name for column in columns.values()}]
@@ -63,7 +64,7 @@ def sweep_of(table: Table) -> Sweep:
     spellings: dict[str, str] = {}
     for workload in groups:
         first = spellings.setdefault(unicodedata.normalize("NFKC", workload).casefold().rstrip("."), workload)
-        if first != workload and len(notes) < MOST_NOTES:
+        if first != workload and len(notes) < MAX_NOTES:
             notes.append(f"{shown(first)} and {shown(workload)} are read as two workloads. If one, spell them alike.")
 
     gpus = sorted({trial.text("gpu") for trial in trials} - {""})
@@ -223,8 +224,8 @@ def _workload(name: str, trials: Sequence[_Trial], suspects: Sequence[_Trial], a
                 f"{name}, rows {first.row} and {trial.row} are duplicates: {shown(workload)}, "
                 f"{words.setting(asdict(setting))}. Remove one, or number them differently in a column repeat.{add}"
             )
-    if len(settings) > MOST_SETTINGS:
-        raise BadInput(f"{name} has over {MOST_SETTINGS:,} settings of {shown(workload)}. Keep fewer.")
+    if len(settings) > MAX_SETTINGS:
+        raise BadInput(f"{name} has over {MAX_SETTINGS:,} settings of {shown(workload)}. Keep fewer.")
     points = [_point(setting, list(repeats.values())) for setting, repeats in settings.items()]
     doubted = dict.fromkeys(_setting(trial.numbers) for trial in suspects)
     return Workload(workload, app or workload, points, [setting for setting in doubted if setting not in settings])

@@ -9,7 +9,7 @@ from time import gmtime, strftime
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.core.trial import Span, Trial
 from wattsmith.store.appending import Appender, Cell
 from wattsmith.store.columns import COUNTER

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import charset_normalizer
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.text import STANDARD_INPUT, source_name
 from wattsmith.store.columns import column_of
-from wattsmith.store.result import STANDARD_INPUT, source_name
 
-MOST_BYTES = 32 * 2**20
-MOST_ROWS = 100_000
-MOST_COLUMNS = 1_000
+MAX_BYTES = 32 * 2**20
+MAX_ROWS = 100_000
+MAX_COLUMNS = 1_000
 TITLE_ROWS, TITLE_CHARACTERS = 50, 100_000  # the headings are looked for within these
 DELIMITERS = ",;\t| "
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # with more, UTF-8 is misjudged
@@ -52,11 +52,11 @@ def read_table(path: str) -> Table:
     headings = list(next(records).cells)
     while not headings[-1]:
         headings.pop()
-    if len(headings) > MOST_COLUMNS:
-        raise BadInput(f"{name} has over {MOST_COLUMNS:,} columns. Remove those that are not needed.")
-    found = list(islice((row for row in records if not all(map(RULE.fullmatch, row.cells))), MOST_ROWS + 1))
-    if len(found) > MOST_ROWS:
-        raise BadInput(f"{name} has over {MOST_ROWS:,} rows. Split it by workload.")
+    if len(headings) > MAX_COLUMNS:
+        raise BadInput(f"{name} has over {MAX_COLUMNS:,} columns. Remove those that are not needed.")
+    found = list(islice((row for row in records if not all(map(RULE.fullmatch, row.cells))), MAX_ROWS + 1))
+    if len(found) > MAX_ROWS:
+        raise BadInput(f"{name} has over {MAX_ROWS:,} rows. Split it by workload.")
     torn = found.pop().number if found and not text.endswith(("\n", "\r")) and _torn(headings, found[-1]) else None
 
     rows, remarks = [], []
@@ -74,13 +74,13 @@ def _read(path: str, name: str) -> tuple[str, str]:
         with open(0 if piped else path, "rb", closefd=not piped) as file:
             if file.isatty():
                 raise BadInput(f"{name} is a terminal. Pipe a sweep in, or give a file.")
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{name} cannot be read ({error.strerror}). Give the path of a sweep file.") from error
     if PACKED.match(data):
         raise BadInput(f"{name} is a workbook or an archive, such as .xlsx or .gz. Save it as CSV, or unpack it.")
-    if len(data) > MOST_BYTES:
-        raise BadInput(f"{name} is over {MOST_BYTES >> 20} MiB. Split it by workload.")
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{name} is over {MAX_BYTES >> 20} MiB. Split it by workload.")
     match = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
     if match is None or "\0" in str(match)[:2]:
         raise BadInput(f"{name} {NOT_TEXT}")
@@ -115,7 +115,7 @@ def _layout(text: str, name: str) -> tuple[str, int]:
             io.StringIO(text[:TITLE_CHARACTERS], newline=""), delimiter=delimiter, skipinitialspace=True
         )
         for number, cells in enumerate(islice(reader, TITLE_ROWS), 1):
-            known = {column.name for cell in cells[:MOST_COLUMNS] if (column := column_of(cell.strip()))}
+            known = {column.name for cell in cells[:MAX_COLUMNS] if (column := column_of(cell.strip()))}
             # A title in prose names a few columns among many other words.
             if len(known) > most and (delimiter != " " or (best is None and 2 * len(known) > len(cells))):
                 best, most = (delimiter, number), len(known)

@@ -12,12 +12,12 @@ from typing import Any
 from wattsmith.core.errors import BadInput, Busy
 from wattsmith.core.outcome import Config, Failure, Outcome
 from wattsmith.core.setting import Setting
+from wattsmith.core.text import source_name
 from wattsmith.store.outputs import refuse_planted
-from wattsmith.store.result import source_name
 
 FORMAT = 1
 HEAD = {"format": FORMAT, "kind": "tuning journal"}
-LONGEST_LINE = 2**20
+MAX_LINE = 2**20
 
 
 class Journal:
@@ -83,7 +83,7 @@ class Journal:
 
     def _read(self) -> None:
         self._file.seek(0)
-        last = first = self._file.readline(LONGEST_LINE)
+        last = first = self._file.readline(MAX_LINE)
         if _line(HEAD).startswith(first) and not first.endswith(b"\n"):  # new, or cut short at once
             self._file.truncate(0)
             self._append(HEAD)
@@ -93,7 +93,7 @@ class Journal:
             raise BadInput(f"{self.name} is not a tuning journal, and is left as it is. Give --journal another path.")
         if head["format"] > FORMAT:
             raise BadInput(f"{self.name} has format {head['format']}, and this release reads {FORMAT}. Upgrade it.")
-        while line := self._file.readline(LONGEST_LINE):
+        while line := self._file.readline(MAX_LINE):
             last = line
             try:
                 self._take(_parsed(line))

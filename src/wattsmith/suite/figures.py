@@ -9,7 +9,7 @@ from wattsmith.core.outcome import Outcome
 from wattsmith.suite.base import Work
 
 SETTLED = 0.01
-FEWEST_ROUNDS = 3  # that show how energy varies
+MIN_ROUNDS = 3  # that show how energy varies
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Rounds:
     @property
     def settled(self) -> bool:
         figures = [self.time, *filter(None, [self.energy])]
-        enough = len(figures) == 1 or len(self.outcomes) >= FEWEST_ROUNDS
+        enough = len(figures) == 1 or len(self.outcomes) >= MIN_ROUNDS
         return enough and all(one.spread is not None and one.spread <= SETTLED for one in figures)
 
 

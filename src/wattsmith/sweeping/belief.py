@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from wattsmith.core.setting import Offer, Setting
+from wattsmith.core.setting import Setting, SupportedSettings
 from wattsmith.core.trial import Trial
 
 Array = NDArray[np.float64]
@@ -32,12 +32,12 @@ class Draws:
     log_power: Array
 
 
-def draw(settings: Sequence[Setting], trials: Sequence[Trial], found: Trial, offer: Offer) -> Draws:
+def draw(settings: Sequence[Setting], trials: Sequence[Trial], found: Trial, supported: SupportedSettings) -> Draws:
     """`settings` holds those of all the trials, and begins with the one as found."""
     rng = np.random.default_rng(0)
-    found_w = offer.power_limit_w[0] if offer.power_limit_w else found.power_w
-    core_mhz = found.achieved.core_mhz or max(offer.core_mhz, default=None)
-    mem_mhz = found.achieved.mem_mhz or max(offer.mem_mhz, default=None)
+    found_w = supported.power_limit_w[0] if supported.power_limit_w else found.power_w
+    core_mhz = found.achieved.core_mhz or max(supported.core_mhz, default=None)
+    mem_mhz = found.achieved.mem_mhz or max(supported.mem_mhz, default=None)
     clock_depth = _turned_down(core_mhz, [setting.core_mhz for setting in settings])
     mem_depth = _turned_down(mem_mhz, [setting.mem_mhz for setting in settings])
     limit_depth = _turned_down(found_w, [setting.power_limit_w for setting in settings])

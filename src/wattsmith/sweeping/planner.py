@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattsmith.core.objective import Objective
-from wattsmith.core.setting import AS_FOUND, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.core.trial import Trial
 from wattsmith.sweeping.belief import Array, Draws, draw
 
@@ -28,7 +28,11 @@ class Plan:
 
 
 def next_setting(
-    plan: Plan, offer: Offer, allowed: Sequence[Setting], trials: Sequence[Trial], running: Sequence[Setting] = ()
+    plan: Plan,
+    supported: SupportedSettings,
+    allowed: Sequence[Setting],
+    trials: Sequence[Trial],
+    running: Sequence[Setting] = (),
 ) -> Setting | None:
     """Every setting once, and then in rounds that go back and forth, so that a steady drift favours none.
 
@@ -39,7 +43,7 @@ def next_setting(
         return None if AS_FOUND in running else AS_FOUND
     counts.update(running)
     if fresh := _fresh(plan, allowed, counts):
-        return fresh[0] if plan.settings is None else _most_telling(plan, offer, fresh, trials, list(counts))
+        return fresh[0] if plan.settings is None else _most_telling(plan, supported, fresh, trials, list(counts))
     kept = _kept(plan, allowed, counts)
     rounds = min(counts[setting] for setting in kept)
     due = [setting for setting in kept if counts[setting] == rounds]
@@ -70,11 +74,15 @@ def _kept(plan: Plan, allowed: Sequence[Setting], counts: Counter[Setting]) -> l
 
 
 def _most_telling(
-    plan: Plan, offer: Offer, fresh: Sequence[Setting], trials: Sequence[Trial], tried: Sequence[Setting]
+    plan: Plan,
+    supported: SupportedSettings,
+    fresh: Sequence[Setting],
+    trials: Sequence[Trial],
+    tried: Sequence[Setting],
 ) -> Setting:
     known = list(dict.fromkeys([AS_FOUND, *tried]))
     found = next(trial for trial in trials if trial.setting == AS_FOUND)
-    draws = draw([*known, *fresh], trials, found, offer)
+    draws = draw([*known, *fresh], trials, found, supported)
     objective = plan.objective
     # A GPU's lowest clocks slow a job tenfold. Little is known of them, but they are worth nobody's wait.
     log_time = np.quantile(draws.log_time[:, len(known) :], 0.75, axis=0)

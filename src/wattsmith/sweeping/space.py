@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
 from wattsmith.core.trial import Trial
 
 GRID_STEP_W = 25
@@ -29,17 +29,17 @@ def value_of(setting: Setting, knob: Knob) -> float | None:
     return {Knob.CORE: setting.core_mhz, Knob.MEMORY: setting.mem_mhz, Knob.POWER: setting.power_limit_w}[knob]
 
 
-def candidates(offer: Offer, wishes: Wishes, grid: bool) -> list[Setting]:
+def candidates(supported: SupportedSettings, wishes: Wishes, grid: bool) -> list[Setting]:
     """Each memory clock with each core clock, and with each limit. The setting as found is not among them.
 
     A limit works by lowering the core clock, so the two are never combined, and limits are only a fallback for clocks
     unless they were asked for.
     """
-    cores = wished(Knob.CORE, offer.core_mhz, wishes)
-    memories = wished(Knob.MEMORY, offer.mem_mhz, wishes) or [None]
+    cores = wished(Knob.CORE, supported.core_mhz, wishes)
+    memories = wished(Knob.MEMORY, supported.mem_mhz, wishes) or [None]
     limits: list[int | None] = []
-    if offer.power_limit_w and (grid or not cores or Knob.POWER in wishes):
-        found_w, lowest_w = math.ceil(offer.power_limit_w[0]), math.ceil(offer.power_limit_w[1])
+    if supported.power_limit_w and (grid or not cores or Knob.POWER in wishes):
+        found_w, lowest_w = math.ceil(supported.power_limit_w[0]), math.ceil(supported.power_limit_w[1])
         step_w = GRID_STEP_W if grid else 1
         usual = [watts for watts in range(found_w, lowest_w - 1, -1) if watts % step_w == 0 or watts == lowest_w]
         limits = wished(Knob.POWER, range(found_w, lowest_w - 1, -1), wishes, [found_w, *usual])

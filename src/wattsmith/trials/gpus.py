@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from time import monotonic, sleep
 
 from wattsmith.core.errors import Busy, Unsupported
-from wattsmith.core.setting import AS_FOUND, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.devices.base import Gpu
 from wattsmith.keeper.keeper import Inspection, Restoration
 from wattsmith.leases import gpu_state, occupancy
 from wattsmith.leases.gpu_leases import GpuLeases
-from wattsmith.leases.gpu_state import Member, Owner
+from wattsmith.leases.gpu_state import GpuState, Owner
 from wattsmith.leases.occupancy import FREE_GPU
 from wattsmith.trials.recording import Recording, Track
 
@@ -24,8 +24,8 @@ class NoKeeper:
     def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
         return []
 
-    def lease(self, gpu_id: str) -> Offer:
-        return Offer()
+    def lease(self, gpu_id: str) -> SupportedSettings:
+        return SupportedSettings()
 
     def inspect(self) -> list[Inspection]:
         return []
@@ -37,43 +37,43 @@ class NoKeeper:
         return []
 
 
-def look_at(gpus: Sequence[Gpu], minds_locks: bool, just_freed: bool) -> list[Member]:
+def look_at(devices: Sequence[Gpu], minds_locks: bool, just_freed: bool) -> list[GpuState]:
     """A GPU whose job has only just ended looks taken, and then locked, so it is given a little time."""
     until_s = monotonic() + CALM_S
     while True:
-        members = [Member(gpu) for gpu in gpus]
-        for member in members:
-            member.barred = occupancy.barred(member, member.found)
-        unsettled = (just_freed if member.barred else minds_locks and member.signs.sign for member in members)
+        gpus = [GpuState(device) for device in devices]
+        for gpu in gpus:
+            gpu.barred = occupancy.barred(gpu, gpu.found)
+        unsettled = (just_freed if gpu.barred else minds_locks and gpu.signs.sign for gpu in gpus)
         if monotonic() >= until_s or not any(unsettled):
-            return members
+            return gpus
         sleep(SWITCH_S)
 
 
-def refuse_barred(member: Member) -> Busy:
-    return Busy(f"{member.label} {member.barred}, so no trial can be made on it. {FREE_GPU}")
+def refuse_barred(gpu: GpuState) -> Busy:
+    return Busy(f"{gpu.label} {gpu.barred}, so no trial can be made on it. {FREE_GPU}")
 
 
 def tracks(leases: GpuLeases, recording: Recording) -> list[Track]:
-    return [track for member in leases.leased for track in recording.tracks if track.member is member]
+    return [track for gpu in leases.leased for track in recording.tracks if track.gpu is gpu]
 
 
 def warm_up(
-    leases: GpuLeases, recording: Recording, owner: Owner, has_marks: bool, note: Callable[[str], None]
+    leases: GpuLeases, recording: Recording, owner: Owner, has_steps: bool, note: Callable[[str], None]
 ) -> None:
     """Lease each GPU as the workload begins to use it."""
     for track in recording.tracks:
-        if track.member.barred and occupancy.jobs_pids(track.member, track.status, owner):
-            raise refuse_barred(track.member)
-    for member in leases.newly_used(owner, has_marks):
-        if leases.leased and member.gpu.identity.name != leases.leased[0].gpu.identity.name:
+        if track.gpu.barred and occupancy.jobs_pids(track.gpu, track.status, owner):
+            raise refuse_barred(track.gpu)
+    for gpu in leases.newly_used(owner, has_steps):
+        if leases.leased and gpu.device.identity.name != leases.leased[0].device.identity.name:
             raise Unsupported("the job works on GPUs of different models. Give it one with CUDA_VISIBLE_DEVICES.")
         try:
-            leases.acquire(member)
+            leases.acquire(gpu)
         except Busy as error:
-            raise Busy(f"{member.label} cannot be set: {error}.") from error
-        if outside := gpu_state.held_from_outside(member.found):
-            note(f"{member.label} {outside}.")
+            raise Busy(f"{gpu.label} cannot be set: {error}.") from error
+        if outside := gpu_state.held_from_outside(gpu.found):
+            note(f"{gpu.label} {outside}.")
     watch(leases, recording, owner)
 
 
@@ -81,25 +81,25 @@ def watch(leases: GpuLeases, recording: Recording, owner: Owner) -> None:
     """Keep the setting alive, and raise if the trial no longer measures what it should."""
     leases.require_present()
     for track in tracks(leases, recording):
-        member = track.member
-        if stranger := occupancy.stranger(member, track.status, owner):
-            raise Busy(f"{member.label} computes for a process that the job did not start: {stranger}. {FREE_GPU}")
-        limit_w, found_w = track.status.power_limit_w, member.found.power_limit_w
+        gpu = track.gpu
+        if stranger := occupancy.stranger(gpu, track.status, owner):
+            raise Busy(f"{gpu.label} computes for a process that the job did not start: {stranger}. {FREE_GPU}")
+        limit_w, found_w = track.status.power_limit_w, gpu.found.power_limit_w
         if not leases.setting.power_limit_w and limit_w and found_w and limit_w != found_w:
-            raise Busy(f"somebody has changed the power limit of {member.label}. Run again once it is back.")
+            raise Busy(f"somebody has changed the power limit of {gpu.label}. Run again once it is back.")
     leases.apply(leases.setting)
 
 
 def wait_until_free(leases: GpuLeases) -> None:
     """Between trials any process is a stranger, which shows even where ids cannot be matched."""
     until_s = monotonic() + CALM_S
-    for member in leases.leased:
-        while pids := member.status().pids:
+    for gpu in leases.leased:
+        while pids := gpu.status().pids:
             if monotonic() >= until_s:
-                raise Busy(f"{member.label} computes for {occupancy.named(pids)}. Run again once that has ended.")
+                raise Busy(f"{gpu.label} computes for {occupancy.named(pids)}. Run again once that has ended.")
             sleep(0.1)
 
 
 def note_heat(leases: GpuLeases, note: Callable[[str], None]) -> None:
-    if hot := HEAT & frozenset().union(*(member.throttled_by for member in leases.leased)):
+    if hot := HEAT & frozenset().union(*(gpu.throttled_by for gpu in leases.leased)):
         note(f"The GPU was slowed by {' and '.join(sorted(hot))} at times, which blurs the comparison.")

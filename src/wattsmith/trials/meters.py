@@ -19,10 +19,10 @@ from wattsmith.trials.gpus import SWITCH_S, watch
 from wattsmith.trials.recording import Recording
 
 RAMP_S = 0.05  # for a device to leave its idle state
-LEAST_S, MOST_S = 0.1, 0.5  # for time alone
+MIN_S, MAX_S = 0.1, 0.5  # for time alone
 BY_POWER_S, BY_COUNTER_S = 1.2, 5.0
-LONGEST_MEAN_S = 1.0  # that a power reading is known to be
-MOST_PAUSED = 3
+MAX_MEAN_S = 1.0  # that a power reading is known to be
+MAX_PAUSED = 3
 
 
 class Meter(Protocol):
@@ -38,7 +38,7 @@ class Timer:
         self._runner = runner
 
     def measure(self, setting: Setting) -> Outcome:
-        return _outcome(self._runner.repeat(RAMP_S, LEAST_S, MOST_S))
+        return _outcome(self._runner.repeat(RAMP_S, MIN_S, MAX_S))
 
 
 class CpuMeter:
@@ -46,10 +46,10 @@ class CpuMeter:
         self._runner, self._zones, self._sampler = runner, zones, Sampler()
 
     def measure(self, setting: Setting) -> Outcome:
-        self._runner.repeat(0, LEAST_S, LEAST_S)  # a rail's first reading must not be of the rest before
+        self._runner.repeat(0, MIN_S, MIN_S)  # a rail's first reading must not be of the rest before
         start = self._sampler.open(lambda: self._zones)
         try:
-            repeats = self._runner.repeat(0, MOST_S, 2 * MOST_S)
+            repeats = self._runner.repeat(0, MAX_S, 2 * MAX_S)
         finally:
             found = [measurement for _, measurement in self._sampler.close(start)[1]]
         if found[0].energy_j is None:
@@ -61,26 +61,26 @@ class GpuMeter:
     def __init__(self, runner: Runner, leases: GpuLeases, needs_energy: bool) -> None:
         self._runner, self._leases, self._needs_energy = runner, leases, needs_energy
         (self._member,) = leases.leased
-        gpu = self._member.gpu
-        self._lead_s = (gpu.identity.power_window_s or LONGEST_MEAN_S) + 2 * gpu.identity.refresh_s
+        gpu = self._member.device
+        self._lead_s = (gpu.identity.power_window_s or MAX_MEAN_S) + 2 * gpu.identity.refresh_s
         self._window_s = BY_POWER_S if self._member.gauge.totals().samples else BY_COUNTER_S
         self._held_s = 0.0
 
     def measure(self, setting: Setting) -> Outcome:
-        for _ in range(MOST_PAUSED):
+        for _ in range(MAX_PAUSED):
             if outcome := self._once(setting):
                 return outcome
         raise Unavailable("the machine stalled in one trial after another. Run again when it is less busy.")
 
     def _once(self, setting: Setting) -> Outcome | None:
-        leases, runner, member = self._leases, self._runner, self._member
+        leases, runner, gpu = self._leases, self._runner, self._member
         # A keeper that has heard nothing, as during a long compilation, has put the GPU back meanwhile.
         switches = setting != leases.setting or (setting != AS_FOUND and monotonic() - self._held_s > BY_COUNTER_S)
         if not leases.apply(setting, confirm=True):
             raise Failed(Failure.SETTING, "the driver refused the setting")
-        with Recording([member], lambda seen: watch(leases, seen, runner.owns), rests=False) as recording:
+        with Recording([gpu], lambda seen: watch(leases, seen, runner.owns), rests=False) as recording:
             repeats = runner.repeat(self._lead_s + SWITCH_S * switches, self._window_s, self._window_s)
-            temperature_c = member.gpu.temperature_c()
+            temperature_c = gpu.device.temperature_c()
         watch(leases, recording, runner.owns)
         leases.apply(
             setting, confirm=True
@@ -91,7 +91,7 @@ class GpuMeter:
         (track,) = recording.tracks
         power_w, error_w = trial.steady_power_w(track, repeats.window, max(repeats.times_s)) or (None, None)
         if power_w is None and self._needs_energy:
-            raise no_sensor(member.label)
+            raise no_sensor(gpu.label)
         achieved = trial.achieved_in(track, repeats.window)
         track.activities[:] = [seen for seen in track.activities if seen[0] >= repeats.window[0]]
         if knob := trial.unheld(setting, leases.reached, track, achieved, power_w or 0):

@@ -5,7 +5,7 @@ from time import monotonic
 
 from wattsmith.core import words
 from wattsmith.core.outcome import Config, Outcome
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.core.tuning import config_text, first_error, value_text
 from wattsmith.tuning.goal import Goal, Trial
 from wattsmith.tuning.space import Space

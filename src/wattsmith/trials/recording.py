@@ -1,30 +1,29 @@
 """Sample GPUs over one trial, on a thread of its own. Whatever does the work runs meanwhile."""
 
 import random
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic, sleep
 
-from wattsmith.control.loop import FINISH_S
 from wattsmith.core.errors import DeviceLost
 from wattsmith.core.observation import Activity, Sample
 from wattsmith.devices.base import Profile, Status
-from wattsmith.leases.gpu_state import Member
+from wattsmith.leases.gpu_state import GpuState
 from wattsmith.meter.gauge import Totals
+from wattsmith.meter.thread import NO_ANSWER, SamplingThread
 
 PAUSES_S = (0.08, 0.18)  # uneven, so that a sensor's lag averages out
 SLOWLY_EVERY_S = 0.5
-LONGEST_PAUSE_S = 3.0  # past this we were stopped, and the work perhaps with us
-LEAST_REST_S, MOST_REST_S = 0.25, 1.5  # utilisation is a mean over up to a second
+MAX_PAUSE_S = 3.0  # past this we were stopped, and the work perhaps with us
+MIN_REST_S, MAX_REST_S = 0.25, 1.5  # utilisation is a mean over up to a second
 
 
 @dataclass
 class Track:
     """What one GPU showed."""
 
-    member: Member
+    gpu: GpuState
     totals: list[Totals] = field(default_factory=list)
     activities: list[tuple[float, Activity]] = field(default_factory=list)
     utilisation: list[Sample] = field(default_factory=list)  # as the driver stamped it
@@ -39,16 +38,15 @@ class Track:
 class Recording:
     """A context manager. `each_tick` is called after every sample, and an error of its is raised at the end."""
 
-    def __init__(self, members: Sequence[Member], each_tick: Callable[["Recording"], None], rests: bool = True) -> None:
+    def __init__(self, gpus: Sequence[GpuState], each_tick: Callable[["Recording"], None], rests: bool = True) -> None:
         self._rests = rests
-        self.tracks = [Track(member) for member in members]
+        self.tracks = [Track(gpu) for gpu in gpus]
         self.began_s = self.ended_s = self.now_s = monotonic()
         self.paused = False
         self._each_tick = each_tick
         self._slowly_s = 0.0
-        self._fault: Exception | None = None
-        self._ended = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="wattsmith", daemon=True)
+        self._jitter = random.Random()
+        self._thread = SamplingThread(self._tick, self._jitter.uniform(*PAUSES_S))
 
     def __enter__(self) -> "Recording":
         self._sample()
@@ -60,50 +58,45 @@ class Recording:
 
     def __exit__(self, *_: object) -> None:
         self.ended_s = monotonic()
-        self._ended.set()
-        self._thread.join(FINISH_S)
-        if self._thread.is_alive():
-            raise DeviceLost("the driver does not answer. Once it does, run `sudo wattsmith restore`.")
-        if self._fault:
-            raise self._fault
+        self._thread.stop()
+        if not self._thread.join():
+            raise DeviceLost(f"the driver {NO_ANSWER}")
+        if self._thread.fault:
+            raise self._thread.fault
         if not self._rests:
             self._sample()
             return
         # The sensors lag, and the next trial must not see this one's end.
-        while (rested_s := self.now_s - self.ended_s) < LEAST_REST_S or (rested_s < MOST_REST_S and self._busy):
-            sleep(LEAST_REST_S / 2)
+        while (rested_s := self.now_s - self.ended_s) < MIN_REST_S or (rested_s < MAX_REST_S and self._busy):
+            sleep(MIN_REST_S / 2)
             self._slowly_s = 0.0
             self._sample()
 
     @property
     def _busy(self) -> bool:
-        return any((track.member.activity.utilisation or 0) > track.resting + 0.005 for track in self.tracks)
+        return any((track.gpu.activity.utilisation or 0) > track.resting + 0.005 for track in self.tracks)
 
-    def _watch(self) -> None:
-        jitter = random.Random()
-        try:
-            while not self._ended.wait(jitter.uniform(*PAUSES_S)):
-                self._sample()
-                self._each_tick(self)
-        except Exception as error:  # raised where the trial ends, which restores the GPUs
-            self._fault = error
+    def _tick(self) -> float:
+        self._sample()
+        self._each_tick(self)
+        return self._jitter.uniform(*PAUSES_S)
 
     def _sample(self) -> None:
         before_s, self.now_s = self.now_s, monotonic()
-        self.paused |= self.now_s - before_s > LONGEST_PAUSE_S
+        self.paused |= self.now_s - before_s > MAX_PAUSE_S
         slowly = self.now_s >= self._slowly_s
         if slowly:
             self._slowly_s = self.now_s + SLOWLY_EVERY_S
         for track in self.tracks:
-            member = track.member
-            member.gauge.sample(monotonic())
-            track.totals.append(member.gauge.totals())
-            member.observe()
+            gpu = track.gpu
+            gpu.gauge.sample(monotonic(), monotonic)
+            track.totals.append(gpu.gauge.totals())
+            gpu.observe()
             with suppress(DeviceLost):  # its gauge reports that
-                if not member.gauge.lost:
-                    track.activities.append((self.now_s, member.activity))
+                if not gpu.gauge.lost:
+                    track.activities.append((self.now_s, gpu.activity))
                 if slowly:
-                    track.utilisation += member.gpu.history().utilisation
-                    track.profiles += filter(None, [member.gpu.profile()])
-                    track.status = member.status()
-                    member.throttled_by |= set(track.status.throttled_by)
+                    track.utilisation += gpu.device.history().utilisation
+                    track.profiles += filter(None, [gpu.device.profile()])
+                    track.status = gpu.status()
+                    gpu.throttled_by |= set(track.status.throttled_by)

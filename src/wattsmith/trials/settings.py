@@ -7,7 +7,7 @@ from itertools import product
 
 from wattsmith.core.errors import Unsupported
 from wattsmith.core.outcome import Config
-from wattsmith.core.setting import Knob, Offer, Setting
+from wattsmith.core.setting import Knob, Setting, SupportedSettings
 from wattsmith.sweeping.space import NAMES as WORDS
 from wattsmith.sweeping.space import Range, Wishes, value_of, wished
 from wattsmith.trials.pool.base import Unfit
@@ -91,20 +91,20 @@ def choose(
 ) -> Settings:
     """With no knob asked for, the core clock, or else the power limit."""
     while True:
-        offer = testbed.offer
-        if lacking := sorted(set(asked) - offer.knobs):
+        supported = testbed.supported
+        if lacking := sorted(set(asked) - supported.knobs):
             raise Unsupported(
                 f"the {WORDS[lacking[0]]} of {testbed.runner.device.name} cannot be set. "
                 "`wattsmith doctor` shows what it offers."
             )
-        knobs = sorted(asked) or [knob for knob in (Knob.CORE, Knob.POWER) if knob in offer.knobs][:1]
-        tops = {knob: _offered(offer, knob)[0] for knob in knobs}
+        knobs = sorted(asked) or [knob for knob in (Knob.CORE, Knob.POWER) if knob in supported.knobs][:1]
+        tops = {knob: _offered(supported, knob)[0] for knob in knobs}
         values = {}
         for knob in knobs:
             reached = value_of(testbed.reached, knob) or tops[knob]
-            below = [value for value in _offered(offer, knob) if value < reached]  # a higher ceiling could raise it
+            below = [value for value in _offered(supported, knob) if value < reached]  # a higher ceiling could raise it
             if knob in wishes:
-                listed = [value or tops[knob] for value in wished(knob, _offered(offer, knob), wishes)]
+                listed = [value or tops[knob] for value in wished(knob, _offered(supported, knob), wishes)]
                 if any(reached < value < tops[knob] for value in listed):
                     note(f"The {WORDS[knob]} reaches only {reached} MHz by itself, so those above count as found.")
                 chosen = [value if value in below else tops[knob] for value in listed]
@@ -122,7 +122,7 @@ def among(testbed: Testbed, listed: Sequence[Setting], goal: Goal, note: Callabl
     """These clocks, which are on offer, and the setting as found."""
     wishes: dict[Knob, list[Range]] = {}
     for knob in (Knob.CORE, Knob.MEMORY):
-        top, clocks = _offered(testbed.offer, knob)[:1], {round(value_of(one, knob) or 0) for one in listed} - {0}
+        top, clocks = _offered(testbed.supported, knob)[:1], {round(value_of(one, knob) or 0) for one in listed} - {0}
         if knob is Knob.CORE or clocks - set(top):
             wishes[knob] = [Range(mhz, mhz) for mhz in (*top, *clocks)]
     chosen = choose(testbed, wishes, wishes, None, goal, note)
@@ -133,11 +133,11 @@ def among(testbed: Testbed, listed: Sequence[Setting], goal: Goal, note: Callabl
     return replace(chosen, only=[Setting(), *map(_setting, held)])
 
 
-def _offered(offer: Offer, knob: Knob) -> Sequence[int]:
+def _offered(supported: SupportedSettings, knob: Knob) -> Sequence[int]:
     if knob is not Knob.POWER:
-        return offer.core_mhz if knob is Knob.CORE else offer.mem_mhz
-    assert offer.power_limit_w
-    return range(math.ceil(offer.power_limit_w[0]), math.ceil(offer.power_limit_w[1]) - 1, -1)
+        return supported.core_mhz if knob is Knob.CORE else supported.mem_mhz
+    assert supported.power_limit_w
+    return range(math.ceil(supported.power_limit_w[0]), math.ceil(supported.power_limit_w[1]) - 1, -1)
 
 
 def _usual(knob: Knob, offered: Sequence[int], best_mhz: float | None, goal: Goal) -> Sequence[int]:

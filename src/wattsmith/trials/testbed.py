@@ -9,17 +9,17 @@ from pathlib import Path
 
 from wattsmith.core.errors import BadInput, Busy, Denied, Unavailable, Unsupported
 from wattsmith.core.outcome import Failed, Outcome
-from wattsmith.core.setting import AS_FOUND, Knob, Offer, Setting
+from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
 from wattsmith.devices.base import Gpu
 from wattsmith.devices.discover import Machine, discover
 from wattsmith.keeper.client import KeeperClient
-from wattsmith.keeper.keeper import Keeping
+from wattsmith.keeper.keeper import KeeperProtocol
 from wattsmith.kernels.base import Language, Variant
 from wattsmith.kernels.runner import WORKER, Killed, Runner
 from wattsmith.kernels.saturating import saturating
 from wattsmith.leases import occupancy
 from wattsmith.leases.gpu_leases import GpuLeases
-from wattsmith.leases.gpu_state import Member
+from wattsmith.leases.gpu_state import GpuState
 from wattsmith.leases.occupancy import FREE_GPU
 from wattsmith.trials import gpus as trial_gpus
 from wattsmith.trials.gpus import NoKeeper, look_at, refuse_barred
@@ -94,8 +94,8 @@ class Testbed(ExitStack):
             raise
 
     @property
-    def offer(self) -> Offer:
-        return (self.leases and self.leases.offer) or Offer()
+    def supported(self) -> SupportedSettings:
+        return (self.leases and self.leases.supported) or SupportedSettings()
 
     @property
     def reached(self) -> Setting:
@@ -103,7 +103,7 @@ class Testbed(ExitStack):
         return self.leases.reached if self.leases else AS_FOUND
 
     @property
-    def member(self) -> Member | None:
+    def gpu(self) -> GpuState | None:
         return self.leases.leased[0] if self.leases else None
 
     @property
@@ -124,7 +124,7 @@ class Testbed(ExitStack):
             return self.leases.apply(setting) and self.leases.apply(AS_FOUND)
         except Denied as error:
             self._do_without(error)
-            self.leases.offer = Offer()
+            self.leases.supported = SupportedSettings()
             return False
 
     def note_heat(self) -> None:
@@ -141,32 +141,30 @@ class Testbed(ExitStack):
         writes = needs.settings or needs.welcomes_settings
         # Before the worker is there, any process on a GPU is somebody else's.
         machine = discover()
-        members = look_at(machine.gpus, writes and access.knobs is None, just_freed=needs.energy or needs.settings)
-        for member in members:
-            member.barred = occupancy.barred(member, replace(member.found, pids=member.found.pids - {os.getpid()}))
-            member.shared = bool(member.barred) and not member.found.mig
+        gpus = look_at(machine.gpus, writes and access.knobs is None, just_freed=needs.energy or needs.settings)
+        for gpu in gpus:
+            gpu.barred = occupancy.barred(gpu, replace(gpu.found, pids=gpu.found.pids - {os.getpid()}))
+            gpu.shared = bool(gpu.barred) and not gpu.found.mig
         self.runner = Runner(language, access.device, folder, access.timeout_s, worker)
         self.callback(self.runner.close)
         device = self.runner.device
-        makes = [one for one in members if device.vendor and one.gpu.identity.vendor == device.vendor]
-        members = [one for one in makes if one.gpu.identity.id == device.id] or makes
-        self.limits_w = [member.found.power_limit_w for member in members]  # of each GPU that it may be
+        makes = [one for one in gpus if device.vendor and one.device.identity.vendor == device.vendor]
+        gpus = [one for one in makes if one.device.identity.id == device.id] or makes
+        self.limits_w = [gpu.found.power_limit_w for gpu in gpus]  # of each GPU that it may be
         self.meter: Meter = Timer(self.runner)
         if needs.energy or needs.settings or needs.welcomes_energy:
             try:
                 self.meter = (
-                    self._take(members, self._keeper() if writes else NoKeeper())
-                    if members
-                    else self._without_gpu(machine)
+                    self._take(gpus, self._keeper() if writes else NoKeeper()) if gpus else self._without_gpu(machine)
                 )
             except (Unavailable, Busy) as error:
                 if needs.energy or needs.settings:
                     raise
                 self._note(f"Only time is measured, since {error}")
-        elif members and all(member.shared for member in members):
+        elif gpus and all(gpu.shared for gpu in gpus):
             self._note(f"{device.name} also computes for someone else, which disturbs the times.")
 
-    def _keeper(self) -> Keeping:
+    def _keeper(self) -> KeeperProtocol:
         try:
             return KeeperClient(self._access.sudo)
         except Denied as error:
@@ -185,24 +183,24 @@ class Testbed(ExitStack):
         self.covers = ", ".join(dict.fromkeys(zone.identity.covers or zone.identity.name for zone in machine.cpus))
         return CpuMeter(self.runner, machine.cpus)
 
-    def _take(self, members: Sequence[Member], keeper: Keeping) -> Meter:
+    def _take(self, gpus: Sequence[GpuState], keeper: KeeperProtocol) -> Meter:
         """The warm-up shows which GPU the device is, and what it does when left alone."""
-        if all(member.barred for member in members):
-            raise refuse_barred(members[0])
-        runner, leases = self.runner, GpuLeases(members, keeper, self._access.knobs, self._note)
+        if all(gpu.barred for gpu in gpus):
+            raise refuse_barred(gpus[0])
+        runner, leases = self.runner, GpuLeases(gpus, keeper, self._access.knobs, self._note)
         self.callback(leases.release)
         leases.recover()
 
         def watch(recording: Recording) -> None:
             trial_gpus.warm_up(leases, recording, runner.owns, True, self._note)
-            if leases.leased and leases.offer is None:
-                leases.vet()
+            if leases.leased and leases.supported is None:
+                leases.choose_knobs()
 
         variant, arguments = saturating(runner.language, runner.device)
         try:
             runner.load(arguments, {}, None)
             runner.prepare(variant)
-            with Recording(members, watch, rests=False):
+            with Recording(gpus, watch, rests=False):
                 runner.repeat(0, WARM_UP_S, WARM_UP_S)
         except Failed as failed:
             raise Unavailable(
@@ -210,10 +208,10 @@ class Testbed(ExitStack):
             ) from failed
         if len(leases.leased) != 1:
             raise Unavailable(f"it is not clear which GPU {runner.device.name} is, or it is not free. {FREE_GPU}")
-        leases.vet(last_chance=True)
-        self.leases, (member,) = leases, leases.leased
-        if member.gauge.totals().energy_j:
-            self.covers = member.gpu.identity.covers or "the GPU"
+        leases.choose_knobs(last_chance=True)
+        self.leases, (gpu,) = leases, leases.leased
+        if gpu.gauge.totals().energy_j:
+            self.covers = gpu.device.identity.covers or "the GPU"
         elif self._needs.energy or not self._needs.settings:
-            raise no_sensor(member.label)
+            raise no_sensor(gpu.label)
         return GpuMeter(runner, leases, bool(self.covers))

@@ -7,21 +7,19 @@ from statistics import fmean, median_low, stdev
 
 import numpy as np
 
-from wattsmith.control.controller import HOLDS_WITHIN
-from wattsmith.control.fixed_policy import LIMIT_HOLDS_WITHIN
 from wattsmith.core import words
 from wattsmith.core.errors import Unavailable
 from wattsmith.core.observation import Activity
 from wattsmith.core.setting import Knob, Setting
 from wattsmith.core.trial import Trial
+from wattsmith.leases.verify import ignored_in_trial
 from wattsmith.trials.recording import Recording, Track
 
 Window = tuple[float, float]
 """From and to, in monotonic seconds."""
 
 EDGE_SHARE = 0.01  # of the work
-FEWEST_READINGS = 4
-UNMOVED_WITHIN = 1.004  # less than one step of any clock
+MIN_READINGS = 4
 
 
 def _work(track: Track, recording: Recording) -> list[tuple[float, float]]:
@@ -95,16 +93,16 @@ def measure(
 
 def _energy_j(track: Track, window: Window, note: Callable[[str], None]) -> float:
     """The gauge judges its sensors over the whole recording, and the window gets its share of that."""
-    whole = track.member.gauge.since(track.totals[0])
+    whole = track.gpu.gauge.since(track.totals[0])
     if whole.energy_j is None:
-        raise Unavailable(f"the energy of {track.member.label} cannot be measured: {whole.note}.")
+        raise Unavailable(f"the energy of {track.gpu.label} cannot be measured: {whole.note}.")
     if whole.note:
-        note(words.doubt(track.member.label, whole))
+        note(words.doubt(track.gpu.label, whole))
     times_s = [totals.time_s for totals in track.totals]
     sums_j = [totals.sampled_j if whole.source == "sampled" else totals.energy_j for totals in track.totals]
     from_j, to_j = np.interp(window, times_s, sums_j)
     if to_j <= from_j:
-        raise Unavailable(f"the sensors of {track.member.label} did not move while it worked. Give the job more work.")
+        raise Unavailable(f"the sensors of {track.gpu.label} did not move while it worked. Give the job more work.")
     return whole.energy_j * float(to_j - from_j) / (sums_j[-1] - sums_j[0])
 
 
@@ -116,12 +114,12 @@ def steady_power_w(track: Track, window: Window, cycle_s: float) -> tuple[float,
     totals = [one for one in track.totals if window[0] <= one.time_s <= window[1]]
     steps = [after - before for before, after in pairwise(totals)]
     readings = [step.sampled_j / step.sampled_s for step in steps if step.sampled_s > 0]
-    if len(readings) >= FEWEST_READINGS:
+    if len(readings) >= MIN_READINGS:
         # Where each reading spans whole cycles, one that stands out is a stall of the host, and no part of the work.
-        trimmed = len(readings) // 4 if cycle_s < (track.member.gpu.identity.power_window_s or 0) else 0
+        trimmed = len(readings) // 4 if cycle_s < (track.gpu.device.identity.power_window_s or 0) else 0
         return fmean(sorted(readings)[trimmed : len(readings) - trimmed]), stdev(readings) / len(readings) ** 0.5
     counted = [(one.time_s, one.energy_j) for one, step in zip(totals[1:], steps, strict=True) if step.counted_s > 0]
-    if len(counted) < FEWEST_READINGS or counted[0][1] == counted[-1][1]:
+    if len(counted) < MIN_READINGS or counted[0][1] == counted[-1][1]:
         return None
     times_s, energies_j = (np.array(counted) - counted[0]).T
     (slope, _), covariance = np.polyfit(times_s, energies_j, 1, cov=True)
@@ -136,24 +134,8 @@ def achieved_in(track: Track, window: Window) -> Setting:
 
 
 def unheld(asked: Setting, found: Setting, track: Track, achieved: Setting, power_w: float) -> Knob | None:
-    """A driver can accept a setting and then ignore it. A clock below its ceiling is the GPU's own choice."""
-    for knob, ceiling, usual, clocks in (
-        (
-            Knob.CORE,
-            asked.core_mhz,
-            found.core_mhz,
-            [now.core_mhz for _, now in track.activities if track.at_work(now)],
-        ),
-        (Knob.MEMORY, asked.mem_mhz, found.mem_mhz, [now.mem_mhz for _, now in track.activities if track.at_work(now)]),
-    ):
-        if ceiling and any(clocks):
-            highest = min(HOLDS_WITHIN * ceiling, max((usual or np.inf) - 1, UNMOVED_WITHIN * ceiling))
-            if fmean(mhz > highest for mhz in clocks if mhz) > 0.1:
-                return knob
-    limit_w = asked.power_limit_w
-    if limit_w and ((achieved.power_limit_w or 0) > limit_w + 1 or power_w > LIMIT_HOLDS_WITHIN * limit_w):
-        return Knob.POWER
-    return None
+    working = [now for _, now in track.activities if track.at_work(now)]
+    return ignored_in_trial(asked, found, working, achieved.power_limit_w, power_w)
 
 
 def counters_in(tracks: Sequence[Track], window: Window) -> dict[str, float]:

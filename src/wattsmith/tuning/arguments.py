@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.kernels.base import Array
 from wattsmith.tuning.expression import Scope
 from wattsmith.tuning.problem import Data, Domain
 from wattsmith.tuning.tables import Table
 
-MOST_BYTES = 16 * 2**30
+MAX_BYTES = 16 * 2**30
 KEYS = ("name", "type", "shape", "value", "random", "file", "output", "answer")
 C_TYPES = {"half": "float16", "float": "float32", "double": "float64", "int": "int32", "uint": "uint32"}
 TYPES = (
@@ -159,5 +159,5 @@ def _answer(value: Any, like: Array, where: str) -> Array:
 
 
 def _check_size(size: int, source: str) -> None:
-    if size > MOST_BYTES:
-        raise BadInput(f"the arguments of {source} are over the limit of {MOST_BYTES >> 30} GiB.")
+    if size > MAX_BYTES:
+        raise BadInput(f"the arguments of {source} are over the limit of {MAX_BYTES >> 30} GiB.")

@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Value
-from wattsmith.core.sweep import listed, shown
+from wattsmith.core.text import listed, shown
 
 Scope = Mapping[str, Any]
 """Each name's number, text, array, or tuple of them."""
 
-LONGEST, DEEPEST, MOST_ITEMS = 10_000, 100, 10_000
+LONGEST, DEEPEST, MAX_ITEMS = 10_000, 100, 10_000
 EXACT = 2.0**53
 
 
@@ -296,5 +296,5 @@ def _list(value: Any) -> tuple[Any, ...]:
 
 
 def _limit(count: int) -> None:
-    if count > MOST_ITEMS:
-        raise _Unfit(f"makes a list of over {MOST_ITEMS:,} values")
+    if count > MAX_ITEMS:
+        raise _Unfit(f"makes a list of over {MAX_ITEMS:,} values")

@@ -9,7 +9,7 @@ import numpy as np
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Outcome
-from wattsmith.core.sweep import listed, shown
+from wattsmith.core.text import listed, shown
 from wattsmith.tuning.expression import Expression, Scope
 from wattsmith.tuning.search.base import Costs
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wattsmith.tuning.space import Rows, Space
 
 DAMPING = 0.85
-MOST_ROUNDS, SETTLED = 500, 1e-12
+MAX_ROUNDS, SETTLED = 500, 1e-12
 
 Array = NDArray[np.float64]
 
@@ -43,7 +43,7 @@ def page_rank(count: int, starts: Rows, ends: Rows) -> Array:
     """A walk that comes to a dead end starts again anywhere."""
     shares = DAMPING / np.bincount(starts, minlength=count)[starts]
     ranks = np.full(count, 1 / count)
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         passed = np.bincount(ends, ranks[starts] * shares, count)
         before, ranks = ranks, passed + (1 - passed.sum()) / count
         if np.abs(ranks - before).sum() < SETTLED:

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-FEWEST_CLOCKS = 5
-NEAR, MOST_WORTH, SHARE_WORTH = 0.1, 10, 5
+MIN_CLOCKS = 5
+NEAR, MAX_WORTH, SHARE_WORTH = 0.1, 10, 5
 RISES = np.linspace(0, 5, 501)  # of the voltage, over the highest clock
-LEAST_NOISE = 0.003  # of a power reading
+MIN_NOISE = 0.003  # of a power reading
 FLAT = 0.02
 
 Array = NDArray[np.float64]
@@ -54,7 +54,7 @@ def fit(clocks_mhz: Sequence[float], powers_w: Sequence[float]) -> Fit:
     plain, plain_error = _closest(mhz, watts, distinct[:1])
     # An F-test. The threshold follows Student's t at 95%, and is raised because the ridge was searched for.
     spare = len(mhz) - 4
-    variance = max(bent_error**2 * len(mhz) / spare, LEAST_NOISE**2)
+    variance = max(bent_error**2 * len(mhz) / spare, MIN_NOISE**2)
     found = len(mhz) * (plain_error**2 - bent_error**2) / variance > 1.5 * (2 + 2.4 / spare + 8 / spare**3) ** 2
     model = bent if found else plain
     return Fit(model, float(np.abs(model(mhz) / watts - 1).mean()), bool(found))
@@ -66,7 +66,7 @@ def _closest(mhz: Array, watts: Array, ridges: Array) -> tuple[PowerModel, float
     work = mhz * (1 + rises[:, None] * np.maximum(mhz - ridges[:, None, None], 0)) ** 2
     order, tried = np.argsort(mhz), []
     # A power limit flattens the last readings, where the clocks that were really reached are not known.
-    for capped in (0, *range(2, len(mhz) - FEWEST_CLOCKS + 1)):
+    for capped in (0, *range(2, len(mhz) - MIN_CLOCKS + 1)):
         free, flat = np.split(order, [len(mhz) - capped])
         if capped and np.ptp(watts[flat]) > FLAT * watts[flat].mean():
             break
@@ -96,7 +96,7 @@ def spread(offered: Sequence[int], low_mhz: float, high_mhz: float, count: int) 
 
 def worth_tuning(aim_mhz: float, offered: Sequence[int]) -> list[int]:
     """Up to ten within a tenth of the best, or else its neighbours, and never over a fifth of those on offer."""
-    most = max(min(MOST_WORTH, len(offered) // SHARE_WORTH), 1)
+    most = max(min(MAX_WORTH, len(offered) // SHARE_WORTH), 1)
     by_distance = sorted(offered, key=lambda mhz: (abs(mhz - aim_mhz), mhz))
     best_mhz = by_distance[0]
     near = sorted(mhz for mhz in offered if abs(mhz - best_mhz) <= NEAR * best_mhz)

@@ -9,13 +9,13 @@ from typing import Any
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Failure, Outcome, Value
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown, source_name
 from wattsmith.store.inputs import read_bytes
-from wattsmith.store.result import parse_json, source_name
+from wattsmith.store.result import parse_json
 from wattsmith.tuning.problem import knobs_in
 from wattsmith.tuning.space import Space, of_configs
 
-MOST_BYTES = 512 * 2**20
+MAX_BYTES = 512 * 2**20
 FAILED_TIME = 1e19  # early caches gave a failure a time of 1e20
 ENERGIES = ("ps_energy", "nvml_energy", "amdsmi_energy", "tegra_energy", "energy")
 POWERS = ("ps_power", "nvml_power", "amdsmi_power", "tegra_power", "power")
@@ -48,7 +48,7 @@ class Recorded:
 
 def read_recorded(source: str) -> Recorded:
     name = source_name(source)
-    document, closed = _parse(read_bytes(source, MOST_BYTES), name)
+    document, closed = _parse(read_bytes(source, MAX_BYTES), name)
     about = document if isinstance(document, dict) else {}
     if isinstance(about.get("cache"), dict):
         entries = list(_cached(about, name))

@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Value
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.tuning.expression import Expression, Scope
 
 Rows = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Parameters = Mapping[str, Sequence[Value]]
 
-MOST_CONFIGURATIONS = 2_000_000
-MOST_JUDGED = 20_000_000  # combinations, by one constraint
-MOST_HELD = 2**26  # combinations at a time, times the characters of their constraint
-MOST_EFFORT = 10**10  # characters of constraints, times the combinations that each judges
-MOST_COMBINATIONS = 10**18  # so that a key fits 64 bits
-MOST_PARAMETERS = 64
+MAX_CONFIGURATIONS = 2_000_000
+MAX_JUDGED = 20_000_000  # combinations, by one constraint
+MAX_HELD = 2**26  # combinations at a time, times the characters of their constraint
+MAX_EFFORT = 10**10  # characters of constraints, times the combinations that each judges
+MAX_COMBINATIONS = 10**18  # so that a key fits 64 bits
+MAX_PARAMETERS = 64
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def build(parameters: Parameters, constraints: Sequence[Expression], constants: 
     def keep_within(count: int, most: int) -> None:
         if count > most:
             raise BadInput(
-                f"{source} has too many configurations: the limit is {MOST_CONFIGURATIONS:,}, and {MOST_JUDGED:,} "
+                f"{source} has too many configurations: the limit is {MAX_CONFIGURATIONS:,}, and {MAX_JUDGED:,} "
                 "before each constraint. Give fewer values, or more constraints."
             )
 
@@ -105,18 +105,18 @@ def build(parameters: Parameters, constraints: Sequence[Expression], constants: 
         nearest = min(waiting, key=lambda one: math.prod(unbound.get(name, 1) for name in one.names))
         name = min(nearest.names & set(unbound), key=lambda name: (sizes[name], name), default="")
         steps = np.arange(unbound.pop(name, 1))
-        keep_within(len(keys) * len(steps), MOST_JUDGED)
+        keep_within(len(keys) * len(steps), MAX_JUDGED)
         allowed = np.ones((len(keys), len(steps)), bool)
         for constraint in [one for one in waiting if not one.names & set(unbound)]:
             waiting.remove(constraint)
-            if (effort := effort + len(constraint.text) * allowed.size) > MOST_EFFORT:
+            if (effort := effort + len(constraint.text) * allowed.size) > MAX_EFFORT:
                 raise BadInput(f"the constraints of {source} are too long for so many combinations. Shorten either.")
             scope = {
                 one: _array(space.parameters[one])[steps if one == name else codes(one)[:, None]]
                 for one in constraint.names & set(sizes)
             }
             # A long expression can hold an array for every few characters of it.
-            stride = max(MOST_HELD // (len(constraint.text) * len(steps)), 1)
+            stride = max(MAX_HELD // (len(constraint.text) * len(steps)), 1)
             for rows in (slice(at, at + stride) for at in range(0, len(keys), stride)):
                 part = {one: values if one == name else values[rows] for one, values in scope.items()}
                 allowed[rows] &= constraint.holds({**constants, **part})
@@ -124,7 +124,7 @@ def build(parameters: Parameters, constraints: Sequence[Expression], constants: 
                 raise BadInput(f"in {source}, no configuration is left by the constraint `{shown(constraint.text)}`.")
         kept, step = np.nonzero(allowed)
         keys = keys[kept] + step * strides.get(name, 0)
-    keep_within(len(keys) * math.prod(unbound.values()), MOST_CONFIGURATIONS)
+    keep_within(len(keys) * math.prod(unbound.values()), MAX_CONFIGURATIONS)
     for name, size in unbound.items():
         keys = (keys[:, None] + np.arange(size) * strides[name]).ravel()
     return replace(space, keys=np.sort(keys))
@@ -143,14 +143,14 @@ def of_configs(configs: Sequence[Config], source: str) -> tuple[Space, Rows]:
 
 
 def check_count(count: int, source: str) -> None:
-    if not 0 < count <= MOST_PARAMETERS:
-        raise BadInput(f"{source} has {count:,} parameters. Give it 1 to {MOST_PARAMETERS}.")
+    if not 0 < count <= MAX_PARAMETERS:
+        raise BadInput(f"{source} has {count:,} parameters. Give it 1 to {MAX_PARAMETERS}.")
 
 
 def _sizes(parameters: Parameters, source: str) -> dict[str, int]:
     sizes = {name: len(values) for name, values in parameters.items()}
     check_count(len(sizes), source)
-    if math.prod(sizes.values()) > MOST_COMBINATIONS:
+    if math.prod(sizes.values()) > MAX_COMBINATIONS:
         raise BadInput(f"{source} has too many configurations: its values make over 10^18 combinations. Give fewer.")
     return sizes
 

@@ -11,18 +11,19 @@ import numpy as np
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Value
+from wattsmith.core.text import source_name
 from wattsmith.kernels.base import Code, Language
 from wattsmith.store.inputs import read_bytes
-from wattsmith.store.result import parse_json, source_name
+from wattsmith.store.result import parse_json
 from wattsmith.tuning import t1
 from wattsmith.tuning.arguments import recipe
-from wattsmith.tuning.expression import MOST_ITEMS, Expression, Scope
+from wattsmith.tuning.expression import MAX_ITEMS, Expression, Scope
 from wattsmith.tuning.goal import FIGURES, RESERVED
 from wattsmith.tuning.problem import KNOBS, Data, Domain, Kernel, Problem, knobs_in
 from wattsmith.tuning.space import check_count
 from wattsmith.tuning.tables import Table, plain
 
-MOST_BYTES, MOST_SOURCE_BYTES, MOST_CONSTRAINTS, MOST_CONSTANTS = 2**20, 16 * 2**20, 200, 200
+MAX_BYTES, MAX_SOURCE_BYTES, MAX_CONSTRAINTS, MAX_CONSTANTS = 2**20, 16 * 2**20, 200, 200
 KERNEL_KEYS = ("source", "name", "options", "global_size", "local_size", "shared_bytes")
 TOP_KEYS = ("language", "constraints", "objective", "max_slowdown_pct", "tolerance")
 TABLES = ("constants", "parameters", "metrics", "arguments", "reference")
@@ -31,7 +32,7 @@ SUFFIXES = {".cl": Language.OPENCL, ".opencl": Language.OPENCL, ".cu": Language.
 
 def read_spec(source: str, whole: bool = True) -> Table:
     """Without `whole`, a T1 problem needs only its space."""
-    name, data = source_name(source), read_bytes(source, MOST_BYTES)
+    name, data = source_name(source), read_bytes(source, MAX_BYTES)
     if source.lower().removesuffix(".gz").endswith(".json") or data.lstrip().startswith(b"{"):
         return Table(t1.as_spec(Table(parse_json(data, name), name), whole), name)
     try:
@@ -50,8 +51,8 @@ def read_spec(source: str, whole: bool = True) -> Table:
 def domain_of(spec: Table) -> Domain:
     constants: dict[str, Any] = {}
     given = spec.table("constants")
-    if len(given.values) > MOST_CONSTANTS:
-        raise BadInput(f"{spec.source} has over {MOST_CONSTANTS} constants.")
+    if len(given.values) > MAX_CONSTANTS:
+        raise BadInput(f"{spec.source} has over {MAX_CONSTANTS} constants.")
     for name, value in given.values.items():
         _check_name(given, name, ())
         if isinstance(value, list | tuple):
@@ -67,8 +68,8 @@ def domain_of(spec: Table) -> Domain:
             given.refuse(name, "a list of MHz, or of watts")
     if len(knobs_in(parameters)) < len(set(parameters) & set(KNOBS)):
         raise BadInput(f"in {spec.source}, two parameters set the same clock or limit. Keep one.")
-    if len(spec.items("constraints")) > MOST_CONSTRAINTS:
-        raise BadInput(f"{spec.source} has over {MOST_CONSTRAINTS} constraints.")
+    if len(spec.items("constraints")) > MAX_CONSTRAINTS:
+        raise BadInput(f"{spec.source} has over {MAX_CONSTRAINTS} constraints.")
     return Domain(spec.source, parameters, spec.expressions("constraints", [*constants, *parameters]), constants)
 
 
@@ -110,10 +111,10 @@ def _values(table: Table, name: str, constants: Scope) -> list[Value]:
     if isinstance(given, str):
         given = table.expression(name, constants).items(constants)
     elif isinstance(given, range | np.ndarray):
-        given = list((given if isinstance(given, range) else np.atleast_1d(given))[: MOST_ITEMS + 1])
+        given = list((given if isinstance(given, range) else np.atleast_1d(given))[: MAX_ITEMS + 1])
     values = [plain(value) for value in (given if isinstance(given, list | tuple) else [given])]
-    if not 0 < len(values) <= MOST_ITEMS or not all(map(_is_value, values)):
-        table.refuse(name, f"a list of 1 to {MOST_ITEMS:,} numbers, or of texts on one line")
+    if not 0 < len(values) <= MAX_ITEMS or not all(map(_is_value, values)):
+        table.refuse(name, f"a list of 1 to {MAX_ITEMS:,} numbers, or of texts on one line")
     return values
 
 
@@ -141,7 +142,7 @@ def _metrics(table: Table, known: list[str]) -> dict[str, Expression]:
 
 def _source(path: Path) -> str:
     # Only comments can hold other characters, and no compiler minds those.
-    text = read_bytes(str(path.absolute()), MOST_SOURCE_BYTES).decode("utf-8-sig", errors="replace")
+    text = read_bytes(str(path.absolute()), MAX_SOURCE_BYTES).decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise BadInput(f"{source_name(str(path))} is not source code in UTF-8. Save it so.")
     return text

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.tuning.expression import Expression
 
 

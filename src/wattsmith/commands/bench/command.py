@@ -19,16 +19,17 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.notes import Notes
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown, source_name
 from wattsmith.core.tuning import first_error, value_text
 from wattsmith.job.user import User
 from wattsmith.kernels.base import Language
 from wattsmith.store.files import replacing
 from wattsmith.store.outputs import refuse_planted
-from wattsmith.store.result import Result, new_result, source_name
+from wattsmith.store.result import Result, new_result
 from wattsmith.suite import catalog
 from wattsmith.sweeping.space import Wishes
-from wattsmith.trials.pool.base import Card, Cluster, Errand, Pool, Wanted, pool_of
+from wattsmith.trials.pool.base import Card, Cluster, Errand, Pool, Wanted
+from wattsmith.trials.pool.choose import pool_of
 from wattsmith.trials.testbed import Access, wanted_by
 
 TIMEOUT_S = 600.0

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from statistics import geometric_mean
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.sweep import listed
+from wattsmith.core.text import listed, source_name
 from wattsmith.store.fields import Fields
-from wattsmith.store.result import Result, new_result, read_result, source_name
+from wattsmith.store.result import Result, new_result, read_result
 
-MOST_FILES = 20
+MAX_FILES = 20
 FIGURES = ("time_s", "energy_j", "operations_per_s", "operations_per_j")
 RATIOS = {"speed_ratio": "time_s", "efficiency_ratio": "energy_j"}
 
 
 def compare(sources: Sequence[str]) -> Result:
     """Ratios are to the first, and above 1 is better."""
-    if not 2 <= len(sources) <= MOST_FILES:
-        raise BadInput(f"--compare takes 2 to {MOST_FILES} results of `wattsmith bench --json`.")
+    if not 2 <= len(sources) <= MAX_FILES:
+        raise BadInput(f"--compare takes 2 to {MAX_FILES} results of `wattsmith bench --json`.")
     results = [_read(source) for source in sources]
     for key, remedy in (("size", "--size"), ("seed", "--seed")):
         if len({repr(result.values.get(key)) for result in results}) > 1:

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from wattsmith.commands.bench.worker import Opened
-from wattsmith.commands.sweep.runs import digest
+from wattsmith.core.digest import command_digest
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown, source_name
 from wattsmith.core.trial import Span, Trial
-from wattsmith.store.result import source_name
 from wattsmith.store.sweep_writer import Conditions, SweepWriter
 from wattsmith.suite.figures import Rounds
 from wattsmith.trials.normalise import CardRows, open_file
@@ -37,7 +36,7 @@ class Study:
         if program not in self._programs:
             workload = f"{program}-{self._opened.size}-{self._opened.backend}"
             writer = SweepWriter(
-                self._file, workload, program, digest("bench", workload, self._seed, self._gpu.limit_w)
+                self._file, workload, program, command_digest("bench", workload, self._seed, self._gpu.limit_w)
             )
             if others := writer.gpus - {self._conditions.gpu}:
                 raise BadInput(

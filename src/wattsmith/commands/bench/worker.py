@@ -131,13 +131,13 @@ class BenchStation:
         return Measured(row | self._begun[1], rounds)
 
     def _gpu(self) -> Gpu | None:
-        testbed, member, wishes = self._testbed, self._testbed.member, self.wishes
-        if wishes is None or not member:
+        testbed, gpu, wishes = self._testbed, self._testbed.gpu, self.wishes
+        if wishes is None or not gpu:
             return None
         chosen = tune_settings.choose(testbed, {*wishes, *(self.access.knobs or ())}, wishes, None, TIME, self._note)
         if chosen.every == [AS_FOUND]:
-            raise BadInput(f"there is no setting to try on {member.label}. `wattsmith doctor` shows what it offers.")
-        return Gpu(member.gpu.identity.id, member.gpu.identity.name, member.limit_w, testbed.reached, chosen)
+            raise BadInput(f"there is no setting to try on {gpu.label}. `wattsmith doctor` shows what it offers.")
+        return Gpu(gpu.device.identity.id, gpu.device.identity.name, gpu.limit_w, testbed.reached, chosen)
 
     def _probe(self, name: str) -> tuple[Work, Rounds]:
         work = Work(**self._testbed.runner.ask("stage", name, self._size, 0))

@@ -15,7 +15,7 @@ from wattsmith.core.errors import BadInput, Unavailable, Unsupported
 from wattsmith.core.notes import Notes
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.sweep import listed, shown
+from wattsmith.core.text import listed, shown
 from wattsmith.core.tuning import first_error
 from wattsmith.devices.discover import discover
 from wattsmith.kernels.base import Language

@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from wattsmith.commands.sweep.runs import digest
+from wattsmith.core.digest import command_digest
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Outcome
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown, source_name
 from wattsmith.core.trial import Span, Trial
 from wattsmith.job.user import User
 from wattsmith.store.appending import Appender, Cell
 from wattsmith.store.numbers import read_numbers
-from wattsmith.store.result import source_name
 from wattsmith.store.sweep import KNOBS
 from wattsmith.store.sweep_writer import HEADINGS, Conditions, SweepWriter
 from wattsmith.suite.micro.benchmarks import Benchmark
@@ -34,8 +33,8 @@ class Collection:
         code: str,
         size: str,
     ) -> None:
-        assert testbed.member
-        name, gpu = source_name(str(path)), testbed.member.gpu.identity.name
+        assert testbed.gpu
+        name, gpu = source_name(str(path)), testbed.gpu.device.identity.name
         self._cells: dict[str, dict[str, Cell]] = {
             workload: {"code": code, **{f"static_{kind.replace('.', '_')}": value for kind, value in own.items()}}
             for workload, own in features.items()
@@ -49,9 +48,9 @@ class Collection:
             )
         self._conditions = Conditions(gpu, 1, Span.STEPS)
         self._writers: dict[str, SweepWriter] = {}
-        shared = ("collect", testbed.runner.language.value, size, testbed.member.limit_w)
+        shared = ("collect", testbed.runner.language.value, size, testbed.gpu.limit_w)
         for one in benchmarks:
-            identity = digest(*shared, source([one]), features[one.name])
+            identity = command_digest(*shared, source([one]), features[one.name])
             writer = self._writers[one.name] = SweepWriter(file, one.name, one.family, identity, ANOTHER)
             if others := writer.gpus - {gpu}:
                 raise BadInput(f"{name} was measured on {shown(min(others))}. Give each GPU model a file of its own.")

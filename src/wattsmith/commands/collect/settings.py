@@ -15,19 +15,19 @@ MEMORY_COUNT = 4
 
 def on_offer(testbed: Testbed, wishes: Wishes, knobs: Collection[Knob]) -> list[Setting]:
     """As found first. Each knob is tried once, so that a refusal comes now."""
-    assert testbed.member
+    assert testbed.gpu
     while True:
-        offer, reached, label = testbed.offer, testbed.reached, testbed.member.label
-        if lacking := sorted({*wishes, *knobs} - offer.knobs):
+        supported, reached, label = testbed.supported, testbed.reached, testbed.gpu.label
+        if lacking := sorted({*wishes, *knobs} - supported.knobs):
             raise Unsupported(
                 f"the {NAMES[lacking[0]]} of {label} cannot be set. `wattsmith doctor` shows what it offers."
             )
-        settings = below(candidates(offer, wishes, grid=False), reached)
+        settings = below(candidates(supported, wishes, grid=False), reached)
         if Knob.CORE not in wishes:
-            lowest_mhz = LOWEST * (reached.core_mhz or max(offer.core_mhz, default=0))
+            lowest_mhz = LOWEST * (reached.core_mhz or max(supported.core_mhz, default=0))
             settings = [one for one in settings if not one.core_mhz or one.core_mhz >= lowest_mhz]
         if Knob.MEMORY not in wishes:
-            settings = [one for one in settings if one.mem_mhz in (None, *offer.mem_mhz[:MEMORY_COUNT])]
+            settings = [one for one in settings if one.mem_mhz in (None, *supported.mem_mhz[:MEMORY_COUNT])]
         if not settings:
             raise Unsupported(
                 f"there is no setting to try on {label} below those at which it runs by itself. "

@@ -73,15 +73,15 @@ def test_control(sudo: bool, say: Callable[[str], None]) -> Result:
 
 def _testbed(sudo: bool, note: Callable[[str], None]) -> Testbed:
     found = discover()
-    members = look_at([gpu for gpu in found.gpus if not gpu.identity.only_measured], False, just_freed=False)
-    if not members:
+    gpus = look_at([gpu for gpu in found.gpus if not gpu.identity.only_measured], False, just_freed=False)
+    if not gpus:
         raise Unavailable("there is no GPU whose settings can be changed.")
-    free = next((member for member in members if not member.barred), None)
+    free = next((gpu for gpu in gpus if not gpu.barred), None)
     if free is None:
-        raise Busy(f"it needs an unused GPU, and {members[0].label} {members[0].barred}. {FREE_GPU}")
-    if free is not members[0] and free.gpu.identity.vendor == "nvidia":
+        raise Busy(f"it needs an unused GPU, and {gpus[0].label} {gpus[0].barred}. {FREE_GPU}")
+    if free is not gpus[0] and free.device.identity.vendor == "nvidia":
         os.environ["CUDA_VISIBLE_DEVICES"] = free.id
-    return Testbed(default_language([free.gpu]), Path(), Access(sudo=sudo), Needs(settings=True), note)
+    return Testbed(default_language([free.device]), Path(), Access(sudo=sudo), Needs(settings=True), note)
 
 
 @contextmanager
@@ -111,20 +111,20 @@ class _ControlTest:
     def __init__(self, leases: GpuLeases, sudo: bool) -> None:
         (self._member,) = leases.leased
         self.label, self.restored = self._member.label, True
-        self._leases, self._gpu, self._sudo = leases, self._member.gpu, sudo
+        self._leases, self._gpu, self._sudo = leases, self._member.device, sudo
         self._drawn_w: float | None = None
         self._held: list[Setting] = []
 
     def run(self) -> Iterator[Check]:
         yield self._time_calls()
         yield self._compare_sensors()
-        offer, reached = self._leases.offer, self._leases.reached
-        assert offer
-        lower_cores = [mhz for mhz in offer.core_mhz if mhz <= LOWERED * (reached.core_mhz or 0)]
-        lower_memories = [mhz for mhz in offer.mem_mhz if WITHIN * mhz < (reached.mem_mhz or 0)]
+        supported, reached = self._leases.supported, self._leases.reached
+        assert supported
+        lower_cores = [mhz for mhz in supported.core_mhz if mhz <= LOWERED * (reached.core_mhz or 0)]
+        lower_memories = [mhz for mhz in supported.mem_mhz if WITHIN * mhz < (reached.mem_mhz or 0)]
         yield self._try_clock(Knob.CORE, Setting(core_mhz=max(lower_cores, default=None)))
         yield self._try_clock(Knob.MEMORY, Setting(mem_mhz=max(lower_memories, default=None)))
-        yield self._try_limit(offer.power_limit_w)
+        yield self._try_limit(supported.power_limit_w)
         self._leases.release()
         yield self._kill_client()
 

@@ -15,7 +15,7 @@ from wattsmith.keeper import journal
 from wattsmith.keeper.client import has_rights
 from wattsmith.keeper.remote import find_service
 from wattsmith.leases import gpu_state, occupancy, slow_gpus
-from wattsmith.leases.gpu_state import Member
+from wattsmith.leases.gpu_state import GpuState
 from wattsmith.leases.lock_signs import ENOUGH_READINGS
 from wattsmith.store.result import Result, new_result
 
@@ -51,14 +51,14 @@ def _steerable(gpus: Sequence[Gpu]) -> set[str | None]:
     return {gpu.identity.vendor for gpu in gpus if not gpu.identity.only_measured}
 
 
-def _gpu_checks(gpu: Gpu) -> list[Check]:
-    knobs = _knobs(gpu)  # first, as it wakes an AMD card that sleeps
-    member = _observed(gpu)
-    identity, status = gpu.identity, member.found
-    checks = [check(identity.label, "ok", f"{identity.name}, {identity.id}"), _energy(gpu), knobs]
-    if reason := occupancy.barred(member, status):
+def _gpu_checks(device: Gpu) -> list[Check]:
+    knobs = _knobs(device)  # first, as it wakes an AMD card that sleeps
+    gpu = _observed(device)
+    identity, status = device.identity, gpu.found
+    checks = [check(identity.label, "ok", f"{identity.name}, {identity.id}"), _energy(device), knobs]
+    if reason := occupancy.barred(gpu, status):
         checks.append(check(identity.label, "limited", f"it {reason}", "`run` only measures it while that lasts."))
-    for slowed in filter(None, (slow_gpus.locked(member), slow_gpus.limited(member))):
+    for slowed in filter(None, (slow_gpus.locked(gpu), slow_gpus.limited(gpu))):
         checks.append(check(identity.label, "limited", f"it {slowed.finding}", slowed.remedy))
     if status.clocks_held:
         remedy = "`run` leaves its clocks alone until the level is auto."
@@ -68,15 +68,15 @@ def _gpu_checks(gpu: Gpu) -> list[Check]:
     return checks
 
 
-def _observed(gpu: Gpu) -> Member:
+def _observed(device: Gpu) -> GpuState:
     """One reading proves no lock."""
-    member = Member(gpu)
+    gpu = GpuState(device)
     for _ in range(ENOUGH_READINGS):
-        if member.signs.complete or (member.activity.idle and not member.signs.sign):
+        if gpu.signs.complete or (gpu.activity.idle and not gpu.signs.sign):
             break
         time.sleep(PAUSE_S)
-        member.observe()
-    return member
+        gpu.observe()
+    return gpu
 
 
 def _energy(gpu: Gpu) -> Check:
@@ -100,11 +100,11 @@ def _energy(gpu: Gpu) -> Check:
 
 
 def _knobs(gpu: Gpu) -> Check:
-    offer, subject = gpu.offer(), f"{gpu.identity.label} knobs"
+    supported, subject = gpu.supported(), f"{gpu.identity.label} knobs"
     ranges = (
-        ("core", offer.core_mhz, "MHz"),
-        ("memory", offer.mem_mhz, "MHz"),
-        ("power limit", offer.power_limit_w, "W"),
+        ("core", supported.core_mhz, "MHz"),
+        ("memory", supported.mem_mhz, "MHz"),
+        ("power limit", supported.power_limit_w, "W"),
     )
     found = [f"{name} {values[-1]:g}-{values[0]:g} {unit}" for name, values, unit in ranges if values]
     if reason := gpu.identity.only_measured:

@@ -4,14 +4,15 @@ from wattsmith.commands.model.predictions import Predictions
 from wattsmith.core.errors import BadInput
 from wattsmith.core.methods import CODES
 from wattsmith.core.objective import Objective
-from wattsmith.core.sweep import Sweep, listed
-from wattsmith.models.curves.examples import MOST_WORKLOADS
+from wattsmith.core.sweep import Sweep
+from wattsmith.core.text import listed, source_name
+from wattsmith.models.curves.examples import MAX_WORKLOADS
 from wattsmith.models.curves.model import Model
 from wattsmith.models.source.model import SourceModel
 from wattsmith.models.source.shipped import path_of
 from wattsmith.models.source.terms import KNOWN, code_of
 from wattsmith.models.stored import read_models
-from wattsmith.store.result import Result, source_name
+from wattsmith.store.result import Result
 from wattsmith.store.static import read_static
 from wattsmith.store.sweep import has_figures, sweep_of
 from wattsmith.store.table import Table, read_table
@@ -74,5 +75,5 @@ def _features(table: Table, model: SourceModel) -> dict[str, dict[str, float]]:
 
 
 def _limit(name: str, count: int) -> None:
-    if count > MOST_WORKLOADS:
-        raise BadInput(f"{name} has {count:,} workloads, and the limit is {MOST_WORKLOADS:,}.")
+    if count > MAX_WORKLOADS:
+        raise BadInput(f"{name} has {count:,} workloads, and the limit is {MAX_WORKLOADS:,}.")

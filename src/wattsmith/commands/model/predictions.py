@@ -14,7 +14,8 @@ from wattsmith.core.objective import Objective
 from wattsmith.core.prediction import Prediction
 from wattsmith.core.setting import Setting
 from wattsmith.core.shell_commands import changes, commands
-from wattsmith.core.sweep import Point, Sweep, Workload, require, shown
+from wattsmith.core.sweep import Point, Sweep, Workload, require
+from wattsmith.core.text import shown
 from wattsmith.models.curves.choice import best, risks
 from wattsmith.models.curves.examples import ratios
 from wattsmith.models.curves.model import Measured, Model

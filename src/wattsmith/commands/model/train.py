@@ -16,10 +16,10 @@ from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import Sweep
 from wattsmith.models.curves import evaluation, training
 from wattsmith.models.curves.evaluation import Case, Choice
-from wattsmith.models.curves.examples import FEWEST_PROGRAMS, Examples, gather
+from wattsmith.models.curves.examples import MIN_PROGRAMS, Examples, gather
 from wattsmith.models.curves.grid import Array
 from wattsmith.models.curves.model import Model
-from wattsmith.models.source.examples import FEWEST_TO_TRAIN, Kernels
+from wattsmith.models.source.examples import MIN_TO_TRAIN, Kernels
 from wattsmith.models.source.terms import KNOWN
 from wattsmith.models.source.training import train as train_source
 from wattsmith.models.stored import model_text
@@ -28,7 +28,7 @@ from wattsmith.store.static import has_static
 from wattsmith.store.sweep import sweep_of
 from wattsmith.store.table import read_table
 
-MOST_POINTS = 5000  # in a result, over all workloads
+MAX_POINTS = 5000  # in a result, over all workloads
 NO_COUNTERS = "There are no counter_* columns to go by, so the default row tells the model only a workload's power."
 NO_BETTER = "The model is no better than the mean curve in {}. More programs, or more counters, would help."
 SOURCE_NO_BETTER = "From source, the model is no better than the mean curve in {}: these features say little."
@@ -38,7 +38,7 @@ def train(
     source: str, default: Setting | None, method: str | None, output: Path, source_only: bool = False
 ) -> tuple[Result, str]:
     """The result, and the text of the model for `output`."""
-    _, examples, kernels, result = _begin("train", source, default, method, source_only, FEWEST_TO_TRAIN)
+    _, examples, kernels, result = _begin("train", source, default, method, source_only, MIN_TO_TRAIN)
     origin, of_runs, of_source = {"gpu": result["gpu"], "simulated": result["simulated"]}, None, None
     result |= {"model": str(output), "weights": None, "held_out": None, "from_source": None}
     if examples:
@@ -61,7 +61,7 @@ def evaluate(
     source_only: bool = False,
     train_on: str | None = None,
 ) -> Result:
-    fewest = FEWEST_PROGRAMS if train_on is None else 1
+    fewest = MIN_PROGRAMS if train_on is None else 1
     sweep, examples, kernels, result = _begin("evaluate", source, default, method, source_only, fewest)
     if examples:
         result |= _from_runs(examples, method, objective, max_risk)
@@ -129,7 +129,7 @@ def _from_runs(examples: Examples, method: str | None, objective: Objective, max
     choices = [evaluation.choice(examples, case, objective, max_risk) for case in alone]
     best_gain, kept = sum(one.best_gain for one in choices), sum(one.gain for one in choices if not one.broke)
     return {
-        "fold_count": min(len(np.unique(examples.programs)), evaluation.MOST_FOLDS),
+        "fold_count": min(len(np.unique(examples.programs)), evaluation.MAX_FOLDS),
         "objective": objective.metric.value,
         "max_slowdown_pct": round(100 * objective.max_slowdown, 9),
         "max_risk_pct": round(100 * max_risk, 9),
@@ -165,7 +165,7 @@ def _task(cases: Sequence[Case]) -> Result:
 def _workload(examples: Examples, case: Case, choice: Choice) -> Result:
     workload, settings = examples.workloads[case.at], examples.grid.settings
     scored = training.measured_at(case.truth)
-    some = scored[:: math.ceil(len(scored) * len(examples) / MOST_POINTS)].tolist()
+    some = scored[:: math.ceil(len(scored) * len(examples) / MAX_POINTS)].tolist()
     (times, energies), (said_times, said_energies) = (
         np.exp(both).reshape(2, -1).round(5) for both in (case.truth, case.said)
     )

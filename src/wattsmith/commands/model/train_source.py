@@ -10,7 +10,8 @@ from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.methods import BALANCE, CODES, PREDICTORS, SVR
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Sweep, listed, shown
+from wattsmith.core.sweep import Sweep
+from wattsmith.core.text import listed, shown
 from wattsmith.models.curves.grid import Array, Grid
 from wattsmith.models.curves.training import errors_pct
 from wattsmith.models.source import evaluation, examples
@@ -20,13 +21,13 @@ from wattsmith.models.source.fronts import Fronts
 from wattsmith.models.source.model import SourceModel
 from wattsmith.models.source.svr import Svr
 from wattsmith.models.source.terms import KNOWN
-from wattsmith.models.source.training import MOST_FOLDS
+from wattsmith.models.source.training import MAX_FOLDS
 from wattsmith.store.result import Result
 from wattsmith.store.static import read_static
 from wattsmith.store.sweep import sweep_of
 from wattsmith.store.table import Table, read_table
 
-MOST_POINTS = 5000  # in a result, beside the fronts
+MAX_POINTS = 5000  # in a result, beside the fronts
 SAME_DEFAULT = 0.01
 
 
@@ -40,7 +41,7 @@ def trained(kernels: Kernels, model: SourceModel) -> Result:
 
 
 def held_out_in_turn(kernels: Kernels) -> Result:
-    folds = min(len(np.unique(kernels.swept.programs)), MOST_FOLDS)
+    folds = min(len(np.unique(kernels.swept.programs)), MAX_FOLDS)
     cases = evaluation.hold_out(kernels)
     return _about(kernels) | {"fold_count": folds, "trained_on": None} | _scores(kernels, kernels.swept.grid, cases)
 
@@ -53,7 +54,7 @@ def trained_apart(kernels: Kernels, sweep: Sweep, source: str, default: Setting 
     apart = replace(other, workloads=[workload for workload in other.workloads if workload.app not in tested])
     if not apart.workloads:
         raise BadInput(f"every program of {other.name} is in {sweep.name} too. Leave out --train, to hold each out.")
-    training, notes = kernels_of(table, apart, default, examples.FEWEST_TO_TRAIN)
+    training, notes = kernels_of(table, apart, default, examples.MIN_TO_TRAIN)
     _check_alike(training, other, kernels, sweep)
     notes += [f"Left out of training, as they are tested: {listed(shared)}."] * bool(shared)
     grid = training.swept.grid
@@ -99,7 +100,7 @@ def _scores(kernels: Kernels, grid: Grid, cases: Sequence[Case]) -> Result:
     # NaN where some workload lacks the setting. All have the default.
     excess, settings = np.mean([front.excess for front in fronts["model"]], axis=0), [grid.default, *grid.settings]
     single = int(np.nanargmin(excess))
-    stride = -(-len(settings) * len(cases) // MOST_POINTS)
+    stride = -(-len(settings) * len(cases) // MAX_POINTS)
     return {
         "errors": errors,
         "best_single": {"setting": asdict(settings[single]), "energy_excess_pct": 100 * float(excess[single])},

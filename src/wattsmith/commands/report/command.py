@@ -8,13 +8,14 @@ from pathlib import Path
 
 from wattsmith.commands.report.usage import KINDS, Usage, priced, usage
 from wattsmith.core.errors import BadInput
+from wattsmith.core.text import STANDARD_INPUT, source_name
 from wattsmith.meter.bill import Tariff
 from wattsmith.store.attempts import earlier_attempts
 from wattsmith.store.fields import Fields
-from wattsmith.store.result import STANDARD_INPUT, Result, read_result, source_name
+from wattsmith.store.result import Result, read_result
 
-MOST_FILES = 100_000
-MOST_DRAWN = 100
+MAX_FILES = 100_000
+MAX_DRAWN = 100
 
 
 @dataclass
@@ -34,9 +35,9 @@ def read(sources: Sequence[str], tariff: Tariff) -> Reading:
     A requeued job's result brings those of its earlier attempts.
     """
     reading, named = Reading(), set(sources)
-    files = list(islice(_files(sources, reading), MOST_FILES + 1))
-    if len(files) > MOST_FILES:
-        raise BadInput(f"there are over {MOST_FILES:,} files, which is more than a report reads. Make several.")
+    files = list(islice(_files(sources, reading), MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise BadInput(f"there are over {MAX_FILES:,} files, which is more than a report reads. Make several.")
     queue = list(dict.fromkeys(files))
     listed = set(map(os.path.realpath, queue))
     for file in queue:
@@ -58,7 +59,7 @@ def read(sources: Sequence[str], tariff: Tariff) -> Reading:
             reading.skip(file, str(error))
             continue
         reading.kinds[file] = result["kind"]
-        if len(reading.kinds) > MOST_DRAWN:
+        if len(reading.kinds) > MAX_DRAWN:
             reading.drawn.clear()
     if not reading.kinds:
         why = reading.skipped[0]["reason"] if reading.skipped else "Results are the .json files that --json writes."

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from wattsmith.commands.run.textfile import SUFFIX, Sample, TextFile
 from wattsmith.control import summary
-from wattsmith.control.monitor import Session
+from wattsmith.control.controller import Controller
+from wattsmith.control.monitor import Monitor
 from wattsmith.core.masking import mask, mask_command
 from wattsmith.core.objective import Objective
 from wattsmith.job.naming import job_name
@@ -60,19 +61,19 @@ class MetricsFile:
         self._alone, self._started = alone, time.time()
         self._due_s = -math.inf
         self._highest: dict[tuple[str, str | None], float] = {}
-        self._session: Session | None = None
+        self._monitor: Monitor | None = None
 
-    def update(self, session: Session) -> None:
+    def update(self, monitor: Monitor, controller: Controller | None) -> None:
         """After every tick. It neither waits nor raises."""
         if time.monotonic() < self._due_s:
             return
-        self._due_s, self._session = time.monotonic() + EVERY_S, session
+        self._due_s, self._monitor = time.monotonic() + EVERY_S, monitor
         try:
-            self._put(list(_live(session, self._alone)))
-        except Exception as error:  # the watcher would stop steering for it
+            self._put(list(_live(monitor, controller, self._alone)))
+        except Exception as error:  # the loop would stop steering for it
             self._file.failure = repr(error)
         for note in self._notes():
-            session.note(note)
+            monitor.note(note)
 
     def finish(self, result: Result) -> None:
         """With this node's own result."""
@@ -82,8 +83,8 @@ class MetricsFile:
         except Exception as error:  # the result matters more
             self._file.failure = repr(error)
         for note in self._notes():
-            if self._session:
-                self._session.note(note)
+            if self._monitor:
+                self._monitor.note(note)
             if note not in result["notes"]:
                 result["notes"].append(note)
 
@@ -110,33 +111,33 @@ class MetricsFile:
             yield f"The metrics could not be written to {file.path} ({failure}). The job is not affected."
 
 
-def _live(session: Session, alone: bool) -> Iterator[Figure]:
-    readings, steering = session.measurements(), session.steering
+def _live(monitor: Monitor, controller: Controller | None, alone: bool) -> Iterator[Figure]:
+    readings = monitor.measurements()
     cpu_j = total_j([measurement for identity, measurement in readings if identity.kind == "cpu"])
-    yield from _of_job(running=1, steps_total=session.steps, cpu_energy_joules_total=cpu_j or None)
-    counted = {member.gpu.identity.id for member in session.counted}
-    for member, (identity, measurement) in zip(session.members, readings, strict=False):
+    yield from _of_job(running=1, steps_total=monitor.steps, cpu_energy_joules_total=cpu_j or None)
+    counted = {gpu.device.identity.id for gpu in monitor.counted}
+    for gpu, (identity, measurement) in zip(monitor.gpus, readings, strict=False):
         if identity.id in counted:
             yield from _of_gpu(
                 identity.id,
                 identity.name,
                 energy_joules_total=measurement.energy_j,
-                power_watts=member.gauge.recent_w or None,
-                core_clock_hertz=_hertz(member.activity.core_mhz),
-                memory_clock_hertz=_hertz(member.activity.mem_mhz),
-                shared=member.shared,
-                steered=member.steered,
+                power_watts=gpu.gauge.recent_w or None,
+                core_clock_hertz=_hertz(gpu.activity.core_mhz),
+                memory_clock_hertz=_hertz(gpu.activity.mem_mhz),
+                shared=gpu.shared,
+                steered=gpu.steered,
             )
-    if steering:
+    if controller:
         yield from _of_job(
-            core_ceiling_hertz=_hertz(steering.setting.core_mhz),
-            memory_ceiling_hertz=_hertz(steering.setting.mem_mhz),
-            power_ceiling_watts=steering.setting.power_limit_w,
-            setting_changes_total=steering.switches,
+            core_ceiling_hertz=_hertz(controller.setting.core_mhz),
+            memory_ceiling_hertz=_hertz(controller.setting.mem_mhz),
+            power_ceiling_watts=controller.setting.power_limit_w,
+            setting_changes_total=controller.switches,
         )
         # A fixed setting has no account, and that of several nodes cannot be set against one node's energy.
-        if steering.governor.phases and alone:
-            yield from _estimates(summary.governed(session, Objective()))
+        if alone and controller.policy.summary().phases:
+            yield from _estimates(summary.governed(monitor, controller, Objective()))
 
 
 def _final(result: Result) -> Iterator[Figure]:

@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
+from wattsmith.core.text import source_name
 from wattsmith.store.files import replacing
 from wattsmith.store.outputs import head_kind, may_replace, refuse_planted
-from wattsmith.store.result import source_name
 
 PREFIX = "wattsmith_"
 SUFFIX = ".prom"
 OPTION = "--metrics-file"
-MOST_LABEL = 200
+MAX_LABEL = 200
 METRICS = head_kind("a file of Wattsmith's metrics", f"# HELP {PREFIX}".encode())
 
 
@@ -56,9 +56,9 @@ class TextFile:
                 self._thread.start()
             self._changed.notify_all()
 
-    def flush(self, patience_s: float) -> None:
+    def flush(self, timeout_s: float) -> None:
         with self._changed:
-            if not self._changed.wait_for(lambda: not self._busy, patience_s):
+            if not self._changed.wait_for(lambda: not self._busy, timeout_s):
                 self.failure = "its file system does not answer"
 
     def _keep(self) -> None:
@@ -146,4 +146,4 @@ def _exposition(samples: Sequence[Sample]) -> bytes:
 
 def _label(text: str) -> str:
     """A label must be UTF-8, and the library escapes no control character but the line feed."""
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text[:MOST_LABEL])
+    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text[:MAX_LABEL])

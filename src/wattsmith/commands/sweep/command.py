@@ -11,15 +11,16 @@ from statistics import fmean
 from time import gmtime, strftime
 
 from wattsmith.commands.sweep import span, summary
-from wattsmith.commands.sweep.runs import Stopped, digest
+from wattsmith.commands.sweep.runs import Stopped
 from wattsmith.commands.sweep.scope import Held, Request, Scope
 from wattsmith.commands.sweep.worker import Place, Run, SweepStation, Warmed
 from wattsmith.core import words
+from wattsmith.core.digest import command_digest
 from wattsmith.core.errors import Unsupported
 from wattsmith.core.masking import mask, mask_command
 from wattsmith.core.notes import Notes
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.ranks import beyond_reach
 from wattsmith.store.appending import Appender
@@ -27,7 +28,8 @@ from wattsmith.store.result import Result, new_result
 from wattsmith.store.sweep_writer import SweepWriter, digest_of
 from wattsmith.sweeping import planner
 from wattsmith.trials.normalise import CardRows, open_file
-from wattsmith.trials.pool.base import Card, Errand, Interrupted, Pool, Unfit, Wanted, pool_of
+from wattsmith.trials.pool.base import Card, Errand, Interrupted, Pool, Unfit, Wanted
+from wattsmith.trials.pool.choose import pool_of
 
 
 def sweep(request: Request, say: Callable[[str], None]) -> tuple[int, Result]:
@@ -47,10 +49,10 @@ def sweep(request: Request, say: Callable[[str], None]) -> tuple[int, Result]:
 
 def _writer(request: Request, file: Appender) -> SweepWriter:
     """A weak password could be guessed against the digest. But commands that differ in a setting must differ in it."""
-    unmasked = digest(*request.command, request.progress_regex)
+    unmasked = command_digest(*request.command, request.progress_regex)
     if digest_of(file, request.workload) == unmasked:  # it has no secret, or an earlier release began it
         return SweepWriter(file, request.workload, mask(request.app or request.workload), unmasked)
-    command = digest(*mask_command(request.command, certain_only=True), request.progress_regex)
+    command = command_digest(*mask_command(request.command, certain_only=True), request.progress_regex)
     return SweepWriter(file, mask(request.workload), mask(request.app or request.workload), command)
 
 
@@ -125,14 +127,16 @@ class _Sweep:
         pool.run(self._take)
 
     def _allowed(self, card: Card[Warmed]) -> list[Setting]:
-        return self._scope.allowed(card.facts.offer, card.facts.reached)
+        return self._scope.allowed(card.facts.supported, card.facts.reached)
 
     def _take(self, card: Card[Warmed]) -> Errand | None:
         scope, allowed = self._scope, self._allowed(card)
         if self._request.writes and not allowed and all(trial.setting == AS_FOUND for trial in scope.valid):
             raise Unfit(card.facts.no_setting)
         is_new = self._rows.needs_default(card)
-        setting = planner.next_setting(scope.plan, card.facts.offer, allowed, scope.valid, [*self._running.values()])
+        setting = planner.next_setting(
+            scope.plan, card.facts.supported, allowed, scope.valid, [*self._running.values()]
+        )
         if is_new and scope.left(allowed):  # even with none for it now, since another card may be lost
             setting = AS_FOUND
         if setting is None:
@@ -148,7 +152,7 @@ class _Sweep:
     def _add(self, card: Card[Warmed], run: Run) -> None:
         cards = len(self._running)
         self._forget(card)
-        card.facts, trial = replace(card.facts, offer=run.offer), run.trial
+        card.facts, trial = replace(card.facts, supported=run.supported), run.trial
         if not trial:
             return
         if done := trial.steps:  # a job that stops by the clock does less work when it is slower

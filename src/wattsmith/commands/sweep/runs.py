@@ -1,7 +1,5 @@
 """Run a sweep's command again and again, and hear of any signal that asks us to stop."""
 
-import hashlib
-import json
 import os
 import signal
 from collections.abc import Callable, Sequence
@@ -13,12 +11,12 @@ from time import monotonic, sleep
 from types import FrameType
 
 from wattsmith.core.errors import Unsupported, WattsmithError
-from wattsmith.core.observation import Mark
+from wattsmith.core.observation import StepEvent
 from wattsmith.job.listener import Listener
 from wattsmith.job.process import Job
 from wattsmith.job.ranks import MANY_MACHINES
 from wattsmith.job.signals import ENDING
-from wattsmith.leases.gpu_state import Member, Owner
+from wattsmith.leases.gpu_state import GpuState, Owner
 from wattsmith.trials.recording import Recording
 
 TAG = "WATTSMITH_SWEEP"
@@ -43,23 +41,18 @@ class Stopped(WattsmithError):
 class Steps:
     """A job's first mark and its last."""
 
-    first: Mark | None = None
-    last: Mark | None = None
+    first: StepEvent | None = None
+    last: StepEvent | None = None
     signal: str | None = None
 
     def hear(self, listener: Listener | None, now_s: float, final: bool = False) -> None:
         if listener is None:
             return
-        marks, _ = listener.poll(now_s, final)
+        step_events = listener.poll(now_s, final).step_events
         if listener.independent or listener.signal != self.signal:  # another kind of mark counts other steps
             self.first, self.last, self.signal = None, None, listener.signal
-        if marks and not listener.independent:
-            self.first, self.last = self.first or marks[0], marks[-1]
-
-
-def digest(*content: object) -> str:
-    """A command line may hold secrets. The prefix keeps a spreadsheet from taking the rest for a number."""
-    return f"sha256:{hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]}"
+        if step_events and not listener.independent:
+            self.first, self.last = self.first or step_events[0], step_events[-1]
 
 
 def name_of(command: Sequence[str]) -> str:
@@ -121,7 +114,7 @@ class Runner:
             how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
             raise Stopped(f"The job {how}, so that run is not recorded.", status)
 
-    def run(self, members: Sequence[Member], tend: Tending, give_up: Callable[[], None]) -> tuple[Recording, Steps]:
+    def run(self, gpus: Sequence[GpuState], tend: Tending, give_up: Callable[[], None]) -> tuple[Recording, Steps]:
         """If `tend` fails, `give_up` is called at once, and the error waits for the job's end."""
         steps, job = Steps(), None
         errors: list[Exception] = []
@@ -145,7 +138,7 @@ class Runner:
             with suppress(OSError):
                 os.lseek(0, self._input_at, os.SEEK_SET)
         try:
-            with Recording(members, each_tick) as recording:
+            with Recording(gpus, each_tick) as recording:
                 job = Job(self._command, self._regex, self._note)
                 self._listen(passing_on=True)
                 status = job.wait()

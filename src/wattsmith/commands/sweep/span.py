@@ -13,7 +13,7 @@ from wattsmith.core.trial import Span
 from wattsmith.trials.recording import Recording, Track
 from wattsmith.trials.trial import Window, work_window, worked_s
 
-LEAST_S, STEADY_S = 1.0, 10.0
+MIN_S, STEADY_S = 1.0, 10.0
 WINDOWS = 5  # of a sensor's own averaging, at least
 LONG_WAIT = 0.2
 ENDS = {
@@ -45,7 +45,7 @@ def _window(span: Span, recording: Recording, tracks: Sequence[Track], steps: St
 def choose(recording: Recording, tracks: Sequence[Track], steps: Steps) -> Span:
     """Steps, if they hold most of the GPUs' work."""
     marked, work = _window(Span.STEPS, recording, tracks, steps), _window(Span.WORK, recording, tracks, steps)
-    if marked and marked[1] - marked[0] >= LEAST_S:
+    if marked and marked[1] - marked[0] >= MIN_S:
         inside_s, all_s = (worked_s(recording, tracks[0], window)[0] for window in (marked, work or marked))
         if inside_s >= all_s / 2:
             return Span.STEPS
@@ -57,8 +57,8 @@ def judge(
 ) -> None:
     """Refuse a job that is too short for the sensors, and say what else limits its trials."""
     seconds, first = window[1] - window[0], tracks[0]
-    sampled = first.member.gauge.since(first.totals[0]).source == "sampled"
-    least_s = max(LEAST_S, WINDOWS * (first.member.gpu.identity.power_window_s or 0) * sampled)
+    sampled = first.gpu.gauge.since(first.totals[0]).source == "sampled"
+    least_s = max(MIN_S, WINDOWS * (first.gpu.device.identity.power_window_s or 0) * sampled)
     if seconds < least_s:
         raise BadInput(
             f"the job takes {words.duration(seconds)} {ENDS[span]}, and the sensors need {least_s:g} s. "
@@ -67,7 +67,7 @@ def judge(
     if seconds < STEADY_S:
         note(
             f"A trial is only {words.duration(seconds)} long, and the sensors refresh every "
-            f"{first.member.gpu.identity.refresh_s:g} s, so its figures are rough. {STEADY_S:g} s or more is better."
+            f"{first.gpu.device.identity.refresh_s:g} s, so its figures are rough. {STEADY_S:g} s or more is better."
         )
     wait_s = worked_s(recording, first, window)[1]
     if span is Span.WORK and wait_s > LONG_WAIT * seconds:

@@ -9,16 +9,17 @@ from pathlib import Path
 from time import monotonic, sleep
 
 from wattsmith.commands.sweep import span as sweep_span
-from wattsmith.commands.sweep.runs import SCRIPTS, Runner, digest, wait_for_orphans
+from wattsmith.commands.sweep.runs import SCRIPTS, Runner, wait_for_orphans
 from wattsmith.commands.sweep.scope import Held, Request, Scope
+from wattsmith.core.digest import command_digest
 from wattsmith.core.errors import BadInput, Unavailable
-from wattsmith.core.setting import AS_FOUND, Offer, Setting
-from wattsmith.core.sweep import shown
+from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
+from wattsmith.core.text import shown
 from wattsmith.core.trial import Span, Trial
 from wattsmith.devices.discover import discover
 from wattsmith.keeper.client import KeeperClient
 from wattsmith.leases.gpu_leases import GpuLeases
-from wattsmith.leases.gpu_state import Member, Owner
+from wattsmith.leases.gpu_state import GpuState, Owner
 from wattsmith.store.sweep_writer import ANOTHER, Conditions
 from wattsmith.trials import gpus
 from wattsmith.trials.gpus import SWITCH_S, NoKeeper, look_at
@@ -28,7 +29,7 @@ from wattsmith.trials.trial import measure
 
 ORPHAN_S = 120.0  # on top of a few trials' time
 WARM_READINGS = 15
-MOST_PAUSED = 3  # runs in a row
+MAX_PAUSED = 3  # runs in a row
 SHARE_IT = "A sweep's command runs in the same folder on every worker. Start it from one that they share."
 
 
@@ -71,7 +72,7 @@ class Warmed:
     conditions: Conditions | None = None
     gpu_id: str = ""
     labels: str = ""
-    offer: Offer = Offer()
+    supported: SupportedSettings = SupportedSettings()
     reached: Setting = AS_FOUND
     limit_w: float | None = None
     run_s: float = 0.0
@@ -82,14 +83,14 @@ class Warmed:
         return {
             "span": self.conditions and self.conditions.span,
             "power limit in watts": self.limit_w and round(self.limit_w),
-            "choice of knobs": ", ".join(sorted(self.offer.knobs)) or "none",
+            "choice of knobs": ", ".join(sorted(self.supported.knobs)) or "none",
         }
 
 
 @dataclass(frozen=True)
 class Run:
     trial: Trial | None  # None if it must be run again. Its steps are those that it made
-    offer: Offer  # without any knob that the driver has refused
+    supported: SupportedSettings  # without any knob that the driver has refused
     took_s: float
 
 
@@ -99,21 +100,21 @@ class SweepStation:
     def __init__(self, request: Request, held: Held, place: Place | None, say: Note | None) -> None:
         self._request, self._held, self._place, self._say = request, held, place, say or _unsaid
         self._scope = Scope(request, held)
-        self._tag = digest(str(request.output.resolve()))
+        self._tag = command_digest(str(request.output.resolve()))
         self._leases: GpuLeases | None = None
-        self._begun: list[Member] = []  # the GPUs that have been checked against the file
+        self._begun: list[GpuState] = []  # the GPUs that have been checked against the file
         self._paused = 0
 
     def open(self, note: Note) -> Warmed:
         self._note, request = note, self._request
         if self._place:
             self._place.enter()
-        members = self._look()
-        if self._scope.is_finished(members):
+        gpus = self._look()
+        if self._scope.is_finished(gpus):
             return Warmed()
-        self._scope.check_at_rest(members)
+        self._scope.check_at_rest(gpus)
         keeper = KeeperClient(request.sudo) if request.writes else NoKeeper()
-        self._leases = leases = GpuLeases(members, keeper, request.rules.knobs, note)
+        self._leases = leases = GpuLeases(gpus, keeper, request.rules.knobs, note)
         self._runner = Runner(request.command, request.progress_regex, self._tag, note)
         leases.recover()
         return self._warm_up(leases)
@@ -134,30 +135,30 @@ class SweepStation:
         if leases.apply(setting, confirm=True):
             sleep(SWITCH_S * (setting != before))
             trial = self._try(leases)
-        return Run(trial, leases.offer or Offer(), monotonic() - began_s)
+        return Run(trial, leases.supported or SupportedSettings(), monotonic() - began_s)
 
-    def _look(self) -> list[Member]:
+    def _look(self) -> list[GpuState]:
         machine = discover()
         if not machine.gpus:
             raise Unavailable(f"there is no GPU to sweep: {machine.no_gpu}")
         if self._place:  # the jobs on this machine's other cards are no orphans
-            self._tag = digest(self._tag, machine.gpus[0].identity.id)
+            self._tag = command_digest(self._tag, machine.gpus[0].identity.id)
         longest_s = max((trial.time_s for trial in self._held.trials), default=0)
         just_freed = wait_for_orphans(self._tag, ORPHAN_S + 3 * longest_s, self._say) or bool(longest_s)
         return look_at(machine.gpus, self._request.writes and self._request.rules.knobs is None, just_freed)
 
     def _warm_up(self, leases: GpuLeases) -> Warmed:
-        def learn(recording: Recording, owner: Owner, has_marks: bool) -> None:
-            gpus.warm_up(leases, recording, owner, has_marks, self._note)
-            if leases.leased and leases.offer is None:
-                leases.vet()
-            if leases.offer is not None and self._begun != leases.leased and _has_warmed_up(leases, recording):
+        def learn(recording: Recording, owner: Owner, has_steps: bool) -> None:
+            gpus.warm_up(leases, recording, owner, has_steps, self._note)
+            if leases.leased and leases.supported is None:
+                leases.choose_knobs()
+            if leases.supported is not None and self._begun != leases.leased and _has_warmed_up(leases, recording):
                 self._begin(leases)
 
         request, earlier = self._request, self._held.conditions
         resumed = f" {self._scope.name} has {len(self._scope.valid)} of its trials already." * bool(self._scope.valid)
         self._say(f"Warming up {shown(request.workload)} with a run that is not recorded.{resumed}")
-        recording, steps = self._runner.run(leases.members, learn, leases.release)
+        recording, steps = self._runner.run(leases.gpus, learn, leases.release)
         tracks = gpus.tracks(leases, recording)
         if not tracks:
             raise BadInput(
@@ -168,11 +169,11 @@ class SweepStation:
         window = sweep_span.window_of(span, recording, tracks, steps)
         sweep_span.judge(span, window, recording, tracks, self._note)
         measure(recording, tracks, window, AS_FOUND, AS_FOUND, self._note)  # a GPU with no sensor fails here
-        if leases.offer is None:
-            leases.vet(last_chance=True)
+        if leases.supported is None:
+            leases.choose_knobs(last_chance=True)
         if self._begun != leases.leased:
             self._begin(leases)
-        first, identity = leases.leased[0], leases.leased[0].gpu.identity
+        first, identity = leases.leased[0], leases.leased[0].device.identity
         if earlier and earlier.gpu_count != len(tracks):
             raise BadInput(f"the job worked on {len(tracks)} GPUs, and on {earlier.gpu_count} before. {ANOTHER}")
         if request.progress_regex is not None and steps.signal != "regex":
@@ -180,8 +181,8 @@ class SweepStation:
         return Warmed(
             Conditions(identity.name, len(tracks), span, identity.simulated),
             identity.id,
-            ", ".join(member.label for member in leases.leased),
-            leases.offer or Offer(),
+            ", ".join(gpu.label for gpu in leases.leased),
+            leases.supported or SupportedSettings(),
             leases.reached,
             first.limit_w,
             recording.now_s - recording.began_s + SWITCH_S,
@@ -192,9 +193,9 @@ class SweepStation:
         """Check the job's GPUs against the file. Their first write comes now, so that a refusal comes early."""
         scope, self._begun = self._scope, list(leases.leased)
         scope.check_crew(leases.leased)
-        scope.explain(leases.offer or Offer(), leases.reached, self._note)
+        scope.explain(leases.supported or SupportedSettings(), leases.reached, self._note)
         while self._request.writes:
-            allowed = scope.allowed(leases.offer or Offer(), leases.reached)
+            allowed = scope.allowed(leases.supported or SupportedSettings(), leases.reached)
             scope.check_any(allowed, leases.leased[0])
             if leases.apply(allowed[0]):
                 break
@@ -210,7 +211,7 @@ class SweepStation:
             setting, confirm=True
         )  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
         self._paused = self._paused + 1 if recording.paused else 0
-        if self._paused >= MOST_PAUSED:
+        if self._paused >= MAX_PAUSED:
             raise Unavailable("the machine stalled in one run after another. Run again when it is less busy.")
         if self._paused:
             self._note("The sweep was paused during a run, which is not recorded and is run again.")
@@ -219,7 +220,7 @@ class SweepStation:
         for track in recording.tracks:
             if not any(track.at_work(now) for _, now in track.activities):
                 raise BadInput(
-                    f"the job left {track.member.label} idle this time. Fix its GPUs with CUDA_VISIBLE_DEVICES."
+                    f"the job left {track.gpu.label} idle this time. Fix its GPUs with CUDA_VISIBLE_DEVICES."
                 )
         trial = measure(recording, recording.tracks, window, setting, leases.reached, self._note)
         if self._span is Span.STEPS and steps.first and steps.last:

@@ -18,13 +18,14 @@ from wattsmith.kernels.base import Variant
 from wattsmith.store.result import Result, new_result
 from wattsmith.sweeping.space import Wishes
 from wattsmith.trials import settings
-from wattsmith.trials.pool.base import Cluster, Pool, Wanted, pool_of
+from wattsmith.trials.pool.base import Cluster, Pool, Wanted
+from wattsmith.trials.pool.choose import pool_of
 from wattsmith.trials.progress import Progress
 from wattsmith.trials.testbed import Access, Needs, on_a_worker, wanted_by
 from wattsmith.tuning.goal import Goal, of_metrics
 from wattsmith.tuning.problem import Data, Domain, Problem
 
-MOST_SENT_BYTES = 2**30  # to each worker, through the scheduler's memory
+MAX_SENT_BYTES = 2**30  # to each worker, through the scheduler's memory
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class _Tuner:
         problem, cluster, headers = self._problem, self._request.cluster, None
         access, wanted = self._request.access, Wanted()
         if cluster:
-            if sum(one.nbytes for one in (*data.arguments.values(), *data.answers.values())) > MOST_SENT_BYTES:
+            if sum(one.nbytes for one in (*data.arguments.values(), *data.answers.values())) > MAX_SENT_BYTES:
                 raise BadInput("the arguments and answers are over 1 GiB, the most that a worker is sent. Use smaller.")
             access, wanted = on_a_worker(access, problem.language), wanted_by(access, problem.language)
             headers = Headers.of([one.code for one in (problem.kernel, problem.reference) if one], problem.folder)

@@ -16,7 +16,7 @@ from wattsmith.commands.tune.journals import YARDSTICK, Journals
 from wattsmith.commands.tune.worker import Ready
 from wattsmith.core.outcome import Config, Failed, Failure, Outcome
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.core.tuning import config_text, first_error
 from wattsmith.kernels.base import Variant
 from wattsmith.store.trials import Journal

@@ -14,7 +14,7 @@ import numpy as np
 from wattsmith.kernels.base import Array, Code, Device
 from wattsmith.tuning.problem import Data, Kernel, Problem
 
-MOST_HEADERS, MOST_HEADER_BYTES = 1000, 16 * 2**20
+MAX_HEADERS, MAX_HEADER_BYTES = 1000, 16 * 2**20
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
 
 
@@ -51,7 +51,7 @@ def include_folders(code: Code, folder: Path) -> list[Path]:
 
 
 def headers(code: Code, folder: Path) -> dict[Path, str]:
-    return dict(islice(_headers(code.text, include_folders(code, folder)), MOST_HEADERS))
+    return dict(islice(_headers(code.text, include_folders(code, folder)), MAX_HEADERS))
 
 
 def of_headers(code: Code, folder: Path) -> str:
@@ -70,7 +70,7 @@ def _headers(text: str, folders: list[Path]) -> Iterator[tuple[Path, str]]:
         text, beside = waiting.pop()
         for path in (folder / name for name in INCLUDE.findall(text) for folder in (beside, *folders)):
             with suppress(OSError, ValueError):
-                if path.is_file() and path.resolve() not in seen and path.stat().st_size <= MOST_HEADER_BYTES:
+                if path.is_file() and path.resolve() not in seen and path.stat().st_size <= MAX_HEADER_BYTES:
                     seen.add(path.resolve())
                     waiting.append((path.read_text("latin-1"), path.parent))
                     yield path, waiting[-1][0]

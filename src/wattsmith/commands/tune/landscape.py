@@ -16,7 +16,7 @@ from wattsmith.tuning.space import Mask
 
 GAPS_PCT = range(16)
 JUDGED_PCT, EASY, HARD = 5, 0.6, 0.25
-MOST_MINIMA = 500
+MAX_MINIMA = 500
 PARTIAL = "The measure needs the whole space: a neighbour that was not measured makes a false minimum."
 
 
@@ -60,7 +60,7 @@ def _of(recorded: Recorded, goal: Goal, by: str, mask: Mask) -> Result | None:
         )
     found = flow(space, 1 / values if goal.maximise else values)
     near = found.proportion(JUDGED_PCT / 100)
-    shown = np.union1d(np.argsort(-found.centralities)[: MOST_MINIMA - 1], [0]).tolist()
+    shown = np.union1d(np.argsort(-found.centralities)[: MAX_MINIMA - 1], [0]).tolist()
     return {
         "objective": goal.name,
         "unit": goal.unit,

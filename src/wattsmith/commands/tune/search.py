@@ -16,7 +16,7 @@ from wattsmith.tuning.search.strategies import STRATEGIES
 from wattsmith.tuning.space import Space
 
 BUDGET = 100
-LONGEST_REASON = 300  # but for the first of each kind
+MAX_REASON = 300  # but for the first of each kind
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def _evaluated(trials: Sequence[Trial], goal: Goal) -> list[Result]:
     entries, kinds = [entry(trial, goal) for trial in trials], set()
     for one in entries:
         if one["reason"] and one["failure"] in kinds:
-            one["reason"] = one["reason"][:LONGEST_REASON]
+            one["reason"] = one["reason"][:MAX_REASON]
         kinds.add(one["failure"])
     return entries
 

@@ -8,8 +8,8 @@ from wattsmith.commands.tune import identity
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.outcome import Config
-from wattsmith.core.setting import Offer, Setting
-from wattsmith.core.sweep import shown
+from wattsmith.core.setting import Setting, SupportedSettings
+from wattsmith.core.text import shown
 from wattsmith.kernels.base import Language
 from wattsmith.tuning.goal import Goal
 from wattsmith.tuning.problem import KNOBS, Problem
@@ -31,19 +31,20 @@ class Shortlist:
                 "Give a model that was trained on this GPU, or leave out --model."
             )
 
-    def on(self, offer: Offer) -> list[Setting]:
+    def on(self, supported: SupportedSettings) -> list[Setting]:
         """Each clock goes to the nearest that is offered. A knob that is not offered stays as found."""
 
         def nearest(mhz: int | None, offered: Sequence[int]) -> int | None:
             return min(offered, key=lambda one: abs(one - mhz)) if mhz and offered else None
 
         return [
-            Setting(nearest(one.core_mhz, offer.core_mhz), nearest(one.mem_mhz, offer.mem_mhz)) for one in self.settings
+            Setting(nearest(one.core_mhz, supported.core_mhz), nearest(one.mem_mhz, supported.mem_mhz))
+            for one in self.settings
         ]
 
 
 def shortlist(model: str, problem: Problem, first: Config, goal: Goal, note: Callable[[str], None]) -> Shortlist:
-    from wattsmith.commands.model.predict_kernel import candidate_settings, model_gpu
+    from wattsmith.models.source_kernels import candidate_settings, model_gpu
 
     code = problem.kernel.code
     metric = next((one for one in Metric if one.value == goal.name), Metric.ENERGY)

@@ -117,7 +117,7 @@ class TuneStation:
             Testbed(self.language, folder, self.access, self.needs, note)
         )
         settings, calibrated_mhz = self._settings(testbed, note)
-        arguments, answers, member = self.data.arguments, self._answers(testbed), testbed.member
+        arguments, answers, gpu = self.data.arguments, self._answers(testbed), testbed.gpu
         testbed.runner.load(arguments, answers, self.tolerance)
         if not answers:
             note(UNVERIFIED)
@@ -125,8 +125,8 @@ class TuneStation:
             note(UNTELLING)
         return Ready(
             testbed.runner.device,
-            member.gpu.identity.id if member else None,
-            [member.limit_w] if member else testbed.limits_w,
+            gpu.device.identity.id if gpu else None,
+            [gpu.limit_w] if gpu else testbed.limits_w,
             testbed.reached,
             settings,
             calibrated_mhz,
@@ -156,10 +156,10 @@ class TuneStation:
         return replace(rounds[0], **means)
 
     def _settings(self, testbed: Testbed, note: Note) -> tuple[Settings, float | None]:
-        knobs, member = self.knobs, testbed.member
+        knobs, gpu = self.knobs, testbed.gpu
         if knobs.listed:
-            knobs.listed.check(member.gpu.identity.name if member else testbed.runner.device.name)
-            return tune_settings.among(testbed, knobs.listed.on(testbed.offer), knobs.goal, note), None
+            knobs.listed.check(gpu.device.identity.name if gpu else testbed.runner.device.name)
+            return tune_settings.among(testbed, knobs.listed.on(testbed.supported), knobs.goal, note), None
         best_mhz = knobs.best_mhz or (_kept_mhz(testbed, note) if knobs.uses_kept else None)
         settings = tune_settings.choose(testbed, knobs.asked, knobs.wishes, best_mhz, knobs.goal, note)
         steers = Knob.CORE in settings.values and Knob.CORE not in knobs.wishes
@@ -184,7 +184,7 @@ def bad_reference(failed: Failed) -> BadInput:
 
 
 def _kept_mhz(testbed: Testbed, note: Note) -> float | None:
-    identity = testbed.member and testbed.member.gpu.identity
+    identity = testbed.gpu and testbed.gpu.device.identity
     path = identity and calibrations.kept(identity.id, identity.name)
     try:
         return calibrations.read_best_mhz(path) if path else None

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from wattsmith.core.errors import BadInput
 
-MOST_CPU_S = 20
-MOST_WAIT_S = 120
-MOST_MEMORY_BYTES = 4 << 30
-MOST_CODE_BYTES = 8 << 20
-MOST_MESSAGE_LINES = 24
+MAX_CPU_S = 20
+MAX_WAIT_S = 120
+MAX_MEMORY_BYTES = 4 << 30
+MAX_CODE_BYTES = 8 << 20
+MAX_MESSAGE_LINES = 24
 
 
 def run(command: Sequence[str], folder: Path) -> tuple[bool, str]:
     """Whether it succeeded, and what it printed."""
     limits = {
-        resource.RLIMIT_CPU: MOST_CPU_S,
-        resource.RLIMIT_DATA: MOST_MEMORY_BYTES,
-        resource.RLIMIT_FSIZE: 2 * MOST_CODE_BYTES,
+        resource.RLIMIT_CPU: MAX_CPU_S,
+        resource.RLIMIT_DATA: MAX_MEMORY_BYTES,
+        resource.RLIMIT_FSIZE: 2 * MAX_CODE_BYTES,
         resource.RLIMIT_CORE: 0,
     }
     with (folder / "log").open("w+", errors="replace") as log:
@@ -31,29 +31,29 @@ def run(command: Sequence[str], folder: Path) -> tuple[bool, str]:
                 with suppress(OSError):  # it has ended already, or has a lower limit
                     resource.prlimit(child.pid, kind, (most, most))
             with suppress(subprocess.TimeoutExpired):
-                child.wait(MOST_WAIT_S)
+                child.wait(MAX_WAIT_S)
         finally:
             child.kill()
             child.wait()
         if child.returncode < 0:
             raise BadInput(
-                f"the compiler crashed, or passed its limit of {MOST_CPU_S} s, {MOST_MEMORY_BYTES >> 30} GiB of memory "
-                f"or {MOST_CODE_BYTES >> 20} MiB of output. Give fewer or smaller kernels."
+                f"the compiler crashed, or passed its limit of {MAX_CPU_S} s, {MAX_MEMORY_BYTES >> 30} GiB of memory "
+                f"or {MAX_CODE_BYTES >> 20} MiB of output. Give fewer or smaller kernels."
             )
         log.seek(0)
         return child.returncode == 0, log.read()
 
 
 def output(path: Path) -> str:
-    if path.stat().st_size > MOST_CODE_BYTES:
-        raise BadInput(f"the compiled code is over the limit of {MOST_CODE_BYTES >> 20} MiB. Give fewer kernels.")
+    if path.stat().st_size > MAX_CODE_BYTES:
+        raise BadInput(f"the compiled code is over the limit of {MAX_CODE_BYTES >> 20} MiB. Give fewer kernels.")
     return path.read_text(errors="replace")
 
 
 def refusal(compiler: str, log: str, remedy: str = "") -> BadInput:
     """The start of a compiler's message. It quotes the source, whose control characters must not reach a terminal."""
     lines = [re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", line)[:300] for line in log.split("\n") if line.strip()]
-    return BadInput("\n".join([f"{compiler} cannot compile it:", *lines[:MOST_MESSAGE_LINES], remedy]).rstrip())
+    return BadInput("\n".join([f"{compiler} cannot compile it:", *lines[:MAX_MESSAGE_LINES], remedy]).rstrip())
 
 
 def line_mark(name: str) -> str:

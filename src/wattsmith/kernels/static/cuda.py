@@ -16,7 +16,7 @@ from wattsmith.kernels.static import bounded, host
 
 CAPABILITY = 80
 OPTIONS = ("--std=c++17", "--device-as-default-execution-space", "--disable-warnings")
-MOST_ROUNDS = 12
+MAX_ROUNDS = 12
 STAND_IN = Path(__file__).with_name("standard.h")
 _STANDARD = """
     assert.h ctype.h errno.h float.h inttypes.h limits.h math.h stdarg.h stdbool.h stddef.h stdint.h stdio.h stdlib.h
@@ -59,7 +59,7 @@ def _compile(source: str, name: str, options: Sequence[str], folder: Path) -> tu
     opened = host.using_namespaces(source) if instances else ""
     place = re.compile(rf"^{re.escape(mark[9:-2])}\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
     log = ""
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         try:
             ptx = nvrtc.ptx_of(mark + code.text + opened, options, instances)
             return ptx, notes + code.notes

@@ -8,19 +8,19 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.text import source_name
 from wattsmith.kernels.static import clang, cuda, ir, library, names, opcodes, ptx
-from wattsmith.kernels.static.bounded import MOST_CODE_BYTES
+from wattsmith.kernels.static.bounded import MAX_CODE_BYTES
 from wattsmith.kernels.static.program import Function, Step
 from wattsmith.kernels.static.tally import Tallier
 from wattsmith.store.inputs import read_bytes
-from wattsmith.store.result import source_name
 
 Language = Literal["opencl", "cuda", "ptx"]
 Code = Literal["ir", "ptx"]
 
 LANGUAGES: dict[str, Language] = {".cl": "opencl", ".cu": "cuda", ".ptx": "ptx"}
 DEFINE = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?(=[^\0\r\n]*)?", re.ASCII)
-MOST_KERNELS = 2000
+MAX_KERNELS = 2000
 NO_KERNEL = {
     "opencl": "Mark one with __kernel, or give the macros that it depends on with -D.",
     "cuda": "Mark one with __global__, and instantiate a template, as in: template __global__ void f<float>(float *);",
@@ -41,7 +41,7 @@ def count_file(path: str, code: Code, defines: Sequence[str] = (), includes: Seq
     if not language:
         raise BadInput(f"{name} is not named as a kernel is. Give OpenCL C as .cl, CUDA as .cu, or PTX as .ptx.")
     # Only comments can hold other characters, and no compiler minds those.
-    source = read_bytes(path, MOST_CODE_BYTES).decode("utf-8-sig", errors="replace")
+    source = read_bytes(path, MAX_CODE_BYTES).decode("utf-8-sig", errors="replace")
     try:
         return _count(source, path, language, code, _options(defines, [str(Path(path).parent), *includes]))
     except BadInput as error:
@@ -69,8 +69,8 @@ def _count(source: str, name: str, language: Language, code: Code, options: Sequ
         raise BadInput(
             "only OpenCL C can be counted as LLVM IR. For CUDA and PTX, count PTX, with a model fitted on it."
         )
-    if len(source) > MOST_CODE_BYTES:
-        raise BadInput(f"the source is over the limit of {MOST_CODE_BYTES >> 20} MiB. Give fewer kernels.")
+    if len(source) > MAX_CODE_BYTES:
+        raise BadInput(f"the source is over the limit of {MAX_CODE_BYTES >> 20} MiB. Give fewer kernels.")
     source = re.sub(r"\r\n?", "\n", source).rstrip("\0\x1a")  # NVRTC ends its PTX with a zero
     if "\0" in source:
         raise BadInput("this is not source code in UTF-8. Save it so.")
@@ -84,8 +84,8 @@ def _count(source: str, name: str, language: Language, code: Code, options: Sequ
         kernels = [symbol for symbol, function in functions.items() if function.is_kernel]
         if not kernels:
             raise BadInput(f"there is no kernel{''.join(f', and {one}' for one in notes)}. {NO_KERNEL[language]}")
-        if len(kernels) > MOST_KERNELS:
-            raise BadInput(f"there are over {MOST_KERNELS} kernels, which is the limit. Give fewer.")
+        if len(kernels) > MAX_KERNELS:
+            raise BadInput(f"there are over {MAX_KERNELS} kernels, which is the limit. Give fewer.")
         written = names.written(kernels, folder)
     if language == "opencl" and code == "ptx":
         for symbol in kernels:

@@ -10,7 +10,7 @@ NOT_CODE = re.compile(rf"{COMMENT}|{QUOTED}|^[ \t]*#(?:\\\n|{COMMENT}|{QUOTED}|[
 DEVICE = ("__global__", "__device__", "__constant__", "__shared__", "threadIdx", "blockIdx")
 OPEN_SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace[\s\w:]*|extern\s*)")
 LAUNCH = re.compile(r"(?<![\w:])([\w:]+\s*<[^;{}<]{1,200}?>)\s*<<\s*<")
-MOST_INSTANCES = 64
+MAX_INSTANCES = 64
 
 
 def _blank(text: str) -> str:
@@ -34,7 +34,7 @@ def _only_directives(text: str) -> str:
 
 def launched_templates(source: str) -> list[str]:
     """As `scale<float, 4>` in a launch, which is often all that instantiates it."""
-    return list(dict.fromkeys(" ".join(one.split()) for one in LAUNCH.findall(_bare(source))))[:MOST_INSTANCES]
+    return list(dict.fromkeys(" ".join(one.split()) for one in LAUNCH.findall(_bare(source))))[:MAX_INSTANCES]
 
 
 def using_namespaces(source: str) -> str:

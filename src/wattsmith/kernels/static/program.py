@@ -10,7 +10,7 @@ from wattsmith.core.errors import BadInput
 Counts = Mapping[str, float]
 
 GLOBAL, SHARED, UNCOUNTED = "global", "shared", "uncounted"  # the last is private, constant or parameter memory
-MOST_EFFORT = 5_000_000
+MAX_EFFORT = 5_000_000
 
 
 class Access(NamedTuple):
@@ -50,7 +50,7 @@ class Effort:
     """Bounds the parts of the analysis that can grow faster than the file."""
 
     def __init__(self) -> None:
-        self._left = MOST_EFFORT
+        self._left = MAX_EFFORT
 
     def spend(self, amount: int) -> None:
         self._left -= amount

@@ -16,10 +16,10 @@ INSTRUCTION = re.compile(r"(?:@\s*+(!?)\s*+([\w$%]++)\s++)?([\w.:]*)(.*)", re.DO
 OPERAND = re.compile(r"\{[^}]*\}?|\[[^\]]*\]?|\([^)]*\)?|[^,\s][^,]*")
 REGISTER = re.compile(r"[\w$%]+")
 UNSIGNED = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
-MOST_STATEMENTS = 200_000
-MOST_MARKS = 5 * MOST_STATEMENTS  # with their operands
-MOST_SCOPES = 64
-MOST_OPCODE_LENGTH = 200
+MAX_STATEMENTS = 200_000
+MAX_MARKS = 5 * MAX_STATEMENTS  # with their operands
+MAX_SCOPES = 64
+MAX_OPCODE_LENGTH = 200
 DAMAGED = "the PTX is cut short or damaged. Compile or copy it again."
 
 Scope = tuple[int, ...]  # inline assembly repeats its labels, each time in new braces
@@ -27,8 +27,8 @@ Scope = tuple[int, ...]  # inline assembly repeats its labels, each time in new 
 
 def read(text: str) -> dict[str, Function]:
     text = IGNORED.sub(" ", text)
-    if sum(map(text.count, ";:{,")) > MOST_MARKS or text.count(";") + text.count(":") > MOST_STATEMENTS:
-        raise BadInput(f"the PTX is over the limit of {MOST_STATEMENTS:,} statements. Give fewer or smaller kernels.")
+    if sum(map(text.count, ";:{,")) > MAX_MARKS or text.count(";") + text.count(":") > MAX_STATEMENTS:
+        raise BadInput(f"the PTX is over the limit of {MAX_STATEMENTS:,} statements. Give fewer or smaller kernels.")
     functions, at = {}, 0
     while head := HEAD.search(text, at):
         at, name = head.end(), NAME.match(head[2])
@@ -54,7 +54,7 @@ class _Body:
         label = ""
         while scope:
             found = STATEMENT.match(text, at)
-            if not found or len(scope) > MOST_SCOPES:
+            if not found or len(scope) > MAX_SCOPES:
                 raise BadInput(DAMAGED)
             at = found.end()
             if found[1]:
@@ -84,7 +84,7 @@ class _Body:
 
     def _instruction(self, text: str, scope: Scope) -> None:
         found = INSTRUCTION.match(text)
-        if not found or len(found[3]) > MOST_OPCODE_LENGTH:
+        if not found or len(found[3]) > MAX_OPCODE_LENGTH:
             raise BadInput(DAMAGED)
         negated, guard, opcode, rest = found.groups()
         first, block = opcode.partition(".")[0], self.blocks[-1]

@@ -12,7 +12,7 @@ from wattsmith.kernels.static.program import GLOBAL, SHARED, Counts, Effort, Fun
 FLOPS = ("flt_add", "flt_mul", "flt_div", "sp_fun")
 CLASSES = ("mem_gl", "mem_loc", "int_add", "int_bw", "int_mul", "int_div", *FLOPS)
 KINDS = ("half", "double", "tensor")
-MOST_CALL_DEPTH = 100
+MAX_CALL_DEPTH = 100
 GUESSED = "no constant trip count, so the trips are guessed"
 
 Library = Callable[[str], Sequence[Step] | None]  # what stands for a function that has no body
@@ -27,8 +27,8 @@ class Tally:
 
     def add(self, once: Counts, looped: Counts, weight: float) -> None:
         for name, count in once.items():
-            self.once[name] = min(trips.MOST_WEIGHT, self.once[name] + count)
-            self.looped[name] = min(trips.MOST_WEIGHT, self.looped[name] + looped[name] * weight)
+            self.once[name] = min(trips.MAX_WEIGHT, self.once[name] + count)
+            self.looped[name] = min(trips.MAX_WEIGHT, self.looped[name] + looped[name] * weight)
 
     def features(self, raw: Sequence[str]) -> dict[str, float]:
         total, flops = sum(self.once[name] for name in CLASSES), sum(self.looped[name] for name in FLOPS)
@@ -81,7 +81,7 @@ class Tallier:
             self._call(tally, step.callee, weight)
 
     def _call(self, tally: Tally, callee: str, weight: float) -> None:
-        if callee in self._calling or len(self._calling) > MOST_CALL_DEPTH:
+        if callee in self._calling or len(self._calling) > MAX_CALL_DEPTH:
             tally.notes[f"calls to {_plain(callee)} are recursive or too deep, and are not followed further"] = None
         elif callee in self._functions:
             called = self.of(callee)

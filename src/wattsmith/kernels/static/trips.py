@@ -8,9 +8,9 @@ from wattsmith.kernels.static.flow import Flow, Loop
 from wattsmith.kernels.static.values import COMPARISONS, Atom, Value, compute
 
 GUESS = 64  # trips of a loop as it was written. Every usual unrolling divides it
-MOST_WEIGHT = 1e30
-MOST_PLAYED = 130  # trips. A counter that is shifted or multiplied ends sooner
-MOST_TRACED = 200  # atoms behind one value
+MAX_WEIGHT = 1e30
+MAX_PLAYED = 130  # trips. A counter that is shifted or multiplied ends sooner
+MAX_TRACED = 200  # atoms behind one value
 OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 
 
@@ -31,7 +31,7 @@ def weights(flow: Flow) -> tuple[dict[int, float], int]:
     def repeat(loop: Loop, trips: float, last: int | None = None) -> None:
         for index in loop.body:
             cut_short = last is not None and flow.rank[index] > flow.rank[last]
-            weight[index] = min(MOST_WEIGHT, weight[index] * (trips - cut_short))
+            weight[index] = min(MAX_WEIGHT, weight[index] * (trips - cut_short))
 
     for loop in flow.loops.values():
         exits = list(_exits(flow, loop))
@@ -140,7 +140,7 @@ def _played(flow: Flow, loop: Loop, leaving: Exit) -> int | None:
         return total % (1 << 64)
 
     state = {atom: number(atom.arguments[0], {}) for atom in loop.carried.values()}
-    for trip in range(1, MOST_PLAYED):
+    for trip in range(1, MAX_PLAYED):
         known = dict(state)
         outcome = number(leaving.test.value, known)
         if outcome is None or bool(outcome) == leaving.when:
@@ -161,7 +161,7 @@ def _from_zero(loop: Loop, leaving: Exit) -> int | None:
 def _origins(flow: Flow, loop: Loop, values: Iterable[Value], stop: Container[Atom] = ()) -> set[Atom]:
     """The arguments, loads and counters of outer loops that these were computed from."""
     found, seen, waiting = set[Atom](), set[Atom](), [atom for value in values for atom in value.terms]
-    while waiting and len(seen) < MOST_TRACED:
+    while waiting and len(seen) < MAX_TRACED:
         atom = waiting.pop()
         if atom not in seen:
             seen.add(atom)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from wattsmith.kernels.static.program import GLOBAL, SHARED, UNCOUNTED
 
-MOST_TERMS = 12
+MAX_TERMS = 12
 NUMBER = re.compile(r"(-?(?:0[xX][0-9a-fA-F]{1,16}|0|[1-9][0-9]{0,19}))U?")
 COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 BINARY: dict[str, Callable[[int, int], int]] = {
@@ -93,7 +93,7 @@ def compute(operation: str, arguments: Sequence[Value], bits: int) -> Value:
             return Value().plus(a, -1, bits)
         case "not", [a]:
             return compute("xor", [a, Value(1)], 1) if bits == 1 else Value(-1).plus(a, -1, bits)
-        case "add" | "sub", [a, b] if len(a.terms) + len(b.terms) <= MOST_TERMS:
+        case "add" | "sub", [a, b] if len(a.terms) + len(b.terms) <= MAX_TERMS:
             return a.plus(b, 1 if operation == "add" else -1, bits)
         case "mad", [a, b, c]:
             return compute("add", [compute("mul", [a, b], bits), c], bits)

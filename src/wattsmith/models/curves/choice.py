@@ -8,7 +8,7 @@ from wattsmith.core.objective import Objective
 from wattsmith.core.prediction import Prediction
 from wattsmith.models.curves.grid import Array, Mask
 
-LEAST_GAIN = 0.003
+MIN_GAIN = 0.003
 FINE = 0.15  # breaking the limit forfeits the gain, and this much more
 
 
@@ -27,4 +27,4 @@ def best(prediction: Prediction, objective: Objective, max_risk: float, among: M
     risk, gain = risks(prediction, objective), gains(prediction.log_time, prediction.log_energy, objective)
     within = prediction.log_time <= math.log1p(objective.max_slowdown)
     worth = np.where(among & within & (risk <= max_risk), gain * (1 - risk) - FINE * risk, 0)
-    return int(worth.argmax()) if worth.max() > LEAST_GAIN else None
+    return int(worth.argmax()) if worth.max() > MIN_GAIN else None

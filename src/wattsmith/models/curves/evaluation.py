@@ -16,7 +16,7 @@ from wattsmith.models.curves.model import Model, evidence, summaries
 from wattsmith.models.curves.scenarios import with_energy
 from wattsmith.models.curves.training import beliefs_of, folds, measured_at, reveal, train
 
-MOST_FOLDS = 40
+MAX_FOLDS = 40
 
 Probes = Callable[[Indices], Sequence[int]]
 """Picks the further rows, from the settings at which a workload was measured."""
@@ -58,7 +58,7 @@ def hold_out(
     examples: Examples, method: str | None = None, probings: Sequence[Probes] = (quartiles,)
 ) -> list[list[Case]]:
     """The cases from the default row alone, and then those with further rows, for each way of picking them."""
-    work = (delayed(_fold)(examples, held, method, probings) for held in folds(examples.programs, MOST_FOLDS))
+    work = (delayed(_fold)(examples, held, method, probings) for held in folds(examples.programs, MAX_FOLDS))
     by_fold = Parallel(n_jobs=-1)(work)
     return [
         sorted((case for cases in task for case in cases), key=lambda case: case.at)

@@ -10,12 +10,13 @@ import numpy as np
 from wattsmith.core.default import default_point
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point, Sweep, Workload, listed, require, shown
+from wattsmith.core.sweep import Point, Sweep, Workload, require
+from wattsmith.core.text import listed, shown
 from wattsmith.models.curves.grid import SAME, Array, Grid, Indices, Mask
 from wattsmith.models.curves.inputs import Inputs, describe
 
-FEWEST_PROGRAMS = 5
-MOST_WORKLOADS, MOST_SETTINGS, MOST_COUNTERS = 1000, 400, 300
+MIN_PROGRAMS = 5
+MAX_WORKLOADS, MAX_SETTINGS, MAX_COUNTERS = 1000, 400, 300
 WILDEST = math.log(1000)  # a ratio to the default row beyond this is a slip of units
 UNSEEN_TOP = 1.01  # a default that was not recorded is taken to lie just above the highest setting
 
@@ -50,16 +51,16 @@ class Examples:
         return Inputs(names, np.where(np.isnan(values), np.nanmedian(values, axis=0), values))
 
 
-def gather(sweep: Sweep, default: Setting | None, fewest: int = FEWEST_PROGRAMS) -> tuple[Examples, list[str]]:
+def gather(sweep: Sweep, default: Setting | None, fewest: int = MIN_PROGRAMS) -> tuple[Examples, list[str]]:
     """The examples, and notes on what was left out."""
-    if len(sweep.workloads) > MOST_WORKLOADS:
-        raise BadInput(f"{sweep.name} has {len(sweep.workloads):,} workloads, and a model takes {MOST_WORKLOADS:,}.")
+    if len(sweep.workloads) > MAX_WORKLOADS:
+        raise BadInput(f"{sweep.name} has {len(sweep.workloads):,} workloads, and a model takes {MAX_WORKLOADS:,}.")
     require(sweep, "time_s", "energy_j")
     # By name, so that the order of a file's rows changes nothing.
     every = sorted(sweep.workloads, key=lambda workload: workload.name)
     defaults = [default_point(sweep, workload, default) for workload in every]
-    if (count := len({name for point in defaults for name in point.counters})) > MOST_COUNTERS:
-        raise BadInput(f"{sweep.name} has {count:,} counters, and a model takes {MOST_COUNTERS}. Remove some columns.")
+    if (count := len({name for point in defaults for name in point.counters})) > MAX_COUNTERS:
+        raise BadInput(f"{sweep.name} has {count:,} counters, and a model takes {MAX_COUNTERS}. Remove some columns.")
     grid = _grid(sweep, every, defaults)
     measured = np.array([_on_grid(sweep, grid, *pair) for pair in zip(every, defaults, strict=True)])
     apps, programs = np.unique([workload.app for workload in every], return_inverse=True)
@@ -104,8 +105,8 @@ def _grid(sweep: Sweep, workloads: Sequence[Workload], defaults: Sequence[Point]
                 f"{shown(workload.name)} (row {point.row}) are at different settings. A model is of one GPU: "
                 "give a setting that all have with --default, or split the file."
             )
-    if len(asked) > MOST_SETTINGS + 1:
-        raise BadInput(f"{sweep.name} has {len(asked):,} settings, and a model takes {MOST_SETTINGS}. Remove some.")
+    if len(asked) > MAX_SETTINGS + 1:
+        raise BadInput(f"{sweep.name} has {len(asked):,} settings, and a model takes {MAX_SETTINGS}. Remove some.")
     kept: list[int] = []
     for at, depth in enumerate(whole.depths):
         if np.abs(np.vstack([whole.depths[kept], np.zeros(3)]) - depth).max(axis=1).min() > SAME:

@@ -19,7 +19,7 @@ from wattsmith.models.curves.scenarios import with_energy
 from wattsmith.models.curves.trees import LEAF, Trees
 
 FOREST_TREES, BOOSTED_TREES, LEARNING_RATE = 50, 60, 0.12
-MOST_CELLS = 4000  # that boosting learns from. Neighbouring settings say much the same
+MAX_CELLS = 4000  # that boosting learns from. Neighbouring settings say much the same
 ENOUGH_SETTINGS, ENOUGH_WORKLOADS = 24, 60
 WIDE_DOUBTS = np.array([0.18, 0.05])
 DOUBTS = np.array(list(product((0.05, 0.1, 0.2), (0.01, 0.03, 0.08))))
@@ -107,7 +107,7 @@ def _doubts(methods: Methods, of: Loads, log_time: Array) -> Array:
 
 def _boosted(grid: Grid, cells: Array, curves: Array) -> Trees:
     """It learns a curve's slope from the default, which changes less between settings than its height does."""
-    enough = min(len(cells), MOST_CELLS, ENOUGH_SETTINGS * len(curves))
+    enough = min(len(cells), MAX_CELLS, ENOUGH_SETTINGS * len(curves))
     some = np.random.default_rng(0).permutation(len(cells))[:enough]
     slopes, weights = (curves / grid.distances).ravel(), np.tile(grid.distances**2, len(curves))
     boosting = GradientBoostingRegressor(

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point, shown
+from wattsmith.core.sweep import Point
+from wattsmith.core.text import shown
 from wattsmith.models.curves.grid import Array, Mask
 from wattsmith.models.vocabulary import MEANINGS, SHARES, features
 

@@ -18,7 +18,7 @@ Measured = Sequence[tuple[Setting, float, float]]
 """Further rows: each setting, with the logarithms of its time and power over the default row's."""
 
 SURPRISE = 3.0  # times the reach of the interval
-LEAST_SURPRISE = 0.05
+MIN_SURPRISE = 0.05
 
 
 @dataclass(frozen=True)
@@ -91,5 +91,5 @@ def _surprise(summary: Array, found: Evidence) -> list[str]:
     middle, below, above = summary @ found.readings.T
     time, power = np.split(found.values, 2)
     off = np.append(time, time + power) - middle
-    reach = np.maximum(SURPRISE * np.abs(np.where(off > 0, above, below)), LEAST_SURPRISE)
+    reach = np.maximum(SURPRISE * np.abs(np.where(off > 0, above, below)), MIN_SURPRISE)
     return ["its measured rows are far from what its default row suggests"] * bool((np.abs(off) > reach).any())

@@ -16,7 +16,7 @@ from wattsmith.models.curves.scenarios import Scenarios, with_energy
 
 FOLDS = 5
 PROBINGS = 3  # pairs of further rows that are tried for each workload
-MOST_TRIED = 40  # workloads in each fold
+MAX_TRIED = 40  # workloads in each fold
 USUAL_FROM_DEFAULT, USUAL_WITH_MORE = np.array([[0.75, 0.08, 0.17, 0, 0], [0.4, 0.3, 0.3, 0, 0]])  # by METHODS
 
 
@@ -27,7 +27,7 @@ def train(examples: Examples, method: str | None = None) -> Model:
     probed: list[tuple[Array, Array, int]] = []
     for held in folds(examples.programs, FOLDS):
         methods = fit(examples.take(~held))
-        for at in rng.permutation(np.flatnonzero(held))[:MOST_TRIED].tolist():
+        for at in rng.permutation(np.flatnonzero(held))[:MAX_TRIED].tolist():
             beliefs, measured, program = beliefs_of(methods, examples, at), examples.measured[at], examples.programs[at]
             alone.append((summaries(beliefs), with_energy(measured), program))
             settings = measured_at(measured)

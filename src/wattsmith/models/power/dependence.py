@@ -8,7 +8,7 @@ import numpy as np
 from wattsmith.models.power.learners import Predictor
 from wattsmith.models.power.table import Array, Table
 
-MOST_ROWS = 100  # averaged over
+MAX_ROWS = 100  # averaged over
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Dependence:
 def dependence(predict: Predictor, table: Table, columns: Sequence[int], points: int) -> Dependence:
     grids = [_grid(table.x[:, column], points) for column in columns]
     places = np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1)
-    rows = np.random.default_rng(0).permutation(table.x)[:MOST_ROWS]
+    rows = np.random.default_rng(0).permutation(table.x)[:MAX_ROWS]
     x = np.repeat(rows[:, None, :], places[..., 0].size, axis=1)
     x[:, :, columns] = places.reshape(-1, len(columns))
     power_w = predict(x.reshape(-1, rows.shape[1])).reshape(len(rows), *places.shape[:-1]).mean(axis=0)

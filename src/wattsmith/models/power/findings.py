@@ -6,12 +6,12 @@ import numpy as np
 
 from wattsmith.core import words
 from wattsmith.core.explanation import quantity
-from wattsmith.core.sweep import listed, shown
+from wattsmith.core.text import listed, shown
 from wattsmith.models.power.study import NO_BETTER, Json
 
 FEW_PROGRAMS, ENOUGH_PROGRAMS = 10, 30
 SHAKY_PCT, STEADY_PCT = 50, 80  # of the halves, with the leading counter among their first three
-MOST_DRIVERS = 5
+MAX_DRIVERS = 5
 
 
 def in_words(study: Json) -> Json:
@@ -28,7 +28,7 @@ def _named(counter: Json) -> str:
 
 
 def _drivers(study: Json, counters: Mapping[str, Json]) -> Iterator[str]:
-    curves = [curve for curve in study["dependence"] if counters[curve["counter"]]["driver"]][:MOST_DRIVERS]
+    curves = [curve for curve in study["dependence"] if counters[curve["counter"]]["driver"]][:MAX_DRIVERS]
     drivers = [name for name, counter in counters.items() if counter["driver"]]
     if not drivers:
         yield "The forest shows no counter to drive power."

@@ -11,7 +11,7 @@ from wattsmith.models.power.table import Array, Indices, Table
 
 ALIKE = 0.8  # the rank correlation from which counters are taken to move together
 HALVES, HALF_TREES = 40, 40
-MOST_SHUFFLED = 150  # rows a tree
+MAX_SHUFFLED = 150  # rows a tree
 
 
 def by_splits(forest: Forest) -> Array:
@@ -29,7 +29,7 @@ def by_shuffling(forest: Forest, table: Table, groups: Sequence[Sequence[int]]) 
     moved = np.array([np.isin(range(columns), group) for group in ((), *groups)])[:, None, :]
     squares, counts = np.zeros((len(moved), rows)), np.zeros(rows)
     for tree, unseen in zip(forest.trees, forest.unseen, strict=True):
-        if len(out := random.permutation(np.flatnonzero(unseen))[:MOST_SHUFFLED]):
+        if len(out := random.permutation(np.flatnonzero(unseen))[:MAX_SHUFFLED]):
             # Values come from any row: the few that are out of the bag may all be of one program.
             x = np.where(moved, table.x[random.choice(rows, len(out), replace=False)], table.x[out])
             squares[:, out] += (tree.predict(x.reshape(-1, columns)).reshape(len(x), -1) - table.power_w[out]) ** 2

@@ -11,15 +11,16 @@ from scipy.stats import linregress
 from wattsmith.core.default import default_point
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point, Sweep, Workload, listed, require
+from wattsmith.core.sweep import Point, Sweep, Workload, require
+from wattsmith.core.text import listed
 from wattsmith.models.vocabulary import MEANINGS, SHARES, features
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-FEWEST_PROGRAMS = 5
-MOST_COUNTERS, MOST_CELLS = 300, 200_000
+MIN_PROGRAMS = 5
+MAX_COUNTERS, MAX_CELLS = 300, 200_000
 LARGEST = 1e29  # a result holds nothing larger
 COUNTS = re.compile(r"inst_.*|flop_count_.*|.*(_transactions|_executed|_issued|\.sum)")  # in nvprof and Nsight Compute
 # These say how work is done and not how much, so they cost no energy of their own.
@@ -62,10 +63,10 @@ def tabulate(sweep: Sweep, default: Setting | None) -> tuple[Table, list[tuple[W
         require(sweep, "power_w", "counters", points=[point for _, point in every])
         raise BadInput(f"{sweep.name} has no counter that can be used by itself. Add time_s, which makes counts rates.")
     apps, programs = np.unique([workload.app for workload, _ in rows], return_inverse=True)
-    if len(apps) < FEWEST_PROGRAMS:
+    if len(apps) < MIN_PROGRAMS:
         raise BadInput(
             f"{sweep.name} has power and counters for {len(apps)} program{'s' * (len(apps) > 1)} "
-            f"({listed(apps.tolist())}), and an explanation needs at least {FEWEST_PROGRAMS}. "
+            f"({listed(apps.tolist())}), and an explanation needs at least {MIN_PROGRAMS}. "
             "Sweep more programs, or tell them apart in the column app."
         )
     power_w = np.array([point.power_w for _, point in rows], float)
@@ -83,7 +84,7 @@ def tabulate(sweep: Sweep, default: Setting | None) -> tuple[Table, list[tuple[W
 def _columns(source: str, points: Sequence[Point]) -> tuple[list[Counter], Array, Mapping[str, Sequence[str]]]:
     rows = [features(point) for point in points]
     names = sorted({name for row in rows for name in row})
-    if len(names) > (most := min(MOST_COUNTERS, MOST_CELLS // len(rows))):
+    if len(names) > (most := min(MAX_COUNTERS, MAX_CELLS // len(rows))):
         raise BadInput(
             f"{source} has {len(names):,} counters, and the limit for {len(rows):,} workloads is {most}. "
             "Remove some columns."
@@ -129,7 +130,7 @@ def _constant(values: Array) -> bool:
 def _is_count(name: str, values: Array, time_s: Array) -> bool:
     """Across workloads, a count grows in step with run time and a rate does not. Power has no say in this."""
     both = (values > 0) & (time_s > 0)
-    if both.sum() < FEWEST_PROGRAMS or values[both].max() <= 100 or _constant(time_s[both]):
+    if both.sum() < MIN_PROGRAMS or values[both].max() <= 100 or _constant(time_s[both]):
         return False
     line = linregress(np.log(time_s[both]), np.log(values[both]))
     return bool(COUNTS.fullmatch(name) or line.slope > max(0.5, 3 * line.stderr))

@@ -11,7 +11,7 @@ from wattsmith.models.curves.scenarios import with_energy
 from wattsmith.models.curves.training import folds
 from wattsmith.models.source import svr
 from wattsmith.models.source.examples import Kernels
-from wattsmith.models.source.training import MOST_FOLDS, mean_curve, train
+from wattsmith.models.source.training import MAX_FOLDS, mean_curve, train
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Case:
 
 def hold_out(kernels: Kernels) -> list[Case]:
     """Each program in turn, by models of the others."""
-    helds = list(folds(kernels.swept.programs, MOST_FOLDS))
+    helds = list(folds(kernels.swept.programs, MAX_FOLDS))
     by_fold = Parallel(n_jobs=-1, prefer="threads")(
         delayed(judge)(kernels.take(~held), kernels.take(held)) for held in helds
     )

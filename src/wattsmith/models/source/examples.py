@@ -8,12 +8,13 @@ import numpy as np
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Sweep, listed
+from wattsmith.core.sweep import Sweep
+from wattsmith.core.text import listed
 from wattsmith.models.curves import examples
 from wattsmith.models.curves.grid import Array, Mask
 from wattsmith.models.source.terms import CLASSES, Code, Features, code_of, usable
 
-FEWEST_TO_TRAIN = 3  # a suite of micro-benchmarks may be a few programs with many variants
+MIN_TO_TRAIN = 3  # a suite of micro-benchmarks may be a few programs with many variants
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Kernels:
 
 
 def gather(
-    sweep: Sweep, features: Mapping[str, Features], default: Setting | None, fewest: int = FEWEST_TO_TRAIN
+    sweep: Sweep, features: Mapping[str, Features], default: Setting | None, fewest: int = MIN_TO_TRAIN
 ) -> tuple[Kernels, list[str]]:
     """The kernels, and notes on what was left out."""
     recorded = next(iter(features.values()), {})

@@ -9,10 +9,10 @@ from wattsmith.core.methods import BALANCE, SVR
 from wattsmith.models.checks import Damaged, check, grid_fields, grid_of, numbers, origin_of
 from wattsmith.models.source.balance import RANKS, Balance, Line
 from wattsmith.models.source.model import SourceModel
-from wattsmith.models.source.svr import MOST_ROWS, Svr
+from wattsmith.models.source.svr import MAX_ROWS, Svr
 from wattsmith.models.source.terms import fractions, terms, usable
 
-LONGEST_LOG = 50  # of a ratio
+MAX_LOG = 50  # of a ratio
 
 
 def source_fields(model: SourceModel) -> dict[str, Any]:
@@ -63,26 +63,26 @@ def _balance(document: dict[str, Any], settings: int, count: int) -> Balance:
         weights, sd = numbers(document, f"{BALANCE}.{key}.weights", (width + 1,), 1e4), f"{BALANCE}.{key}.sd"
         return Line(weights, float(numbers(document, sd, (), 100)))
 
-    scale = numbers(document, f"{BALANCE}.level_scale", (2,), LONGEST_LOG)
+    scale = numbers(document, f"{BALANCE}.level_scale", (2,), MAX_LOG)
     check(scale[1] >= 0.01, f"{BALANCE}.level_scale")
     return Balance(
         line("rank", count),
         line("rank_given_level", count + 1),
         line("level", count),
         scale,
-        numbers(document, f"{BALANCE}.times", (len(RANKS), settings), LONGEST_LOG),
-        numbers(document, f"{BALANCE}.powers", (3, settings), LONGEST_LOG),
-        numbers(document, f"{BALANCE}.scatter", (2 * settings,), LONGEST_LOG),
+        numbers(document, f"{BALANCE}.times", (len(RANKS), settings), MAX_LOG),
+        numbers(document, f"{BALANCE}.powers", (3, settings), MAX_LOG),
+        numbers(document, f"{BALANCE}.scatter", (2 * settings,), MAX_LOG),
     )
 
 
 def _svr(document: dict[str, Any], settings: int, width: int) -> Svr:
     energy, bounds = numbers(document, f"{SVR}.energy", (None,), 1e6), numbers(document, f"{SVR}.bounds", (2, 2), 1e4)
-    check(0 < len(energy) <= MOST_ROWS + 1, f"{SVR}.energy")
+    check(0 < len(energy) <= MAX_ROWS + 1, f"{SVR}.energy")
     check(bounds.min() > 0, f"{SVR}.bounds")
     # Where every row lies within the tube there is no support vector.
     vectors = (
         numbers(document, f"{SVR}.vectors", (len(energy) - 1, width), 1) if len(energy) > 1 else np.empty((0, width))
     )
-    scatter = numbers(document, f"{SVR}.scatter", (2 * settings,), LONGEST_LOG)
+    scatter = numbers(document, f"{SVR}.scatter", (2 * settings,), MAX_LOG)
     return Svr(numbers(document, f"{SVR}.speedup", (width + 1,), 1e9), vectors, energy, bounds, scatter)

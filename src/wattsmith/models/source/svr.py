@@ -15,7 +15,7 @@ from wattsmith.models.source.terms import Features, fractions
 
 C, EPSILON, GAMMA = 1000, 0.1, 0.1
 SAMPLED = 40  # settings of each kernel, as in the paper
-MOST_ROWS = 4400  # a little over the paper's. Fitting takes their square
+MAX_ROWS = 4400  # a little over the paper's. Fitting takes their square
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def fit(kernels: Kernels) -> Svr:
 
     grid, curves = kernels.swept.grid, kernels.swept.curves()
     time, power = (np.c_[np.zeros(len(kernels)), half] for half in np.hsplit(curves, 2))
-    count = min(len(grid) + 1, SAMPLED, MOST_ROWS // len(kernels))
+    count = min(len(grid) + 1, SAMPLED, MAX_ROWS // len(kernels))
     some = np.linspace(0, len(grid), count).round().astype(int)
     rows = np.vstack([_rows(fractions(features, kernels.names), _clocks(grid)[some]) for features in kernels.features])
     speedup, energy = np.exp(-time[:, some]).ravel(), np.exp(time + power)[:, some].ravel()

@@ -12,11 +12,11 @@ from wattsmith.models.source.examples import Kernels
 from wattsmith.models.source.model import SourceModel
 from wattsmith.models.source.terms import terms
 
-MOST_FOLDS, SVR_FOLDS = 40, 5
+MAX_FOLDS, SVR_FOLDS = 40, 5
 
 
 def train(kernels: Kernels, method: str | None = None) -> SourceModel:
-    fit, most = (svr.fit, SVR_FOLDS) if method == SVR else (fitting.fit, MOST_FOLDS)
+    fit, most = (svr.fit, SVR_FOLDS) if method == SVR else (fitting.fit, MAX_FOLDS)
     grid, programs, names = kernels.swept.grid, kernels.swept.programs, list(kernels.names)
     truths = with_energy(kernels.swept.measured)
     summaries, means = np.empty((len(kernels), 1, 3, truths.shape[1])), np.empty_like(truths)

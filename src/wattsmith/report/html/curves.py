@@ -11,7 +11,7 @@ from wattsmith.report.html.parts import Axis, Band, Block, Chart, Colour, Dots, 
 from wattsmith.store.fields import Fields
 
 SIGNALS = words.SIGNALS | {"marks": "the job's steps"}  # the governor does not know how they were counted
-MOST_PHASES = 8
+MAX_PHASES = 8
 BUDGETS_IN_VIEW = 4  # the lowest clocks cost so much time that the whole curve would flatten the part that matters
 AXES = {"core_mhz": ("Core clock", "MHz"), "power_limit_w": ("Power limit", "W"), "mem_mhz": ("Memory clock", "MHz")}
 STYLES: tuple[Literal["solid", "dashed", "dotted"], ...] = ("solid", "dashed", "dotted")
@@ -41,13 +41,13 @@ def blocks(result: Fields) -> list[Block]:
         return [Block("The curve learnt", "This result holds none.")] if result.flag("steered") else []
     limits_w = [gpu.number("power_limit_w") for gpu in result.records("devices") if gpu.flag("steered")]
     drawn = []
-    for at, curve in enumerate(curves[:MOST_PHASES], 1):
+    for at, curve in enumerate(curves[:MAX_PHASES], 1):
         charts = _charts(curve, result.number("max_slowdown_pct"), next(iter(limits_w), None))
         title = "The curve learnt" + (f": phase {at} of {len(curves)}" if len(curves) > 1 else "")
         text = f"{_about(curve)} {LEGEND if at == 1 else ''}" if charts else "This phase has no points to draw."
         drawn.append(Block(title, text.strip(), charts=charts, layout="row"))
-    if len(curves) > MOST_PHASES:
-        drawn.append(Block("Shorter phases", f"The result holds {len(curves) - MOST_PHASES:,} more, not drawn here."))
+    if len(curves) > MAX_PHASES:
+        drawn.append(Block("Shorter phases", f"The result holds {len(curves) - MAX_PHASES:,} more, not drawn here."))
     return drawn
 
 

@@ -8,8 +8,8 @@ from wattsmith.report.html import units
 from wattsmith.report.html.parts import Basis, Block, Headline, Section, Table
 from wattsmith.store.fields import Fields
 
-MOST_ROWS = 200
-MOST_NAME = 60
+MAX_ROWS = 200
+MAX_NAME = 60
 LEFT_OUT = {
     "simulated": "as simulated",
     "copy": "as given twice",
@@ -18,7 +18,7 @@ LEFT_OUT = {
 FIGURES = ("Runs", "Time", "kWh", "Cost", "kg CO₂", "Saved kWh", "Saved")
 
 
-def section(totals: Fields, most_rows: int = MOST_ROWS) -> Section:
+def section(totals: Fields, most_rows: int = MAX_ROWS) -> Section:
     whole = totals.record("all")
     return Section(
         f"Totals of {units.counted(round(whole.number('runs') or 0), 'run')}",
@@ -86,4 +86,4 @@ def _kilos(grams: float) -> str:
 def _name(text: str | None) -> str | None:
     """Somebody else chose it, and it may be shown in an administrator's terminal."""
     shown = text if text is None or text.isprintable() else repr(text)
-    return shown[: MOST_NAME - 3] + "..." if shown and len(shown) > MOST_NAME else shown
+    return shown[: MAX_NAME - 3] + "..." if shown and len(shown) > MAX_NAME else shown

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.suite.micro.patterns import PATTERNS, Pattern, Type
 
 # A GPU makes some 30 to 300 cheap operations while it loads and stores a value, and several times fewer dear ones.

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from time import monotonic
 
-LEAST_PATIENCE_S = 10.0
+MIN_TIMEOUT_S = 10.0
 
 
 class Ballot:
@@ -33,7 +33,7 @@ class Ballot:
         self._heard(voter)
         if self._winner is None:
             with suppress(TimeoutError):  # a worker may be busy with somebody's tasks
-                await asyncio.wait_for(self._complete.wait(), max(LEAST_PATIENCE_S, monotonic() - self._began_s))
+                await asyncio.wait_for(self._complete.wait(), max(MIN_TIMEOUT_S, monotonic() - self._began_s))
         if self._winner is None:
             counts = Counter(self._votes.values())
             self._winner = max(sorted(counts), key=counts.__getitem__)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
 from wattsmith.core.errors import Unavailable
-from wattsmith.core.extras import extra
 
 Note = Callable[[str], None]
 
@@ -120,11 +119,3 @@ class Here(Generic[F]):
 
     def summary(self) -> dict[str, Any]:
         return {}
-
-
-def pool_of(station: Station[F], cluster: Cluster | None, wanted: Wanted, say: Note, note: Note) -> Pool[F]:
-    if cluster is None:
-        return Here(station, note)
-    with extra("cluster"):
-        from wattsmith.trials.pool.remote import Remote
-    return Remote(station, cluster, wanted, say, note)

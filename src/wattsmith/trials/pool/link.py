@@ -13,15 +13,15 @@ import distributed
 
 from wattsmith.core import guard
 from wattsmith.core.errors import BadInput, Unavailable
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown, source_name
 from wattsmith.core.version import VERSION
 from wattsmith.store.inputs import read_bytes
-from wattsmith.store.result import parse_json, source_name
+from wattsmith.store.result import parse_json
 from wattsmith.trials.pool import post
 from wattsmith.trials.pool.agent import Reply, Survey
 from wattsmith.trials.pool.base import Cluster, Note, Unfit
 
-MOST_FILE_BYTES = 16 * 2**20
+MAX_FILE_BYTES = 16 * 2**20
 EXAMPLES = "Give an address such as tcp://node1:8786, or what `dask scheduler --scheduler-file` wrote."
 SAME_EVERYWHERE = f"Install Wattsmith {VERSION}, with its cluster extra, for the scheduler and every worker."
 
@@ -37,7 +37,7 @@ def address_of(scheduler: str) -> str:
     name = source_name(scheduler)
     if not os.path.exists(scheduler):
         raise BadInput(f"there is no scheduler file {name}. {EXAMPLES}")
-    content = parse_json(read_bytes(scheduler, MOST_FILE_BYTES), name, EXAMPLES)
+    content = parse_json(read_bytes(scheduler, MAX_FILE_BYTES), name, EXAMPLES)
     if not (isinstance(content, dict) and isinstance(address := content.get("address"), str) and ":" in address):
         raise BadInput(f"{name} holds no scheduler's address. {EXAMPLES}")
     return address

@@ -22,7 +22,7 @@ from distributed import get_worker
 
 LOOK_EVERY_S = 0.1
 ENDING_S = 60.0  # a keeper is given half of this to answer
-MOST_OUTPUT_BYTES = 2**20  # of each stream, from one call
+MAX_OUTPUT_BYTES = 2**20  # of each stream, from one call
 _START = "import sys; sys.path[:] = {path!r}; from wattsmith.trials.pool.agent import main; main(sys.argv[1:])"
 
 _posts: dict[str, "_Post"] = {}
@@ -99,8 +99,8 @@ class _Post:
 def _taken(file: IO[bytes]) -> bytes:
     if file.closed:
         return b""
-    left_out = max(os.fstat(file.fileno()).st_size - MOST_OUTPUT_BYTES, 0)
-    end = os.pread(file.fileno(), MOST_OUTPUT_BYTES, left_out)
+    left_out = max(os.fstat(file.fileno()).st_size - MAX_OUTPUT_BYTES, 0)
+    end = os.pread(file.fileno(), MAX_OUTPUT_BYTES, left_out)
     os.ftruncate(file.fileno(), 0)
     return f"[{left_out:,} bytes are left out]\n".encode() * bool(left_out) + end
 

@@ -17,14 +17,14 @@ from time import monotonic
 from typing import Any, Generic
 
 from wattsmith.core.errors import BadInput, Unavailable, WattsmithError
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.trials.pool.agent import Device, Survey
 from wattsmith.trials.pool.ballot import Ballot
 from wattsmith.trials.pool.base import Card, Cluster, Errand, F, Interrupted, Note, Station, Unfit, Wanted
 from wattsmith.trials.pool.link import Link, Lost, connect
 
 LOOK_EVERY_S = 0.5
-MOST_LOSSES = 3  # of workers in one errand, or while one card is opened
+MAX_LOSSES = 3  # of workers in one errand, or while one card is opened
 ENDINGS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
@@ -307,9 +307,9 @@ class Remote(Generic[F]):
         self._refusal = None
         what = errand.name if errand else f"the start of {shown(seat.device.id if seat.device else address)}"
         self._losses[what] += bool(errand or not seat.card)
-        again = self._losses[what] < MOST_LOSSES
+        again = self._losses[what] < MAX_LOSSES
         self._note(f"The worker {seat.name} {why}." + f" Its trial, {what}, is run again." * bool(errand and again))
-        reason = f"{MOST_LOSSES} workers were lost during {what}"
+        reason = f"{MAX_LOSSES} workers were lost during {what}"
         if errand and again:
             errand.undo()
         elif errand and errand.give_up:

@@ -20,8 +20,8 @@ Floats = NDArray[np.float64]
 Points = NDArray[np.float32]
 
 SAMPLE = 1000  # rows that show each feature's range
-MOST_WORDS = 32  # a text parameter with more is taken in the order given
-MOST_PAIRS = 45
+MAX_WORDS = 32  # a text parameter with more is taken in the order given
+MAX_PAIRS = 45
 SMALL = 8  # a size up to this is a count, such as of tiles, and need not be a power of two
 FINEST = 1e-4  # ratio of values that single precision tells apart
 OWN_COLUMNS = 16
@@ -86,7 +86,7 @@ def _own(space: Space, numbers: Sequence[Floats | None]) -> Iterator[_Feature]:
     for at, values in enumerate(numbers):
         places = np.arange(space.sizes[at], dtype=float)
         if values is None:
-            yield _Feature([(at, places)], ordered=len(places) > MOST_WORDS)
+            yield _Feature([(at, places)], ordered=len(places) > MAX_WORDS)
         elif values[0] > 0 and (np.diff(logs := np.log(values)) > FINEST).all():
             yield _Feature([(at, logs)])
         else:
@@ -97,7 +97,7 @@ def _of_sizes(sizes: dict[int, Floats], rng: np.random.Generator) -> Iterator[_F
     """Threads in a block are a product of two sizes, and work per thread a ratio. Few pairs matter, but those a lot."""
     for at, values in sizes.items():
         yield _Feature([(at, 1.0 * _is_round(values))], ROUND_WEIGHT)
-    pairs = rng.permutation(list(combinations(sizes, 2)))[:MOST_PAIRS].tolist()
+    pairs = rng.permutation(list(combinations(sizes, 2)))[:MAX_PAIRS].tolist()
     for first, second in pairs:
         for sign in (1, -1):
             terms = (first, np.log2(sizes[first])), (second, sign * np.log2(sizes[second]))

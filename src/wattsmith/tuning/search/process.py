@@ -6,9 +6,9 @@ from wattsmith.tuning.search.features import Features, Floats, Points
 
 REACH = 0.7  # the distance between two rows drawn at random, before any evidence
 NOISE = 0.005  # as a share of the variance
-LEAST_NOISE = 1e-3  # keeps the covariance invertible in single precision
+MIN_NOISE = 1e-3  # keeps the covariance invertible in single precision
 RATE = 0.2
-LONGEST_STEP = 0.4
+MAX_STEP = 0.4
 
 
 class Process:
@@ -23,7 +23,7 @@ class Process:
     def predict(self, known: Points, targets: Floats, asked: Points) -> tuple[Floats, Floats]:
         """Means and deviations, for targets of mean 0. Each call also moves the weights one step uphill."""
         stretch = np.exp(self._logs[self._owners] / 2).astype(np.float32)
-        noise = np.exp(self._logs[-1]) + LEAST_NOISE
+        noise = np.exp(self._logs[-1]) + MIN_NOISE
         known, asked = known * stretch, asked * stretch
         covariance = _covariance(known, known)
         inverse = np.linalg.inv(covariance + noise * np.eye(len(known)))
@@ -45,7 +45,7 @@ class Process:
     def _climb(self, slopes: Floats) -> None:
         """The slopes are the log likelihood's. One step for each measurement keeps up, and does not overfit a few."""
         slopes = slopes - (self._logs - self._prior) / self._doubts**2
-        self._logs += np.clip(RATE * np.minimum(self._doubts, 1.5) ** 2 * slopes, -LONGEST_STEP, LONGEST_STEP)
+        self._logs += np.clip(RATE * np.minimum(self._doubts, 1.5) ** 2 * slopes, -MAX_STEP, MAX_STEP)
 
 
 def _covariance(these: Points, those: Points) -> Points:

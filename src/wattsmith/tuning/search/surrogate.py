@@ -12,10 +12,10 @@ from wattsmith.tuning.search.process import Process
 from wattsmith.tuning.space import Rows, Space
 
 FIRST_SAMPLES = 8
-FEWEST_ANSWERS = 4  # with many cards, the first samples may all be under way still
+MIN_ANSWERS = 4  # with many cards, the first samples may all be under way still
 DRAWN = 500  # candidates from anywhere, at each step
 KEPT = 100  # candidates from the step before
-MOST_NEAR = 1000
+MAX_NEAR = 1000
 MODELLED_EACH = 64
 # What each size that is no power of two counts against a row:
 ODD_LOG_CHANCE = 2.0  # among the first samples
@@ -32,7 +32,7 @@ def surrogate(space: Space, rng: np.random.Generator, seen: Seen) -> Iterator[in
     process, kept = Process(features), np.zeros(0, np.int64)
     for step in range(len(space)):
         pool = rng.choice(np.flatnonzero(fresh), min(DRAWN, len(space) - step), replace=False)
-        if step < FIRST_SAMPLES or len(seen()[0]) < FEWEST_ANSWERS:
+        if step < FIRST_SAMPLES or len(seen()[0]) < MIN_ANSWERS:
             scores = rng.gumbel(size=len(pool)) - ODD_LOG_CHANCE * features.oddness(pool)
         else:
             rows, costs = seen()
@@ -69,7 +69,7 @@ def _targets(costs: Costs) -> Floats:
 def _near(moves: Moves, best: Rows, promising: Rows, rng: np.random.Generator) -> Rows:
     """One change away from any of these, and some that are two away from the very best."""
     beside = rng.permutation(moves.around(best[:1]))[:4]
-    return rng.permutation(moves.around(np.r_[best, promising, beside]))[:MOST_NEAR]
+    return rng.permutation(moves.around(np.r_[best, promising, beside]))[:MAX_NEAR]
 
 
 def _expected(gain: Floats, deviation: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """One module for each kind of result. To add one, write its `section` from `report.parts`, and list it here."""
 
 from collections.abc import Callable
+from typing import Any, get_type_hints
 
 from wattsmith.report.html.kinds import (
     analyze,
@@ -24,8 +25,9 @@ from wattsmith.report.html.kinds import (
 )
 from wattsmith.report.html.parts import Section
 from wattsmith.store.fields import Fields
+from wattsmith.store.schema import convert_result
 
-SECTIONS: dict[str, Callable[[Fields], Section]] = {
+SECTIONS: dict[str, Callable[[Any], Section]] = {
     "run": run.section,
     "demo": run.section,
     "measure": measure.section,
@@ -50,4 +52,6 @@ SECTIONS: dict[str, Callable[[Fields], Section]] = {
 
 
 def section(kind: str, result: Fields) -> Section:
-    return SECTIONS.get(kind, unknown.section)(result)
+    draw = SECTIONS.get(kind, unknown.section)
+    wanted = next(iter(get_type_hints(draw).values()))
+    return draw(result if wanted is Fields else convert_result(result.values, wanted, result._source))

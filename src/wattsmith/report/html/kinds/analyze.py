@@ -24,7 +24,7 @@ from wattsmith.report.html.parts import (
 from wattsmith.store.fields import Fields
 
 ALIKE = 0.02  # periods this close are one job's
-MOST_GAPS = 200
+MAX_GAPS = 200
 LATE = 10  # times a trace's own length
 
 
@@ -164,7 +164,7 @@ def _device(device: Fields, trace: Curve, iteration: Curve, power: Axis, alone: 
         origin_s = math.floor(first_s) if first_s > LATE * (max(known_s) - first_s) else 0
         scale = units.TimeScale.of(trace.time_s, origin_s)
         marks = trace.marks(scale, "power", "lowest to highest", Colour.POWER)
-        ends = [scale([gap.number("from_s"), gap.number("to_s")]) for gap in device.records("gaps")[:MOST_GAPS]]
+        ends = [scale([gap.number("from_s"), gap.number("to_s")]) for gap in device.records("gaps")[:MAX_GAPS]]
         if gaps := [(start, end) for start, end in ends if start is not None and end is not None]:
             marks.append(Spans("gap in the log", gaps))
         title = f"Time from {origin_s:,} s into the log" if origin_s else "Time in the log"

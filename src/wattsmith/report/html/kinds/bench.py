@@ -25,7 +25,7 @@ from wattsmith.report.html.parts import (
 )
 from wattsmith.store.fields import Fields
 
-MOST_ROWS, MOST_PROGRAMS = 500, 40
+MAX_ROWS, MAX_PROGRAMS = 500, 40
 KNOBS = {"core_mhz": ("Core clock", "MHz"), "power_limit_w": ("Power limit", "W"), "mem_mhz": ("Memory clock", "MHz")}
 
 Place = Callable[[Fields], float | None]
@@ -41,10 +41,10 @@ def figure(value: float | None, unit: str = "") -> str | None:
 
 
 def section(result: Fields) -> Section:
-    rows = result.records("results")[:MOST_ROWS]
+    rows = result.records("results")[:MAX_ROWS]
     good = [row for row in rows if row.flag("verified")]
     as_found = sorted((row for row in good if not _lowered(row)), key=lambda row: row.number("threads") or 0)
-    plain = list({row.text("program"): row for row in as_found}.values())[:MOST_PROGRAMS]
+    plain = list({row.text("program"): row for row in as_found}.values())[:MAX_PROGRAMS]
     alerts: list[tuple[Tone, str]] = [("bad", NOT_RESTORED)] * (result.flag("restored") is False)
     alerts += [("bad", f"{len(rows) - len(good)} of {len(rows)} runs failed.")] * (len(good) < len(rows))
     alerts += [("warn", "The benchmark was stopped early.")] * (result.flag("finished") is False)
@@ -128,7 +128,7 @@ def _scaling(title: str, rows: Sequence[Fields], x: Axis, place: Place, from_top
         programs[row.text("program") or ""].append(row)
     charts = [
         Chart(name, x, Axis("Ratio", "", from_zero=True), _ratios(own, place), height_px=200)
-        for name, own in list(programs.items())[:MOST_PROGRAMS]
+        for name, own in list(programs.items())[:MAX_PROGRAMS]
         if len(own) > 1
     ]
     text = f"Speed, and work a joule, over those at the {'highest' if from_top else 'fewest'}."

@@ -6,12 +6,12 @@ from wattsmith.report.html.kinds.run import NOT_RESTORED
 from wattsmith.report.html.parts import Axis, Block, Cell, Chart, Colour, Dots, Headline, Section, Table, Tone
 from wattsmith.store.fields import Fields
 
-MOST_ROWS = 500
+MAX_ROWS = 500
 COLUMNS = ("Micro-benchmark", "Trials", "Time", "Power", "Least energy at", "Slowdown", "Energy saved")
 
 
 def section(result: Fields) -> Section:
-    rows = result.records("results")[:MOST_ROWS]
+    rows = result.records("results")[:MAX_ROWS]
     alerts: list[tuple[Tone, str]] = [("bad", NOT_RESTORED)] * (result.flag("restored") is False)
     if result.flag("finished") is False:
         alerts.append(("warn", "It was stopped. The same command goes on from here."))

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from wattsmith.report.html import units
-from wattsmith.report.html.kinds.bench import MOST_PROGRAMS, figure, scaled
+from wattsmith.report.html.kinds.bench import MAX_PROGRAMS, figure, scaled
 from wattsmith.report.html.parts import Axis, Bars, Block, Chart, Colour, Section, Table
 from wattsmith.store.fields import Fields
 
-MOST_DEVICES = 20
+MAX_DEVICES = 20
 FIGURES = (("Work a joule", "operations_per_j", "Gop/J"), ("Speed", "operations_per_s", "Gop/s"))
 
 
 def section(result: Fields) -> Section:
-    devices = result.records("devices")[:MOST_DEVICES]
+    devices = result.records("devices")[:MAX_DEVICES]
     columns = ("Device", "Sensor", "Idle power", "Speed", "Efficiency")
     rows = [
         (
@@ -43,6 +43,6 @@ def _charts(devices: Sequence[Fields], key: str, unit: str) -> list[Chart]:
             [Bars(unit, labels, values, colour)],
             height_px=60 + 34 * len(labels),
         )
-        for name in list(tables[0] if tables else ())[:MOST_PROGRAMS]
+        for name in list(tables[0] if tables else ())[:MAX_PROGRAMS]
         if any(values := [table.get(name) for table in tables])
     ]

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from statistics import median
 
 from wattsmith.core import explanation, words
-from wattsmith.core.sweep import shown
+from wattsmith.core.text import shown
 from wattsmith.report.html import timeline, units
 from wattsmith.report.html.kinds.measure import basis
 from wattsmith.report.html.parts import (
@@ -30,7 +30,7 @@ from wattsmith.store.fields import Fields
 
 Counters = Mapping[str | None, Fields]
 
-MOST_BARS, MOST_CURVES, MOST_LABELS, DEEPEST = 10, 6, 15, 6
+MAX_BARS, MAX_CURVES, MAX_LABELS, DEEPEST = 10, 6, 15, 6
 LABEL_WIDTH, LABEL_HEIGHT = 0.33, 0.06  # in the map's units, in which no two workloads are more than 1 apart
 WILD = 2  # an error over this many times the mean's runs off its chart
 BLEND = (
@@ -48,7 +48,7 @@ def section(result: Fields) -> Section:
             "What drives power", "Predicted, with the other counters as they were.", bullets=result.texts("findings")
         ),
         Block("How far to trust that", bullets=cautions),
-        _importance(list(counters.values())[:MOST_BARS], len(counters)),
+        _importance(list(counters.values())[:MAX_BARS], len(counters)),
         _dependence(result, counters),
         _surfaces(result, counters),
         _map(result),
@@ -129,7 +129,7 @@ def _importance(counters: Sequence[Fields], total: int) -> Block:
 
 
 def _dependence(result: Fields, counters: Counters) -> Block:
-    curves = result.records("dependence")[:MOST_CURVES]
+    curves = result.records("dependence")[:MAX_CURVES]
     known = [power for curve in curves for power in curve.numbers("power_w") if power is not None]
     low, high = min(known, default=0), max(known, default=0)
     y = Axis("Power", "W", view=(low - (high - low) / 12, high + (high - low) / 12) if high > low else None)
@@ -146,7 +146,7 @@ def _dependence(result: Fields, counters: Counters) -> Block:
 
 def _surfaces(result: Fields, counters: Counters) -> Block:
     charts = []
-    for surface in result.records("surfaces")[:MOST_CURVES]:
+    for surface in result.records("surfaces")[:MAX_CURVES]:
         if len(names := surface.texts("counters")) != 2:
             continue
         x, y = surface.numbers("x"), surface.numbers("y")
@@ -190,7 +190,7 @@ def _names(workloads: Sequence[Fields]) -> Labels:
     named: dict[tuple[float, float], str] = {}
     for workload in sorted(workloads, key=lambda one: one.number("proximity") or 0):
         x, y = workload.number("x"), workload.number("y")
-        if x is None or y is None or len(named) == MOST_LABELS:
+        if x is None or y is None or len(named) == MAX_LABELS:
             continue
         if all(abs(x - other_x) > LABEL_WIDTH or abs(y - other_y) > LABEL_HEIGHT for other_x, other_y in named):
             named[x, y] = shown(workload.text("workload") or "unknown", 16)

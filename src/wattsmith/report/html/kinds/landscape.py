@@ -9,14 +9,14 @@ from wattsmith.report.html.parts import Axis, Block, Chart, Colour, Dots, Headli
 from wattsmith.store.fields import Fields
 
 COLOURS = (Colour.SLOWDOWN, Colour.SAVING, Colour.POWER, Colour.OTHER)
-MOST_LANDSCAPES = 8
+MAX_LANDSCAPES = 8
 
 
 def section(result: Fields) -> Section:
     headlines, varied = [], varied_in(result)
     lines: list[Mark] = []
     dots: list[Mark] = []
-    for one, colour in zip(result.records("landscapes")[:MOST_LANDSCAPES], cycle(COLOURS), strict=False):
+    for one, colour in zip(result.records("landscapes")[:MAX_LANDSCAPES], cycle(COLOURS), strict=False):
         name = ", by ".join(filter(None, (one.text("objective"), one.text("knobs"))))
         minima, steps = one.records("minima"), one.records("centrality")
         detail = f"{units.count(one.number('minimum_count'))} local minima"

@@ -8,7 +8,7 @@ from wattsmith.report.html import timeline, units
 from wattsmith.report.html.parts import Axis, Block, Chart, Colour, Dots, Line, Table
 from wattsmith.store.fields import Fields
 
-MOST_CHARTS = 30
+MAX_CHARTS = 30
 SPEEDUP, ENERGY = Axis("speedup", ""), Axis("energy, of the default", "")
 
 
@@ -21,13 +21,11 @@ def blocks(source: Fields) -> list[Block]:
         + f"{_setting(single)}, {units.pct_of(single, 'energy_excess') or 'an unknown share'} above the least energy."
     )
     about = "Dots on the measured front were good choices. The least covered kernels come first."
-    if len(workloads) > MOST_CHARTS:
-        about += f" These are {MOST_CHARTS} of {len(workloads):,}."
+    if len(workloads) > MAX_CHARTS:
+        about += f" These are {MAX_CHARTS} of {len(workloads):,}."
     return [
         Block("From source", text, _metrics(source.record("errors"))),
-        Block(
-            "Predicted against measured fronts", about, charts=[*map(_fronts, workloads[:MOST_CHARTS])], layout="row"
-        ),
+        Block("Predicted against measured fronts", about, charts=[*map(_fronts, workloads[:MAX_CHARTS])], layout="row"),
     ]
 
 

@@ -25,7 +25,7 @@ from wattsmith.report.html.parts import (
 )
 from wattsmith.store.fields import Fields
 
-MOST_CHARTS = 18
+MAX_CHARTS = 18
 AXES = {"core_mhz": ("core clock", "MHz"), "power_limit_w": ("power limit", "W"), "mem_mhz": ("memory clock", "MHz")}
 COLOURS = {"time": Colour.SLOWDOWN, "energy": Colour.SAVING}
 
@@ -57,13 +57,13 @@ def section(result: Fields) -> Section:
             )
             for label, figure in (("Energy saved", "saved"), ("Slowdown", "slowdown"))
         ]
-    charts = [_chart(one, by_workload[one.text("workload")], default, limit) for one in workloads[:MOST_CHARTS]]
+    charts = [_chart(one, by_workload[one.text("workload")], default, limit) for one in workloads[:MAX_CHARTS]]
     text = "Time and energy as shares of the default row's. A band is a 90% interval."
-    if len(workloads) > MOST_CHARTS:
-        text += f" These are the first {MOST_CHARTS} of {len(workloads):,}."
+    if len(workloads) > MAX_CHARTS:
+        text += f" These are the first {MAX_CHARTS} of {len(workloads):,}."
     blocks = [Block("Predicted curves", text, charts=charts, layout="row"), Block("Settings", table=_table(workloads))]
     if result.text("code"):
-        fronts = [_front(one.text("workload"), by_workload[one.text("workload")]) for one in workloads[:MOST_CHARTS]]
+        fronts = [_front(one.text("workload"), by_workload[one.text("workload")]) for one in workloads[:MAX_CHARTS]]
         about = "No setting is predicted to be both faster and more frugal than one on the line."
         blocks.insert(0, Block("Predicted Pareto sets", about, charts=fronts, layout="row"))
     return Section(PurePath(result.text("rows") or "Rows").name, facts, alerts, headlines, blocks)

@@ -26,8 +26,8 @@ from wattsmith.report.html.parts import (
 )
 from wattsmith.store.fields import Fields
 
-MOST_CHARTS = 18  # of single workloads; the overview and the table hold every one
-MOST_FRONTS = 30  # more lines than this hide the dots
+MAX_CHARTS = 18  # of single workloads; the overview and the table hold every one
+MAX_FRONTS = 30  # more lines than this hide the dots
 STAYS = {"nothing_to_save": "nothing to save", "within_noise": "within the noise", "one_row": "one row only"}
 FIGURES = ("Saved", "Slowdown", "Time", "Energy", "Repeats")
 
@@ -97,16 +97,16 @@ def _single(workload: Fields, limit: float | None) -> list[Block]:
 
 def _many(workloads: Sequence[Fields], limit: float | None) -> list[Block]:
     ranked = sorted(workloads, key=lambda one: -(one.number("saved_pct") or 0))
-    x_axis, y_axis = _axes(ranked, limit, reach=2 if len(ranked) <= MOST_FRONTS else 1.1)
+    x_axis, y_axis = _axes(ranked, limit, reach=2 if len(ranked) <= MAX_FRONTS else 1.1)
     marks: list[Mark] = [*_too_slow(x_axis, limit)]
-    if len(ranked) <= MOST_FRONTS:
+    if len(ranked) <= MAX_FRONTS:
         breaks = [row for one in ranked for row in (*one.records("front"), None)]
         x, y = ([row.number(key) if row else None for row in breaks] for key in ("slowdown_pct", "saved_pct"))
         marks.append(Line("fronts", x, y, Colour.POWER, "dotted"))
     marks.append(_dots("chosen", ranked, Colour.SAVING, 0.02, [f"{_name(one)}: {_setting(one)}" for one in ranked]))
     overview = Chart("Every workload's chosen row", x_axis, y_axis, marks, height_px=340)
 
-    count = min(len(ranked), MOST_CHARTS)
+    count = min(len(ranked), MAX_CHARTS)
     drawn = [ranked[round(at * (len(ranked) - 1) / (count - 1))] for at in range(count)]
     text = "From the largest saving to the smallest."
     if count < len(ranked):

@@ -7,7 +7,7 @@ from wattsmith.store.fields import Fields
 
 def section(result: Fields) -> Section:
     results, total = result.records("results"), result.record("totals")
-    rows = [(one.text("file"), one.text("kind")) for one in results[: totals.MOST_ROWS]]
+    rows = [(one.text("file"), one.text("kind")) for one in results[: totals.MAX_ROWS]]
     cut = f" These are the first {len(rows)} of {len(results):,}." if len(rows) < len(results) else ""
     block = Block(
         "Drawn from",

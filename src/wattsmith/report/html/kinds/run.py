@@ -6,7 +6,7 @@ from wattsmith.report.html.kinds import measure
 from wattsmith.report.html.parts import Block, Cell, Headline, Section, Table, Tone
 from wattsmith.store.fields import Fields
 
-MOST_SETTINGS = 8
+MAX_SETTINGS = 8
 OBJECTIVES = {"energy": "least energy", "edp": "least energy \u00d7 time", "ed2p": "least energy \u00d7 time²"}
 SLOWDOWN_FROM = {
     "steps": "the job's steps",
@@ -91,9 +91,9 @@ def _settings(result: Fields) -> list[Block]:
     ]
     if not used:
         return []
-    shown = used[:MOST_SETTINGS]
+    shown = used[:MAX_SETTINGS]
     known_pct = [pct for _, pct in shown if pct is not None]
-    if len(used) > MOST_SETTINGS and len(known_pct) == len(shown):
+    if len(used) > MAX_SETTINGS and len(known_pct) == len(shown):
         shown.append(("all others", max(0, 100 - sum(known_pct))))
     longest = max((abs(pct) for _, pct in shown if pct), default=100)
     rows = [(name, Cell(units.percent(pct), bar_pct=pct and 100 * pct / longest)) for name, pct in shown]

@@ -7,7 +7,7 @@ from wattsmith.report.html.kinds.run import NOT_RESTORED
 from wattsmith.report.html.parts import Axis, Block, Chart, Colour, Dots, Headline, Section, Table, Tone
 from wattsmith.store.fields import Fields
 
-MOST_SETTINGS = 500
+MAX_SETTINGS = 500
 SPANS = {"steps": "first step to last", "work": "first GPU work to last", "command": "the whole command"}
 COLUMNS = ("Setting", "Trials", "Time", "Energy of one GPU", "Slowdown", "Energy saved")
 
@@ -32,7 +32,7 @@ def section(result: Fields) -> Section:
 def _blocks(settings: list[Fields]) -> list[Block]:
     if not settings:
         return []
-    shown = settings[:MOST_SETTINGS]
+    shown = settings[:MAX_SETTINGS]
     names = [words.setting(timeline.knobs(one.record("setting"))) for one in shown]
     slowdowns, savings = ([one.number(key) for one in shown] for key in ("slowdown_pct", "saved_pct"))
     rows = [
@@ -48,6 +48,6 @@ def _blocks(settings: list[Fields]) -> list[Block]:
     ]
     dots = Dots("Settings", slowdowns, savings, Colour.SAVING, [0.3] * len(shown), names)
     chart = Chart("Against the settings as found", Axis("Slowdown", "%"), Axis("Energy saved", "%"), [dots])
-    cut = f" These are the first {MOST_SETTINGS} of {len(settings):,}." * (len(settings) > MOST_SETTINGS)
+    cut = f" These are the first {MAX_SETTINGS} of {len(settings):,}." * (len(settings) > MAX_SETTINGS)
     text = f"Each is the mean of its trials. wattsmith recommend picks among them, allowing for noise.{cut}"
     return [Block("Settings", text, Table(COLUMNS, rows, COLUMNS[1:]), [chart])]

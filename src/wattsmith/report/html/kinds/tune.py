@@ -25,7 +25,7 @@ from wattsmith.report.html.parts import (
 )
 from wattsmith.store.fields import Fields
 
-MOST_DOTS, MOST_ROWS = 3000, 10
+MAX_DOTS, MAX_ROWS = 3000, 10
 SHOWN_SHARE = 0.75  # of the trials. The worst would flatten the rest
 
 
@@ -113,7 +113,7 @@ class _Tuned:
         measured.sort(key=lambda one: (one.number("energy_j") or 0) * (one.number("time_s") or 0))
         on_it = self._dots("The front", front, Colour.SAVING, 0.2)
         marks: list[Mark] = [
-            self._dots("Trials", measured[:MOST_DOTS], Colour.INK, 0),
+            self._dots("Trials", measured[:MAX_DOTS], Colour.INK, 0),
             Line("", on_it.x, on_it.y, Colour.SAVING),
             on_it,
             self._dots("Best", [self._best], Colour.SETTING, 0.8),
@@ -131,7 +131,7 @@ class _Tuned:
             return None
         so_far = list(accumulate((value for _, value, _ in valued), max if self._maximise else min))
         turns = [at for at in range(len(valued)) if at in (0, len(valued) - 1) or len(set(so_far[at - 1 : at + 2])) > 1]
-        some = valued[:: -(-len(valued) // MOST_DOTS)]
+        some = valued[:: -(-len(valued) // MAX_DOTS)]
         dots = Dots(
             "Trials",
             [at for at, _, _ in some],
@@ -175,7 +175,7 @@ class _Tuned:
         valued = [one for _, _, one in self._eligible()]
         valued.sort(key=lambda one: one.number("value") or 0, reverse=self._maximise)
         columns = ("Configuration", "Objective", "Time", "Energy")[: 4 if self._result.records("front") else 3]
-        table = Table(columns, [self._row(one)[: len(columns)] for one in valued[:MOST_ROWS]], columns[1:])
+        table = Table(columns, [self._row(one)[: len(columns)] for one in valued[:MAX_ROWS]], columns[1:])
         return Block("The best trials", table=table) if valued else None
 
     def _failures(self) -> Block | None:
@@ -183,7 +183,7 @@ class _Tuned:
         first = {one.text("failure"): one for one in reversed(failed)}
         rows = [
             (kind, units.count(count), self._name(first[kind]), first_error(first[kind].text("reason") or ""))
-            for kind, count in Counter(one.text("failure") for one in failed).most_common(MOST_ROWS)
+            for kind, count in Counter(one.text("failure") for one in failed).most_common(MAX_ROWS)
         ]
         return (
             Block("Failures", table=Table(("Kind", "Trials", "The first", "Its reason"), rows, ("Trials",)))

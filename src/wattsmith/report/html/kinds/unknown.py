@@ -9,14 +9,14 @@ from wattsmith.store.fields import LARGEST, Fields
 
 ON_EVERY_PAGE = ("format", "kind", "wattsmith", "simulated", "notes")
 HEADLINES = {"energy_j": ("Energy", units.joules), "duration_s": ("Duration", units.seconds)}
-MOST_ROWS, MOST_COLUMNS, MOST_ITEMS, DEEPEST = 200, 16, 8, 3
+MAX_ROWS, MAX_COLUMNS, MAX_ITEMS, DEEPEST = 200, 16, 8, 3
 
 
 def section(result: Fields) -> Section:
     values = _flat({key: value for key, value in result.values.items() if key not in ON_EVERY_PAGE})
     lists = {key: value for key, value in values.items() if _is_table(value)}
     rows = [(key, _plain(value)) for key, value in values.items() if key not in lists]
-    blocks = [Block("Figures", _cut(len(rows), MOST_ROWS, "rows"), Table(("Key", "Value"), rows[:MOST_ROWS]))]
+    blocks = [Block("Figures", _cut(len(rows), MAX_ROWS, "rows"), Table(("Key", "Value"), rows[:MAX_ROWS]))]
     return Section(
         f"A result of {result.text('kind')}",
         alerts=[("warn", "This release has no charts for this kind of result, so its figures are shown as stored.")],
@@ -42,12 +42,12 @@ def _is_table(value: object) -> bool:
 
 
 def _table(title: str, records: list[dict[str, Any]]) -> Block:
-    shown = [_flat(record) for record in records[:MOST_ROWS]]
+    shown = [_flat(record) for record in records[:MAX_ROWS]]
     keys = list(dict.fromkeys(key for record in shown for key in record))
-    columns = keys[:MOST_COLUMNS]
+    columns = keys[:MAX_COLUMNS]
     rows = [[_plain(record.get(key, "")) for key in columns] for record in shown]
     figures = [key for key in columns if any(type(record.get(key)) in (int, float) for record in shown)]
-    cut = f"{_cut(len(records), MOST_ROWS, 'rows')} {_cut(len(keys), MOST_COLUMNS, 'columns')}".strip()
+    cut = f"{_cut(len(records), MAX_ROWS, 'rows')} {_cut(len(keys), MAX_COLUMNS, 'columns')}".strip()
     return Block(title, cut, Table(columns, rows, figures))
 
 
@@ -63,7 +63,7 @@ def _plain(value: object) -> str | None:
             return "yes" if value else "no"
         case float():
             return words.figure(value) if 1e-6 < abs(value) < LARGEST else f"{value:.3g}"
-        case list() if len(value) <= MOST_ITEMS and not any(isinstance(item, list | dict) for item in value):
+        case list() if len(value) <= MAX_ITEMS and not any(isinstance(item, list | dict) for item in value):
             return ", ".join("unknown" if item is None else str(_plain(item)) for item in value) or "none"
         case list() | dict():
             return units.counted(len(value), "value")

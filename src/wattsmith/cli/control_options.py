@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from wattsmith.cli import values
+from wattsmith.control.options import ControlOptions, Predictor
 from wattsmith.core.objective import Metric, Objective
-from wattsmith.leases.gpu_state import Predictor, Rules
 
 _THREADS = "OPENBLAS_NUM_THREADS"
 
 
-def add_rule_options(parser: ArgumentParser) -> None:
+def add_control_options(parser: ArgumentParser) -> None:
     values.add_goal_options(parser)
     values.add_host_option(parser)
     values.add_knobs_option(parser)
@@ -25,20 +25,20 @@ def add_model_option(parser: ArgumentParser) -> None:
     parser.add_argument("--model", metavar="FILE", help=hint)
 
 
-def rules(options: Namespace) -> Rules:
+def control_options(options: Namespace) -> ControlOptions:
     usual = Objective()
     budget = usual.max_slowdown if options.max_slowdown is None else options.max_slowdown / 100
     objective = Objective(Metric(options.objective or usual.metric), budget, options.host_watts)
-    return Rules(objective, options.knobs)
+    return ControlOptions(objective, options.knobs)
 
 
-def guided_rules(options: Namespace) -> Rules:
+def with_model(options: Namespace) -> ControlOptions:
     """For a command that has --model."""
     if options.model is None:
-        return rules(options)
+        return control_options(options)
     if options.model.strip().lower() == "none":
-        return replace(rules(options), prior=None)
-    return replace(rules(options), prior=_read_model(options.model))
+        return replace(control_options(options), prior=None)
+    return replace(control_options(options), prior=_read_model(options.model))
 
 
 def _read_model(path: str) -> Predictor:

@@ -1,0 +1,26 @@
+"""What `run` or `measure` was asked to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from wattsmith.control.options import ControlOptions
+from wattsmith.meter.bill import Tariff
+
+if TYPE_CHECKING:  # the job would wait while they load
+    from wattsmith.nodes.output import Output
+    from wattsmith.nodes.rendezvous import Rendezvous
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    command: Sequence[str]
+    control: ControlOptions | None = None  # None only measures
+    sudo: bool = False
+    progress_regex: str | None = None
+    tariff: Tariff = Tariff()
+    remembers: bool = True
+    metrics_file: str | None = None
+    rendezvous: "Rendezvous | None" = None  # with the job's other wrappers
+    alone: bool = False  # the user says that it has none, whatever a launcher does
+    output: "Output | None" = None
