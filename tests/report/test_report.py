@@ -10,6 +10,7 @@ from tests.support.machine import FIXTURES
 from wattsmith.core.errors import BadInput
 from wattsmith.report.html import page
 from wattsmith.store.result import MAX_BYTES
+from wattsmith.store.schema import convert_result
 
 EARLIER = (FIXTURES / "run-0.1.0.json").read_text()
 RUN = json.loads(EARLIER)
@@ -145,6 +146,11 @@ def refusals_to_draw(results):
                 except BadInput:
                     refused += 1
     return refused
+
+
+def assert_survives_conversion(result, kind):
+    """A real result has no key that its type lacks, and no value of another type."""
+    assert json.loads(json.dumps(convert_result(result, kind, "result.json"))) == result
 
 
 SETTING = {"core_mhz": 900, "mem_mhz": 800, "power_limit_w": None}

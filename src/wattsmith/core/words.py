@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wattsmith.core.measurement import Measurement
+from wattsmith.core.setting import Setting
 
 SIGNALS = {
     "torch": "PyTorch optimizer steps",
@@ -34,9 +35,11 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def setting(knobs: Mapping[str, float | None]) -> str:
+def setting(ceilings: Setting | Mapping[str, Any] | None) -> str:
+    """Of a `Setting`, or of its record in a result."""
+    knobs = vars(ceilings) if isinstance(ceilings, Setting) else ceilings or {}
     forms = {"core_mhz": "{:g} MHz", "power_limit_w": "{:g} W", "mem_mhz": "memory {:g} MHz"}
-    return " + ".join(form.format(knobs[key]) for key, form in forms.items() if knobs[key]) or "as found"
+    return " + ".join(form.format(knobs[key]) for key, form in forms.items() if knobs.get(key)) or "as found"
 
 
 def doubt(label: str, measurement: Measurement) -> str:

@@ -1,6 +1,8 @@
 """A job over time: its power, settings, speed and slack."""
 
+from collections.abc import Mapping
 from itertools import pairwise
+from typing import Any
 
 from wattsmith.report.html.parts import Axis, Block, Chart, Colour, Line, Values
 from wattsmith.report.html.units import TimeScale
@@ -11,8 +13,8 @@ SPEED_BINS = 120
 STEPS_A_BIN = 20  # with fewer, rounding to whole steps shows as a change of speed
 
 
-def knobs(setting: Fields) -> dict[str, float | None]:
-    return {knob: setting.number(knob) for knob in KNOBS}
+def knobs(setting: Fields | Mapping[str, Any]) -> dict[str, float | None]:
+    return {knob: setting.number(knob) if isinstance(setting, Fields) else setting.get(knob) for knob in KNOBS}
 
 
 def blocks(result: Fields) -> list[Block]:

@@ -1,7 +1,8 @@
 """Figures with their units. Unknown stays None, for the template to show."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from wattsmith.core import words
 from wattsmith.report.html.parts import Axis, Values
@@ -29,12 +30,13 @@ percent = _or_unknown(lambda value: f"{value:z.1f}%")
 count = _or_unknown(lambda value: f"{value:,.0f}")
 
 
-def pct_of(row: Fields, figure: str) -> str | None:
-    return percent(row.number(f"{figure}_pct"))
+def pct_of(row: Fields | Mapping[str, Any], figure: str) -> str | None:
+    return percent(row.number(f"{figure}_pct") if isinstance(row, Fields) else row.get(f"{figure}_pct"))
 
 
-def interval_of(row: Fields, figure: str) -> str | None:
-    ends = row.interval(f"{figure}_interval_pct")
+def interval_of(row: Fields | Mapping[str, Any], figure: str) -> str | None:
+    key = f"{figure}_interval_pct"
+    ends = row.interval(key) if isinstance(row, Fields) else row.get(key)
     return f"{ends[0]:z.1f} to {ends[1]:z.1f}%" if ends and any(ends) else None
 
 

@@ -1,6 +1,7 @@
 """`measure`, and a window from Python. `run` adds to this."""
 
 import shlex
+from collections.abc import Mapping
 
 from wattsmith.core import words
 from wattsmith.report.html import timeline, units
@@ -35,8 +36,9 @@ def section(result: Fields) -> Section:
     return Section(title, facts, alerts, _headlines(result), [*timeline.blocks(result), *_devices(result)])
 
 
-def basis(result: Fields, real: Basis) -> Basis:
-    return "simulated" if result.flag("simulated") else real
+def basis(result: Fields | Mapping[str, object], real: Basis) -> Basis:
+    simulated = result.flag("simulated") if isinstance(result, Fields) else result.get("simulated")
+    return "simulated" if simulated else real
 
 
 def _nodes(result: Fields) -> str | None:
