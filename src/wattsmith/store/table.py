@@ -11,8 +11,9 @@ from typing import NamedTuple
 import charset_normalizer
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.text import STANDARD_INPUT, source_name
+from wattsmith.core.text import source_name
 from wattsmith.store.columns import column_of
+from wattsmith.store.inputs import open_input
 
 MAX_BYTES = 32 * 2**20
 MAX_ROWS = 100_000
@@ -69,14 +70,10 @@ def read_table(path: str) -> Table:
 
 
 def _read(path: str, name: str) -> tuple[str, str]:
-    piped = path == STANDARD_INPUT
-    try:
-        with open(0 if piped else path, "rb", closefd=not piped) as file:
-            if file.isatty():
-                raise BadInput(f"{name} is a terminal. Pipe a sweep in, or give a file.")
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{name} cannot be read ({error.strerror}). Give the path of a sweep file.") from error
+    with open_input(path, "Give the path of a sweep file.") as file:
+        if file.isatty():
+            raise BadInput(f"{name} is a terminal. Pipe a sweep in, or give a file.")
+        data = file.read(MAX_BYTES + 1)  # a gzip is not unpacked, since `sweep` could not append to it
     if PACKED.match(data):
         raise BadInput(f"{name} is a workbook or an archive, such as .xlsx or .gz. Save it as CSV, or unpack it.")
     if len(data) > MAX_BYTES:
