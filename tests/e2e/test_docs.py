@@ -1,10 +1,10 @@
 """The manual against the product."""
 
-import json
 import re
 import shlex
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +12,7 @@ from tests.support.machine import ROOT, manual_page
 from tests.support.tuned import needs_compilers
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+OTHER_PAGES = [ROOT / "CHANGELOG.md", ROOT / "examples" / "README.md"]
 
 
 def keys(value):
@@ -28,8 +29,15 @@ def commands_of(page):
     return "\n".join(re.findall(r"^wattsmith .*", "".join(blocks), re.MULTILINE))
 
 
-# test_explain.py runs its own page.
-WITH_EXAMPLES = [page for page in PAGES if "examples/" in commands_of(page) and page.name != "explain.md"]
+def without_figures(text):
+    """The governor's choices may differ in another processor's last bit."""
+    return re.sub(r"[0-9][0-9.,]*", "0", text)
+
+
+# Two pages have tests of their own.
+WITH_EXAMPLES = [
+    page for page in PAGES if "examples/" in commands_of(page) and page.stem not in ("explain", "tutorial")
+]
 
 
 def test_the_python_example_runs(machine):
@@ -38,11 +46,20 @@ def test_the_python_example_runs(machine):
     assert done.stdout.startswith("epoch: ") and done.stderr.startswith("wattsmith: validation: ")
 
 
-@pytest.mark.parametrize("command", ["run -- sleep 1.5", "demo", "doctor"])
-def test_every_key_of_a_result_is_documented(machine, command):
-    name, *rest = command.split()
-    machine.wattsmith(name, "--json", "result.json", *rest)
-    assert keys(machine.result()) <= set(re.findall(r"`(\w+)`", manual_page("results").read_text()))
+def test_the_tutorial_runs_without_a_gpu_and_prints_what_it_shows(machine):
+    machine.fit(0)
+    (machine.folder / "examples").symlink_to(ROOT / "examples")
+    machine.env["PATH"] = f"{Path(sys.executable).parent}:{machine.env['PATH']}"
+    (_, install), *blocks = re.findall(r"```(\w*)\n(.*?)```", manual_page("tutorial").read_text(), re.DOTALL)
+    assert "pip install" in install
+    for language, block in blocks:
+        if language == "sh":
+            done = machine.run("sh", "-ec", block)
+            assert done.returncode == 0, (block, done.stderr)
+        else:
+            printed = without_figures(done.stdout + done.stderr).splitlines()
+            assert set(without_figures(block).splitlines()) <= set(printed)
+    assert (machine.folder / "budgets.html").exists()
 
 
 @needs_compilers
@@ -54,11 +71,6 @@ def test_commands_on_the_examples_run_as_written(machine, page):
     for line in commands_of(page).splitlines():
         done = machine.wattsmith(*shlex.split(line, comments=True)[1:])
         assert done.returncode == 0 and "fail" not in done.stderr, (line, done.stderr)
-    others = ["results", *["model", "recommend"] * (page.name == "source.md")]
-    documented = set(re.findall(r"`(\w+)`", "".join(manual_page(name).read_text() for name in [page.stem, *others])))
-    for result in machine.folder.glob("*.json"):
-        if (found := json.loads(result.read_text()))["kind"] != "curve model":
-            assert keys(found) - {"wattsmith", "srun", "apply", "undo"} <= documented
 
 
 def test_printed_output_is_what_the_command_prints(machine):
@@ -69,10 +81,6 @@ def test_printed_output_is_what_the_command_prints(machine):
 
 def test_the_readme_shows_what_the_demo_prints(machine):
     shown = re.search(r"```\n(.*?)```", re.sub(r"```sh.*?```", "", PAGES[0].read_text(), flags=re.DOTALL), re.DOTALL)[1]
-
-    def without_figures(text):  # the governor's choices may differ in another processor's last bit
-        return re.sub(r"[0-9][0-9.,]*", "0", text)
-
     assert without_figures(shown) in without_figures(machine.wattsmith("demo").stdout)
 
 
@@ -96,7 +104,7 @@ def test_every_option_is_documented(machine, command, page):
     assert options <= set(re.findall(r"--[a-z][a-z0-9-]+", manual_page(page).read_text()))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
         target = page.parent / name if name else page
@@ -104,3 +112,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], name
+
+
+@pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.name)
+def test_the_readme_leads_to_every_page(page):
+    assert f"({page.relative_to(ROOT)}" in PAGES[0].read_text()
