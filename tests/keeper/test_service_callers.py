@@ -174,16 +174,16 @@ def test_a_descriptor_that_is_slow_to_close_holds_up_nobody(node):
         send_slow_descriptor(lambda: holder, *node.forks(), listener)
         node.gpu.other_pid = node.idler(ALICE)
         eventually(lambda: node.as_found and not node.forks())
-        for _ in range(limits.CONNECTIONS_A_USER):
+        for _ in range(limits.MAX_CONNECTIONS_PER_USER):
             node.call(BOB)
-        eventually(lambda: len(node.forks()) == limits.CONNECTIONS_A_USER)
+        eventually(lambda: len(node.forks()) == limits.MAX_CONNECTIONS_PER_USER)
         send_slow_descriptor(lambda: node.call(BOB), node.service.pid, listener)
         node.steering(ALICE)
 
 
 def test_one_user_cannot_take_all_connections_or_fill_the_log(node):
     node.serve()
-    silent = [node.call(BOB) for _ in range(limits.CONNECTIONS_A_USER)]
+    silent = [node.call(BOB) for _ in range(limits.MAX_CONNECTIONS_PER_USER)]
     for _ in range(300):
         call = node.call(BOB)
         assert "too many connections" in call.reply()["message"]
@@ -198,7 +198,7 @@ def test_connecting_too_often_is_refused(node):
     node.serve()
 
     def refused():
-        burst = [node.call(BOB) for _ in range(limits.CONNECTIONS_A_USER // 2)]
+        burst = [node.call(BOB) for _ in range(limits.MAX_CONNECTIONS_PER_USER // 2)]
         for call in burst:
             call.socket.shutdown(socket.SHUT_WR)
         said = [call.reply() for call in burst]

@@ -7,9 +7,8 @@ from wattsmith.core.errors import Unavailable
 from wattsmith.core.observation import Activity
 from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices import amd_card, kfd, sysfs
-from wattsmith.devices.amd_card import TWO_DIES, Card
-from wattsmith.devices.base import Identity, Status
-from wattsmith.devices.plain import PlainGpu
+from wattsmith.devices.amd_card import TWO_DIES, AmdCard
+from wattsmith.devices.base import Gpu, Identity, Status
 from wattsmith.devices.sysfs import PciDevice
 
 _MI200 = (*TWO_DIES, 0x740F)
@@ -17,7 +16,7 @@ _MI200 = (*TWO_DIES, 0x740F)
 # other cards give it no unit, or count wrongly.
 _ENERGY_AT = {4: 24, 5: 88, 6: 16, 7: 24, 8: 24}
 _MI200_ENERGY_AT = {1: 24, 2: 24, 3: 24}
-_COUNTS_A_JOULE = 2**16
+_COUNTS_PER_JOULE = 2**16
 _MAX_W = 3000  # above this it is an unfilled field, or an error code
 
 
@@ -42,11 +41,11 @@ def visible_gpus() -> list["AmdGpu"]:
     raise Unavailable("no AMD GPU is open to this process. Give the container /dev/kfd and /dev/dri.")
 
 
-def nodes_of(card: Card, topology: kfd.Topology) -> list[kfd.Node]:
+def nodes_of(card: AmdCard, topology: kfd.Topology) -> list[kfd.KfdNode]:
     return [node for node in topology.nodes if any(_is_on(node, die) for die in card.dies)]
 
 
-def _is_on(node: kfd.Node, die: PciDevice) -> bool:
+def _is_on(node: kfd.KfdNode, die: PciDevice) -> bool:
     # A partition's number stands in place of the PCI function.
     return node.address == die.address or (partitioned(die) and node.address[:-1] == die.address[:-1])
 
@@ -55,8 +54,8 @@ def partitioned(die: PciDevice) -> bool:
     return sysfs.text(die.folder / "current_compute_partition") in ("DPX", "TPX", "QPX", "CPX")
 
 
-class AmdGpu(PlainGpu):
-    def __init__(self, card: Card, index: int, nodes: Sequence[kfd.Node], visible_nodes: int) -> None:
+class AmdGpu(Gpu):
+    def __init__(self, card: AmdCard, index: int, nodes: Sequence[kfd.KfdNode], visible_nodes: int) -> None:
         self._card, self._first = card, card.first
         self._gpu_ids = {node.gpu_id for node in nodes}
         self._energy_at = _MI200_ENERGY_AT if card.first.model in _MI200 else _ENERGY_AT
@@ -90,19 +89,15 @@ class AmdGpu(PlainGpu):
         if at is None or len(table) < at + 8:
             return None
         counts = int.from_bytes(table[at : at + 8], "little", signed=True)  # a field that is not filled is all ones
-        return counts / _COUNTS_A_JOULE if counts > 0 else None
+        return counts / _COUNTS_PER_JOULE if counts > 0 else None
 
     def power_w(self) -> float | None:
         self._first.require_present()
-        for name in () if self.asleep() else ("power1_average", "power1_input"):
-            watts = sysfs.positive(self._first.hwmon / name, 1e6)
-            if watts and watts < _MAX_W:
-                return watts
-        return None
+        readings_w = self._first.readings(1e6, "power1_average", "power1_input")
+        return next((watts for watts in readings_w if watts < _MAX_W), None)
 
     def rated_w(self) -> float | None:
-        names = () if self.asleep() else ("power1_cap", "power1_cap_default", "power1_cap_max")
-        return max(filter(None, (sysfs.positive(self._first.hwmon / name, 1e6) for name in names)), default=None)
+        return max(self._first.readings(1e6, "power1_cap", "power1_cap_default", "power1_cap_max"), default=None)
 
     def activity(self) -> Activity:
         self._first.require_present()
@@ -116,7 +111,6 @@ class AmdGpu(PlainGpu):
         return Status(
             pids=kfd.pids(self._gpu_ids),
             lists_all=True,
-            mig=self._split is not None,
             split=self._split,
             power_limit_w=limit_w,
             enforced_limit_w=limit_w,
@@ -126,8 +120,7 @@ class AmdGpu(PlainGpu):
 
     def temperature_c(self) -> float | None:
         # The edge, or the hottest spot on cards that have no sensor there.
-        names = () if self.asleep() else ("temp1_input", "temp2_input")
-        return next(filter(None, (sysfs.positive(self._first.hwmon / name, 1000) for name in names)), None)
+        return next(self._first.readings(1000, "temp1_input", "temp2_input"), None)
 
     def supported(self) -> SupportedSettings:
         return SupportedSettings() if self.identity.only_measured else self._card.supported()

@@ -4,8 +4,10 @@ import math
 import re
 from dataclasses import dataclass
 
+from wattsmith.core.errors import Unavailable
 from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices import sysfs
+from wattsmith.devices.base import NOT_VISIBLE
 from wattsmith.devices.sysfs import PciDevice
 
 ID_PREFIX = "AMD"
@@ -20,7 +22,7 @@ _CLOCK_RANGE = re.compile(r"^SCLK: +(\d+)mhz +(\d+)mhz", re.IGNORECASE | re.MULT
 
 
 @dataclass(frozen=True)
-class Card:
+class AmdCard:
     dies: tuple[PciDevice, ...]  # the first has the power sensor and the cap
 
     @property
@@ -72,20 +74,28 @@ class Card:
         return (cap_w, lowest_w) if lowest_w < cap_w else None
 
 
-def cards() -> list[Card]:
+def cards() -> list[AmdCard]:
     """An MI250's second die follows its first on the bus, and shows neither a cap nor power."""
-    found: list[Card] = []
+    found: list[AmdCard] = []
     for die in sysfs.pci_devices("amdgpu"):
         if die.model in TWO_DIES and not _has_power(die) and found and _lacks_a_die(found[-1]):
-            found[-1] = Card((found[-1].first, die))
+            found[-1] = AmdCard((found[-1].first, die))
         else:
-            found.append(Card((die,)))
+            found.append(AmdCard((die,)))
     return found
+
+
+def find_card(gpu_id: str) -> AmdCard:
+    """The id is only compared, so no part of a path comes from a keeper's client."""
+    for card in cards():
+        if card.id == gpu_id:
+            return card
+    raise Unavailable(NOT_VISIBLE)
 
 
 def _has_power(die: PciDevice) -> bool:
     return any(sysfs.positive(die.hwmon / name, 1) for name in (CAP, "power1_average", "power1_input"))
 
 
-def _lacks_a_die(card: Card) -> bool:
+def _lacks_a_die(card: AmdCard) -> bool:
     return card.first.model in TWO_DIES and len(card.dies) == 1 and _has_power(card.first)

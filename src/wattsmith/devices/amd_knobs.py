@@ -1,15 +1,14 @@
-"""Write to AMD GPUs. Every write passes through `_store`, and only the keeper leads there."""
+"""Write to AMD GPUs. Every write passes through `_store`, which only the keeper reaches."""
 
 import errno
 import os
 from pathlib import Path
 
-from wattsmith.core.errors import Denied, DeviceLost, Unavailable, Unsupported, WattsmithError
+from wattsmith.core.errors import Denied, DeviceLost, Unsupported, WattsmithError
 from wattsmith.core.guard import require_writable
 from wattsmith.core.setting import SupportedSettings
-from wattsmith.devices import amd_card
-from wattsmith.devices.amd_card import CAP, CLOCK_TABLE, LEVEL
-from wattsmith.devices.base import AUTOMATIC, MANUAL, ClockReading, Control, Value
+from wattsmith.devices.amd_card import CAP, CLOCK_TABLE, LEVEL, find_card
+from wattsmith.devices.base import AUTOMATIC, MANUAL, Control, Knobs, Value
 
 _NO_RIGHTS = (
     "the driver refused to change settings. That needs root (--sudo), and in a container a writable /sys, "
@@ -20,19 +19,12 @@ _LEVELS = {"auto": AUTOMATIC, "manual": MANUAL}
 _ANOTHER_LEVEL = (3,)
 
 
-class AmdKnobs:
+class AmdKnobs(Knobs):
     def __init__(self, gpu_id: str) -> None:
-        # The id is only compared, so no part of a path comes from a client.
-        card = next((card for card in amd_card.cards() if card.id == gpu_id), None)
-        if card is None:
-            raise Unavailable("it cannot be seen from here")
-        self._card = card
+        self._card = find_card(gpu_id)
 
     def supported(self) -> SupportedSettings:
         return self._card.supported()
-
-    def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
-        return self.supported().core_mhz
 
     def read(self, control: Control) -> Value | None:
         card = self._card
@@ -45,15 +37,6 @@ class AmdKnobs:
         if control is Control.PERFORMANCE_LEVEL and (level := card.level()):
             return _LEVELS.get(level, _ANOTHER_LEVEL)
         return None
-
-    def clock(self) -> ClockReading | None:
-        return None
-
-    def has_unreadable_lock(self) -> bool:
-        return False
-
-    def is_usual_clock(self, mhz: int) -> bool:
-        return True
 
     def write(self, control: Control, value: Value | None) -> None:
         require_writable()
@@ -75,7 +58,7 @@ class AmdKnobs:
         try:
             _store(table, "c", Control.CORE_CEILING)
         except (Denied, Unsupported) as refusal:
-            # These promise that nothing has changed, so the edit is taken back, or else it stays in the journal.
+            # These two errors mean that nothing changed. If the edit cannot be undone, another keeps it journalled.
             try:
                 _store(table, f"s 1 {before_mhz}", Control.CORE_CEILING)
             except WattsmithError:

@@ -1,15 +1,20 @@
-"""The two interfaces that every real or simulated device implements."""
+"""The interfaces of every real or simulated device: sensors to read, and knobs to write.
+
+A device subclasses them and overrides what its driver has. The defaults say that a reading is missing.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, Protocol, runtime_checkable
 
+from wattsmith.core.errors import Unsupported
 from wattsmith.core.observation import Activity, Counters, History
 from wattsmith.core.setting import SupportedSettings
 
 SENSORS_ONLY = "has sensors only"
-LOADED = 0.3  # of utilisation
+NOT_VISIBLE = "it cannot be seen from here"
+MIN_LOADED_UTILISATION = 0.3
 
 
 @dataclass(frozen=True)
@@ -24,27 +29,30 @@ class Identity:
     vendor: str | None = None  # "nvidia", "amd" or "intel"
     covers: str | None = None  # what its sensor includes, in a few words
     with_cpu: bool = False  # a GPU whose sensor includes the CPU
-    only_measured: str | None = None  # why it is never steered. Such a GPU lists no processes and offers nothing.
+    only_measured: str | None = None  # why it is never steered. Such a GPU lists no processes and has no knobs.
 
 
 @dataclass(frozen=True)
 class Status:
-    """What is worth knowing of a GPU now and then."""
+    """Who uses a GPU, and its limits. It costs more to read than an `Activity`, so it is read less often."""
 
     pids: frozenset[int] = frozenset()  # computing on it; inside a container these may be the host's numbers
-    mig: bool = False  # the job has a part of the card, by MIG or as `split` says
     drawing_pids: frozenset[int] = frozenset()  # of displays and renderers
     power_limit_w: float | None = None  # as requested
     enforced_limit_w: float | None = None
     throttled_by: tuple[str, ...] = ()
-    split: str | None = None
-    lists_all: bool = False  # the driver lists those that compute, so work without one is not a job's
-    clocks_held: str | None = None  # a setting that is somebody's, and keeps its clocks off the offer
+    split: str | None = None  # why the card is not wholly the job's, as under MIG
+    lists_all: bool = False  # the driver lists every computing process, so load without one is not a job's
+    clocks_held: str | None = None  # why its clocks cannot be set: somebody else has chosen them
     desktop_pids: frozenset[int] = frozenset()  # those that draw and hold little memory. They may be in `pids` too.
     unlisted_mib: float | None = None  # memory in use that no listed process holds
     display: bool = False
     persistent: bool = True  # the driver stays loaded while nobody uses it
     default_limit_w: float | None = None
+
+    @property
+    def mig(self) -> bool:
+        return self.split is not None
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class ClockReading:
     @property
     def loaded(self) -> bool:
         """Under a lighter load, a GPU may lower its clock by itself."""
-        return self.utilisation is None or self.utilisation >= LOADED
+        return self.utilisation is None or self.utilisation >= MIN_LOADED_UTILISATION
 
 
 @dataclass(frozen=True)
@@ -81,17 +89,19 @@ class Profile:
 class Sensors(Protocol):
     """A reading that is missing is None. A device that has gone raises DeviceLost."""
 
-    @property
-    def identity(self) -> Identity: ...
+    identity: Identity
 
     def counter_j(self) -> float | None:
         """Energy since some time in the past."""
+        return None
 
     def power_w(self) -> float | None:
         """The best figure for the power since the last call."""
+        return None
 
     def rated_w(self) -> float | None:
-        """The highest of its power limits, by which impossible readings are known."""
+        """The highest of its power limits, by which impossible readings are recognised."""
+        return None
 
 
 @runtime_checkable
@@ -106,21 +116,28 @@ class Gpu(Sensors, Protocol):
 
     def history(self) -> History:
         """Its samples since the last call, as far back as it keeps them."""
+        return History()
 
     def counters(self) -> Counters | None:
         """Its activity since the last call, if it has counters and that call was recent."""
+        return None
 
     def profile(self) -> Profile | None:
         """The same span as `counters`, with every counter apart. Use one or the other."""
+        return None
 
-    def status(self) -> Status: ...
+    def status(self) -> Status:
+        return Status()
 
-    def temperature_c(self) -> float | None: ...
+    def temperature_c(self) -> float | None:
+        return None
 
     def lock_range(self) -> ClockRange | None:
         """None unless its core clock may have a lock that cannot be read."""
+        return None
 
-    def supported(self) -> SupportedSettings: ...
+    def supported(self) -> SupportedSettings:
+        return SupportedSettings()
 
 
 class Control(StrEnum):
@@ -140,21 +157,32 @@ MANUAL: Value = (2,)
 class Knobs(Protocol):
     """Writes raise Denied, Unsupported or DeviceLost."""
 
-    def supported(self) -> SupportedSettings: ...
+    def supported(self) -> SupportedSettings:
+        return SupportedSettings()
 
     def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
         """The core clocks that go with a memory clock, highest first."""
+        return self.supported().core_mhz
 
     def read(self, control: Control) -> Value | None:
         """None where it cannot be read back, as no lock can."""
+        return None
 
     def clock(self) -> ClockReading | None:
         """The core clock now, from which a lock is inferred."""
+        return None
 
-    def has_unreadable_lock(self) -> bool: ...
+    def has_unreadable_lock(self) -> bool:
+        return False
 
     def is_usual_clock(self, mhz: int) -> bool:
-        """Whether it may well work at this clock, below its top, with no lock."""
+        """Whether the GPU is likely to run at this clock by itself, with no lock."""
+        return True
 
     def write(self, control: Control, value: Value | None) -> None:
         """None lifts a lock."""
+
+
+class NoKnobs(Knobs):
+    def write(self, control: Control, value: Value | None) -> None:
+        raise Unsupported(f"it {SENSORS_ONLY}")

@@ -41,8 +41,10 @@ def discover() -> Machine:
     machine = Machine([*cards, *gpu_rails, *(radeons or ()), *(arcs or ())], [*cpu_rails])
     has_driver = no_nvidia not in nvml.NO_DRIVER or bool(sysfs.pci_devices("nvidia"))
     if not machine.gpus:
-        others = [reason for reason in (no_amd, no_intel, no_jetson) if reason]
-        machine.no_gpu = " Also, ".join([no_nvidia] * (has_driver or not others) + others if no_nvidia else others)
+        reasons = [reason for reason in (no_amd, no_intel, no_jetson) if reason]
+        if no_nvidia and (has_driver or not reasons):
+            reasons.insert(0, no_nvidia)
+        machine.no_gpu = " Also, ".join(reasons)
     elif has_driver and not gpu_rails:
         machine.no_nvidia = no_nvidia
     if not machine.cpus:

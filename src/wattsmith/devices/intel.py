@@ -1,11 +1,11 @@
 """Intel's cards, as sensors: the hwmon files of i915 and xe."""
 
 import os
+from collections.abc import Iterator
 
 from wattsmith.core.observation import Activity
 from wattsmith.devices import sysfs
-from wattsmith.devices.base import SENSORS_ONLY, Identity, Status
-from wattsmith.devices.plain import PlainGpu
+from wattsmith.devices.base import SENSORS_ONLY, Gpu, Identity, Status
 from wattsmith.devices.sysfs import PciDevice
 
 ID_PREFIX = "INTEL"
@@ -28,7 +28,7 @@ def gpus() -> list["IntelGpu"]:
     return found
 
 
-class IntelGpu(PlainGpu):
+class IntelGpu(Gpu):
     def __init__(self, device: PciDevice, index: int, channel: int, covers: str) -> None:
         self._device, self._channel = device, channel
         self.split: str | None = None
@@ -48,23 +48,22 @@ class IntelGpu(PlainGpu):
     def asleep(self) -> bool:
         return self._device.asleep()
 
-    def _read(self, name: str, per_unit: float) -> float | None:
+    def _readings(self, per_unit: float, *names: str) -> Iterator[float]:
         self._device.require_present()
-        return None if self.asleep() else sysfs.positive(self._device.hwmon / name, per_unit)
+        return self._device.readings(per_unit, *names)
 
     def counter_j(self) -> float | None:
-        return self._read(f"energy{self._channel}_input", 1e6)
+        return next(self._readings(1e6, f"energy{self._channel}_input"), None)
 
     def rated_w(self) -> float | None:
         names = (f"power{channel}_{limit}" for channel in (1, 2) for limit in ("max", "rated_max", "crit"))
-        return max(filter(None, (self._read(name, 1e6) for name in names)), default=None)
+        return max(self._readings(1e6, *names), default=None)
 
     def activity(self) -> Activity:
         return Activity(0.0) if self.asleep() else Activity(core_mhz=sysfs.number(self._clock) or None)
 
     def status(self) -> Status:
-        limit_w = self._read(f"power{self._channel}_max", 1e6)
-        return Status(mig=bool(self.split), split=self.split, power_limit_w=limit_w)
+        return Status(split=self.split, power_limit_w=next(self._readings(1e6, f"power{self._channel}_max"), None))
 
     def temperature_c(self) -> float | None:
-        return self._read("temp1_input", 1000) or self._read("temp2_input", 1000)
+        return next(self._readings(1000, "temp1_input", "temp2_input"), None)

@@ -8,8 +8,7 @@ from pathlib import Path
 from wattsmith.core.errors import Denied
 from wattsmith.core.observation import Activity
 from wattsmith.devices import sysfs
-from wattsmith.devices.base import SENSORS_ONLY, Identity
-from wattsmith.devices.plain import PlainGpu
+from wattsmith.devices.base import SENSORS_ONLY, Gpu, Identity
 
 ID_PREFIX = "JETSON"
 _PARTS = {"GPU": "GPU", "CPU": "CPU", "SOC": "SoC", "CV": "vision engines", "MSS": "memory system"}
@@ -19,7 +18,7 @@ _GPU_CLOCK = re.compile(r"gpu|\.g[a-z]\d\db$")  # as in 17000000.ga10b
 _Factors = tuple[Path, ...]  # their product is power, each in thousandths
 
 
-class Rail(PlainGpu):
+class Rail(Gpu):
     def __init__(self, identity: Identity, factors: _Factors) -> None:
         self.identity, self._factors = identity, factors
         clocks = sysfs.listing(sysfs.root() / "class" / "devfreq")
@@ -87,7 +86,8 @@ def _words(label: str) -> list[str]:
 
 def _covers(label: str) -> str:
     *others, last = [_PARTS[word] for word in _words(label) if word in _PARTS] or ["whole board"]
-    return f"the {', '.join(others)}{' and ' * bool(others)}{last} (rail {label})"
+    parts = f"{', '.join(others)} and {last}" if others else last
+    return f"the {parts} (rail {label})"
 
 
 def _channels() -> Iterator[tuple[str, _Factors]]:

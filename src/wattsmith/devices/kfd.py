@@ -11,7 +11,7 @@ VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICE
 
 
 @dataclass(frozen=True)
-class Node:
+class KfdNode:
     """A GPU as a program sees it: a card, a die, or a partition."""
 
     gpu_id: int
@@ -21,8 +21,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Topology:
-    nodes: list[Node]  # those that this process may use, in ROCm's order
-    hides_some: bool
+    nodes: list[KfdNode]  # those that this process may use, in ROCm's order
+    hides_some: bool  # there are others, which it may not use
 
 
 def _folder() -> Path:
@@ -37,30 +37,27 @@ def topology() -> Topology:
         if gpu_id == 0:  # a CPU
             continue
         facts = {key: int(value) for key, value in re.findall(r"(\w+) (\d+)", sysfs.text(folder / "properties"))}
-        # Both files are refused outside our cgroup.
-        if (
-            gpu_id is None
-            or "location_id" not in facts
-            or not sysfs.has_node(f"renderD{facts.get('drm_render_minor')}")
-        ):
+        readable = "location_id" in facts and sysfs.has_node(f"renderD{facts.get('drm_render_minor')}")
+        if gpu_id is None or not readable:  # both files are refused outside our cgroup
             hides_some = True
             continue
         bus, slot = facts["location_id"] >> 8 & 0xFF, facts["location_id"] & 0xFF
         address = f"{facts.get('domain', 0):04x}:{bus:02x}:{slot >> 3:02x}.{slot & 7}"
-        nodes.append(Node(gpu_id, address, f"GPU-{facts['unique_id']:016X}" if facts.get("unique_id") else ""))
+        nodes.append(KfdNode(gpu_id, address, f"GPU-{facts['unique_id']:016X}" if facts.get("unique_id") else ""))
     return Topology(nodes, hides_some)
 
 
 def filters(environment: Mapping[str, str]) -> list[str]:
     """The variables that count, in the order in which they apply. HIP falls back on CUDA's."""
     runtime, *hip = VARIABLES
-    return [runtime] * (runtime in environment) + [name for name in hip if name in environment][:1]
+    for_hip = [name for name in hip if name in environment][:1]
+    return [runtime, *for_hip] if runtime in environment else for_hip
 
 
-def select(environment: Mapping[str, str], nodes: Sequence[Node]) -> list[Node]:
+def select(environment: Mapping[str, str], nodes: Sequence[KfdNode]) -> list[KfdNode]:
     """Each list counts within what the one before has left, and ends at the first entry that names nothing."""
     for variable in filters(environment):
-        chosen: list[Node] = []
+        chosen: list[KfdNode] = []
         for entry in environment[variable].upper().split(","):
             node = _named(entry.strip(), nodes)
             if node is None or (node in chosen and variable == VARIABLES[0]):  # HIP only skips a repeat
@@ -71,7 +68,7 @@ def select(environment: Mapping[str, str], nodes: Sequence[Node]) -> list[Node]:
     return list(nodes)
 
 
-def _named(entry: str, nodes: Sequence[Node]) -> Node | None:
+def _named(entry: str, nodes: Sequence[KfdNode]) -> KfdNode | None:
     if re.fullmatch(r"[0-9]{1,9}", entry):
         return nodes[int(entry)] if int(entry) < len(nodes) else None
     matches = [node for node in nodes if len(entry) > len("GPU-") and node.uuid.startswith(entry)]

@@ -11,9 +11,9 @@ from wattsmith.core.errors import DeviceLost, Unavailable
 from wattsmith.core.observation import Activity, Counters, History
 from wattsmith.core.setting import SupportedSettings
 from wattsmith.devices import visible
-from wattsmith.devices.base import ClockRange, ClockReading, Identity, Profile, Status
-from wattsmith.devices.nvml_calls import TRIES, ask
-from wattsmith.devices.nvml_telemetry import Buffer, Gpm
+from wattsmith.devices.base import ClockRange, Gpu, Identity, Profile, Status
+from wattsmith.devices.nvml_calls import MAX_FAILURES, ask
+from wattsmith.devices.nvml_telemetry import GpmCounters, SampleBuffer
 
 THROTTLES = {0x4: "power limit", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
 # What an instant power reading averages over, by NVML's architecture number (Yang et al., arXiv 2312.02741).
@@ -21,6 +21,7 @@ INSTANT_WINDOW_S = {4: 0.01, 5: 0.01, 6: 0.1, 7: 0.1, 8: 0.1, 9: 0.025}
 GA100_WINDOW_S = 0.025
 SLURM_GPUS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 MIB = 2**20
+SPLIT_BY_MIG = "is split by MIG, and its energy and settings are the whole card's"
 DESKTOP_MIB = 1024  # the most that a compositor or a browser is taken to hold
 # Not the integer pipe, which a kernel that spins on a flag keeps busy.
 PIPES = ("tensor_active", "fp64_active", "fp32_active", "fp16_active")
@@ -75,6 +76,11 @@ def _parent_uuid(mig_uuid: str) -> str | None:
     return None
 
 
+def in_mig_mode(handle: object) -> bool:
+    modes = ask(nvml.nvmlDeviceGetMigMode, handle)  # the current one, and the pending one
+    return bool(modes and modes[0] == nvml.NVML_DEVICE_MIG_ENABLE)
+
+
 def memory_by_pid(processes: Iterable[Any] | None) -> dict[int, float | None]:
     """In MiB, where the driver says."""
     return {one.pid: None if one.usedGpuMemory is None else one.usedGpuMemory / MIB for one in processes or ()}
@@ -84,8 +90,8 @@ def desktop_pids(drawing_mib: dict[int, float | None]) -> frozenset[int]:
     return frozenset(pid for pid, mib in drawing_mib.items() if mib is not None and mib <= DESKTOP_MIB)
 
 
-class _Feature:
-    """A reading that is asked for until it is clearly absent."""
+class _OptionalReading:
+    """Not every GPU has it. It is no longer asked for once it has failed many times and never worked."""
 
     def __init__(self, read: Callable[[], float | None]) -> None:
         self._read = read
@@ -93,7 +99,7 @@ class _Feature:
         self.works = False
 
     def __call__(self) -> float | None:
-        if not self.works and self._failures >= TRIES:
+        if not self.works and self._failures >= MAX_FAILURES:
             return None
         if value := self._read():  # a zero is a missed sample
             self.works = True
@@ -102,21 +108,21 @@ class _Feature:
         return None
 
 
-class NvmlGpu:
+class NvmlGpu(Gpu):
     def __init__(self, handle: object, index: int) -> None:
-        self.handle = handle
-        self._counter = _Feature(lambda: self._ask(nvml.nvmlDeviceGetTotalEnergyConsumption))
-        self._instant = _Feature(self._instant_mw)
-        self._buffered = _Feature(self._buffered_mw)
-        self._plain = _Feature(lambda: self._ask(nvml.nvmlDeviceGetPowerUsage))
-        self._for_energy = Buffer(handle, nvml.NVML_TOTAL_POWER_SAMPLES, 1)
+        self._handle = handle
+        self._counter = _OptionalReading(lambda: self._ask(nvml.nvmlDeviceGetTotalEnergyConsumption))
+        self._instant = _OptionalReading(self._instant_mw)
+        self._buffered = _OptionalReading(self._buffered_mw)
+        self._plain = _OptionalReading(lambda: self._ask(nvml.nvmlDeviceGetPowerUsage))
+        self._for_energy = SampleBuffer(handle, nvml.NVML_TOTAL_POWER_SAMPLES, 1)
         self._buffered_s: float | None = None
         self._for_history = (
-            Buffer(handle, nvml.NVML_TOTAL_POWER_SAMPLES, 0.001),
-            Buffer(handle, nvml.NVML_GPU_UTILIZATION_SAMPLES, 0.01),
-            Buffer(handle, nvml.NVML_MEMORY_UTILIZATION_SAMPLES, 0.01),
+            SampleBuffer(handle, nvml.NVML_TOTAL_POWER_SAMPLES, 0.001),
+            SampleBuffer(handle, nvml.NVML_GPU_UTILIZATION_SAMPLES, 0.01),
+            SampleBuffer(handle, nvml.NVML_MEMORY_UTILIZATION_SAMPLES, 0.01),
         )
-        self._gpm = Gpm(handle)
+        self._gpm = GpmCounters(handle)
         self._architecture: int | None = self._ask(nvml.nvmlDeviceGetArchitecture)
         self.identity = Identity(
             id=self._ask(nvml.nvmlDeviceGetUUID) or f"GPU-unknown-{index}",
@@ -130,7 +136,7 @@ class NvmlGpu:
         )
 
     def _ask(self, function: Callable[..., Any], *arguments: object) -> Any:
-        return ask(function, self.handle, *arguments)
+        return ask(function, self._handle, *arguments)
 
     def _power_window_s(self) -> float | None:
         if self._ask(nvml.nvmlDeviceGetCudaComputeCapability) == (8, 0):
@@ -204,11 +210,10 @@ class NvmlGpu:
     def status(self) -> Status:
         listed = self._ask(nvml.nvmlDeviceGetComputeRunningProcesses)
         computing, drawing = memory_by_pid(listed), memory_by_pid(self._ask(nvml.nvmlDeviceGetGraphicsRunningProcesses))
-        mig = self._ask(nvml.nvmlDeviceGetMigMode)
         return Status(
             pids=frozenset(computing),
             lists_all=listed is not None,
-            mig=bool(mig and mig[0] == nvml.NVML_DEVICE_MIG_ENABLE),
+            split=SPLIT_BY_MIG if in_mig_mode(self._handle) else None,
             drawing_pids=frozenset(drawing),
             desktop_pids=desktop_pids(drawing),
             unlisted_mib=self._unlisted_mib(drawing | computing),
@@ -233,10 +238,6 @@ class NvmlGpu:
             reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
         return tuple(sorted({name for bit, name in THROTTLES.items() if reasons & bit}))
 
-    def clock(self) -> ClockReading | None:
-        now = self.activity()
-        return ClockReading(now.core_mhz, now.utilisation, bool(self._throttled_by())) if now.core_mhz else None
-
     def temperature_c(self) -> float | None:
         # The first is the successor of the second, and older bindings lack it.
         reads = filter(None, (getattr(nvml, f"nvmlDeviceGetTemperature{version}", None) for version in ("V", "")))
@@ -245,9 +246,7 @@ class NvmlGpu:
     def lock_range(self) -> ClockRange | None:
         if self._architecture is not None and self._architecture < nvml.NVML_DEVICE_ARCH_VOLTA:
             return None  # these have no locks
-        memory = self.memory_clocks()
-        clocks = self.core_clocks(memory[0]) if memory else ()
-        if not clocks:
+        if not (clocks := self._top_core_clocks()):
             return None
         chosen, default = self.application_clocks(), self.application_clocks(default=True)
         return ClockRange(clocks[-1], clocks[0], chosen[1] if chosen else None, default[1] if default else None)
@@ -257,6 +256,11 @@ class NvmlGpu:
 
     def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
         return tuple(sorted(set(self._ask(nvml.nvmlDeviceGetSupportedGraphicsClocks, mem_mhz) or ()), reverse=True))
+
+    def _top_core_clocks(self) -> tuple[int, ...]:
+        """Those that go with the highest memory clock."""
+        memory = self.memory_clocks()
+        return self.core_clocks(memory[0]) if memory else ()
 
     def application_clocks(self, default: bool = False) -> tuple[int, int] | None:
         """Memory and core, in MHz."""

@@ -1,4 +1,4 @@
-"""Ask NVML a question that it may not answer."""
+"""Call an NVML function that may fail, or that this GPU may lack."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ import pynvml as nvml
 from wattsmith.core.errors import DeviceLost
 
 GONE = (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED)
-TRIES = 20  # a stray failure proves nothing, so a feature is absent only if it fails this often
+MAX_FAILURES = 20  # a stray failure proves nothing, so a feature is absent only if it fails this often
 
 
 def ask(function: Callable[..., Any], *arguments: object) -> Any:

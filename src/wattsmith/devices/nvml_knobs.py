@@ -4,8 +4,7 @@ import pynvml as nvml
 
 from wattsmith.core.errors import Denied, DeviceLost, Unavailable, Unsupported, WattsmithError
 from wattsmith.core.guard import require_writable
-from wattsmith.core.setting import SupportedSettings
-from wattsmith.devices.base import ClockReading, Control, Value
+from wattsmith.devices.base import NOT_VISIBLE, ClockReading, Control, Knobs, Value
 from wattsmith.devices.nvml import NvmlGpu
 from wattsmith.devices.nvml_calls import GONE, ask
 
@@ -26,36 +25,30 @@ _NOT_HERE = (
 )
 
 
-class NvmlKnobs:
+class NvmlKnobs(NvmlGpu, Knobs):
     def __init__(self, uuid: str) -> None:
-        self._handle = ask(nvml.nvmlDeviceGetHandleByUUID, uuid)
-        if self._handle is None:
-            raise Unavailable("it cannot be seen from here")
-        self._gpu = NvmlGpu(self._handle, 0)
-
-    def supported(self) -> SupportedSettings:
-        return self._gpu.supported()
-
-    def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
-        return self._gpu.core_clocks(mem_mhz)
+        if (handle := ask(nvml.nvmlDeviceGetHandleByUUID, uuid)) is None:
+            raise Unavailable(NOT_VISIBLE)
+        super().__init__(handle, 0)
 
     def read(self, control: Control) -> Value | None:
         if control is Control.APPLICATION_CLOCKS:
-            return self._gpu.application_clocks()
+            return self.application_clocks()
         if control is Control.POWER_LIMIT:
-            milliwatts = ask(nvml.nvmlDeviceGetPowerManagementLimit, self._handle)
+            milliwatts = self._ask(nvml.nvmlDeviceGetPowerManagementLimit)
             return (milliwatts,) if milliwatts else None
         return None
 
     def clock(self) -> ClockReading | None:
-        return self._gpu.clock()
+        now = self.activity()
+        return ClockReading(now.core_mhz, now.utilisation, bool(self._throttled_by())) if now.core_mhz else None
 
     def has_unreadable_lock(self) -> bool:
-        return self._gpu.lock_range() is not None
+        return self.lock_range() is not None
 
     def is_usual_clock(self, mhz: int) -> bool:
-        clocks = self._gpu.lock_range()
-        return ask(nvml.nvmlDeviceGetBrand, self._handle) in _BOOSTING or bool(clocks and mhz == clocks.application_mhz)
+        clocks = self.lock_range()
+        return self._ask(nvml.nvmlDeviceGetBrand) in _BOOSTING or bool(clocks and mhz == clocks.application_mhz)
 
     def write(self, control: Control, value: Value | None) -> None:
         require_writable()
@@ -71,19 +64,18 @@ class NvmlKnobs:
 
     def _write(self, control: Control, value: Value | None) -> None:
         # A lock's floor is the lowest clock there is, so that an idle GPU still rests.
-        handle, gpu = self._handle, self._gpu
+        handle = self._handle
         match control, value:
             case Control.CORE_LOCK, None:
                 nvml.nvmlDeviceResetGpuLockedClocks(handle)
             case Control.CORE_LOCK, (mhz,):
-                floor = min((clock for mem in gpu.memory_clocks()[:1] for clock in gpu.core_clocks(mem)), default=mhz)
-                nvml.nvmlDeviceSetGpuLockedClocks(handle, min(floor, mhz), mhz)
+                nvml.nvmlDeviceSetGpuLockedClocks(handle, min((mhz, *self._top_core_clocks())), mhz)
             case Control.MEMORY_LOCK, None:
                 nvml.nvmlDeviceResetMemoryLockedClocks(handle)
             case Control.MEMORY_LOCK, (mhz,):
-                nvml.nvmlDeviceSetMemoryLockedClocks(handle, min((mhz, *gpu.memory_clocks())), mhz)
+                nvml.nvmlDeviceSetMemoryLockedClocks(handle, min((mhz, *self.memory_clocks())), mhz)
             case Control.APPLICATION_CLOCKS, (mem_mhz, core_mhz):
-                if value == gpu.application_clocks(default=True):
+                if value == self.application_clocks(default=True):
                     nvml.nvmlDeviceResetApplicationsClocks(handle)  # unlike a write, this brings auto-boost back
                 else:
                     nvml.nvmlDeviceSetApplicationsClocks(handle, mem_mhz, core_mhz)

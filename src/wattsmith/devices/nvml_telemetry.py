@@ -1,4 +1,4 @@
-"""What NVML records between two questions: its buffers of samples, and its activity counters (GPM)."""
+"""What NVML records between two calls: its buffers of samples, and its activity counters (GPM)."""
 
 import math
 from time import monotonic, time
@@ -8,10 +8,10 @@ import pynvml as nvml
 
 from wattsmith.core.observation import Sample
 from wattsmith.devices.base import Profile
-from wattsmith.devices.nvml_calls import TRIES, ask
+from wattsmith.devices.nvml_calls import MAX_FAILURES, ask
 
-SHORTEST_COUNT_S = 0.15  # GPM wants its two samples more than 0.1 s apart
-MAX_COUNT_S = 5.0  # an older sample is from the last time that counters were needed
+MIN_SPAN_S = 0.15  # GPM wants its two samples more than 0.1 s apart
+MAX_SPAN_S = 5.0  # an older sample is from the last time that counters were needed
 RETRY_S = 300.0
 METRICS = {
     "sm_active": nvml.NVML_GPM_METRIC_SM_UTIL,
@@ -25,8 +25,8 @@ METRICS = {
 }
 
 
-class Buffer:
-    """One reader of one of the driver's rings. Reading takes nothing out, so there may be several."""
+class SampleBuffer:
+    """One reader of one of the driver's ring buffers. Reading takes nothing out, so there may be several."""
 
     def __init__(self, handle: object, kind: int, scale: float) -> None:
         self._handle, self._kind, self._scale = handle, kind, scale
@@ -40,16 +40,14 @@ class Buffer:
             self._stamp_us = 0
         answer = ask(nvml.nvmlDeviceGetSamples, self._handle, self._kind, self._stamp_us)
         stamped = sorted((sample.timeStamp, sample.sampleValue.uiVal) for sample in answer[1]) if answer else []
-        new = [
-            (stamp_us / 1e6 + offset_s, value * self._scale) for stamp_us, value in stamped if stamp_us > self._stamp_us
-        ]
+        new = [(at_us / 1e6 + offset_s, value * self._scale) for at_us, value in stamped if at_us > self._stamp_us]
         if new:
             self._stamp_us = stamped[-1][0]
         return new
 
 
-class Gpm:
-    """Hopper and later. A driver can take the right to count away at any time, and may give it back."""
+class GpmCounters:
+    """Hopper and later. A driver can withdraw access to the counters at any time, and may give it back."""
 
     def __init__(self, handle: object) -> None:
         self._handle = handle
@@ -60,15 +58,15 @@ class Gpm:
     def read(self) -> Profile | None:
         now_s = monotonic()
         since_s = self._sampled_s
-        if now_s - since_s < SHORTEST_COUNT_S or (self._failures >= TRIES and now_s - self._tried_s < RETRY_S):
+        if now_s - since_s < MIN_SPAN_S or (self._failures >= MAX_FAILURES and now_s - self._tried_s < RETRY_S):
             return None
         self._tried_s = now_s
         self._failures += 1
         if not self._sample():
             return None
         self._sampled_s = now_s
-        if now_s - since_s > MAX_COUNT_S:
-            self._failures = min(self._failures, TRIES - 2)  # so that the next sample is taken, which will tell
+        if now_s - since_s > MAX_SPAN_S:
+            self._failures = min(self._failures, MAX_FAILURES - 2)  # so that the next sample is taken, which will tell
             return None
         read = zip(METRICS, self._metrics(tuple(METRICS.values())), strict=True)
         shares = {name: share for name, share in read if share is not None}
@@ -81,7 +79,7 @@ class Gpm:
         if not self._samples:
             support = ask(nvml.nvmlGpmQueryDeviceSupport, self._handle)
             if not (support and support.isSupportedDevice):
-                self._failures = TRIES
+                self._failures = MAX_FAILURES
                 return False
             self._samples = [ask(nvml.nvmlGpmSampleAlloc) for _ in range(2)]
         if not all(self._samples) or not ask(nvml.nvmlGpmSampleGet, self._handle, self._samples[0]):

@@ -4,14 +4,15 @@ import os
 from pathlib import Path
 
 from wattsmith.core.errors import Denied, Unavailable
-from wattsmith.devices.base import Identity
+from wattsmith.devices import sysfs
+from wattsmith.devices.base import Identity, Sensors
 
 ROOT_VARIABLE = "WATTSMITH_POWERCAP"  # containers often mount the tree elsewhere
 _COVERS = {"dram": "the memory", "psys": "the whole platform"}
 _VENDORS = {b"GenuineIntel": "intel", b"AuthenticAMD": "amd"}
 
 
-class RaplZone:
+class RaplZone(Sensors):
     def __init__(self, folder: Path, name: str, vendor: str | None) -> None:
         covers = _COVERS.get(name, "the CPU's package")
         self.identity = Identity(folder.name, name, "cpu", f"CPU {name}", 0.001, vendor=vendor, covers=covers)
@@ -22,19 +23,11 @@ class RaplZone:
 
     def counter_j(self) -> float | None:
         """It wraps within minutes, so it must be read often: two wraps look like one."""
-        try:
-            now_uj = int(self._file.read_text())
-        except (OSError, ValueError):
+        if (now_uj := sysfs.number(self._file)) is None:
             return None
         self._total_uj += now_uj - self._last_uj + (self._range_uj if now_uj < self._last_uj else 0)
         self._last_uj = now_uj
         return self._total_uj / 1e6
-
-    def power_w(self) -> float | None:
-        return None
-
-    def rated_w(self) -> float | None:
-        return None
 
 
 def zones() -> list[RaplZone]:
@@ -66,7 +59,7 @@ def _vendor() -> str | None:
             start = file.read(256)  # all of it takes a while on many cores
     except OSError:
         return None
-    return next((vendor for mark, vendor in _VENDORS.items() if mark in start), None)
+    return next((vendor for name, vendor in _VENDORS.items() if name in start), None)
 
 
 def _packages(named: list[tuple[Path, str]]) -> list[tuple[Path, str]]:

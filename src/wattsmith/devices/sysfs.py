@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -92,11 +93,17 @@ class PciDevice:
         """Powered down for being idle. A reading would then fail, or wake it and so add to its energy."""
         return text(self.folder / "power" / "runtime_status") == "suspended"
 
+    def readings(self, per_unit: float, *names: str) -> Iterator[float]:
+        """From those of these hwmon files that have one. There are none while it sleeps."""
+        if not self.asleep():
+            yield from filter(None, (positive(self.hwmon / name, per_unit) for name in names))
+
     def wake(self) -> None:
         """Its settings cannot be read while it sleeps. Opening it keeps it up for some seconds."""
-        for node in self.render_nodes if self.asleep() else ():
-            with suppress(OSError):
-                os.close(os.open(node, os.O_RDONLY | os.O_NONBLOCK))
+        if self.asleep():
+            for node in self.render_nodes:
+                with suppress(OSError):
+                    os.close(os.open(node, os.O_RDONLY | os.O_NONBLOCK))
 
     def require_present(self) -> None:
         if not os.path.exists(self.folder):

@@ -13,14 +13,13 @@ class Bounds:
     min_power_limit_w: int | None = None
 
     def narrow(self, supported: SupportedSettings) -> SupportedSettings:
-        """A lease refuses whatever is not on offer, and the governor plans within it. A lone value is no choice."""
+        """A lease refuses whatever is left out, and the governor plans within the rest. A knob needs two values."""
         core, memory = at_least(self.min_core_mhz, supported.core_mhz), at_least(self.min_mem_mhz, supported.mem_mhz)
         found_w, lowest_w = supported.power_limit_w or (0, 0)
         lowest_w = max(lowest_w, self.min_power_limit_w or 0)
         limits_w = (found_w, lowest_w) if lowest_w < found_w else None
-        return SupportedSettings(core if core[1:] else (), memory if memory[1:] else (), limits_w).only(
-            frozenset(self.knobs)
-        )
+        narrowed = SupportedSettings(core if len(core) > 1 else (), memory if len(memory) > 1 else (), limits_w)
+        return narrowed.only(frozenset(self.knobs))
 
     def __str__(self) -> str:
         parts = (
@@ -29,11 +28,11 @@ class Bounds:
             (Knob.POWER, "power limit", self.min_power_limit_w, "W"),
         )
         return ", ".join(
-            f"a {name} from {least} {unit}" if least else f"any {name}"
-            for knob, name, least, unit in parts
+            f"a {name} from {floor} {unit}" if floor else f"any {name}"
+            for knob, name, floor, unit in parts
             if knob in self.knobs
         )
 
 
-def at_least(least_mhz: int | None, clocks_mhz: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(mhz for mhz in clocks_mhz if mhz >= (least_mhz or 0))
+def at_least(min_mhz: int | None, clocks_mhz: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(mhz for mhz in clocks_mhz if mhz >= (min_mhz or 0))

@@ -3,7 +3,6 @@
 import fcntl
 import os
 import re
-import socket
 import stat
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,21 +11,16 @@ from time import monotonic
 
 from wattsmith.core.errors import Busy, Denied
 from wattsmith.devices import sysfs
-from wattsmith.devices.access import Access
-from wattsmith.keeper.wire import peer
+from wattsmith.devices.access import GpuAccess
 
-FIRST_PERSON = 1000  # lower ids are the system's, such as a login screen's
-DOUBT_S = 3.0  # a process that has just ended is listed for a moment, and has no owner
+MIN_USER_UID = 1000  # lower ids are the system's, such as a login screen's
+UNKNOWN_OWNER_GRACE_S = 3.0  # a process that has just ended is listed for a moment, and has no owner
 
 
 @dataclass(frozen=True)
 class Caller:
     pid: int
     uid: int
-
-    @classmethod
-    def at(cls, connection: socket.socket) -> "Caller":
-        return cls(*peer(connection))
 
     def is_administrator(self) -> bool:
         """Root in a job's container has root's id too, but has been given only some of the GPUs."""
@@ -58,7 +52,7 @@ def opened_device(descriptor: int) -> int | None:
     return found.st_rdev if stat.S_ISCHR(found.st_mode) else None
 
 
-def require_opened(gpu: Access, devices: Collection[int]) -> None:
+def require_opened(gpu: GpuAccess, devices: Collection[int]) -> None:
     """By number, since a container has files of its own for the same devices."""
     files = gpu.files
     if not files or not all(file.is_char_device() for file in files):
@@ -68,23 +62,23 @@ def require_opened(gpu: Access, devices: Collection[int]) -> None:
             raise Denied(f"the service steers a GPU only for those who can open {file}. Use one that you were given.")
 
 
-class Watch:
+class OtherUsersCheck:
     """Looks for others on a GPU that a user steers."""
 
-    def __init__(self, gpu: Access, uid: int) -> None:
+    def __init__(self, gpu: GpuAccess, uid: int) -> None:
         self._gpu, self._uid = gpu, uid
-        self._doubted_s: dict[int | None, float] = {}  # since when, by process
+        self._unknown_since_s: dict[int | None, float] = {}  # by process. None stands for the driver's whole list
 
-    def require_alone(self, doubt_s: float = DOUBT_S) -> None:
-        """What cannot be attributed counts as somebody else's, once it has lasted for `doubt_s`."""
-        doubted: list[int | None] = [None]
+    def require_alone(self, grace_s: float = UNKNOWN_OWNER_GRACE_S) -> None:
+        """A process whose owner is unknown counts as somebody else's, once it has lasted for `grace_s`."""
+        unknown: list[int | None] = [None]
         if processes := self._gpu.processes():
             owners = {pid: _owner(pid) for pid in processes.computing | processes.drawing}
             for pid, uid in owners.items():
-                if uid is not None and uid != self._uid and (pid in processes.computing or uid >= FIRST_PERSON):
+                if uid is not None and uid != self._uid and (pid in processes.computing or uid >= MIN_USER_UID):
                     raise Busy("another user is using it")
-            doubted = [pid for pid, uid in owners.items() if uid is None]
+            unknown = [pid for pid, uid in owners.items() if uid is None]
         now_s = monotonic()
-        self._doubted_s = {pid: self._doubted_s.get(pid, now_s) for pid in doubted}
-        if any(now_s - since_s >= doubt_s for since_s in self._doubted_s.values()):
+        self._unknown_since_s = {pid: self._unknown_since_s.get(pid, now_s) for pid in unknown}
+        if any(now_s - since_s >= grace_s for since_s in self._unknown_since_s.values()):
             raise Busy("the service cannot tell who is using it")

@@ -13,7 +13,7 @@ from wattsmith.devices.base import ClockReading
 PAUSE_S = 0.05  # faster polling has been seen to give stray failures
 MIN_READINGS, MAX_READINGS = 8, 24
 MIN_AT_PLATEAU = 3
-SWITCH_S = 0.5  # the longest that a switch has been measured to take (arXiv 2502.20075)
+MAX_SWITCH_S = 0.5  # the longest that a switch has been measured to take (arXiv 2502.20075)
 WATCH_S = 1.2
 THERMAL_DRIFT = 1.012  # a boost clock moves a step by itself as the GPU warms and cools
 HEAVIER_LOAD = 0.2  # more utilisation than this can raise a boost clock by itself
@@ -39,7 +39,7 @@ def find_plateau(read: Read, top_mhz: int) -> Plateau | None:
             return None
         if reading and reading.loaded:
             readings.append(reading)
-        if len(readings) >= MIN_READINGS and _alike(readings):
+        if len(readings) >= MIN_READINGS and _are_steady(readings):
             break
         sleep(PAUSE_S)
     if len(readings) < MIN_READINGS:
@@ -53,7 +53,7 @@ def find_plateau(read: Read, top_mhz: int) -> Plateau | None:
     raise Undecided
 
 
-def _alike(readings: list[ClockReading]) -> bool:
+def _are_steady(readings: list[ClockReading]) -> bool:
     if all(reading.throttled for reading in readings):
         return True
     return len({(reading.mhz, reading.throttled) for reading in readings}) == 1
@@ -68,7 +68,7 @@ def rises_above(read: Read, plateau: Plateau, top_mhz: int) -> bool:
             above = reading.mhz >= min(top_mhz, THERMAL_DRIFT * plateau.mhz)
             if above and (reading.utilisation or 0) <= plateau.utilisation + HEAVIER_LOAD:
                 faster += 1
-            elif reading.loaded and elapsed_s > SWITCH_S:
+            elif reading.loaded and elapsed_s > MAX_SWITCH_S:
                 no_faster += 1
         if faster >= 2:
             return True

@@ -5,7 +5,6 @@ import socket
 import subprocess
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from wattsmith.core.errors import Denied, KeeperGone, Unavailable
 from wattsmith.core.guard import require_writable
@@ -14,7 +13,16 @@ from wattsmith.core.spawn import helper_command
 from wattsmith.keeper import journal
 from wattsmith.keeper.keeper import Inspection, KeeperProtocol, Restoration
 from wattsmith.keeper.remote import find_service
-from wattsmith.keeper.wire import TIMEOUT_S, Wire, peer_uid, revive, supported_of
+from wattsmith.keeper.wire import (
+    TIMEOUT_S,
+    Message,
+    Wire,
+    inspections_in,
+    peer,
+    raise_if_error,
+    restorations_in,
+    supported_in,
+)
 
 
 def has_rights() -> bool:
@@ -23,11 +31,8 @@ def has_rights() -> bool:
 
 
 class KeeperClient:
-    """The service if one answers, unless `sudo` asks for a keeper of this command's own."""
-
     def __init__(self, sudo: bool) -> None:
-        require_writable()  # neither sudo nor a service would pass the variable on
-        self._keeper = _reach(sudo)
+        self._keeper = connect_keeper(sudo)
 
     def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
         return self._keeper.recover(gpu_ids)
@@ -45,21 +50,23 @@ class KeeperClient:
         return self._keeper.release()
 
 
-def _reach(sudo: bool) -> KeeperProtocol:
+def connect_keeper(sudo: bool) -> KeeperProtocol:
+    """The service if one answers, unless `sudo` asks for a keeper of this command's own."""
+    require_writable()  # neither sudo nor a service would pass the variable on
     if sudo:
-        return _OwnKeeper(sudo=os.geteuid() != 0)
+        return _OwnKeeperClient(sudo=os.geteuid() != 0)
     try:
         return find_service()
     except Unavailable as absence:
         if has_rights():
-            return _OwnKeeper(sudo=False)
+            return _OwnKeeperClient(sudo=False)
         raise Denied(
             f"changing GPU settings needs root, and {absence}. Add --sudo, which runs only the keeper as root, "
             "or ask the administrator for `wattsmith keeper`."
         ) from absence
 
 
-class _OwnKeeper:
+class _OwnKeeperClient:
     """With sudo the keeper starts at once, since that may ask for a password. Otherwise it starts on first use."""
 
     def __init__(self, sudo: bool) -> None:
@@ -68,39 +75,39 @@ class _OwnKeeper:
         self._leased: list[str] = []
 
     def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
-        return [Restoration(**gpu) for gpu in self._ask({"do": "recover", "gpus": list(gpu_ids)})["gpus"]]
+        return restorations_in(self._ask({"do": "recover", "gpus": list(gpu_ids)}))
 
     def lease(self, gpu_id: str) -> SupportedSettings:
-        supported = self._ask({"do": "lease", "gpu": gpu_id})
+        reply = self._ask({"do": "lease", "gpu": gpu_id})
         self._leased.append(gpu_id)
-        return supported_of(supported)
+        return supported_in(reply)
 
     def inspect(self) -> list[Inspection]:
-        return [Inspection(**gpu) for gpu in self._ask({"do": "inspect"})["gpus"]]
+        return inspections_in(self._ask({"do": "inspect"}))
 
     def apply(self, setting: Setting) -> None:
         self._ask({"do": "apply", **asdict(setting)})
 
     def release(self) -> list[Restoration]:
-        leased = self._leased
         try:
-            return [Restoration(**gpu) for gpu in self._ask({"do": "release"})["gpus"]] if leased else []
+            return restorations_in(self._ask({"do": "release"})) if self._leased else []
         except KeeperGone:
-            return self._replace_keeper(leased)
+            return self._restore_by_new_keeper()
         finally:
             if self._wire:
                 self._wire.connection.close()
 
-    def _replace_keeper(self, leased: list[str]) -> list[Restoration]:
-        if not set(leased) & set(journal.journalled()):
-            return [Restoration(gpu_id, "restored") for gpu_id in leased]
-        self._wire = _launch(["sudo", "-n", "--"] if self._sudo else [])  # the terminal is the job's now
+    def _restore_by_new_keeper(self) -> list[Restoration]:
+        """Ours has died. Another replays its journals, if it left any."""
+        if not set(self._leased) & set(journal.journalled()):
+            return [Restoration(gpu_id, "restored") for gpu_id in self._leased]
+        self._wire = _launch(["sudo", "-n", "--"] if self._sudo else [])  # no password prompt: the job has the terminal
         return [
             gpu if gpu.state == "restored" else Restoration(gpu.gpu, "failed", gpu.detail)
-            for gpu in self.recover(leased)
+            for gpu in self.recover(self._leased)
         ]
 
-    def _ask(self, request: dict[str, Any]) -> dict[str, Any]:
+    def _ask(self, request: Message) -> Message:
         self._wire = self._wire or _launch([])
         try:
             self._wire.send(request)
@@ -108,8 +115,7 @@ class _OwnKeeper:
         except OSError as error:
             self._wire.connection.close()
             raise KeeperGone("the keeper has ended, or no longer answers.") from error
-        if "error" in reply:
-            raise revive(reply)
+        raise_if_error(reply)
         return reply
 
 
@@ -129,8 +135,9 @@ def _launch(prefix: list[str]) -> Wire:
                 start_new_session=not prefix,
             )
             if started.returncode:
-                said = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                raise Denied(f"the keeper could not be started ({said or f'exit status {started.returncode}'}).")
+                last_line = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+                cause = last_line or f"exit status {started.returncode}"
+                raise Denied(f"the keeper could not be started ({cause}).")
             listener.settimeout(TIMEOUT_S)
             return _accept(listener)
     except OSError as error:
@@ -138,10 +145,11 @@ def _launch(prefix: list[str]) -> Wire:
 
 
 def _accept(listener: socket.socket) -> Wire:
-    """Anybody may connect to an abstract socket, so only root and we ourselves are believed."""
+    """Anybody may connect to an abstract socket, so only root and we ourselves are trusted."""
     while True:
         connection, _ = listener.accept()
-        if peer_uid(connection) in (0, os.geteuid()):
+        _, uid = peer(connection)
+        if uid in (0, os.geteuid()):
             connection.settimeout(TIMEOUT_S)
             return Wire(connection)
         connection.close()

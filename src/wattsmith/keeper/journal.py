@@ -21,14 +21,16 @@ _GPU_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]{0,95}")
 
 @dataclass(frozen=True)
 class Change:
-    found: Value | None  # None for a lock, unless a ceiling has shown itself
+    found: Value | None  # None for a lock, unless somebody's ceiling was detected
     written: tuple[Value, ...]  # the value in force is one of these, unless somebody else has changed it since
 
 
 Changes = dict[Control, Change]
 
 
-class Journal(Protocol):
+class ChangeJournal(Protocol):
+    """Of one GPU. A simulation keeps it in memory."""
+
     def require_lasting(self) -> None: ...
 
     def load(self) -> Changes: ...

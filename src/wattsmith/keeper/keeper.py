@@ -8,10 +8,10 @@ from typing import Literal, Protocol, TypeVar
 from wattsmith.core.errors import Busy, Unavailable, WattsmithError
 from wattsmith.core.setting import Setting, SupportedSettings
 from wattsmith.devices.base import Knobs
-from wattsmith.keeper.journal import Journal
+from wattsmith.keeper.journal import ChangeJournal
 from wattsmith.keeper.lease import Lease
 
-_Outcome = TypeVar("_Outcome")
+_Return = TypeVar("_Return")
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Restoration:
 class Inspection:
     gpu: str
     decided: bool
-    ceiling_mhz: int | None  # somebody's, which is put back. Unless `decided`, it is only presumed.
+    ceiling_mhz: int | None  # somebody else's, which is put back. Unless `decided`, it is only presumed.
 
 
 class KeeperProtocol(Protocol):
@@ -50,7 +50,7 @@ class Keeper:
     def __init__(
         self,
         open_knobs: Callable[[str], Knobs],
-        open_journal: Callable[[str], Journal],
+        open_journal: Callable[[str], ChangeJournal],
         journalled: Callable[[], Iterable[str]],
     ) -> None:
         self._open_knobs, self._open_journal, self._journalled = open_knobs, open_journal, journalled
@@ -74,7 +74,7 @@ class Keeper:
 
     def _recover(self, gpu_id: str) -> Restoration:
         try:
-            return _end(gpu_id, self._open(gpu_id))
+            return _restore_and_close(gpu_id, self._open(gpu_id))
         except Busy as error:
             return Restoration(gpu_id, "in_use", str(error))
         except Unavailable as error:
@@ -95,10 +95,10 @@ class Keeper:
         return self._leases[gpu_id].supported
 
     def inspect(self) -> list[Inspection]:
-        return _together(self._leases, lambda gpu_id, lease: Inspection(gpu_id, lease.inspect(), lease.ceiling_mhz))
+        return _in_parallel(self._leases, lambda gpu_id, lease: Inspection(gpu_id, lease.inspect(), lease.ceiling_mhz))
 
     def apply(self, setting: Setting) -> None:
-        _together(self._leases, lambda _, lease: lease.apply(setting))
+        _in_parallel(self._leases, lambda _, lease: lease.apply(setting))
 
     def rest(self) -> None:
         """Restore every GPU, but keep its lease."""
@@ -107,21 +107,22 @@ class Keeper:
 
     def release(self) -> list[Restoration]:
         leases, self._leases = self._leases, {}
-        return [_end(gpu_id, lease) for gpu_id, lease in leases.items()]  # restoring must not depend on threads
+        # One by one, so that restoring works even when no thread can be started.
+        return [_restore_and_close(gpu_id, lease) for gpu_id, lease in leases.items()]
 
 
-def _together(leases: dict[str, Lease], action: Callable[[str, Lease], _Outcome]) -> list[_Outcome]:
+def _in_parallel(leases: dict[str, Lease], action: Callable[[str, Lease], _Return]) -> list[_Return]:
     """A write can take 0.1 s, and a job's GPUs wait for the slowest. All end before an error is raised."""
     if len(leases) < 2:
         return list(map(action, leases, leases.values()))
-    from concurrent.futures import ThreadPoolExecutor  # a job on one GPU need not wait for it
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, and one GPU does not need it
 
     with ThreadPoolExecutor(len(leases)) as threads:
         futures = [threads.submit(action, gpu_id, lease) for gpu_id, lease in leases.items()]
     return [future.result() for future in futures]
 
 
-def _end(gpu_id: str, lease: Lease) -> Restoration:
+def _restore_and_close(gpu_id: str, lease: Lease) -> Restoration:
     left = lease.restore()
     lease.close()
     return Restoration(gpu_id, "failed", "; ".join(left)) if left else Restoration(gpu_id, "restored")

@@ -1,4 +1,4 @@
-"""One GPU in the keeper's hands: journal, then write; and put everything back."""
+"""The lease on one GPU. It journals each change before it writes it, and restores them all at the end."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,16 +8,16 @@ from wattsmith.core.errors import BadInput, Busy, Denied, Unsupported, Wattsmith
 from wattsmith.core.setting import Knob, Setting, SupportedSettings
 from wattsmith.devices.base import MANUAL, Control, Knobs, Value
 from wattsmith.keeper import ceiling
-from wattsmith.keeper.journal import Change, Journal
+from wattsmith.keeper.journal import Change, ChangeJournal
 
 _LOCKS = {Knob.CORE: Control.CORE_LOCK, Knob.MEMORY: Control.MEMORY_LOCK}
 
 
 class Lease:
-    def __init__(self, knobs: Knobs, journal: Journal) -> None:
+    def __init__(self, knobs: Knobs, journal: ChangeJournal) -> None:
         self._knobs, self._journal = knobs, journal
         self._changes = journal.load()  # anything here was left by a keeper that died
-        self._refused: set[Control] = set()
+        self._refused: set[Control] = set()  # those that the GPU has turned out to lack
         self._found: dict[Control, Value | None] = {}
         self._inspected = False
         self.supported = SupportedSettings()
@@ -49,7 +49,7 @@ class Lease:
         return self._inspected
 
     def _test_ceiling(self, plateau: ceiling.Plateau) -> None:
-        """Until the test is decided, the likelier answer is journalled as found, in case it never is."""
+        """Lift the lock, and see if the clock rises. Meanwhile the likelier answer is journalled, in case we die."""
         lock, value = Control.CORE_LOCK, (plateau.mhz,)
         presumed = self._found[lock] or (None if self._knobs.is_usual_clock(plateau.mhz) else value)
         self._record(lock, Change(presumed, (value,)))
@@ -73,9 +73,8 @@ class Lease:
     def _end_inspection(self) -> None:
         self._inspected = True
         if highest_mhz := self.ceiling_mhz:
-            self.supported = replace(
-                self.supported, core_mhz=tuple(mhz for mhz in self.supported.core_mhz if mhz <= highest_mhz)
-            )
+            under_ceiling = tuple(mhz for mhz in self.supported.core_mhz if mhz <= highest_mhz)
+            self.supported = replace(self.supported, core_mhz=under_ceiling)
 
     def apply(self, setting: Setting) -> None:
         self._check(setting)
@@ -84,7 +83,7 @@ class Lease:
             self._end_inspection()
         if setting.core_mhz and self.ceiling_mhz and setting.core_mhz >= self.ceiling_mhz:
             setting = replace(setting, core_mhz=None)
-        while True:
+        while True:  # once more for each control that is refused, with its fallback
             wanted = self._controls_for(setting)
             for control in self.changed | wanted.keys():
                 if self._knobs.read(control) not in (None, self._in_force(control)):
@@ -95,7 +94,7 @@ class Lease:
                 return
 
     def _check(self, setting: Setting) -> None:
-        """Nothing goes above what was found, or off the device's own scale."""
+        """Nothing may go above what was found, or be a value that the device does not support."""
         for mhz, offered in ((setting.core_mhz, self.supported.core_mhz), (setting.mem_mhz, self.supported.mem_mhz)):
             if mhz is not None and mhz not in offered:
                 raise BadInput(f"{mhz} MHz is not a clock on offer")
@@ -167,7 +166,7 @@ class Lease:
         if not (change := self._changes.get(control)):
             return
         now = self._knobs.read(control)
-        # A value that we never wrote is somebody's later choice, and stands.
+        # A value that we never wrote is somebody's later choice, and is left alone.
         if now is None or (now in change.written and now != change.found):
             self._knobs.write(control, change.found)
         elif control is Control.CORE_CEILING and now != change.found:

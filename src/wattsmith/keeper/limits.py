@@ -1,4 +1,4 @@
-"""How much the service takes from its callers."""
+"""The service's limits on its callers."""
 
 from collections.abc import MutableSequence
 from time import monotonic
@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 class Rate(NamedTuple):
     per_s: float
-    at_once: int
+    burst: int
 
 
-MAX_REQUEST = 1024  # bytes
+MAX_REQUEST_BYTES = 1024
 MAX_DESCRIPTORS = 2  # with one request: an MI250 has two dies
 REQUESTS = Rate(20, 100)  # on one connection
 CONNECTS = Rate(10, 100)  # by one user
-CONNECTIONS_A_USER = 32
+MAX_CONNECTIONS_PER_USER = 32
 MAX_CONNECTIONS = 256  # root is let in even then
 LOGGED_REFUSALS = Rate(0.5, 30)
 
 
-class Allowance:
-    """A token bucket, kept as one number: the time at which it is full again. Processes may share that `cell`."""
+class TokenBucket:
+    """A rate limiter, kept as one number: the time at which it is full again. Processes may share that `cell`."""
 
     def __init__(self, rate: Rate, cell: "MutableSequence[float] | memoryview[float] | None" = None) -> None:
         self._rate, self._cell = rate, cell or [0.0]
@@ -28,7 +28,7 @@ class Allowance:
     def take(self) -> bool:
         now_s = monotonic()
         full_s = max(self._cell[0], now_s) + 1 / self._rate.per_s
-        if full_s - now_s > self._rate.at_once / self._rate.per_s:
+        if full_s - now_s > self._rate.burst / self._rate.per_s:
             return False
         self._cell[0] = full_s
         return True

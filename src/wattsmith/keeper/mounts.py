@@ -37,7 +37,7 @@ def _unescaped(octal: re.Match[str]) -> str:
 
 
 def outlives_us(folder: Path, chosen: bool) -> bool:
-    """`chosen` says that the user named the folder, which vouches for it unless it surely goes with the container."""
+    """`chosen`: the user named the folder, which is then trusted unless it surely goes with the container."""
     host_mounts = None
     if on_host():
         try:

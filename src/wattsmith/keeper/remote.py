@@ -9,7 +9,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
 from time import monotonic, sleep
-from typing import Any
 
 from wattsmith.core.errors import Busy, Denied, KeeperGone, Unavailable, WattsmithError
 from wattsmith.core.guard import require_writable
@@ -17,11 +16,20 @@ from wattsmith.core.namespaces import unmapped_uid
 from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.keeper import journal, limits
 from wattsmith.keeper.keeper import Inspection, Restoration
-from wattsmith.keeper.wire import TIMEOUT_S, Wire, peer, revive, supported_of
+from wattsmith.keeper.wire import (
+    TIMEOUT_S,
+    Message,
+    Wire,
+    inspections_in,
+    peer,
+    raise_if_error,
+    restorations_in,
+    supported_in,
+)
 
 VARIABLE = "WATTSMITH_KEEPER"
-BUSY_S = 3.0  # the service takes a second to end a lease that an earlier user has kept, or to restart
-RETURN_S = 10.0  # for a service that is being restarted
+RETRY_S = 3.0  # the service takes a second to end a lease that an earlier user has kept, or to restart
+RESTART_WAIT_S = 10.0  # for a service that is being restarted
 PAUSE_S = 0.5
 OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
@@ -31,7 +39,7 @@ def default_path() -> Path:
 
 
 def find_service() -> "ServiceClient":
-    """Raises Unavailable, with what is amiss at the first place that was looked in."""
+    """Raises Unavailable, with the reason why the first path cannot be used."""
     require_writable()
     refusals = []
     for path in filter(None, (os.environ.get(VARIABLE), str(default_path()))):
@@ -75,39 +83,37 @@ class ServiceClient:
         self.path = path
         self._wire: Wire | None = None
         self._leased: list[str] = []
-        self._changed = False  # as far as can be ruled out
-        self._farewell: list[Restoration] | None = None
-        self._patience_s, self._asked_s = TIMEOUT_S, 0.0
+        self._changed = False  # a GPU may not be as found
+        self._cut_off: list[Restoration] | None = None  # the service's last report, if it has ended the leases
+        self._timeout_s, self._asked_s = TIMEOUT_S, 0.0
 
     def allows(self) -> str:
         return str(self._ask({"do": "about"})["allows"])
 
     def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
-        changed = self._insist({"do": "about"})["changed"]
+        changed = self._ask_with_retries({"do": "about"})["changed"]
         return [gpu for gpu_id in changed if gpu_id in gpu_ids for gpu in self._recover(gpu_id)]
 
     def _recover(self, gpu_id: str) -> list[Restoration]:
         try:
-            return [Restoration(**gpu) for gpu in self._ask({"do": "recover", "gpus": [gpu_id]}, gpu_id)["gpus"]]
+            return restorations_in(self._ask({"do": "recover", "gpus": [gpu_id]}, gpu_id))
         except Busy as error:
             return [Restoration(gpu_id, "in_use", str(error))]
         except (Denied, Unavailable) as error:
             return [Restoration(gpu_id, "not_visible", str(error))]
 
     def lease(self, gpu_id: str) -> SupportedSettings:
-        from wattsmith.devices.access import has_knobs  # the job would wait while it loads
+        from wattsmith.devices.access import has_knobs  # imported late, so that the job starts sooner
 
-        return (
-            supported_of(self._insist({"do": "lease", "gpu": gpu_id}, gpu_id))
-            if has_knobs(gpu_id)
-            else SupportedSettings()
-        )
+        if not has_knobs(gpu_id):
+            return SupportedSettings()
+        return supported_in(self._ask_with_retries({"do": "lease", "gpu": gpu_id}, gpu_id))
 
     def inspect(self) -> list[Inspection]:
         if not self._leased:
             return []
-        self._changed = True
-        inspections = [Inspection(**gpu) for gpu in self._ask({"do": "inspect"})["gpus"]]
+        self._changed = True  # it lifts a lock for a moment
+        inspections = inspections_in(self._ask({"do": "inspect"}))
         self._changed = False
         return inspections
 
@@ -120,16 +126,16 @@ class ServiceClient:
     def release(self) -> list[Restoration]:
         leased, gpus = self._leased, None
         with suppress(KeeperGone):
-            gpus = [Restoration(**gpu) for gpu in self._ask({"do": "release"})["gpus"]] if leased else []
-        gpus = self._farewell if gpus is None else gpus
-        self._leased, self._farewell = [], None
-        self._hang_up()
-        return self._inquire(leased) if gpus is None else gpus
+            gpus = restorations_in(self._ask({"do": "release"})) if leased else []
+        gpus = self._cut_off if gpus is None else gpus
+        self._leased, self._cut_off = [], None
+        self._disconnect()
+        return self._confirm_restored(leased) if gpus is None else gpus
 
-    def _inquire(self, leased: list[str]) -> list[Restoration]:
-        """The service went without a word. Only one that is back can say that the GPUs are restored."""
+    def _confirm_restored(self, leased: list[str]) -> list[Restoration]:
+        """The service ended without a report. Wait for it to restart, since only it can say what is restored."""
         left = dict.fromkeys(leased if self._changed else (), "the service has gone, and restores it on its next start")
-        until_s, self._patience_s = monotonic() + RETURN_S, RETURN_S
+        until_s, self._timeout_s = monotonic() + RESTART_WAIT_S, RESTART_WAIT_S
         while left and monotonic() < until_s:
             sleep(PAUSE_S)
             with suppress(WattsmithError):
@@ -138,8 +144,8 @@ class ServiceClient:
             Restoration(gpu, "failed", left[gpu]) if gpu in left else Restoration(gpu, "restored") for gpu in leased
         ]
 
-    def _insist(self, request: dict[str, Any], gpu_id: str | None = None) -> dict[str, Any]:
-        until_s = monotonic() + BUSY_S
+    def _ask_with_retries(self, request: Message, gpu_id: str | None = None) -> Message:
+        until_s = monotonic() + RETRY_S
         while True:
             try:
                 return self._ask(request, gpu_id)
@@ -148,42 +154,41 @@ class ServiceClient:
                     raise
             sleep(PAUSE_S)
 
-    def _ask(self, request: dict[str, Any], gpu_id: str | None = None) -> dict[str, Any]:
-        sleep(max(self._asked_s + 1 / limits.REQUESTS.per_s - monotonic(), 0))
+    def _ask(self, request: Message, gpu_id: str | None = None) -> Message:
+        sleep(max(self._asked_s + 1 / limits.REQUESTS.per_s - monotonic(), 0))  # keep within its rate limit
         self._asked_s = monotonic()
         try:
             reply = self._exchange(request, gpu_id)
         except OSError as error:
-            self._hang_up()
+            self._disconnect()
             raise KeeperGone("the keeper's service has ended, or no longer answers.") from error
         if request["do"] == "lease" and "error" not in reply and gpu_id not in self._leased:
             self._leased.append(request["gpu"])
         if self._leased and "error" in reply and "gpus" in reply:
-            self._farewell = [Restoration(**gpu) for gpu in reply["gpus"]]
-        if not self._leased or self._farewell is not None:
-            self._hang_up()
-        if "error" in reply:
-            raise revive(reply)
+            self._cut_off = restorations_in(reply)
+        if not self._leased or self._cut_off is not None:
+            self._disconnect()
+        raise_if_error(reply)
         return reply
 
-    def _exchange(self, request: dict[str, Any], gpu_id: str | None) -> dict[str, Any]:
+    def _exchange(self, request: Message, gpu_id: str | None) -> Message:
         if self._leased and not self._wire:
             raise ConnectionError("the leases ended with their connection")
         with ExitStack() as files:
             descriptors = _open_gpu(gpu_id, files) if gpu_id else []
-            self._wire = self._wire or Wire(_connect(self.path, self._patience_s))
+            self._wire = self._wire or Wire(_connect(self.path, self._timeout_s))
             with suppress(ConnectionError):  # a service that has hung up may have said why
                 self._wire.send(request, descriptors)
         return self._wire.receive()
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         if self._wire:
             self._wire.connection.close()
         self._wire = None
 
 
 def _open_gpu(gpu_id: str, files: ExitStack) -> list[int]:
-    """Those of its device files that we can open. Whether that is enough is for the service to say."""
+    """Those of its device files that we can open. The service takes them as proof that the GPU is ours."""
     from wattsmith.devices.access import access
 
     descriptors = []

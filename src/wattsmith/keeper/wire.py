@@ -1,42 +1,44 @@
-"""What passes between a client and its keeper: one JSON object a line."""
+"""What passes between a client and its keeper: one JSON object a line, as a request and then its reply."""
 
 import json
 import socket
 import struct
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
-from wattsmith.core import errors
-from wattsmith.core.setting import Knob, SupportedSettings
+from wattsmith.core.errors import (
+    BadInput,
+    Busy,
+    Denied,
+    DeviceLost,
+    KeeperGone,
+    Unavailable,
+    Unsupported,
+    WattsmithError,
+)
+from wattsmith.core.setting import Knob, Setting, SupportedSettings
+from wattsmith.keeper.keeper import Inspection, Keeper, Restoration
 
 TIMEOUT_S = 30.0
-_ERRORS = {
-    kind.__name__: kind
-    for kind in (
-        errors.BadInput,
-        errors.Busy,
-        errors.Denied,
-        errors.DeviceLost,
-        errors.KeeperGone,
-        errors.Unavailable,
-        errors.Unsupported,
-    )
-}
+_ERRORS = {kind.__name__: kind for kind in (BadInput, Busy, Denied, DeviceLost, KeeperGone, Unavailable, Unsupported)}
+
+Message = dict[str, Any]
 
 
 class Malformed(ConnectionError):
-    """The other side talks nonsense."""
+    """The other side has broken the protocol."""
 
 
 class Wire:
-    longest = 1 << 20
+    max_bytes = 1 << 20
     send_flags: int = socket.MSG_NOSIGNAL
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
         self._received = b""
 
-    def send(self, message: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
+    def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
         data = json.dumps(message).encode() + b"\n"
         if descriptors:
             rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack(f"{len(descriptors)}i", *descriptors))
@@ -47,11 +49,11 @@ class Wire:
     def _read(self) -> bytes:
         return self.connection.recv(65536)
 
-    def receive(self) -> dict[str, Any]:
-        """Raises OSError when the other side has gone or talks nonsense, and TimeoutError when it is silent."""
-        while b"\n" not in self._received[: self.longest]:
-            if len(self._received) >= self.longest:
-                raise Malformed(f"a message was longer than {self.longest} bytes")
+    def receive(self) -> Message:
+        """Raises OSError when the other side has gone or broken the protocol, and TimeoutError when it is silent."""
+        while b"\n" not in self._received[: self.max_bytes]:
+            if len(self._received) >= self.max_bytes:
+                raise Malformed(f"a message was longer than {self.max_bytes} bytes")
             if not (data := self._read()):
                 raise ConnectionError("the connection has ended")
             self._received += data
@@ -63,24 +65,59 @@ class Wire:
 
 
 def peer(connection: socket.socket) -> tuple[int, int]:
-    """The other side's process and user, by the kernel's word."""
+    """The other side's process id and user id, from the kernel."""
     pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     return pid, uid
 
 
-def peer_uid(connection: socket.socket) -> int:
-    return peer(connection)[1]
+def answer(keeper: Keeper, request: Message) -> Message:
+    """Carry out a request, and return the reply."""
+    try:
+        match request:
+            case {"do": "recover", "gpus": list(gpu_ids)}:
+                return gpus_reply(keeper.recover(gpu_ids))
+            case {"do": "lease", "gpu": str(gpu_id)}:
+                return asdict(keeper.lease(gpu_id))
+            case {
+                "do": "apply",
+                "core_mhz": int() | None as core_mhz,
+                "mem_mhz": int() | None as mem_mhz,
+                "power_limit_w": int() | float() | None as power_limit_w,
+            }:
+                keeper.apply(Setting(core_mhz, mem_mhz, power_limit_w))
+                return {}
+            case {"do": "inspect"}:
+                return gpus_reply(keeper.inspect())
+            case {"do": "release"}:
+                return gpus_reply(keeper.release())
+        raise BadInput("the keeper does not know this request")
+    except WattsmithError as error:
+        return error_reply(error)
 
 
-def supported_of(reply: dict[str, Any]) -> SupportedSettings:
-    return SupportedSettings(**{knob: tuple(values) for knob, values in reply.items() if values})
+def gpus_reply(gpus: Sequence[Restoration | Inspection]) -> Message:
+    return {"gpus": [asdict(gpu) for gpu in gpus]}
 
 
-def describe(error: errors.WattsmithError) -> dict[str, Any]:
+def error_reply(error: WattsmithError) -> Message:
     return {"error": type(error).__name__, "message": str(error), "knob": getattr(error, "knob", None)}
 
 
-def revive(reply: dict[str, Any]) -> errors.WattsmithError:
+def raise_if_error(reply: Message) -> None:
+    if "error" not in reply:
+        return
     if reply["knob"]:
-        return errors.Unsupported(reply["message"], Knob(reply["knob"]))
-    return _ERRORS.get(reply["error"], errors.WattsmithError)(reply["message"])
+        raise Unsupported(reply["message"], Knob(reply["knob"]))
+    raise _ERRORS.get(reply["error"], WattsmithError)(reply["message"])
+
+
+def supported_in(reply: Message) -> SupportedSettings:
+    return SupportedSettings(**{knob: tuple(values) for knob, values in reply.items() if values})
+
+
+def restorations_in(reply: Message) -> list[Restoration]:
+    return [Restoration(**gpu) for gpu in reply["gpus"]]
+
+
+def inspections_in(reply: Message) -> list[Inspection]:
+    return [Inspection(**gpu) for gpu in reply["gpus"]]

@@ -8,18 +8,18 @@ from dataclasses import replace
 from wattsmith.core.errors import Unsupported
 from wattsmith.core.observation import Activity, Counters, History, Sample, StepEvent
 from wattsmith.core.setting import AS_FOUND, SupportedSettings
-from wattsmith.devices.base import ClockRange, ClockReading, Control, Identity, Profile, Status, Value
+from wattsmith.devices.base import Control, Gpu, Identity, Knobs, Profile, Status, Value
 from wattsmith.sim.job import START_UP_S, Piece, pieces
 from wattsmith.sim.workload import Card, Workload
 
 REFRESH_S = 0.1
 POWER_NOISE = 0.01
 COUNTER_NOISE = 0.03  # over a second
-KEPT = 24  # samples of each kind
-MARK_LAG_S = 0.002
+HISTORY_LENGTH = 24  # samples of each kind
+STEP_EVENT_LAG_S = 0.002
 
 
-class SimGpu:
+class SimGpu(Gpu, Knobs):
     """Time passes only in `advance`. Its sensors refresh every 100 ms, and a setting takes a moment to hold."""
 
     def __init__(self, card: Card, workload: Workload, seed: int = 0) -> None:
@@ -28,7 +28,7 @@ class SimGpu:
         self.found_s = self.found_j = 0.0  # what the work done so far would have taken at the settings as found
         self.asked = self._active = AS_FOUND
         self.writes = 0
-        self.blocked = False  # it waits for other GPUs, and somebody else moves it on
+        self.blocked = False  # at a barrier with other GPUs, until the simulated cluster releases it
         self._card, self._workload = card, workload
         self._rng = random.Random(seed + 1)
         self._pieces = pieces(workload, seed)
@@ -39,7 +39,7 @@ class SimGpu:
         self._refresh_s = self._rng.uniform(0, REFRESH_S)
         self._busy_s = 0.0
         self._refreshed = [(0.0, 0.0)] * 3  # energy and busy time at the last three refreshes
-        self._history: tuple[deque[Sample], ...] = tuple(deque(maxlen=KEPT) for _ in range(3))
+        self._history: tuple[deque[Sample], ...] = tuple(deque(maxlen=HISTORY_LENGTH) for _ in range(3))
         self._refreshes = 0
         self._recording = False  # only once somebody has asked, since it costs time
         self._work_s = 0.0  # the busy time that the work so far would have taken as found
@@ -90,11 +90,12 @@ class SimGpu:
         self.energy_j += share * length_s * power_w
         self.found_s += share * found_s
         self.found_j += share * found_s * found_w
-        self._busy_s += 0 if piece.level is None else share * length_s
-        self._work_s += 0 if piece.level is None else share * found_s
+        if piece.level is not None:
+            self._busy_s += share * length_s
+            self._work_s += share * found_s
         self._left -= share
         if ends:
-            at_s = self.now_s + (self._rng.expovariate(1 / MARK_LAG_S) if piece.reported_steps else 0)
+            at_s = self.now_s + (self._rng.expovariate(1 / STEP_EVENT_LAG_S) if piece.reported_steps else 0)
             self._step_events += [(at_s, self._steps + step + 1) for step in range(piece.reported_steps)]
             self._steps += piece.reported_steps
             self._piece, self._left = next(self._pieces, None), 1.0
@@ -106,12 +107,11 @@ class SimGpu:
             return piece.seconds, idle_w
         response = (self._found if found else self._responses)[piece.phase]
         busy = response.time - waiting
-        return piece.seconds * busy / (1 - waiting), idle_w + (
-            response.power_w - idle_w
-        ) * response.time / busy * piece.level
+        power_w = idle_w + (response.power_w - idle_w) * response.time / busy * piece.level
+        return piece.seconds * busy / (1 - waiting), power_w
 
     def take_step_events(self) -> list[StepEvent]:
-        due = [mark for mark in self._step_events if mark[0] <= self.now_s or self.finished]
+        due = [event for event in self._step_events if event[0] <= self.now_s or self.finished]
         self._step_events = self._step_events[len(due) :]
         return due
 
@@ -121,9 +121,6 @@ class SimGpu:
     def power_w(self) -> float | None:
         mean_w = (self._refreshed[-1][0] - self._refreshed[-2][0]) / REFRESH_S
         return max(mean_w, self._card.idle_w) * self._rng.gauss(1, POWER_NOISE)
-
-    def rated_w(self) -> float | None:
-        return None
 
     def activity(self) -> Activity:
         response = self._responses[self._piece.phase if self._piece else -1]
@@ -156,39 +153,20 @@ class SimGpu:
         limit_w = self.asked.power_limit_w or (self._card.supported.power_limit_w or (None,))[0]
         return Status(power_limit_w=limit_w, enforced_limit_w=limit_w)
 
-    def temperature_c(self) -> float | None:
-        return None
-
-    def lock_range(self) -> ClockRange | None:
-        return None
-
     def supported(self) -> SupportedSettings:
         return self._card.supported
-
-    def core_clocks(self, mem_mhz: int) -> tuple[int, ...]:
-        return self._card.supported.core_mhz
 
     def read(self, control: Control) -> Value | None:
         limit_w = self.status().power_limit_w
         return (round(limit_w * 1000),) if control is Control.POWER_LIMIT and limit_w else None
-
-    def clock(self) -> ClockReading | None:
-        return None
-
-    def has_unreadable_lock(self) -> bool:
-        return False
-
-    def is_usual_clock(self, mhz: int) -> bool:
-        return True
 
     def write(self, control: Control, value: Value | None) -> None:
         if control not in (Control.CORE_LOCK, Control.MEMORY_LOCK, Control.POWER_LIMIT):
             raise Unsupported(f"a simulated GPU has no {control}")
         if control is Control.POWER_LIMIT:
             found_w = (self._card.supported.power_limit_w or (0, 0))[0]
-            self.asked = replace(
-                self.asked, power_limit_w=value[0] / 1000 if value and value[0] < found_w * 1000 else None
-            )
+            limit_w = value[0] / 1000 if value and value[0] < found_w * 1000 else None
+            self.asked = replace(self.asked, power_limit_w=limit_w)
         elif control is Control.CORE_LOCK:
             self.asked = replace(self.asked, core_mhz=value[0] if value else None)
         else:

@@ -14,7 +14,7 @@ START_UP_S = 3.0
 
 @dataclass(frozen=True)
 class Piece:
-    """A stretch of a step."""
+    """A part of a step, with a constant power."""
 
     seconds: float  # at the settings as found
     level: float | None  # its power against the step's mean; None while the GPU waits
@@ -27,7 +27,7 @@ def pieces(workload: Workload, seed: int) -> Iterator[Piece]:
     steps = max(1, round(workload.seconds / workload.step_s))
     pause_every = max(1, round(workload.pause_every_s / workload.step_s))
     host_s = workload.host_share * workload.step_s
-    kept = math.exp(-workload.step_s / WANDER_S)
+    correlation = math.exp(-workload.step_s / WANDER_S)  # the drift in speed is an AR(1) process
     wander = rng.gauss(0, workload.wander)
     swings = [rng.uniform(-1, 1) * workload.power_swing for _ in range(PARTS)]
     levels = [1 + swing - sum(swings) / PARTS for swing in swings]
@@ -35,10 +35,11 @@ def pieces(workload: Workload, seed: int) -> Iterator[Piece]:
     yield Piece(START_UP_S, None, 0)
     for step in range(steps):
         phase = step * len(workload.curves) // steps
-        wander = kept * wander + math.sqrt(1 - kept**2) * rng.gauss(0, workload.wander)
+        wander = correlation * wander + math.sqrt(1 - correlation**2) * rng.gauss(0, workload.wander)
         cold = workload.warm_up * math.exp(-step * workload.step_s / workload.warm_up_s)
         length = (1 + wander + cold) * rng.lognormvariate(-(workload.scatter**2) / 2, workload.scatter)
         for level in levels:
             yield Piece(length * (workload.step_s - host_s) / PARTS, level, phase)
         reported = min(workload.burst, steps - step) if workload.burst and step % workload.burst == 0 else 0
-        yield Piece(host_s + workload.pause_s * ((step + 1) % pause_every == 0), None, phase, reported)
+        pause_s = workload.pause_s if (step + 1) % pause_every == 0 else 0.0
+        yield Piece(host_s + pause_s, None, phase, reported)

@@ -1,4 +1,4 @@
-"""What a simulated job is: how it answers to a setting, and how it behaves over time."""
+"""What a simulated job is: how it responds to a setting, and how it behaves over time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Workload:
     pause_s: float = 2.0
     mem_utilisation: float = 0.4
     mem_follows: float = 1.0  # memory utilisation goes as speed to this power
-    burst: int = 1  # the host marks this many steps at once; 0 for a job that marks none
+    burst: int = 1  # the host reports this many steps at once; 0 for a job that reports none
 
 
 TRAINING_CARD = Card("Simulated GPU", SupportedSettings(tuple(range(1410, 209, -15)), (), (400.0, 100.0)), idle_w=55.0)
