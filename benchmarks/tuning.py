@@ -39,8 +39,8 @@ def approaches(path):
         print(f"base clock {'lowest' if base_mhz else 'highest'}: {', '.join(ratios)}")
 
 
-def least_energy(pairs, most_s):
-    return min((energy_j for time_s, energy_j in pairs if time_s <= most_s), default=np.inf)
+def least_energy(pairs, max_s):
+    return min((energy_j for time_s, energy_j in pairs if time_s <= max_s), default=np.inf)
 
 
 def goals(path, seeds):
@@ -54,13 +54,13 @@ def goals(path, seeds):
 
     for strategy in ("surrogate", "random"):
         for limit_pct in LIMITS_PCT:
-            goal, most_s = Goal("energy", max_slowdown=limit_pct / 100), fastest_s * (1 + limit_pct / 100)
+            goal, max_s = Goal("energy", max_slowdown=limit_pct / 100), fastest_s * (1 + limit_pct / 100)
             bests = [run(goal, strategy=strategy, seed=seed).result["best"] for seed in range(seeds)]
-            ratio = fmean(one["energy_j"] for one in bests) / least_energy(pairs, most_s)
+            ratio = fmean(one["energy_j"] for one in bests) / least_energy(pairs, max_s)
             print(
                 f"{strategy:10} within {limit_pct:2}%: energy {ratio:.3f}"
                 f", slowdown {fmean(one['time_s'] for one in bests) / fastest_s - 1:5.1%}"
-                f", past the limit {sum(one['time_s'] > most_s for one in bests)} of {seeds}",
+                f", past the limit {sum(one['time_s'] > max_s for one in bests)} of {seeds}",
                 flush=True,
             )
         true = [

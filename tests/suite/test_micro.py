@@ -14,8 +14,8 @@ from wattsmith.core.errors import BadInput
 from wattsmith.kernels.base import Code, Language, Variant
 from wattsmith.kernels.static.tally import CLASSES
 from wattsmith.suite.micro import worker
-from wattsmith.suite.micro.benchmarks import BENCHMARKS, LADDERS, named
-from wattsmith.suite.micro.data import Data, course
+from wattsmith.suite.micro.benchmarks import BENCHMARKS, LEVELS, named
+from wattsmith.suite.micro.data import BenchmarkData, trajectory
 from wattsmith.suite.micro.patterns import PATTERNS
 from wattsmith.suite.micro.source import source
 
@@ -48,7 +48,7 @@ def on_cpu():
 
 
 def test_there_are_about_a_hundred_and_they_are_named_as_users_type():
-    assert len(ALL) == 106 and set(CLASSES) <= set(LADDERS) and named([]) == ALL
+    assert len(ALL) == 106 and set(CLASSES) <= set(LEVELS) and named([]) == ALL
     assert [one.name for one in named(["Mix-All", "flt_add_4, mix_all-1"])] == [
         "mix_all-1",
         "mix_all-4x64",
@@ -77,7 +77,7 @@ def test_the_optimiser_leaves_every_operation_and_each_class_rises_to_dominate(r
 def test_each_gives_its_answer_on_pocl():
     device, text = on_cpu(), source(ALL)  # one build is far quicker than a hundred
     for one in ALL:
-        data = Data(one, "small")
+        data = BenchmarkData(one, "small")
         device.compile(Variant(Code(text, one.kernel), data.geometry))
         device.load(data.arguments(), {}, None)
         device.verify()
@@ -88,13 +88,13 @@ def test_each_gives_its_answer_on_pocl():
 def test_the_verifier_sees_one_wrong_value_and_a_missing_round():
     device, one = on_cpu(), BENCHMARKS["mix_index-2"]
     assert device.begin(one.name, "small") > 0
-    data, right = Data(one, "small"), {name: device._output(name) for name in ("uint_out", "float_out")}
+    data, right = BenchmarkData(one, "small"), {name: device._output(name) for name in ("uint_out", "float_out")}
     for name in right:
         for at in (0, -1):
             wrong = right[name].copy()
             wrong[at] += 1
             assert data.fault((right | {name: wrong}).get).startswith(name)
-    assert Data(BENCHMARKS["mix_index-32"], "small").fault(right.get)
+    assert BenchmarkData(BENCHMARKS["mix_index-32"], "small").fault(right.get)
 
 
 @needs_compilers
@@ -108,8 +108,8 @@ def test_a_device_without_double_precision_is_told_from_one_with_it(monkeypatch)
 def test_values_stay_ordinary_and_their_bits_keep_switching(family):
     longest = named([family])[-1]
     ((kind, (part,)),) = longest.parts.items()
-    first = Data(longest, "small").first[kind][0][:, :256]
-    history = np.array(list(course(part, first, longest.trips)))
+    first = BenchmarkData(longest, "small").first[kind][0][:, :256]
+    history = np.array(list(trajectory(part, first, longest.trips)))
     sizes = np.abs(history.astype(float))
     assert sizes.min() > 1e-12 and sizes.max() < 1e12
     bits = np.unpackbits(history[-2:].view(np.uint8), axis=-1)
@@ -119,6 +119,6 @@ def test_values_stay_ordinary_and_their_bits_keep_switching(family):
 
 def test_the_normal_size_outgrows_every_cache():
     for name in ("mem_gl-32", "mix_all-1", "dbl_add-1"):
-        data = Data(BENCHMARKS[name], "normal")
+        data = BenchmarkData(BENCHMARKS[name], "normal")
         a_thread = sum(first[..., 0].nbytes for first in data.first.values())
         assert data.geometry.threads[0] * a_thread == pytest.approx(2**29, rel=0.01)

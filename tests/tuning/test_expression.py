@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from wattsmith.core.errors import BadInput
 from wattsmith.tuning import space as spaces
 from wattsmith.tuning.expression import Expression
+from wattsmith.tuning.search.moves import Moves
 from wattsmith.tuning.space import build
 
 BINARY = {
@@ -115,7 +116,9 @@ def test_texts_chains_and_membership():
 def test_a_move_stays_inside_the_space():
     space = built({"x": [1, 2, 3], "y": [1, 2]}, "x * y < 6")
     rows = np.arange(len(space))
-    assert space.moved(rows, 1, space.codes[:, 1] + 1).tolist() == [1, -1, 3, -1, -1]
+    moves = Moves(space)
+    (one_up,) = np.flatnonzero((moves.parameters == 1) & (moves.steps == 1))
+    assert moves.targets(rows)[:, one_up].tolist() == [1, -1, 3, -1, -1]
     assert [space.row(config) for config in configs(space)] == rows.tolist()
 
 

@@ -1,1 +1,1 @@
-"""Start a job and hear its steps."""
+"""Start a job as it would run alone, and count its steps."""

@@ -5,7 +5,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from wattsmith.job import status
+from wattsmith.job import family
 
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}
@@ -15,7 +15,7 @@ IGNORED = {number for number in CATCHABLE - IGNORED_BY_PYTHON if signal.getsigna
 BLOCKED = signal.pthread_sigmask(signal.SIG_BLOCK, ())
 
 # These never ignore SIGPIPE for their own sake. Python, Node, sshd and sudo do, and reset it for their children.
-TRANSPARENT = {"sh", "ash", "bash", "busybox", "dash", "ksh", "zsh", "flock", "make", "time", "timeout", "xargs"}
+PASS_ON_SIGPIPE = {"sh", "ash", "bash", "busybox", "dash", "ksh", "zsh", "flock", "make", "time", "timeout", "xargs"}
 
 
 def ignored() -> set[int]:
@@ -28,8 +28,8 @@ def _ignored_before_python() -> set[int]:
         return {signal.SIGPIPE}  # a service's IgnoreSIGPIPE is on by default
     parent = os.getppid()
     with suppress(OSError):
-        if Path(f"/proc/{parent}/exe").readlink().name.removesuffix(" (deleted)") in TRANSPARENT:
-            return status.signals(parent, "SigIgn") & IGNORED_BY_PYTHON
+        if Path(f"/proc/{parent}/exe").readlink().name.removesuffix(" (deleted)") in PASS_ON_SIGPIPE:
+            return family.signals(parent, "SigIgn") & IGNORED_BY_PYTHON
     return set()
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from wattsmith.job import attached
+from wattsmith.job import family
 from wattsmith.job.ranks import several_allocated
 from wattsmith.job.user import SHELLS
 
@@ -19,21 +19,21 @@ _HOST_OPTION = re.compile(r"--?(H|hosts?|hostfile|machinefile|f)")
 
 
 def starts_elsewhere(command: Sequence[str], environment: Mapping[str, str]) -> str | None:
-    """The cause and the next step, if this is such a command."""
+    """The cause and the remedy, if this is such a command."""
     for name, *arguments in _programs(command):
         if name in _STEPS:
-            step = f"Put wattsmith inside it: `{name} wattsmith run -- ...`"
+            remedy = f"Put wattsmith inside it: `{name} wattsmith run -- ...`"
         elif name in _MPI and (several_allocated(environment) or _names_other_hosts(arguments)):
-            step = f"Put wattsmith inside it: `{name} ... wattsmith run --meet HOST -- ...`"
+            remedy = f"Put wattsmith inside it: `{name} ... wattsmith run --meet HOST -- ...`"
         elif name in _REMOTE_SHELLS:
-            step = f"Put wattsmith inside it: `{name} ... wattsmith run -- ...`"
+            remedy = f"Put wattsmith inside it: `{name} ... wattsmith run -- ...`"
         elif name in _QUEUES:
-            step = "Put `wattsmith run -- ...` in the job's script"
+            remedy = "Put `wattsmith run -- ...` in the job's script"
         elif name in _CONTAINERS and {"run", "exec", "start", "up"} & set(arguments):
-            step = "Put `wattsmith run -- ...` inside the container, or give its process to `wattsmith run --pid`"
+            remedy = "Put `wattsmith run -- ...` inside the container, or give its process to `wattsmith run --pid`"
         else:
             continue
-        return f"{name} starts the work outside this wrapper. {step}."
+        return f"{name} starts the work outside this wrapper. {remedy}."
     return None
 
 
@@ -43,8 +43,8 @@ def starts_local_container(command: Sequence[str]) -> bool:
 
 
 def started_by_srun(pid: int, steps_folder: Path) -> str | None:
-    """The same, for a process that an srun in the job's script has started. Its environment names our folder."""
-    theirs = attached.environment(pid) or {}
+    """As `starts_elsewhere`, for a process from an srun in the job's script. Its environment names our folder."""
+    theirs = family.environment(pid) or {}
     is_another_step = theirs.get("SLURM_STEP_ID") not in (None, os.environ.get("SLURM_STEP_ID"))
     if is_another_step and any(steps_folder.name in value for value in theirs.values()):
         return starts_elsewhere(["srun"], {})

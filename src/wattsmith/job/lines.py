@@ -26,22 +26,22 @@ class StepCounter:
 
     def __init__(self, pattern: re.Pattern[str]) -> None:
         self._pattern = pattern
-        self._open_line = ""
-        self._counted = False  # whether the open line has been
+        self._unfinished_line = ""
+        self._counted = False  # whether the unfinished line has been counted
         self._last: int | None = None
         self._before_fall: int | None = None
 
     def feed(self, text: str) -> int:
         """The steps that this much more output shows."""
-        *lines, rest = _BREAKS.split(self._open_line + text)
+        *lines, rest = _BREAKS.split(self._unfinished_line + text)
         steps = 0
         for line in lines:
             if not self._counted and (match := self._search(line)):
                 steps += self._steps(match)
             self._counted = False
-        self._open_line = rest[:MAX_LINE]
+        self._unfinished_line = rest[:MAX_LINE]
         # A progress bar ends its line only when it is next drawn. A match that reaches the end may yet grow.
-        match = None if self._counted else self._search(self._open_line)
+        match = None if self._counted else self._search(self._unfinished_line)
         if match and match.end() < len(match.string):
             self._counted = True
             steps += self._steps(match)

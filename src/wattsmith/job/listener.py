@@ -1,4 +1,4 @@
-"""Hear the marks that a job's processes leave, and follow one stream of them."""
+"""Read the step events that a job's processes write, and follow one process's stream of them."""
 
 import os
 import re
@@ -13,10 +13,10 @@ from wattsmith.job.hook_path import hook_folder
 from wattsmith.job.ring import Ring
 from wattsmith.job.user import User
 
-KINDS = ("regex", "step", "torch")  # what the user asked for outranks what was detected
+KINDS = ("regex", "step", "torch")  # what the user asked for takes precedence over what was detected
 SCAN_EVERY_S = 2.0
 MAX_STREAMS = 256
-OVERTAKEN = 3  # scans in which another stream moves and the followed one does not
+TAKE_OVER_SCANS = 3  # another stream takes over once it has moved in this many, and the followed one in none
 IN_STEP, IN_STEP_SHARE = 8, 0.01  # ranks wait for each other, so their counts stay this close
 _NAME = re.compile(rf"({'|'.join(KINDS)})-([0-9]{{1,9}})-[0-9a-f]+")
 _NODES = re.compile(rf"{hook.NODES}([0-9]{{1,9}})")
@@ -27,12 +27,13 @@ class _Stream:
     ring: Ring
     count: int = 0  # at the last scan
     moved: bool = False
-    ahead: int = 0
+    ahead: int = 0  # scans in which it has moved, since the followed one last did
     paired_at: tuple[int, int] | None = None  # its count and the followed stream's, when both were first seen moving
-    astray: bool = False
+    diverged: bool = False  # it does not keep pace with the followed one
 
     @property
-    def rank(self) -> int:
+    def precedence(self) -> int:
+        """The lowest is preferred."""
         return KINDS.index(self.ring.kind)
 
 
@@ -54,7 +55,7 @@ class Listener:
         self._scanned_s = 0.0
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
-        """An outer wrapper's folder stays in the list, so that it hears the steps too."""
+        """An outer wrapper's folder stays in the list, so that it gets the steps too."""
         added = {hook.FOLDER_VARIABLE: self.folder.name}
         if self.hook_folder:
             added["PYTHONPATH"] = str(self.hook_folder)
@@ -72,8 +73,8 @@ class Listener:
                     break
                 self._follow(successor)
                 step_events = []
-            self._compare()
-            self._forget()
+            self._compare_paces()
+            self._drop_ended()
         if (before is not None and self._followed is not before) or independent != self.independent:
             self._stream_number += 1
         return Progress(step_events, self.signal, self._stream_number, self.independent, self.job_nodes)
@@ -88,11 +89,9 @@ class Listener:
 
     def _take(self, now_s: float) -> list[StepEvent]:
         step_events = self._followed.ring.take(now_s) if self._followed else []
-        return (
-            [(time_s, steps + self._earlier_steps) for time_s, steps in step_events]
-            if self._earlier_steps
-            else step_events
-        )
+        if not self._earlier_steps:
+            return step_events
+        return [(time_s, steps + self._earlier_steps) for time_s, steps in step_events]
 
     def _scan(self) -> None:
         if self._closed:
@@ -110,7 +109,10 @@ class Listener:
             stream.moved, stream.count = count > stream.count, count
         still = self._followed is not None and not self._followed.moved
         for stream in self._streams.values():
-            stream.ahead = stream.ahead + stream.moved if still else 0
+            if not still:
+                stream.ahead = 0
+            elif stream.moved:
+                stream.ahead += 1
 
     def _open(self, name: str, kind: str, pid: int) -> None:
         with suppress(OSError):
@@ -123,14 +125,14 @@ class Listener:
     def _successor(self) -> _Stream | None:
         followed = self._followed
         others = (stream for stream in self._streams.values() if stream is not followed and stream.moved)
-        for other in sorted(others, key=lambda stream: (stream.rank, stream.ring.began_s)):
-            if followed is None or other.rank < followed.rank:
+        for other in sorted(others, key=lambda stream: (stream.precedence, stream.ring.began_s)):
+            if followed is None or other.precedence < followed.precedence:
                 return other
             # Ranks end together, so a stream that ran beside the followed one must outlast it to succeed it.
             after = other.ring.began_s > followed.ring.last[0]
-            if (not followed.ring.alive and (after or other.ahead > 1)) or (
-                other.rank == followed.rank and other.ahead >= OVERTAKEN
-            ):
+            if not followed.ring.alive and (after or other.ahead > 1):
+                return other
+            if other.precedence == followed.precedence and other.ahead >= TAKE_OVER_SCANS:
                 return other
         return None
 
@@ -138,27 +140,28 @@ class Listener:
         before = self._followed
         if before:
             before.moved = False
-        self._earlier_steps = (
-            self._earlier_steps + before.ring.last[1] if before and before.rank == stream.rank else 0.0
-        )
+        if before and before.precedence == stream.precedence:
+            self._earlier_steps += before.ring.last[1]
+        else:
+            self._earlier_steps = 0.0
         self._earlier_steps -= stream.ring.last[1]  # counted when it was followed before
         self._followed, self.signal = stream, stream.ring.kind
         for other in self._streams.values():
-            other.ahead, other.paired_at, other.astray = 0, None, False
+            other.ahead, other.paired_at, other.diverged = 0, None, False
 
-    def _compare(self) -> None:
+    def _compare_paces(self) -> None:
         followed = self._followed
         if followed is None:
             return
-        peers = [other for other in self._streams.values() if other is not followed and other.rank == followed.rank]
+        peers = [one for one in self._streams.values() if one is not followed and one.precedence == followed.precedence]
         for other in peers:
             if other.moved:
                 other.paired_at = other.paired_at or (other.count, followed.count)
                 theirs, ours = other.count - other.paired_at[0], followed.count - other.paired_at[1]
-                other.astray |= abs(theirs - ours) > IN_STEP + IN_STEP_SHARE * ours
-        self.independent = any(other.astray and other.ring.alive for other in peers)
+                other.diverged |= abs(theirs - ours) > IN_STEP + IN_STEP_SHARE * ours
+        self.independent = any(other.diverged and other.ring.alive for other in peers)
 
-    def _forget(self) -> None:
+    def _drop_ended(self) -> None:
         for name, stream in list(self._streams.items()):
             if stream is not self._followed and not stream.moved and not stream.ring.alive:
                 del self._streams[name]

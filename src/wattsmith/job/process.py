@@ -115,10 +115,10 @@ class Job:
     def _flush(self, tap: Tap) -> Delivery | None:
         deadline_s = monotonic() + LINGER_S
         # The relay goes on without us, unless we are a container's first process.
-        hurried = self.told_to_end and self._process.returncode < 0 and os.getpid() != 1
+        may_leave_early = self.told_to_end and self._process.returncode < 0 and os.getpid() != 1
 
         def give_up() -> bool:
-            return (hurried or self._inbox.requests_to_end > self._requests_to_job) and monotonic() > deadline_s
+            return (may_leave_early or self._inbox.requests_to_end > self._requests_to_job) and monotonic() > deadline_s
 
         delivery = tap.flush(give_up)
         self._abandoned_output = delivery is None
@@ -142,10 +142,10 @@ class Job:
 
     def owns(self, pid: int) -> bool | None:
         """Whether a process on a GPU is the job's. In a container NVML may give the host's ids, which tell nothing."""
-        if self._peers and self._peers.has(pid):
-            return True
         try:
-            return True if self._descendants.has(pid) else False if on_host() else None
+            if (self._peers and self._peers.has(pid)) or self._descendants.has(pid):
+                return True
+            return False if on_host() else None
         except OSError:
             return None
 

@@ -30,6 +30,7 @@ _NEXT_STEPS = {
 
 
 def beyond_reach(command: Sequence[str], environment: Mapping[str, str]) -> str | None:
+    """Why this command may not be the whole job, if that is so."""
     environment = own_environment(command, environment)
     words = [part for word in command for part in word.split("=", 1)]
     counts = [value for option, value in pairwise(words) if option in _NODE_OPTIONS]
@@ -44,7 +45,7 @@ def beyond_reach(command: Sequence[str], environment: Mapping[str, str]) -> str 
 
 
 def with_next_step(reason: str) -> str:
-    """One of `beyond_reach`'s, for a user of `run`."""
+    """A reason from `beyond_reach`, with its remedy."""
     return f"{reason} {_NEXT_STEPS[reason]}"
 
 
@@ -58,7 +59,7 @@ def torchrun_at(command: Sequence[str]) -> int | None:
 
 
 def own_environment(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
-    """Without the launchers' counts that are not of commands like this one."""
+    """Without the launchers' counts of ranks and nodes that do not count copies of this command."""
     own = dict(environment)
     has_torchrun = torchrun_at(command) is not None
     # Kubeflow's WORLD_SIZE counts the ranks that torchrun has yet to start, and torchrun overwrites it.
@@ -105,5 +106,5 @@ def _is_interactive_shell(pid: int) -> bool:
 
 
 def _above_one(count: str) -> bool:
-    most = count.rpartition(":")[2].strip()  # torchrun takes MIN:MAX
-    return most.isdecimal() and most.lstrip("0") not in ("", "1")
+    upper = count.rpartition(":")[2].strip()  # torchrun takes MIN:MAX
+    return upper.isdecimal() and upper.lstrip("0") not in ("", "1")

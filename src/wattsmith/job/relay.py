@@ -13,7 +13,7 @@ from types import FrameType
 from wattsmith.job.hook.sitecustomize import Stream
 from wattsmith.job.lines import StepCounter, compile_pattern
 
-SLOWEST_MATCH_S = 0.5  # of CPU for one read, beyond which the pattern would hold the job up
+MAX_MATCH_S = 0.5  # of CPU for one read, beyond which the pattern would hold the job up
 RETRY_MS = 200
 TERMINAL_BUFFER_BYTES = 1 << 17  # more than a pseudo-terminal holds
 
@@ -31,7 +31,7 @@ class _Steps:
             self._readers[target] = codecs.getincrementaldecoder("utf-8")("replace"), StepCounter(self._pattern)
         decoder, counter = self._readers[target]
         try:
-            signal.setitimer(signal.ITIMER_VIRTUAL, SLOWEST_MATCH_S)
+            signal.setitimer(signal.ITIMER_VIRTUAL, MAX_MATCH_S)
             steps = counter.feed(decoder.decode(data))
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         except TimeoutError:

@@ -1,4 +1,4 @@
-"""Read the ring of marks that one process writes."""
+"""Read the ring of step events that one process writes."""
 
 import os
 from array import array
@@ -6,7 +6,7 @@ from array import array
 from wattsmith.core.observation import StepEvent
 from wattsmith.job.hook.sitecustomize import SLOTS
 
-MAX_MARKS = SLOTS // 4  # taken at once; the rest of the ring may be being overwritten
+MAX_EVENTS = SLOTS // 4  # taken at once; the rest of the ring may be being overwritten
 
 
 class Ring:
@@ -31,16 +31,16 @@ class Ring:
         return int(count) if 0 <= count < 2**53 else 0
 
     def take(self, now_s: float) -> list[StepEvent]:
-        """The marks since the last call."""
+        """The events since the last call."""
         count = self.count()
         if count <= self._taken:
             return []
-        first, self._taken = max(self._taken, count - MAX_MARKS), count
+        first, self._taken = max(self._taken, count - MAX_EVENTS), count
         start = first % SLOTS
-        straight = min(count - first, SLOTS - start)
-        values = self._read(2 + 2 * start, 2 * straight)
-        if straight < count - first:
-            values += self._read(2, 2 * (count - first - straight))
+        before_wrap = min(count - first, SLOTS - start)
+        values = self._read(2 + 2 * start, 2 * before_wrap)
+        if before_wrap < count - first:
+            values += self._read(2, 2 * (count - first - before_wrap))
         step_events = []
         for time_s, steps in zip(values[::2], values[1::2], strict=True):
             if self.last[0] <= time_s <= now_s + 1 and self.last[1] < steps < 2**53:

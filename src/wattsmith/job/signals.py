@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from wattsmith.job import status
+from wattsmith.job import family
 from wattsmith.job.dispositions import CATCHABLE
 from wattsmith.job.inbox import HANDLED, STOPS, Inbox
 from wattsmith.job.suspend import stop_like
@@ -17,7 +17,7 @@ FAN_OUT_S = 0.05  # Slurm and systemd signal a job's processes one by one
 WNOTHREAD = 0x20000000  # Linux's __WNOTHREAD: leave other threads' children to them
 
 
-class _Witness:
+class _GroupProbe:
     """A process in our group that blocks every signal, so that /proc shows which it was sent.
 
     A signal does not say whether it was meant for us or for the whole group, job included. A second SIGINT or SIGTERM
@@ -27,7 +27,7 @@ class _Witness:
     def __init__(self, command: Sequence[str]) -> None:
         # It never gets past its first argument. The second is there for `pkill -f train.py`, which also matches us.
         arguments = ["cat", "-", f"/dev/null/{' '.join(command)[:4096]}"]
-        source, self._lifeline = os.pipe()
+        source, self._input = os.pipe()
         moves = [(os.POSIX_SPAWN_DUP2, source, 0), (os.POSIX_SPAWN_DUP2, source, 1), (os.POSIX_SPAWN_DUP2, source, 2)]
         self._pid: int | None = None
         with suppress(OSError):
@@ -35,10 +35,10 @@ class _Witness:
         os.close(source)
 
     def pending(self) -> set[int]:
-        return status.signals(self._pid, "ShdPnd") if self._pid else set()
+        return family.signals(self._pid, "ShdPnd") if self._pid else set()
 
-    def dismiss(self) -> None:
-        os.close(self._lifeline)
+    def close(self) -> None:
+        os.close(self._input)
         if self._pid:
             with suppress(OSError):
                 os.kill(self._pid, signal.SIGKILL)
@@ -50,9 +50,9 @@ class Forwarder:
 
     def __init__(self, pid: int, command: Sequence[str], inbox: Inbox) -> None:
         self._pid, self._command, self._inbox = pid, command, inbox
-        self._witness = _Witness(command)
+        self._probe = _GroupProbe(command)
         self._waiting: list[int] = []
-        self._shared: set[int] = set()  # the witness has had them, and we not yet
+        self._shared: set[int] = set()  # sent to the whole group: the probe has had them, and we have not yet
 
     def run(self) -> None:
         """Until the job ends. It is not reaped, because its id would then be free for reuse."""
@@ -68,7 +68,7 @@ class Forwarder:
                 self._stop_too()
             else:
                 self._inbox.wait()
-        self._witness.dismiss()
+        self._probe.close()
 
     def _event(self, kinds: int) -> os.waitid_result | None:
         try:
@@ -79,7 +79,7 @@ class Forwarder:
             return None
 
     def _forward(self, settled: frozenset[int] = frozenset()) -> None:
-        shared = self._shared | self._witnessed()
+        shared = self._shared | self._sent_to_group()
         due, late = self._waiting, self._inbox.take()
         self._shared = shared - {*due, *late} - STOPS - {signal.SIGCONT}
         with suppress(OSError):
@@ -91,12 +91,12 @@ class Forwarder:
                 with suppress(OSError):
                     os.kill(self._pid, number)
 
-    def _witnessed(self) -> set[int]:
-        if not self._witness.pending():
+    def _sent_to_group(self) -> set[int]:
+        if not self._probe.pending():
             return set()
-        old, self._witness = self._witness, _Witness(self._command)  # a signal stays pending for good
+        old, self._probe = self._probe, _GroupProbe(self._command)  # a signal stays pending for good
         pending = old.pending()
-        old.dismiss()
+        old.close()
         return pending
 
     def _stop_too(self) -> None:
@@ -121,7 +121,7 @@ class Forwarder:
 
 
 def _cancelled(number: int, later: Sequence[int]) -> bool:
-    """The kernel drops a pending stop when SIGCONT comes, and the reverse, so the witness shows only the last."""
+    """The kernel drops a pending stop when SIGCONT comes, and the reverse, so the probe shows only the last."""
     if number in STOPS:
         return signal.SIGCONT in later
     return number == signal.SIGCONT and not STOPS.isdisjoint(later)

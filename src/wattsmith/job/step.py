@@ -1,4 +1,4 @@
-"""The mark that a job can give itself."""
+"""`wattsmith.step`, by which a job reports its own steps."""
 
 import os
 

@@ -41,13 +41,9 @@ class Cuda:
             raise Unavailable(f"CUDA has no device here ({error}). Check that nvidia-smi lists a GPU.") from error
         devices = [call(driver.cuDeviceGet, at) for at in range(call(driver.cuDeviceGetCount))]
         names = [call(driver.cuDeviceGetName, 256, one).partition(b"\0")[0].decode(errors="replace") for one in devices]
-        at = choose(names, wanted)
+        at, attributes = choose(names, wanted), driver.CUdevice_attribute
         major, minor, units = (
-            call(
-                driver.cuDeviceGetAttribute,
-                getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"),
-                devices[at],
-            )
+            call(driver.cuDeviceGetAttribute, getattr(attributes, f"CU_DEVICE_ATTRIBUTE_{name}"), devices[at])
             for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
         )
         self._target = nvrtc.target(10 * major + minor)
@@ -109,12 +105,12 @@ class Cuda:
         sizes = (*(*geometry.groups, 1, 1)[:3], *(*(geometry.group or ()), 1, 1, 1)[:3], geometry.shared_bytes)
         try:
             if geometry.shared_bytes:  # past 48 KiB, with the kernel's static arrays, it must be asked for
-                most = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                call(driver.cuFuncSetAttribute, function.handle, most, geometry.shared_bytes)
+                limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                call(driver.cuFuncSetAttribute, function.handle, limit, geometry.shared_bytes)
             if timed:
                 call(driver.cuEventRecord, self._start, 0)
             for _ in range(count):
                 call(driver.cuLaunchKernel, function.handle, *sizes, 0, pointers.ctypes.data, 0)
         except (CudaError, OverflowError) as error:
-            call(driver.cuCtxSynchronize)  # if an earlier launch has faulted, this is a crash and no refusal
+            call(driver.cuCtxSynchronize)  # if an earlier launch has faulted, this raises: it is a crash
             raise Failed(Failure.LAUNCH, str(error)) from error

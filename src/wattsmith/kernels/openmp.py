@@ -86,9 +86,9 @@ def _argument(parameter: str, arrays: Mapping[str, Array]) -> Any:
         raise Failed(
             Failure.LAUNCH, f"run takes {' '.join(parameter.split())}, and {name} is {array.dtype} {array.shape}"
         )
-    return (
-        array.ctypes.data_as(ctypes.c_void_p) if array.ndim else np.ctypeslib.as_ctypes_type(array.dtype)(array.item())
-    )
+    if array.ndim:
+        return array.ctypes.data_as(ctypes.c_void_p)
+    return np.ctypeslib.as_ctypes_type(array.dtype)(array.item())
 
 
 @cache

@@ -56,7 +56,9 @@ class Runner:
 
     def owns(self, pid: int) -> bool | None:
         """In a container NVML may give the host's ids, which tell nothing."""
-        return True if pid in self._pids else False if on_host() else None
+        if pid in self._pids:
+            return True
+        return False if on_host() else None
 
     def load(self, arguments: Mapping[str, Array], answers: Mapping[str, Array], tolerance: float | None) -> None:
         self._loaded = (arguments, answers, tolerance)
@@ -79,10 +81,10 @@ class Runner:
         like = self._loaded[0][name]
         return np.frombuffer(self._ask(START_S, "read", name), like.dtype).reshape(like.shape)
 
-    def repeat(self, lead_s: float, least_s: float, most_s: float) -> Repeats:
+    def repeat(self, lead_s: float, min_s: float, max_s: float) -> Repeats:
         # At a lower clock, each of the few launches that it must make can take several times as long as the first.
-        timeout_s = self._timeout_s + lead_s + most_s + 40 * self._launch_s
-        from_s, to_s, times_s = self._ask(timeout_s, "repeat", lead_s, least_s, most_s)
+        timeout_s = self._timeout_s + lead_s + max_s + 40 * self._launch_s
+        from_s, to_s, times_s = self._ask(timeout_s, "repeat", lead_s, min_s, max_s)
         return Repeats((from_s, to_s), times_s)
 
     def close(self) -> None:
@@ -130,12 +132,11 @@ class Runner:
             # In slices, so that time for which we were stopped does not count.
             if not any(self._connection.poll(SLICE_S) for _ in range(max(round(timeout_s / SLICE_S), 1))):
                 self.close()
-                raise Failed(
-                    Failure.HANG, f"it did not {'compile' if action == 'compile' else 'end'} in {timeout_s:.3g} s"
-                )
+                verb = "compile" if action == "compile" else "end"
+                raise Failed(Failure.HANG, f"it did not {verb} in {timeout_s:.3g} s")
             reply, content = json.loads(self._connection.recv_bytes()), self._connection.recv_bytes()
         except (EOFError, OSError, ValueError):
-            raise self._death() from None
+            raise self._crash_error() from None
         if "error" in reply:
             self.close()
             raise (BadInput if reply["error"] == "BadInput" else Unavailable)(reply["reason"])
@@ -145,14 +146,14 @@ class Runner:
             raise Failed(Failure(reply["failure"]), reply["reason"][:MAX_REASON])
         return reply.get("value", content)
 
-    def _death(self) -> Failed:
+    def _crash_error(self) -> Failed:
         assert self._process
         status = None
         with suppress(subprocess.TimeoutExpired):
             status = self._process.wait(5)
         self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - 300, 0))
-        said = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
         self.close()
         how = signal.strsignal(-status) if status and status < 0 else f"exit status {status}"
         kind = Killed if status and -status in FROM_OUTSIDE else Failed
-        return kind(Failure.CRASH, f"its process ended ({how}){f': {said}' if said else ''}")
+        return kind(Failure.CRASH, f"its process ended ({how}){f': {last_line}' if last_line else ''}")

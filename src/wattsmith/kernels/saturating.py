@@ -4,7 +4,7 @@ import numpy as np
 
 from wattsmith.kernels.base import Array, Code, Device, Geometry, Language, Variant
 
-GROUP, GROUPS_A_UNIT, ROUNDS = 256, 32, 2048
+GROUP, GROUPS_PER_UNIT, ROUNDS = 256, 32, 2048
 HEADS = {
     Language.OPENCL: "__kernel void saturate(__global float *out, int rounds) { int at = get_global_id(0);",
     Language.CUDA: "__global__ void saturate(float *out, int rounds) { int at = blockIdx.x * blockDim.x + threadIdx.x;",
@@ -26,6 +26,6 @@ BODY = """
 
 
 def saturating(language: Language, device: Device) -> tuple[Variant, dict[str, Array]]:
-    threads = device.units * GROUPS_A_UNIT * GROUP
+    threads = device.units * GROUPS_PER_UNIT * GROUP
     variant = Variant(Code(HEADS[language] + BODY, "saturate"), Geometry((threads,), (GROUP,)))
     return variant, {"out": np.zeros(threads, np.float32), "rounds": np.array(ROUNDS, np.int32)}

@@ -25,8 +25,8 @@ from wattsmith.kernels.verify import difference
 PR_SET_PDEATHSIG = 1
 KEPT_COMPILED = 64
 SAMPLES, MIN_SAMPLES = 8, 3
-MAX_AT_ONCE = 2000  # launches
-SETTLED = 0.01  # standard error of the mean time
+MAX_BATCH_LAUNCHES = 2000
+MAX_STANDARD_ERROR = 0.01  # of the mean time, as a share of it
 
 
 class Worker:
@@ -57,9 +57,9 @@ class Worker:
     def read(self, name: str) -> bytes:
         return self._output(name).tobytes()
 
-    def repeat(self, lead_s: float, least_s: float, most_s: float) -> tuple[float, float, list[float]]:
-        """Launch it back to back, until its time settles. Returns from when to when, after the lead, and samples."""
-        batch_s, began_s = least_s / SAMPLES, monotonic()
+    def repeat(self, lead_s: float, min_s: float, max_s: float) -> tuple[float, float, list[float]]:
+        """Launch it back to back, until its time settles. Returns the window after the lead, and the samples."""
+        batch_s, began_s = min_s / SAMPLES, monotonic()
         while monotonic() - began_s < lead_s:
             self._batch(min(batch_s, lead_s))
         times_s: list[float] = []
@@ -67,11 +67,11 @@ class Worker:
         while True:
             times_s.append(self._batch(batch_s))
             spent_s = monotonic() - began_s
-            if len(times_s) >= MIN_SAMPLES and spent_s >= least_s and (spent_s >= most_s or _settled(times_s)):
+            if len(times_s) >= MIN_SAMPLES and spent_s >= min_s and (spent_s >= max_s or _settled(times_s)):
                 return began_s, began_s + spent_s, times_s
 
     def _batch(self, seconds: float) -> float:
-        self._launch(min(math.ceil(seconds / self._each_s), MAX_AT_ONCE))
+        self._launch(min(math.ceil(seconds / self._each_s), MAX_BATCH_LAUNCHES))
         return self._each_s
 
     def _launch(self, count: int) -> None:
@@ -85,7 +85,7 @@ class Worker:
 
 
 def _settled(times_s: Sequence[float]) -> bool:
-    return stdev(times_s) <= SETTLED * fmean(times_s) * math.sqrt(len(times_s))
+    return stdev(times_s) <= MAX_STANDARD_ERROR * fmean(times_s) * math.sqrt(len(times_s))
 
 
 def _backend(language: Language, device: str | None) -> Backend:

@@ -1,4 +1,4 @@
-"""What follows from a program's rounds of measurement, each figure with its spread."""
+"""What follows from a program's rounds of measurement, each figure with its standard error."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from statistics import fmean, median, stdev
 from wattsmith.core.outcome import Outcome
 from wattsmith.suite.base import Work
 
-SETTLED = 0.01
+MAX_SETTLED_SPREAD = 0.01
 MIN_ROUNDS = 3  # that show how energy varies
 
 
@@ -18,13 +18,13 @@ class Figure:
     spread: float | None  # one standard error, as a share of it
 
     def __mul__(self, other: "Figure") -> "Figure":
-        return Figure(self.value * other.value, _joined(self.spread, other.spread))
+        return Figure(self.value * other.value, _in_quadrature(self.spread, other.spread))
 
     def __rtruediv__(self, number: float) -> "Figure":
         return Figure(number / self.value, self.spread)
 
 
-def _joined(first: float | None, second: float | None) -> float | None:
+def _in_quadrature(first: float | None, second: float | None) -> float | None:
     return None if first is None or second is None else math.hypot(first, second)
 
 
@@ -56,13 +56,15 @@ class Rounds:
         joules = [outcome.energy_j for outcome in self.outcomes if outcome.energy_j]
         if not (joules and (power := self.power)):
             return None
-        return Figure(fmean(joules), _spread(joules) if len(joules) > 1 else _joined(power.spread, self.time.spread))
+        return Figure(
+            fmean(joules), _spread(joules) if len(joules) > 1 else _in_quadrature(power.spread, self.time.spread)
+        )
 
     @property
     def settled(self) -> bool:
         figures = [self.time, *filter(None, [self.energy])]
         enough = len(figures) == 1 or len(self.outcomes) >= MIN_ROUNDS
-        return enough and all(one.spread is not None and one.spread <= SETTLED for one in figures)
+        return enough and all(one.spread is not None and one.spread <= MAX_SETTLED_SPREAD for one in figures)
 
 
 @dataclass(frozen=True)

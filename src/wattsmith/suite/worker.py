@@ -41,9 +41,10 @@ class ProgramWorker(Worker):
         """Build it, verify a first pass, and warm it up with another."""
         assert self._case
         self._host = self._pass = None
-        self._host = (
-            OnThreads(self._case, self._openmp, threads) if self._openmp else OnDevice(self._case, self._backend)
-        )
+        if self._openmp:
+            self._host = OnThreads(self._case, self._openmp, threads)
+        else:
+            self._host = OnDevice(self._case, self._backend)
         self._pass = self._host.run
         self._launch(1)
         self.check()

@@ -10,13 +10,13 @@ import numpy as np
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.core.trial import Trial
-from wattsmith.sweeping.belief import Array, Draws, draw
+from wattsmith.sweeping.posterior import Array, Draws, draw
 
-FOR_THE_BEST = 5  # the last settings of a budget, which close in on the best while that still gains anything
-WORTH_A_TRIAL = 0.0015  # of the objective
-FADES = 0.15  # interest in the front falls by e with each such slowdown past the limit
-FAR = 0.2  # a setting further than this from all others is no less known
-SLOWEST = 1.4  # times the slowest that the limit allows, while any faster setting is left
+EXPLOITING_SETTINGS = 5  # the last ones of a budget are chosen by expected improvement, and the others to explore
+MIN_IMPROVEMENT = 0.0015  # as a share of the objective. Below this, exploring is worth more
+SLOWDOWN_DECAY = 0.15  # a setting's weight in exploring falls by e with each such slowdown past the limit
+MAX_DISTANCE = 0.2  # being further than this from every known setting adds nothing
+MAX_TIME_RATIO = 1.4  # to the slowest that the limit allows, while any faster setting is left
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -36,32 +36,33 @@ def next_setting(
 ) -> Setting | None:
     """Every setting once, and then in rounds that go back and forth, so that a steady drift favours none.
 
-    Those that are `running` on other cards count as tried, with whatever figures the others' leave possible.
+    Those that are `running` on other cards count as tried, though their figures are not known yet.
     """
     counts = Counter(trial.setting for trial in trials)
     if AS_FOUND not in counts:
         return None if AS_FOUND in running else AS_FOUND
     counts.update(running)
-    if fresh := _fresh(plan, allowed, counts):
-        return fresh[0] if plan.settings is None else _most_telling(plan, supported, fresh, trials, list(counts))
+    if untried := _untried(plan, allowed, counts):
+        return (
+            untried[0] if plan.settings is None else _most_informative(plan, supported, untried, trials, list(counts))
+        )
     kept = _kept(plan, allowed, counts)
     rounds = min(counts[setting] for setting in kept)
     due = [setting for setting in kept if counts[setting] == rounds]
-    return None if rounds >= plan.repeats else due[-(rounds % 2)]
+    return None if rounds >= plan.repeats else due[-1 if rounds % 2 else 0]
 
 
 def trials_left(plan: Plan, allowed: Sequence[Setting], trials: Sequence[Trial]) -> int:
     counts = Counter({AS_FOUND: 0})
     counts.update(trial.setting for trial in trials)
-    fresh = len(_fresh(plan, allowed, counts))
-    new = fresh if plan.settings is None else min(fresh, plan.settings - len(counts))
-    return max(new, 0) * plan.repeats + sum(
-        max(plan.repeats - counts[kept], 0) for kept in _kept(plan, allowed, counts)
-    )
+    untried = len(_untried(plan, allowed, counts))
+    new = untried if plan.settings is None else min(untried, plan.settings - len(counts))
+    repeats = sum(max(plan.repeats - counts[kept], 0) for kept in _kept(plan, allowed, counts))
+    return max(new, 0) * plan.repeats + repeats
 
 
-def _fresh(plan: Plan, allowed: Sequence[Setting], counts: Counter[Setting]) -> list[Setting]:
-    """In an order that scatters them, so that a grid cut short still covers its range."""
+def _untried(plan: Plan, allowed: Sequence[Setting], counts: Counter[Setting]) -> list[Setting]:
+    """In golden-ratio order, so that a grid cut short still covers its range."""
     if plan.settings is not None and len(counts) >= plan.settings:
         return []
     scattered = sorted(range(len(allowed)), key=lambda at: (at + 0.5) * GOLDEN % 1)
@@ -73,46 +74,48 @@ def _kept(plan: Plan, allowed: Sequence[Setting], counts: Counter[Setting]) -> l
     return [AS_FOUND, *(setting for setting in counts if setting in repeatable)][: plan.settings]
 
 
-def _most_telling(
+def _most_informative(
     plan: Plan,
     supported: SupportedSettings,
-    fresh: Sequence[Setting],
+    untried: Sequence[Setting],
     trials: Sequence[Trial],
     tried: Sequence[Setting],
 ) -> Setting:
     known = list(dict.fromkeys([AS_FOUND, *tried]))
     found = next(trial for trial in trials if trial.setting == AS_FOUND)
-    draws = draw([*known, *fresh], trials, found, supported)
+    draws = draw([*known, *untried], trials, found, supported)
     objective = plan.objective
-    # A GPU's lowest clocks slow a job tenfold. Little is known of them, but they are worth nobody's wait.
+    # A GPU's lowest clocks slow a job tenfold. Little is known of them, but they take too long to try.
     log_time = np.quantile(draws.log_time[:, len(known) :], 0.75, axis=0)
-    bearable = log_time <= max(math.log(SLOWEST * (1 + objective.max_slowdown)), log_time.min())
-    if (plan.settings or 0) - len(known) <= FOR_THE_BEST:
-        gain = _gain(draws, len(known), objective, objective.host_w / found.power_w) * bearable
-        if gain.max() > WORTH_A_TRIAL:
-            return fresh[int(gain.argmax())]
-    return fresh[int(np.where(bearable, _ignorance(draws, len(known), objective), -1).argmax())]
+    fast_enough = log_time <= max(math.log(MAX_TIME_RATIO * (1 + objective.max_slowdown)), log_time.min())
+    if (plan.settings or 0) - len(known) <= EXPLOITING_SETTINGS:
+        gain = np.where(
+            fast_enough, _expected_improvement(draws, len(known), objective, objective.host_w / found.power_w), 0
+        )
+        if gain.max() > MIN_IMPROVEMENT:
+            return untried[int(gain.argmax())]
+    return untried[int(np.where(fast_enough, _novelty(draws, len(known), objective), -1).argmax())]
 
 
-def _gain(draws: Draws, known: int, objective: Objective, host_share: float) -> Array:
-    """By how much each fresh setting is expected to better the best known one within the limit."""
+def _expected_improvement(draws: Draws, known: int, objective: Objective, host_share: float) -> Array:
+    """By how much each untried setting is expected to beat the best known one within the limit."""
     power = np.log((np.exp(draws.log_power) + host_share) / (1 + host_share))
     cost = power + objective.metric.time_exponent * draws.log_time
-    worth = np.where(draws.log_time <= math.log1p(objective.max_slowdown), -cost, 0)
-    gain: Array = np.maximum(worth[:, known:] - worth[:, :known].max(axis=1, keepdims=True), 0).mean(axis=0)
+    saving = np.where(draws.log_time <= math.log1p(objective.max_slowdown), -cost, 0)
+    gain: Array = np.maximum(saving[:, known:] - saving[:, :known].max(axis=1, keepdims=True), 0).mean(axis=0)
     return gain
 
 
-def _ignorance(draws: Draws, known: int, objective: Objective) -> Array:
-    """How far each fresh setting is expected to lie from every known one, in time and energy, if it is on the front."""
+def _novelty(draws: Draws, known: int, objective: Objective) -> Array:
+    """The expected distance in time and energy from each untried setting to a known one, if it is on the front."""
     time, energy = draws.log_time, draws.log_time + draws.log_power
     order = time.argsort(axis=1)
-    behind = np.empty_like(energy)
+    above_front = np.empty_like(energy)
     ranked = np.take_along_axis(energy, order, axis=1)
-    np.put_along_axis(behind, order, ranked - np.minimum.accumulate(ranked, axis=1), axis=1)
-    apart = np.full_like(time, FAR)
+    np.put_along_axis(above_front, order, ranked - np.minimum.accumulate(ranked, axis=1), axis=1)
+    distance = np.full_like(time, MAX_DISTANCE)
     for at in range(known):
-        apart = np.minimum(apart, np.hypot(time - time[:, at, None], energy - energy[:, at, None]))
-    interest = np.exp(-behind / 0.02 - np.maximum(time - math.log1p(objective.max_slowdown), 0) / FADES)
-    ignorance: Array = (apart * interest).mean(axis=0)[known:]
-    return ignorance
+        distance = np.minimum(distance, np.hypot(time - time[:, at, None], energy - energy[:, at, None]))
+    weight = np.exp(-above_front / 0.02 - np.maximum(time - math.log1p(objective.max_slowdown), 0) / SLOWDOWN_DECAY)
+    novelty: Array = (distance * weight).mean(axis=0)[known:]
+    return novelty

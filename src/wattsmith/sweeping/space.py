@@ -29,41 +29,41 @@ def value_of(setting: Setting, knob: Knob) -> float | None:
     return {Knob.CORE: setting.core_mhz, Knob.MEMORY: setting.mem_mhz, Knob.POWER: setting.power_limit_w}[knob]
 
 
-def candidates(supported: SupportedSettings, wishes: Wishes, grid: bool) -> list[Setting]:
+def candidates(supported: SupportedSettings, requested: Wishes, grid: bool) -> list[Setting]:
     """Each memory clock with each core clock, and with each limit. The setting as found is not among them.
 
     A limit works by lowering the core clock, so the two are never combined, and limits are only a fallback for clocks
     unless they were asked for.
     """
-    cores = wished(Knob.CORE, supported.core_mhz, wishes)
-    memories = wished(Knob.MEMORY, supported.mem_mhz, wishes) or [None]
+    cores = wished(Knob.CORE, supported.core_mhz, requested)
+    memories = wished(Knob.MEMORY, supported.mem_mhz, requested) or [None]
     limits: list[int | None] = []
-    if supported.power_limit_w and (grid or not cores or Knob.POWER in wishes):
+    if supported.power_limit_w and (grid or not cores or Knob.POWER in requested):
         found_w, lowest_w = math.ceil(supported.power_limit_w[0]), math.ceil(supported.power_limit_w[1])
         step_w = GRID_STEP_W if grid else 1
         usual = [watts for watts in range(found_w, lowest_w - 1, -1) if watts % step_w == 0 or watts == lowest_w]
-        limits = wished(Knob.POWER, range(found_w, lowest_w - 1, -1), wishes, [found_w, *usual])
+        limits = wished(Knob.POWER, range(found_w, lowest_w - 1, -1), requested, [found_w, *usual])
     settings = [Setting(core, memory) for memory in memories for core in cores or ([] if limits else [None])]
     settings += [Setting(None, memory, limit) for memory in memories for limit in limits]
     return [setting for setting in dict.fromkeys(settings) if setting != AS_FOUND]
 
 
-def wished(knob: Knob, offered: Sequence[int], wishes: Wishes, usual: Sequence[int] = ()) -> list[int | None]:
-    """Highest first. The highest on offer holds nothing back, so it is None: as found."""
+def wished(knob: Knob, offered: Sequence[int], requested: Wishes, usual: Sequence[int] = ()) -> list[int | None]:
+    """Highest first. The highest that is supported is no restriction, so it becomes None: as found."""
     if not offered:
         return []
     usual = usual or offered
-    chosen: set[int] = set() if knob in wishes else set(usual)
-    for wish in wishes.get(knob, ()):
-        if wish.high < offered[-1] or wish.low > offered[0]:
-            asked = wish.low if wish.low == wish.high else f"{wish.low}-{wish.high}"
+    chosen: set[int] = set() if knob in requested else set(usual)
+    for span in requested.get(knob, ()):
+        if span.high < offered[-1] or span.low > offered[0]:
+            asked = span.low if span.low == span.high else f"{span.low}-{span.high}"
             unit = "W" if knob is Knob.POWER else "MHz"
             raise BadInput(
                 f"{asked} {unit} is not a {NAMES[knob]} on offer. Choose from {offered[-1]} to {offered[0]} {unit}."
             )
-        within = [] if wish.step else [value for value in usual if wish.low <= value <= wish.high]
-        named = range(wish.high, wish.low - 1, -(wish.step or wish.high))
-        near = (aim for aim in named if offered[-1] <= aim <= offered[0] or aim == wish.high)
+        within = [] if span.step else [value for value in usual if span.low <= value <= span.high]
+        named = range(span.high, span.low - 1, -(span.step or span.high))
+        near = (aim for aim in named if offered[-1] <= aim <= offered[0] or aim == span.high)
         chosen.update(within or (min(offered, key=lambda value: abs(value - aim)) for aim in near))
     return [None if value == offered[0] else value for value in sorted(chosen, reverse=True)]
 

@@ -54,7 +54,7 @@ def recipe(spec: Table, domain: Domain, folder: Path, has_reference: bool) -> Ca
 
 
 def _maker(table: Table, scope: Scope, folder: Path, seed: int) -> tuple[Array, Callable[[], Array]]:
-    """Something of its type and shape that takes no memory, and what makes it."""
+    """A placeholder of the argument's type and shape that takes no memory, and a function that makes the argument."""
     if len(ways := [key for key in ("value", "random", "file") if key in table.values]) > 1:
         raise BadInput(f"{table.where(ways[0])} and {ways[1]} are both given. Keep one.")
     shape = tuple(size.count(scope) for size in table.expressions("shape", scope))
@@ -71,13 +71,11 @@ def _maker(table: Table, scope: Scope, folder: Path, seed: int) -> tuple[Array, 
         ends = [float(end.numbers(scope)) for end in table.expressions("random", scope)]
         if len(ends) != 2 or not ends[0] < ends[1] or not shape:
             table.refuse("random", "[low, high], for an argument with a shape")
-        for end in (ends[0], ends[1] - (like.dtype.kind not in "fc")):
+        for end in ends if like.dtype.kind in "fc" else (ends[0], ends[1] - 1):  # `high` itself is never drawn
             _fitted(table, "random", end, like)
         return like, partial(_random, like, ends[0], ends[1], seed)
-    value = _fitted(
-        table, "value", float(table.expression("value", scope, "0" if shape else None).numbers(scope)), like
-    )
-    return like, partial(np.full, shape, value, like.dtype)
+    value = float(table.expression("value", scope, "0" if shape else None).numbers(scope))
+    return like, partial(np.full, shape, _fitted(table, "value", value, like), like.dtype)
 
 
 def _type(table: Table, default: str | None = None) -> np.dtype[Any]:

@@ -40,24 +40,20 @@ class Measurer(Protocol):
 
     def remember(self, stage: str, config: Config) -> None:
         """One of a campaign's searches is about to propose this."""
+        return
 
     def recall(self, stage: str) -> Sequence[Config]:
         """What it proposed before it was stopped, if its seed would not bring that back."""
+        return ()
 
 
 @dataclass(frozen=True)
-class OneByOne:
+class OneByOne(Measurer):
     measure: Callable[[Config], Outcome]
 
     def run(self, ask: Ask) -> None:
         while proposal := ask():
             proposal.tell(self.measure(proposal.config))
-
-    def remember(self, stage: str, config: Config) -> None:
-        pass
-
-    def recall(self, stage: str) -> Sequence[Config]:
-        return ()
 
 
 class Campaign:
@@ -74,7 +70,7 @@ class Campaign:
         return list(filter(None, self._trials.values()))
 
     def follow(self, approach: str, goal: Goal, base_mhz: int | None = None) -> Answer:
-        """One of Going Green's five, or a joint search that turns one knob only."""
+        """One of the five approaches of Going Green (Schoonhoven et al., 2022), or a joint search with one knob."""
         space, budget = self.space, self._budget or len(self.space)
         top = at_highest(space, list(Knob))
         if approach == "joint":
@@ -143,7 +139,7 @@ class Campaign:
 
 
 def at_highest(space: Space, knobs: Sequence[Knob], core_mhz: int | None = None) -> Mask:
-    """Where these knobs hold nothing back. With `core_mhz`, the core clock is the nearest to that instead."""
+    """The rows with these knobs at their highest. With `core_mhz`, the core clock is the nearest to that instead."""
     mask = np.ones(len(space), bool)
     for knob, name in knobs_in(space.parameters).items():
         if knob in knobs:

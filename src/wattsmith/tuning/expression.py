@@ -1,7 +1,8 @@
 """Arithmetic in Python's notation, which is parsed and never run as code.
 
 Every number is a float, so no expression can grow without bound, and names may stand for arrays, so one pass judges a
-whole space. What Python would refuse to compute, such as a division by zero, is NaN.
+whole space. What Python would refuse to compute, such as a division by zero, is NaN. Adding `0 * x`
+carries a NaN or an infinity in x into a result that would otherwise hide it, as a comparison does.
 """
 
 import ast
@@ -21,17 +22,17 @@ from wattsmith.core.text import listed, shown
 Scope = Mapping[str, Any]
 """Each name's number, text, array, or tuple of them."""
 
-LONGEST, DEEPEST, MAX_ITEMS = 10_000, 100, 10_000
-EXACT = 2.0**53
+MAX_LENGTH, MAX_DEPTH, MAX_ITEMS = 10_000, 100, 10_000
+MAX_EXACT = 2.0**53
 
 
 def _exact(operation: np.ufunc) -> Callable[[Any, Any], Any]:
-    return lambda left, right: np.where(np.abs(left) <= EXACT, operation(left, right), np.nan)
+    return lambda left, right: np.where(np.abs(left) <= MAX_EXACT, operation(left, right), np.nan)
 
 
 def _bitwise(operation: np.ufunc) -> Callable[[Any, Any], Any]:
     def apply(left: Any, right: Any) -> Any:
-        whole = (left % 1 == 0) & (right % 1 == 0) & (np.maximum(np.abs(left), np.abs(right)) <= EXACT)
+        whole = (left % 1 == 0) & (right % 1 == 0) & (np.maximum(np.abs(left), np.abs(right)) <= MAX_EXACT)
         return np.where(whole, operation(np.int64(left), np.int64(right)), np.nan)
 
     return apply
@@ -51,9 +52,9 @@ ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.BitOr: _bitwise(np.bitwise_or),
 }
 ORDERS = {ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal}
-OF_ONE = {"abs": np.abs, "ceil": np.ceil, "floor": np.floor, "int": np.trunc, "log2": np.log2, "sqrt": np.sqrt}
-OF_MANY = {"min": np.minimum, "max": np.maximum}
-FUNCTIONS = (*OF_ONE, *OF_MANY, "range", "list")
+UNARY_FUNCTIONS = {"abs": np.abs, "ceil": np.ceil, "floor": np.floor, "int": np.trunc, "log2": np.log2, "sqrt": np.sqrt}
+REDUCTIONS = {"min": np.minimum, "max": np.maximum}
+FUNCTIONS = (*UNARY_FUNCTIONS, *REDUCTIONS, "range", "list")
 ALLOWED = (
     *(ast.Constant, ast.Name, ast.Load, ast.Store, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp),
     *(ast.Call, ast.List, ast.Tuple, ast.Subscript, ast.ListComp, ast.comprehension, ast.And, ast.Or, ast.Not),
@@ -65,8 +66,8 @@ class Expression:
     def __init__(self, text: str, known: Collection[str], where: str) -> None:
         """`where` says, for a message, which expression of which file this is."""
         self.text, self._where = " ".join(text.split()), where
-        if len(self.text) > LONGEST:
-            self._refuse(f"is over {LONGEST:,} characters long")
+        if len(self.text) > MAX_LENGTH:
+            self._refuse(f"is over {MAX_LENGTH:,} characters long")
         # Lines are continued, not joined, so that a comment cannot swallow those after it.
         lines = " \\\n".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
         try:
@@ -84,11 +85,11 @@ class Expression:
     def holds(self, scope: Scope) -> NDArray[np.bool_]:
         return np.asarray(np.abs(self.numbers(scope)) > 0)
 
-    def count(self, scope: Scope, least: int = 1) -> int:
+    def count(self, scope: Scope, minimum: int = 1) -> int:
         """Its value as a size, rounded up."""
         value = float(self.numbers(scope))
-        if not least - 1 < value <= EXACT:
-            self._refuse(f"is {value:g}, and should be a size from {least}")
+        if not minimum - 1 < value <= MAX_EXACT:
+            self._refuse(f"is {value:g}, and should be a size from {minimum}")
         return math.ceil(value)
 
     def number(self, scope: Scope) -> float:
@@ -112,7 +113,7 @@ class Expression:
         try:
             with np.errstate(all="ignore"):
                 return compute()
-        except _Unfit as error:
+        except _InvalidValue as error:
             self._refuse(str(error))
         except (TypeError, ValueError, OverflowError, IndexError):
             self._refuse("puts a list, a text or a number where it does not fit")
@@ -120,7 +121,7 @@ class Expression:
     def _check(self, node: ast.AST, bound: frozenset[str], depth: int) -> set[str]:
         """Returns the names that it needs."""
         children = list(ast.iter_child_nodes(node))
-        if depth > DEEPEST:
+        if depth > MAX_DEPTH:
             self._refuse("is nested too deeply")
         match node:
             case ast.Name(name):
@@ -142,7 +143,7 @@ class Expression:
         raise BadInput(f"{self._where}, `{shown(self.text)}`, {cause}.")
 
 
-class _Unfit(Exception):
+class _InvalidValue(Exception):
     """Its message ends a sentence about the expression."""
 
 
@@ -180,7 +181,7 @@ def _value(node: ast.expr, scope: Scope) -> Any:
             inside = {one.id for part in (item, *conditions) for one in ast.walk(part) if isinstance(one, ast.Name)}
             # Its values would be paired off with the list's.
             if varying := sorted(one for one in inside - {name} if getattr(scope.get(one), "size", 1) > 1):
-                raise _Unfit(f"has {varying[0]}, which varies, inside a `for`. Write the list out")
+                raise _InvalidValue(f"has {varying[0]}, which varies, inside a `for`. Write the list out")
             each = np.array([float(_number(one)) for one in _list(_value(source, scope))])
             for condition in conditions:
                 each = each[np.abs(_number(_value(condition, {**scope, name: each})) + 0 * each) > 0]
@@ -227,11 +228,11 @@ def _call(name: str, arguments: list[Any]) -> Any:
         whole = range(*map(_whole, arguments))
         _limit(len(whole))
         return tuple(whole)
-    if name in OF_MANY:
+    if name in REDUCTIONS:
         items = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], tuple) else arguments
-        return reduce(OF_MANY[name], map(_number, items))
+        return reduce(REDUCTIONS[name], map(_number, items))
     (only,) = arguments
-    return _list(only) if name == "list" else _finite(OF_ONE[name](_number(only)))
+    return _list(only) if name == "list" else _finite(UNARY_FUNCTIONS[name](_number(only)))
 
 
 def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
@@ -279,22 +280,22 @@ def _is_text(value: Any) -> bool:
 
 def _number(value: Any) -> Any:
     if isinstance(value, tuple) or _is_text(value):
-        raise _Unfit(f"has a {'list' if isinstance(value, tuple) else 'text'} where a number should be")
+        raise _InvalidValue(f"has a {'list' if isinstance(value, tuple) else 'text'} where a number should be")
     return np.asarray(value, float)
 
 
 def _whole(value: Any) -> int:
     if _number(value).ndim or not float(value).is_integer():
-        raise _Unfit("needs a fixed whole number in a range or as an index")
+        raise _InvalidValue("needs a fixed whole number in a range or as an index")
     return int(value)
 
 
 def _list(value: Any) -> tuple[Any, ...]:
     if not isinstance(value, tuple):
-        raise _Unfit("has one value where a list should be")
+        raise _InvalidValue("has one value where a list should be")
     return value
 
 
 def _limit(count: int) -> None:
     if count > MAX_ITEMS:
-        raise _Unfit(f"makes a list of over {MAX_ITEMS:,} values")
+        raise _InvalidValue(f"makes a list of over {MAX_ITEMS:,} values")

@@ -19,8 +19,8 @@ RESERVED = tuple(UNITS)
 TIME_EXPONENTS = {"energy": 0, "front": 0, "edp": 1, "ed2p": 2}
 HIGHER = re.compile(r"(/|_?per_?| per )(s|sec|second|j|joule|w|watt)$|flops$|throughput|bandwidth", re.IGNORECASE)
 LOWER = re.compile(r"time|energy|power|watt|joule|temperature", re.IGNORECASE)
-FOR_TIME_EVERY = 2  # steps. A slowdown is against the fastest, which must be found too
-FINE, FINE_SLOPE = 0.02, 3.0  # for breaking the limit, in the logarithm of the value
+FOR_TIME_EVERY = 2  # so often a step minimises time: the slowdown is against the fastest, which must be found too
+PENALTY, PENALTY_SLOPE = 0.02, 3.0  # for breaking the limit, in the logarithm of the value
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -62,7 +62,7 @@ class Goal:
         logs = np.log(values) if np.nanmin(values) > 0 else values / (np.nanmax(np.abs(values)) or 1)
         costs, slowdowns = -logs if self.maximise else logs, np.log(times_s / np.nanmin(times_s))
         if self.name == "front":
-            # Each step aims at another part of it: ParEGO's weighted maximum (Knowles, 2006).
+            # Each step aims at another part of it: ParEGO's augmented Chebyshev scalarisation (Knowles, 2006).
             weight = len(values) * GOLDEN % 1
             both = np.array([weight * (costs - np.nanmin(costs)), (1 - weight) * slowdowns])
             return np.asarray(both.max(axis=0) + 0.05 * both.sum(axis=0))
@@ -71,7 +71,7 @@ class Goal:
         if len(values) % FOR_TIME_EVERY == 0:
             return times_s
         over = slowdowns - math.log1p(self.max_slowdown)
-        return np.asarray(costs + np.where(over > 0, FINE + FINE_SLOPE * over, 0))
+        return np.asarray(costs + np.where(over > 0, PENALTY + PENALTY_SLOPE * over, 0))
 
 
 TIME = Goal("time", "ms")
@@ -82,7 +82,7 @@ def _time_s(trial: Trial) -> float:
 
 
 def front(trials: Sequence[Trial]) -> list[Trial]:
-    """Those that no other beats in both time and energy, from the fastest."""
+    """The Pareto front of time and energy, from the fastest."""
     kept: list[Trial] = []
     measured = [(_time_s(one), one.outcome.energy_j, one) for one in trials if one.outcome.energy_j]
     for _, energy_j, trial in sorted(measured, key=lambda it: it[:2]):
@@ -92,7 +92,7 @@ def front(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def with_metrics(outcome: Outcome, metrics: Mapping[str, Expression], scope: Scope) -> Outcome:
-    """One that needs a figure which was not measured is left out."""
+    """A metric that needs a figure which was not measured is left out."""
     known = {**scope, **{name: getattr(outcome, name) or math.nan for name in FIGURES}}
     for name, expression in metrics.items():
         known[name] = float(expression.numbers(known))
@@ -103,7 +103,7 @@ def of_metrics(name: str, maximise: bool | None, metrics: Mapping[str, Expressio
     """Higher is better for a metric that falls as time or energy rises. `scope` has one configuration."""
     name = _known(name, metrics)
     if name in UNITS:
-        return _usual(name, maximise)
+        return _built_in(name, maximise)
     usual, *worse, unmetered = (
         with_metrics(Outcome(*figures), metrics, scope).figures.get(name, math.nan)
         for figures in ((0.01, 1, 100), (0.02, 2, 100), (0.01, 2, 200), (0.01, None, None))
@@ -115,15 +115,12 @@ def of_metrics(name: str, maximise: bool | None, metrics: Mapping[str, Expressio
 def of_columns(name: str, maximise: bool | None, columns: Collection[str]) -> Goal:
     name = _known(name, columns)
     if name in UNITS:
-        return _usual(name, maximise)
-    return Goal(
-        name,
-        "",
-        _direction(name, maximise, {True} if HIGHER.search(name) else {False} if LOWER.search(name) else set()),
-    )
+        return _built_in(name, maximise)
+    signs = {True} if HIGHER.search(name) else {False} if LOWER.search(name) else set()
+    return Goal(name, "", _direction(name, maximise, signs))
 
 
-def _usual(name: str, maximise: bool | None) -> Goal:
+def _built_in(name: str, maximise: bool | None) -> Goal:
     if maximise:
         raise BadInput(f"{name} is always minimised. Leave out --maximize.")
     return Goal(name, UNITS[name], needs_energy=name != "time")
@@ -138,6 +135,7 @@ def _known(name: str, others: Collection[str]) -> str:
 
 
 def _direction(name: str, maximise: bool | None, signs: set[bool]) -> bool:
+    """Whether to maximise. `signs` has True if more seems better, and False if less does."""
     if maximise is None and len(signs) != 1:
         raise BadInput(f"it is not clear whether more {shown(name)} is better. Give --maximize or --minimize.")
     return signs.pop() if maximise is None else maximise

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from wattsmith.tuning.space import Rows, Space
 
 DAMPING = 0.85
-MAX_ROUNDS, SETTLED = 500, 1e-12
+MAX_ROUNDS, TOLERANCE = 500, 1e-12
 
 Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Flow:
+class FitnessFlow:
     edge_count: int
     minima: Rows  # from the best
     gaps: Array  # of each from the best, as a share of it
@@ -25,10 +25,11 @@ class Flow:
         return min(float(self.centralities[self.gaps <= gap + 1e-12].sum()), 1.0)
 
 
-def flow(space: Space, costs: Array) -> Flow:
+def flow(space: Space, costs: Array) -> FitnessFlow:
     """Costs are above 0. An edge leads from each configuration to every neighbour that is no worse."""
     rows = np.arange(len(space))
-    ups = [space.moved(rows, at, space.codes[:, at] + 1) for at in range(len(space.sizes))]
+    steps = zip(space.codes.T, space.sizes, space.strides, strict=True)
+    ups = [np.where(codes + 1 < size, space.find(space.keys + stride), -1) for codes, size, stride in steps]
     lower, upper = np.concatenate([rows[up >= 0] for up in ups]), np.concatenate([up[up >= 0] for up in ups])
     starts, ends = np.append(lower, upper), np.append(upper, lower)
     downhill = costs[ends] <= costs[starts]
@@ -36,7 +37,7 @@ def flow(space: Space, costs: Array) -> Flow:
     minima = np.setdiff1d(rows, starts[costs[ends] < costs[starts]])
     minima = minima[np.argsort(costs[minima], kind="stable")]
     ranks = page_rank(len(space), starts, ends)[minima]
-    return Flow(len(starts), minima, costs[minima] / costs.min() - 1, ranks / ranks.sum())
+    return FitnessFlow(len(starts), minima, costs[minima] / costs.min() - 1, ranks / ranks.sum())
 
 
 def page_rank(count: int, starts: Rows, ends: Rows) -> Array:
@@ -46,6 +47,6 @@ def page_rank(count: int, starts: Rows, ends: Rows) -> Array:
     for _ in range(MAX_ROUNDS):
         passed = np.bincount(ends, ranks[starts] * shares, count)
         before, ranks = ranks, passed + (1 - passed.sum()) / count
-        if np.abs(ranks - before).sum() < SETTLED:
+        if np.abs(ranks - before).sum() < TOLERANCE:
             break
     return ranks

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 MIN_CLOCKS = 5
-NEAR, MAX_WORTH, SHARE_WORTH = 0.1, 10, 5
+NEAR_SHARE, MAX_TUNED_CLOCKS, TUNED_ONE_IN = 0.1, 10, 5
 RISES = np.linspace(0, 5, 501)  # of the voltage, over the highest clock
 MIN_NOISE = 0.003  # of a power reading
-FLAT = 0.02
+FLAT = 0.02  # readings within this share of each other may be at a power limit
 
 Array = NDArray[np.float64]
 
@@ -50,18 +50,18 @@ def fit(clocks_mhz: Sequence[float], powers_w: Sequence[float]) -> Fit:
     mhz, watts = np.array(clocks_mhz, float), np.array(powers_w, float)
     distinct = np.unique(mhz)
     # Two clocks below a ridge fix the line that it leaves.
-    bent, bent_error = _closest(mhz, watts, np.linspace(distinct[1], distinct[-2], 200))
-    plain, plain_error = _closest(mhz, watts, distinct[:1])
+    bent, bent_error = _least_squares(mhz, watts, np.linspace(distinct[1], distinct[-2], 200))
+    plain, plain_error = _least_squares(mhz, watts, distinct[:1])
     # An F-test. The threshold follows Student's t at 95%, and is raised because the ridge was searched for.
-    spare = len(mhz) - 4
-    variance = max(bent_error**2 * len(mhz) / spare, MIN_NOISE**2)
-    found = len(mhz) * (plain_error**2 - bent_error**2) / variance > 1.5 * (2 + 2.4 / spare + 8 / spare**3) ** 2
+    degrees = len(mhz) - 4
+    variance = max(bent_error**2 * len(mhz) / degrees, MIN_NOISE**2)
+    found = len(mhz) * (plain_error**2 - bent_error**2) / variance > 1.5 * (2 + 2.4 / degrees + 8 / degrees**3) ** 2
     model = bent if found else plain
     return Fit(model, float(np.abs(model(mhz) / watts - 1).mean()), bool(found))
 
 
-def _closest(mhz: Array, watts: Array, ridges: Array) -> tuple[PowerModel, float]:
-    """And its root mean square error. Given a ridge and a rise, the rest is linear."""
+def _least_squares(mhz: Array, watts: Array, ridges: Array) -> tuple[PowerModel, float]:
+    """The best model, and its RMS error. A grid search over ridge and rise, with least squares for the rest."""
     rises = RISES / mhz.max()
     work = mhz * (1 + rises[:, None] * np.maximum(mhz - ridges[:, None, None], 0)) ** 2
     order, tried = np.argsort(mhz), []
@@ -77,8 +77,8 @@ def _closest(mhz: Array, watts: Array, ridges: Array) -> tuple[PowerModel, float
         a, b, c = ones @ ones, terms @ ones, (terms**2).sum(axis=-1)
         idle = np.maximum((c * ones.sum() - b * terms.sum(axis=-1)) / (a * c - b**2 + 1e-30), 0)
         slope = np.maximum((terms.sum(axis=-1) - idle * b) / c, 0)
-        said = np.minimum(idle[..., None] + slope[..., None] * work, max_w or np.inf)
-        errors = np.sqrt(((said / watts - 1) ** 2).mean(axis=-1))
+        predicted = np.minimum(idle[..., None] + slope[..., None] * work, max_w or np.inf)
+        errors = np.sqrt(((predicted / watts - 1) ** 2).mean(axis=-1))
         at = np.unravel_index(errors.argmin(), errors.shape)
         model = PowerModel(float(idle[at]), float(slope[at]), float(ridges[at[0]]), float(rises[at[1]]), max_w)
         tried.append((model, float(errors[at])))
@@ -96,10 +96,10 @@ def spread(offered: Sequence[int], low_mhz: float, high_mhz: float, count: int) 
 
 def worth_tuning(aim_mhz: float, offered: Sequence[int]) -> list[int]:
     """Up to ten within a tenth of the best, or else its neighbours, and never over a fifth of those on offer."""
-    most = max(min(MAX_WORTH, len(offered) // SHARE_WORTH), 1)
+    max_count = max(min(MAX_TUNED_CLOCKS, len(offered) // TUNED_ONE_IN), 1)
     by_distance = sorted(offered, key=lambda mhz: (abs(mhz - aim_mhz), mhz))
     best_mhz = by_distance[0]
-    near = sorted(mhz for mhz in offered if abs(mhz - best_mhz) <= NEAR * best_mhz)
-    stride = math.ceil(len(near) / most)
+    near = sorted(mhz for mhz in offered if abs(mhz - best_mhz) <= NEAR_SHARE * best_mhz)
+    stride = math.ceil(len(near) / max_count)
     chosen = near[near.index(best_mhz) % stride :: stride]
-    return sorted(chosen if len(chosen) >= min(most, 3) else by_distance[: min(most, 3)])
+    return sorted(chosen if len(chosen) >= min(max_count, 3) else by_distance[: min(max_count, 3)])

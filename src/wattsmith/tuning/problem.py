@@ -52,7 +52,7 @@ class Kernel:
         scope = {**constants, **macros}
         try:
             threads, group = ([size.count(scope) for size in sizes] for sizes in (self.global_size, self.local_size))
-            shared_bytes = self.shared_bytes.count(scope, least=0)
+            shared_bytes = self.shared_bytes.count(scope, minimum=0)
         except BadInput as error:
             raise Failed(Failure.LAUNCH, str(error)) from error
         code = Code(with_macros(self.code.text, macros), self.code.name, self.code.options)

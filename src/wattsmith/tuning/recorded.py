@@ -6,12 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
+
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Failure, Outcome, Value
 from wattsmith.core.setting import Setting
 from wattsmith.core.text import shown, source_name
 from wattsmith.store.inputs import read_bytes
 from wattsmith.store.result import parse_json
+from wattsmith.store.schema import convert
 from wattsmith.tuning.problem import knobs_in
 from wattsmith.tuning.space import Space, of_configs
 
@@ -23,8 +26,11 @@ BOOKKEEPING = frozenset({"compile_time", "verification_time", "benchmark_time", 
 MILLISECONDS = {"seconds": 1e3, "milliseconds": 1.0, "miliseconds": 1.0, "microseconds": 1e-3, "nanoseconds": 1e-6}
 MILLISECONDS |= {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
 JOULES_OR_WATTS = {"kJ": 1e3, "mJ": 1e-3, "uJ": 1e-6, "µJ": 1e-6, "kW": 1e3, "mW": 1e-3, "uW": 1e-6, "µW": 1e-6}
-ERRORS = {"CompilationFailedConfig": Failure.COMPILE, "RuntimeFailedConfig": Failure.LAUNCH}
-ERRORS |= {"ErrorConfig": Failure.LAUNCH}
+ERRORS = {
+    "CompilationFailedConfig": Failure.COMPILE,
+    "RuntimeFailedConfig": Failure.LAUNCH,
+    "ErrorConfig": Failure.LAUNCH,
+}
 INVALIDITIES = {
     "compile": Failure.COMPILE,
     "runtime": Failure.LAUNCH,
@@ -43,7 +49,31 @@ class Recorded:
     outcomes: Sequence[Outcome]  # by row. Their figures are the file's own, with `time` in milliseconds
     device: str | None
     kernel: str | None
-    closed: bool
+    closed: bool  # False for a cache whose tuner did not end well
+
+
+class _T4Measurement(Struct):
+    name: str
+    value: Any = None
+    unit: str | None = None
+
+    def in_base_units(self) -> Any:
+        if self.name in (*ENERGIES, *POWERS) and _is_number(self.value):
+            return self.value * JOULES_OR_WATTS.get(self.unit or "", 1)
+        return self.value
+
+
+class _T4Result(Struct):
+    configuration: dict[str, Any]
+    invalidity: str = "correct"
+    correctness: Any = None
+    times: dict[str, Any] | None = None
+    measurements: list[_T4Measurement] | None = None
+
+
+class _T4File(Struct):
+    results: list[_T4Result]
+    metadata: dict[str, Any] | None = None
 
 
 def read_recorded(source: str) -> Recorded:
@@ -53,10 +83,11 @@ def read_recorded(source: str) -> Recorded:
     if isinstance(about.get("cache"), dict):
         entries = list(_cached(about, name))
     elif isinstance(about.get("results"), list):
-        entries = list(_results(about, name))
-        about = _record(about.get("metadata") or {}, "metadata", name)
+        t4 = convert(about, _T4File, name, "Mend that value, or export the results again.")
+        about = t4.metadata or {}
+        entries = list(_results(t4.results, str(about.get("timeunit", "ms")), name))
     else:
-        hint = " It is a T1 problem, which holds no measurements." * ("ConfigurationSpace" in about)
+        hint = " It is a T1 problem, which holds no measurements." if "ConfigurationSpace" in about else ""
         raise BadInput(f'{name} has neither a Kernel Tuner "cache" nor T4 "results".{hint}')
     if all(outcome.failure for _, outcome in entries):
         raise BadInput(f"{name} holds no configuration that was measured.")
@@ -90,7 +121,9 @@ def _cached(document: Mapping[str, Any], name: str) -> Iterator[Entry]:
         raise BadInput(f'{name} has no list "tune_params_keys", which names a cache\'s parameters.')
     for key, entry in document["cache"].items():
         where = f'the entry "{shown(key)}"'
-        rest = {key: value for key, value in _record(entry, where, name).items() if key not in names}
+        if not isinstance(entry, dict):
+            raise BadInput(f"in {name}, {where} should be an object, and is {shown(json.dumps(entry), 40)}.")
+        rest = {key: value for key, value in entry.items() if key not in names}
         errors = [value for value in rest.values() if isinstance(value, str) and value in (*ERRORS, *EXCLUDED)]
         if not set(errors) & set(EXCLUDED):
             config = _config(entry, names, where, name)
@@ -98,40 +131,34 @@ def _cached(document: Mapping[str, Any], name: str) -> Iterator[Entry]:
             yield config, failed or _outcome(rest, rest.get("times"), 1, f"in {name}, {where}")
 
 
-def _results(document: Mapping[str, Any], name: str) -> Iterator[Entry]:
-    unit = _record(document.get("metadata") or {}, "metadata", name).get("timeunit", "ms")
+def _results(results: Sequence[_T4Result], unit: str, name: str) -> Iterator[Entry]:
     names: list[str] = []
-    for at, entry in enumerate(document["results"]):
-        where = f"result {at + 1}"
-        given = _record(_record(entry, where, name).get("configuration"), f"the configuration of {where}", name)
-        names = names or list(given)
-        config, invalidity = _config(given, names, where, name), str(entry.get("invalidity", "correct"))
+    for at, result in enumerate(results):
+        where, invalidity = f"result {at + 1}", result.invalidity
+        names = names or list(result.configuration)
+        config = _config(result.configuration, names, where, name)
         if invalidity in EXCLUDED:
             continue
         if invalidity not in (known := ("correct", *INVALIDITIES, "constraints")):
             raise BadInput(f'in {name}, {where} has the invalidity "{shown(invalidity)}". Use {", ".join(known)}.')
-        if invalidity != "correct" or entry.get("correctness") == 0:
+        if invalidity != "correct" or result.correctness == 0:
             failure = INVALIDITIES.get(invalidity, Failure.WRONG)
             yield config, Outcome(failure=failure, reason=f"recorded as {shown(invalidity)}")
-            continue
-        listed = entry.get("measurements")
-        each = [_record(one, f"a measurement of {where}", name) for one in (listed if isinstance(listed, list) else [])]
-        figures = {str(one.get("name")): _in_whole_units(one) for one in each}
-        own_unit = next((one.get("unit") for one in each if one.get("name") == "time"), None)
-        samples = _record(entry.get("times") or {}, f"the times of {where}", name).get("runtimes")
-        scales = [MILLISECONDS.get(str(one).lower()) for one in (unit, own_unit or unit)]
-        if None in scales:
-            raise BadInput(f"in {name}, {where} has its time in an unknown unit. Use {', '.join(MILLISECONDS)}.")
-        if _is_number(time := figures.get("time")):
-            figures["time"] = time * scales[1] / scales[0]  # type: ignore[operator]
-        yield config, _outcome(figures, samples, scales[0] or 1, f"in {name}, {where}")
+        else:
+            yield config, _t4_outcome(result, unit, f"in {name}, {where}")
 
 
-def _in_whole_units(measurement: Mapping[str, Any]) -> Any:
-    value: Any = measurement.get("value")
-    if measurement.get("name") in (*ENERGIES, *POWERS) and _is_number(value):
-        return value * JOULES_OR_WATTS.get(str(measurement.get("unit")), 1)
-    return value
+def _t4_outcome(result: _T4Result, unit: str, where: str) -> Outcome:
+    """Its samples are in the file's `unit`. Its mean time may have a unit of its own."""
+    measurements = result.measurements or []
+    figures = {one.name: one.in_base_units() for one in measurements}
+    own_unit = next((one.unit for one in measurements if one.name == "time"), None) or unit
+    to_ms, own_to_ms = MILLISECONDS.get(unit.lower()), MILLISECONDS.get(own_unit.lower())
+    if to_ms is None or own_to_ms is None:
+        raise BadInput(f"{where} has its time in an unknown unit. Use {', '.join(MILLISECONDS)}.")
+    if _is_number(figures.get("time")):
+        figures["time"] = figures["time"] * own_to_ms / to_ms
+    return _outcome(figures, (result.times or {}).get("runtimes"), to_ms, where)
 
 
 def _outcome(values: Mapping[str, Any], samples: Any, to_ms: float, where: str) -> Outcome:
@@ -166,12 +193,6 @@ def _config(entry: Mapping[str, Any], names: Sequence[str], where: str, name: st
         raise BadInput(f"in {name}, {where} has no value of the parameter {shown(lacking[0])}.")
     values = ((one, entry[one]) for one in names)
     return {one: v if _is_number(v) or isinstance(v, bool | str) else json.dumps(v) for one, v in values}
-
-
-def _record(value: Any, where: str, name: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise BadInput(f"in {name}, {where} should be an object, and is {shown(json.dumps(value), 40)}.")
-    return value
 
 
 def _is_number(value: Any) -> bool:

@@ -28,10 +28,10 @@ MAX_PARAMETERS = 64
 
 @dataclass(frozen=True)
 class Space:
-    """A row is a configuration. Its codes are the places of its values, and its key is those as one number."""
+    """A row is a configuration. Its codes are the indices of its values, and its key is those in mixed radix."""
 
-    parameters: Parameters  # numbers rise
-    keys: Rows  # rising
+    parameters: Parameters  # numbers are sorted
+    keys: Rows  # sorted
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -52,8 +52,12 @@ class Space:
             codes[:, at] = self.keys // stride % size
         return codes
 
+    def codes_of(self, rows: Rows | int) -> Rows:
+        """Unlike `codes`, this costs nothing for the rows that are never looked at."""
+        return np.asarray(self.keys[rows, None] // self.strides % self.sizes)
+
     def config(self, row: int) -> dict[str, Value]:
-        codes = (self.keys[row] // self.strides % self.sizes).tolist()
+        codes = self.codes_of(row).tolist()
         return {name: values[code] for (name, values), code in zip(self.parameters.items(), codes, strict=True)}
 
     def row(self, config: Config) -> int:
@@ -67,11 +71,6 @@ class Space:
         """Their rows, and -1 for each that is not here."""
         rows = np.minimum(np.searchsorted(self.keys, keys), len(self) - 1)
         return np.where(self.keys[rows] == keys, rows, -1)
-
-    def moved(self, rows: Rows, at: int, codes: NDArray[Any] | int) -> Rows:
-        """The rows that these become when one parameter takes other codes, and -1 where there is none."""
-        found = self.find(self.keys[rows] + (codes - self.codes[rows, at]) * self.strides[at])
-        return np.where((codes >= 0) & (codes < self.sizes[at]), found, -1)
 
     def where(self, mask: Mask) -> "Space":
         return replace(self, keys=self.keys[mask])
@@ -88,11 +87,10 @@ def build(parameters: Parameters, constraints: Sequence[Expression], constants: 
     sizes = _sizes(space.parameters, source)
     strides = dict(zip(sizes, space.strides.tolist(), strict=True))
     keys, waiting, unbound = space.keys, list(constraints), dict(sizes)
-
     effort = 0
 
-    def keep_within(count: int, most: int) -> None:
-        if count > most:
+    def keep_within(count: int, limit: int) -> None:
+        if count > limit:
             raise BadInput(
                 f"{source} has too many configurations: the limit is {MAX_CONFIGURATIONS:,}, and {MAX_JUDGED:,} "
                 "before each constraint. Give fewer values, or more constraints."
@@ -131,7 +129,7 @@ def build(parameters: Parameters, constraints: Sequence[Expression], constants: 
 
 
 def of_configs(configs: Sequence[Config], source: str) -> tuple[Space, Rows]:
-    """The space of those that were recorded, and for each of its rows the last of them that is that configuration."""
+    """The space of recorded configurations, and each row's index in `configs`. Of duplicates, the last is used."""
     parameters = {name: ordered([config[name] for config in configs]) for name in configs[0]}
     _sizes(parameters, source)
     keys = np.zeros(len(configs), np.int64)

@@ -42,8 +42,8 @@ def read_spec(source: str, whole: bool = True) -> Table:
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{name} is not TOML ({error}). A spec is TOML, or a T1 problem in JSON.") from error
     for key in ("constants", "parameters", "metrics"):
-        if astray := sorted(set(spec.table(key).values) & {*TOP_KEYS, *KERNEL_KEYS[3:]}):
-            raise BadInput(f"in {name}, {astray[0]} stands under [{key}]. Move it above the first [table].")
+        if misplaced := sorted(set(spec.table(key).values) & {*TOP_KEYS, *KERNEL_KEYS[3:]}):
+            raise BadInput(f"in {name}, {misplaced[0]} stands under [{key}]. Move it above the first [table].")
     spec.only((*KERNEL_KEYS, *TOP_KEYS, *TABLES))
     return spec
 
@@ -82,10 +82,10 @@ def problem_of(spec: Table, folder: Path, text: str | None = None, data: Callabl
     text = _source(path) if text is None else text
     language = _language(spec, path, text)
     kernel, reference = _kernel(spec, text, known, language), None
-    if (plainer := spec.table("reference")).values:
-        plainer.only(KERNEL_KEYS)
-        own = _source(folder / plainer.text("source")) if "source" in plainer.values else text
-        reference = _kernel(plainer, own, known, language, kernel.code.options)
+    if (reference_table := spec.table("reference")).values:
+        reference_table.only(KERNEL_KEYS)
+        own = _source(folder / reference_table.text("source")) if "source" in reference_table.values else text
+        reference = _kernel(reference_table, own, known, language, kernel.code.options)
     return Problem(
         domain,
         language,
@@ -157,8 +157,8 @@ def _language(spec: Table, path: Path, text: str) -> Language:
     return Language(spec.text("language").lower())
 
 
-def _kernel(table: Table, text: str, known: list[str], language: Language, usual: Sequence[str] = ()) -> Kernel:
-    options = table.items("options") or usual
+def _kernel(table: Table, text: str, known: list[str], language: Language, inherited: Sequence[str] = ()) -> Kernel:
+    options = table.items("options") or inherited
     if not all(isinstance(option, str) and option.isprintable() for option in options):
         table.refuse("options", "a list of the compiler's options")
     threads, group = (table.expressions(key, known) for key in ("global_size", "local_size"))

@@ -12,7 +12,7 @@ VECTOR = re.compile(r"(half|float|double)(2|4|8|16)")
 
 def as_spec(document: Table, whole: bool) -> dict[str, Any]:
     if "ConfigurationSpace" not in document.values:
-        hint = " Recorded results go with --replay." * bool({"cache", "results"} & set(document.values))
+        hint = " Recorded results go with --replay." if {"cache", "results"} & set(document.values) else ""
         raise BadInput(f'{document.source} is not a T1 problem: it has no "ConfigurationSpace".{hint}')
     space, kernel = document.table("ConfigurationSpace"), document.table("KernelSpecification")
     parameters: dict[str, Any] = {}

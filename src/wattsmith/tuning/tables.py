@@ -37,10 +37,10 @@ class Table:
         value = self.values.get(key, default)
         return value if isinstance(value, str) and "\0" not in value else self.refuse(key, "text")
 
-    def number(self, key: str, most: float = math.inf) -> float | None:
+    def number(self, key: str, maximum: float = math.inf) -> float | None:
         value = plain(self.values.get(key))
-        if value is not None and not (type(value) in (int, float) and 0 <= value <= min(most, 1e300)):
-            self.refuse(key, f"a number from 0{f' to {most:g}' if most < math.inf else ''}")
+        if value is not None and not (type(value) in (int, float) and 0 <= value <= min(maximum, 1e300)):
+            self.refuse(key, f"a number from 0{f' to {maximum:g}' if maximum < math.inf else ''}")
         return None if value is None else float(value)
 
     def flag(self, key: str) -> bool:

@@ -57,9 +57,9 @@ def _create_file(path: str, name: str) -> int:
 
 
 class Stream:
-    """One process's marks of one kind, in a mapped file: a count of marks, then a ring of (time, steps) doubles.
+    """One process's step events of one kind, in a mapped file: their count, then a ring of (time, steps) doubles.
 
-    Marking is three stores to memory, so it cannot block, and does not care whether anybody is still reading.
+    An event is three stores to memory, so it cannot block, and does not care whether anybody is still reading.
     """
 
     def __init__(self, folders: str | None, kind: str) -> None:
@@ -69,24 +69,24 @@ class Stream:
             os.register_at_fork(after_in_child=self._restart)
 
     def _restart(self) -> None:
-        self.steps = self._marks = 0
+        self.steps = self._events = 0
         self._rings: list[Any] = []
-        self._wanted = bool(self._folders)
+        self._must_open = bool(self._folders)
 
     def mark(self, steps: int = 1) -> None:
         self.steps += steps
-        if self._wanted:
+        if self._must_open:
             self._open()
-        marks = self._marks
-        self._marks = marks + 1
+        events = self._events
+        self._events = events + 1
         for ring in self._rings:
-            at = 2 + 2 * (marks % SLOTS)
+            at = 2 + 2 * (events % SLOTS)
             ring[at] = monotonic()
             ring[at + 1] = self.steps
-            ring[0] = marks + 1
+            ring[0] = events + 1
 
     def _open(self) -> None:
-        self._wanted = False
+        self._must_open = False
         try:
             import mmap
 
@@ -100,7 +100,7 @@ class Stream:
 
 
 class OptimizerWatch:
-    """Turns PyTorch's global optimizer hooks into one mark a training step.
+    """Turns PyTorch's global optimizer hooks into one event for each training step.
 
     It follows one optimizer, because a job may have several, or one for each parameter. Another takes over when it
     steps twice while the first does not.
@@ -108,8 +108,8 @@ class OptimizerWatch:
 
     def __init__(self, optimizers: Any, mark: Callable[[int], None]) -> None:
         self._mark = mark
-        self._leader = 0
-        self._rivals: set[int] = set()
+        self._followed = 0
+        self._others: set[int] = set()  # that have stepped since the followed one did
         self._entered = False
         self._handles = [
             optimizers.register_optimizer_step_pre_hook(_outside_graphs(self._before)),
@@ -129,12 +129,12 @@ class OptimizerWatch:
             return
         self._entered = False
         key = id(optimizer)
-        if not self._leader or key == self._leader or key in self._rivals:
-            self._mark(2 if key in self._rivals else 1)
-            self._leader = key
-            self._rivals.clear()
-        elif len(self._rivals) < 10_000:
-            self._rivals.add(key)
+        if not self._followed or key == self._followed or key in self._others:
+            self._mark(2 if key in self._others else 1)
+            self._followed = key
+            self._others.clear()
+        elif len(self._others) < 10_000:
+            self._others.add(key)
 
 
 def _outside_graphs(action: Callable[[object], None]) -> Callable[..., None]:
@@ -234,7 +234,7 @@ def _install() -> None:
     except Exception:
         pass
 
-    # Step off the path, and let the import find the sitecustomize that this one shadows.
+    # Leave the path, and let the import find the sitecustomize that this one shadows.
     folder = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
     ours = sys.modules.pop(_HOOK)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.text import printable
 
 MAX_CPU_S = 20
 MAX_WAIT_S = 120
@@ -27,9 +28,9 @@ def run(command: Sequence[str], folder: Path) -> tuple[bool, str]:
     with (folder / "log").open("w+", errors="replace") as log:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         try:
-            for kind, most in limits.items():
+            for kind, limit in limits.items():
                 with suppress(OSError):  # it has ended already, or has a lower limit
-                    resource.prlimit(child.pid, kind, (most, most))
+                    resource.prlimit(child.pid, kind, (limit, limit))
             with suppress(subprocess.TimeoutExpired):
                 child.wait(MAX_WAIT_S)
         finally:
@@ -52,10 +53,10 @@ def output(path: Path) -> str:
 
 def refusal(compiler: str, log: str, remedy: str = "") -> BadInput:
     """The start of a compiler's message. It quotes the source, whose control characters must not reach a terminal."""
-    lines = [re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", line)[:300] for line in log.split("\n") if line.strip()]
+    lines = ["\t".join(map(printable, line[:300].split("\t"))) for line in log.split("\n") if line.strip()]
     return BadInput("\n".join([f"{compiler} cannot compile it:", *lines[:MAX_MESSAGE_LINES], remedy]).rstrip())
 
 
-def line_mark(name: str) -> str:
+def line_directive(name: str) -> str:
     """So that messages name the user's file."""
     return '#line 1 "{}"\n'.format(re.sub(r"[^\w./ +-]", "_", name))

@@ -67,7 +67,7 @@ ROUNDINGS = {"rte": "rint", "rtp": "ceil", "rtn": "floor"}
 
 
 @dataclass(frozen=True)
-class Type:
+class _ClType:
     element: str
     lanes: int
     bits: int
@@ -90,24 +90,24 @@ def bodies(declaring: str, code: str) -> str:
         first = FIRST_ELEMENT.match(mangled)
         unsigned = bool(first and first[1] in ("h", "t", "j", "m"))
         types = [_type(one, code, unsigned) for one in ir.fields(parameters) if one]
-        call = Call(name, _type(result, code, unsigned), types, code)
+        call = _BuiltinCall(name, _type(result, code, unsigned), types, code)
         if "ocl_" not in mangled and (body := call.body()):
             listed = ", ".join(f"{one} __{index}" for index, one in enumerate(types)) or "void"
             found += [*call.needs, f"__attribute__((always_inline)) {call.result} {symbol}({listed}) {{ {body}; }}"]
     return "\n".join([*dict.fromkeys(found), "#pragma OPENCL EXTENSION cl_khr_fp16 : disable", ""])
 
 
-def _type(text: str, code: str, unsigned: bool) -> Type:
+def _type(text: str, code: str, unsigned: bool) -> _ClType:
     lanes, element = (1, "void") if re.search(r"\bvoid\b", text) else ir.shape(text)
     bits = ir.BITS.get(element) or int(element[1:] if element in NAMES else 0)
     number = re.search(r"addrspace\((\d+)\)", text)
     space = f"__{QUALIFIERS[code].get(number[1], 'private')}" if number else ""
     name = ("u" if unsigned and bits > 1 else "") + NAMES[element] if element in NAMES else element
-    return Type("void" if name == "ptr" else name, lanes, bits, space if "*" in text or element == "ptr" else None)
+    return _ClType("void" if name == "ptr" else name, lanes, bits, space if "*" in text or element == "ptr" else None)
 
 
-class Call:
-    def __init__(self, name: str, result: Type, types: list[Type], code: str) -> None:
+class _BuiltinCall:
+    def __init__(self, name: str, result: _ClType, types: list[_ClType], code: str) -> None:
         self.name, self.result, self.types, self.code = name, result, types, code
         self.needs: list[str] = []  # declarations of what `library` counts
 
@@ -131,11 +131,10 @@ class Call:
         return f"return {self._vector([str(one) for one in lanes])}" if all(lanes) else None
 
     def _part(self, argument: int, lane: int) -> str:
-        return (
-            f"__{argument}.s{lane:x}" if self.types[argument:] and self.types[argument].lanes > 1 else f"__{argument}"
-        )
+        is_vector = argument < len(self.types) and self.types[argument].lanes > 1
+        return f"__{argument}.s{lane:x}" if is_vector else f"__{argument}"
 
-    def _vector(self, lanes: list[str], kind: Type | None = None) -> str:
+    def _vector(self, lanes: list[str], kind: _ClType | None = None) -> str:
         kind = kind or self.result
         return f"({kind})(" + ", ".join(f"({kind.element})({one})" for one in lanes) + ")"
 
@@ -235,6 +234,6 @@ class Call:
             return f"__builtin_f{which}{f}({x}, {y})" if kind.floating else f"({x} {sign} {y} ? {x} : {y})"
 
         fma = "__builtin_fma" + ("f16" if kind.bits == 16 else f)
-        most = pick("min", pick("max", a, b), c) if name == "clamp" else pick("max", a, b)
+        upper = pick("min", pick("max", a, b), c) if name == "clamp" else pick("max", a, b)
         wide = "l" if kind.bits == 64 else ""
-        return template.format(a=a, b=b, c=c, f=f, l=wide, bits=kind.bits, fma=fma, min=pick("min", a, b), max=most)
+        return template.format(a=a, b=b, c=c, f=f, l=wide, bits=kind.bits, fma=fma, min=pick("min", a, b), max=upper)

@@ -40,7 +40,7 @@ def compile_to(code: str, source: str, name: str, options: Sequence[str], folder
     """Twice: to learn which built-in functions it calls, and then with bodies for those."""
     given, made = folder / "source.cl", folder / "compiled"
     command = [find(), *COMMON, *TARGETS[code], *options, str(given), "-o", str(made)]
-    source = bounded.line_mark(name) + source
+    source = bounded.line_directive(name) + source
     given.write_text(source, encoding="utf-8", errors="replace")
     logs = []
     for standard in STANDARDS:

@@ -54,14 +54,14 @@ def _compile(source: str, name: str, options: Sequence[str], folder: Path) -> tu
         (folder / "include" / one).write_text(f'#include "{STAND_IN}"\n')
     options = [f"--gpu-architecture=compute_{CAPABILITY}", *OPTIONS, *options, *nvrtc.headers(), f"-I{folder}/include"]
     notes = [f"<{one}> was not found, and is left out" for one in absent]
-    code, mark = host.Source(source), bounded.line_mark(name)
+    code, directive = host.CudaSource(source), bounded.line_directive(name)
     instances = host.launched_templates(source)
     opened = host.using_namespaces(source) if instances else ""
-    place = re.compile(rf"^{re.escape(mark[9:-2])}\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
+    place = re.compile(rf"^{re.escape(directive[9:-2])}\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
     log = ""
     for _ in range(MAX_ROUNDS):
         try:
-            ptx = nvrtc.ptx_of(mark + code.text + opened, options, instances)
+            ptx = nvrtc.ptx_of(directive + code.text + opened, options, instances)
             return ptx, notes + code.notes
         except Failed as failure:
             log = str(failure)

@@ -86,14 +86,14 @@ def _count(source: str, name: str, language: Language, code: Code, options: Sequ
             raise BadInput(f"there is no kernel{''.join(f', and {one}' for one in notes)}. {NO_KERNEL[language]}")
         if len(kernels) > MAX_KERNELS:
             raise BadInput(f"there are over {MAX_KERNELS} kernels, which is the limit. Give fewer.")
-        written = names.written(kernels, folder)
+        demangled = names.demangled(kernels, folder)
     if language == "opencl" and code == "ptx":
         for symbol in kernels:
             _convert_pointers(functions[symbol], symbol, source)
     tallier = Tallier(functions, library.in_ir if code == "ir" else library.in_ptx)
     raw = opcodes.RAW if code == "ptx" else ()
     tallies = map(tallier.of, kernels)
-    return [Counted(one, t.features(raw), (*notes, *t.remarks())) for one, t in zip(written, tallies, strict=True)]
+    return [Counted(one, t.features(raw), (*notes, *t.remarks())) for one, t in zip(demangled, tallies, strict=True)]
 
 
 def _convert_pointers(kernel: Function, symbol: str, text: str) -> None:

@@ -1,9 +1,9 @@
-"""A function's loops, and what its registers hold."""
+"""A function's natural loops, and what its registers hold, by symbolic propagation."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from wattsmith.kernels.static.program import Block, Effort
+from wattsmith.kernels.static.program import BasicBlock, Effort
 from wattsmith.kernels.static.values import Atom, Value, compute, either, outside
 
 REMAINDERS = {("and", mask): mask + 1 for mask in (1, 3, 7, 15, 31)} | {("urem", n): n for n in range(3, 33)}
@@ -16,23 +16,23 @@ class Loop:
     carried: dict[str, Atom] = field(default_factory=dict)
 
 
-class Flow:
-    def __init__(self, blocks: list[Block], effort: Effort) -> None:
+class ControlFlow:
+    def __init__(self, blocks: list[BasicBlock], effort: Effort) -> None:
         self.blocks, self.effort = blocks, effort
         self.order = _reverse_postorder(blocks)
         self.rank = {index: rank for rank, index in enumerate(self.order)}
-        self._before: dict[int, list[int]] = defaultdict(list)
+        self._predecessors: dict[int, list[int]] = defaultdict(list)
         for index in self.order:
             for successor in set(blocks[index].successors):
-                self._before[successor].append(index)
+                self._predecessors[successor].append(index)
         self.loops = {header: loop for header in self.order if (loop := self._loop_at(header))}
         self.conditions: dict[int, Value] = {}
         self.spaces: dict[str, str] = {}  # where the registers used as addresses point, if that shows
         self.remainders: dict[Atom, int] = {}  # as n % 4, which may be what an unrolled loop leaves over
-        self._follow()
+        self._propagate()
 
     def _loop_at(self, header: int) -> Loop | None:
-        waiting = [one for one in self._before[header] if self.rank[one] >= self.rank[header]]
+        waiting = [one for one in self._predecessors[header] if self.rank[one] >= self.rank[header]]
         if not waiting:
             return None
         body = {header}
@@ -40,11 +40,11 @@ class Flow:
             index = waiting.pop()
             if index not in body and self.rank[index] > self.rank[header]:
                 body.add(index)
-                waiting += self._before[index]
-                self.effort.spend(len(self._before[index]) + len(self.blocks[index].steps))
+                waiting += self._predecessors[index]
+                self.effort.spend(len(self._predecessors[index]) + len(self.blocks[index].steps))
         return Loop(header, body)
 
-    def _follow(self) -> None:
+    def _propagate(self) -> None:
         """One pass. Most registers are set once, and only the others need a copy for each block."""
         times_set = Counter(name for block in self.blocks for step in block.steps for name in step.targets)
         fixed: dict[str, Value] = {}
@@ -54,7 +54,7 @@ class Flow:
             return held.get(name) or fixed.get(name) or fixed.setdefault(name, outside(name))
 
         for index in self.order:
-            held = at_end[index] = self._merged([at_end[one] for one in self._before[index] if one in at_end])
+            held = at_end[index] = self._merged([at_end[one] for one in self._predecessors[index] if one in at_end])
             if loop := self.loops.get(index):
                 changed = {name for one in loop.body for step in self.blocks[one].steps for name in step.targets}
                 for name in changed & held.keys():
@@ -69,7 +69,7 @@ class Flow:
                     self._note_remainder(value.atom)
             self.conditions[index] = read(self.blocks[index].condition, held)
         for loop in self.loops.values():
-            latches = [at_end[one] for one in self._before[loop.header] if one in loop.body]
+            latches = [at_end[one] for one in self._predecessors[loop.header] if one in loop.body]
             for name, atom in loop.carried.items():
                 atom.following = either([read(name, held) for held in latches])
 
@@ -90,7 +90,7 @@ class Flow:
                 self.remainders[atom] = copies
 
 
-def _reverse_postorder(blocks: list[Block]) -> list[int]:
+def _reverse_postorder(blocks: list[BasicBlock]) -> list[int]:
     done, seen, path = [], {0}, [(0, iter(blocks[0].successors))]
     while path:
         successor = next((one for one in path[-1][1] if one not in seen), None)

@@ -42,7 +42,7 @@ def using_namespaces(source: str) -> str:
     return "".join(f"\nusing namespace {one};" for one in re.findall(r"\bnamespace\s+([\w:]+)\s*\{", _bare(source)))
 
 
-class Source:
+class CudaSource:
     def __init__(self, text: str) -> None:
         self.text = text
         self._left_out: list[int] = []
@@ -50,7 +50,8 @@ class Source:
     @property
     def notes(self) -> list[str]:
         lines = ", ".join(map(str, sorted(set(self._left_out))[:12])) + (", ..." if self._left_out[12:] else "")
-        return [f"host code is left out, from line{'s' * (len(self._left_out) > 1)} {lines}"] if lines else []
+        noun = "lines" if len(self._left_out) > 1 else "line"
+        return [f"host code is left out, from {noun} {lines}"] if lines else []
 
     def leave_out(self, lines: Sequence[int]) -> bool:
         """The declarations on these lines that show no sign of being for the device. Whether there were any."""
@@ -73,16 +74,16 @@ def _declarations(bare: str) -> Iterator[tuple[int, int]]:
     """Where each starts and ends, inside any namespaces."""
     start = depth = 0
     is_function = False
-    for mark in re.finditer(r"[{};]", bare):
-        if mark[0] == "{" and not depth:
-            head = bare[start : mark.start()]
+    for token in re.finditer(r"[{};]", bare):
+        if token[0] == "{" and not depth:
+            head = bare[start : token.start()]
             if OPEN_SCOPE.fullmatch(head):
-                start = mark.end()
+                start = token.end()
                 continue
             is_function = bool(re.search(r"\)[\s\w]*$", head[-200:])) and not re.match(r"\s*(struct|typedef)\b", head)
-        depth += (mark[0] == "{") - (mark[0] == "}")
+        depth += (token[0] == "{") - (token[0] == "}")
         if depth < 0:
-            start, depth = mark.end(), 0
-        elif not depth and (mark[0] == ";" or is_function):
-            yield mark.end() - len(bare[start : mark.end()].lstrip()), mark.end()
-            start, is_function = mark.end(), False
+            start, depth = token.end(), 0
+        elif not depth and (token[0] == ";" or is_function):
+            yield token.end() - len(bare[start : token.end()].lstrip()), token.end()
+            start, is_function = token.end(), False

@@ -2,7 +2,7 @@
 
 import re
 
-from wattsmith.kernels.static.program import GLOBAL, SHARED, UNCOUNTED, Access, Block, Function, Step
+from wattsmith.kernels.static.program import GLOBAL, SHARED, UNCOUNTED, BasicBlock, Function, MemoryAccess, Step
 from wattsmith.kernels.static.tally import arithmetic
 
 NAME = r'(?:[-\w$.]+|"[^"]*")'
@@ -56,23 +56,23 @@ def shape(text: str) -> tuple[int, str]:
 def fields(text: str) -> list[str]:
     """Split at the commas outside brackets, up to a closing bracket that was never opened."""
     found, depth, start = list[str](), 0, 0
-    for mark in re.finditer(r"[][(){}<>,]", text):
-        depth += (mark[0] in "[({<") - (mark[0] in "])}>")
+    for token in re.finditer(r"[][(){}<>,]", text):
+        depth += (token[0] in "[({<") - (token[0] in "])}>")
         if depth < 0:
-            return [*found, text[start : mark.start()].strip()]
-        if mark[0] == "," and not depth:
-            found.append(text[start : mark.start()].strip())
-            start = mark.end()
+            return [*found, text[start : token.start()].strip()]
+        if token[0] == "," and not depth:
+            found.append(text[start : token.start()].strip())
+            start = token.end()
     return [*found, text[start:].strip()]
 
 
-def _blocks(body: str) -> list[Block]:
-    blocks, labels, jumps = [Block()], {}, [list[str]()]
+def _blocks(body: str) -> list[BasicBlock]:
+    blocks, labels, jumps = [BasicBlock()], {}, [list[str]()]
     arriving = []
     for number, line in enumerate(body.splitlines()):
         if label := LABEL.match(line):
             if number:
-                blocks.append(Block())
+                blocks.append(BasicBlock())
                 jumps.append([])
             labels[label[1]] = len(blocks) - 1
         elif "label %" in line:  # a branch, a switch or one of its cases
@@ -113,7 +113,7 @@ def _steps(targets: tuple[str, ...], opcode: str, rest: str) -> list[Step]:
         case "memcpy" | "memmove" | "memset":
             size = int(operands[2]) if operands[2].isdigit() else 4
             ends = parts[: 1 if opcode == "memset" else 2]
-            return [Step(accesses=tuple(Access(_space(one), size / 4, size, _operand(one)) for one in ends))]
+            return [Step(accesses=tuple(MemoryAccess(_space(one), size / 4, size, _operand(one)) for one in ends))]
         case "icmp":
             relation = re.search(r"\b(?:s?([lg][te])|(eq|ne|u[lg][te]))\b", rest)
             return [Step(relation[1] or relation[2] if relation else "", targets, operands, bits)]
@@ -146,6 +146,6 @@ def _space(pointer: str) -> str:
     return SPACES.get(inner[0] if number[1] == "4" and inner else number[1], UNCOUNTED)
 
 
-def _access(pointer: str, value: str) -> Access:
+def _access(pointer: str, value: str) -> MemoryAccess:
     lanes, element = (1, "ptr") if "*" in value else shape(value)
-    return Access(_space(pointer), lanes, lanes * max(_bits(element), 8) / 8, _operand(pointer))
+    return MemoryAccess(_space(pointer), lanes, lanes * max(_bits(element), 8) / 8, _operand(pointer))

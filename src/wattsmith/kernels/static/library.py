@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from wattsmith.kernels.static import opcodes
-from wattsmith.kernels.static.program import GLOBAL, Access, Step
+from wattsmith.kernels.static.program import GLOBAL, MemoryAccess, Step
 from wattsmith.kernels.static.tally import arithmetic
 
 PREFIX = "__counted_"
@@ -52,5 +52,5 @@ def in_ptx(callee: str) -> Sequence[Step] | None:
 
 def _in_both(callee: str) -> Sequence[Step] | None:
     if re.match(r"_Z\d+(read|write)_image", callee):
-        return [Step(accesses=(Access(GLOBAL, 4, 16),))]
+        return [Step(accesses=(MemoryAccess(GLOBAL, 4, 16),))]
     return [] if FREE.match(callee) else None

@@ -18,7 +18,7 @@ for symbol in open(sys.argv[1], "rb").read().split():
 """
 
 
-def written(symbols: Sequence[str], folder: Path) -> list[str]:
+def demangled(symbols: Sequence[str], folder: Path) -> list[str]:
     """Without their parameters, unless only those tell two apart."""
     full = dict(zip(symbols, symbols, strict=True))
     if mangled := [one for one in symbols if one.startswith("_Z")]:

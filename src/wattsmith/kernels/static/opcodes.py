@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from wattsmith.kernels.static.program import GLOBAL, SHARED, UNCOUNTED, Access, Counts
+from wattsmith.kernels.static.program import GLOBAL, SHARED, UNCOUNTED, Counts, MemoryAccess
 from wattsmith.kernels.static.tally import arithmetic
 
 # The tallies of Guerreiro et al., "GPU Static Modeling Using PTX and Deep Structured Learning", IEEE Access 2019.
@@ -87,19 +87,16 @@ def _classes(opcode: str) -> Counts:
     return arithmetic((FLOATING if floating else INTEGER).get(first, ()), lanes, bits)
 
 
-def accesses(opcode: str, operands: Sequence[str]) -> tuple[Access, ...]:
+def accesses(opcode: str, operands: Sequence[str]) -> tuple[MemoryAccess, ...]:
     first, *rest = parts(opcode)
     address = next((re.split(r"[\[\]+,]", one)[1].strip() for one in operands if one.startswith("[")), None)
     if address is None:
         return ()
     spaces = [SPACES[one] for one in rest if one in SPACES]
     if first == "cp" and len(spaces) == 2:
-        size = (
-            int(operands[2], 0)
-            if operands[2:] and re.fullmatch(r"0x[0-9a-fA-F]{1,6}|[1-9][0-9]{0,6}", operands[2])
-            else 4
-        )
-        return tuple(Access(space, size / 4, size) for space in spaces)
+        has_size = len(operands) > 2 and re.fullmatch(r"0x[0-9a-fA-F]{1,6}|[1-9][0-9]{0,6}", operands[2])
+        size = int(operands[2], 0) if has_size else 4
+        return tuple(MemoryAccess(space, size / 4, size) for space in spaces)
     _, bits, packed = (types(opcode) or [(False, 32, 1)])[0]
     lanes: float = packed * next((int(one[1:]) for one in rest if one in ("v2", "v4", "v8", "x2", "x4")), 1)
     if first in ("tex", "tld4", "suld", "sust", "sured"):
@@ -111,7 +108,7 @@ def accesses(opcode: str, operands: Sequence[str]) -> tuple[Access, ...]:
         lanes = (m * k if "a" in rest else k * n if "b" in rest else m * n) / WARP
     elif first not in ("ld", "ldu", "st", "atom", "red"):
         return ()
-    return (Access(spaces[0] if spaces else "", lanes, lanes * bits / 8, address),)
+    return (MemoryAccess(spaces[0] if spaces else "", lanes, lanes * bits / 8, address),)
 
 
 def caveat(opcode: str) -> str:

@@ -13,7 +13,7 @@ GLOBAL, SHARED, UNCOUNTED = "global", "shared", "uncounted"  # the last is priva
 MAX_EFFORT = 5_000_000
 
 
-class Access(NamedTuple):
+class MemoryAccess(NamedTuple):
     space: str  # empty for a generic pointer
     lanes: float
     size_bytes: float  # of all lanes
@@ -21,20 +21,20 @@ class Access(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One instruction. Where `operation` is none that `values` knows, its targets hold something unknown."""
+    """If `values.compute` does not know its `operation`, its targets hold something unknown."""
 
     operation: str = ""
     targets: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     bits: int = 64
     counts: Counts = MappingProxyType({})
-    accesses: tuple[Access, ...] = ()
+    accesses: tuple[MemoryAccess, ...] = ()
     callee: str = ""
     note: str = ""
 
 
 @dataclass
-class Block:
+class BasicBlock:
     steps: list[Step] = field(default_factory=list)
     successors: list[int] = field(default_factory=list)
     condition: str = ""  # where it holds, the first of two successors is taken
@@ -43,7 +43,7 @@ class Block:
 @dataclass
 class Function:
     is_kernel: bool
-    blocks: list[Block]
+    blocks: list[BasicBlock]
 
 
 class Effort:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from wattsmith.core.errors import BadInput
 from wattsmith.kernels.static import opcodes
-from wattsmith.kernels.static.program import Block, Function, Step
+from wattsmith.kernels.static.program import BasicBlock, Function, Step
 from wattsmith.kernels.static.values import BINARY, COMPARISONS
 
 IGNORED = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|(?:\.pragma\s*)?"[^"\n]*"(?:\s*;)?|\.(?:loc|file)\s[^\n]*', re.DOTALL)
@@ -17,7 +17,7 @@ OPERAND = re.compile(r"\{[^}]*\}?|\[[^\]]*\]?|\([^)]*\)?|[^,\s][^,]*")
 REGISTER = re.compile(r"[\w$%]+")
 UNSIGNED = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
 MAX_STATEMENTS = 200_000
-MAX_MARKS = 5 * MAX_STATEMENTS  # with their operands
+MAX_DELIMITERS = 5 * MAX_STATEMENTS  # with their operands
 MAX_SCOPES = 64
 MAX_OPCODE_LENGTH = 200
 DAMAGED = "the PTX is cut short or damaged. Compile or copy it again."
@@ -27,7 +27,7 @@ Scope = tuple[int, ...]  # inline assembly repeats its labels, each time in new 
 
 def read(text: str) -> dict[str, Function]:
     text = IGNORED.sub(" ", text)
-    if sum(map(text.count, ";:{,")) > MAX_MARKS or text.count(";") + text.count(":") > MAX_STATEMENTS:
+    if sum(map(text.count, ";:{,")) > MAX_DELIMITERS or text.count(";") + text.count(":") > MAX_STATEMENTS:
         raise BadInput(f"the PTX is over the limit of {MAX_STATEMENTS:,} statements. Give fewer or smaller kernels.")
     functions, at = {}, 0
     while head := HEAD.search(text, at):
@@ -43,10 +43,10 @@ def read(text: str) -> dict[str, Function]:
 
 class _Body:
     def __init__(self, is_kernel: bool) -> None:
-        self.is_kernel, self.blocks = is_kernel, [Block()]
+        self.is_kernel, self.blocks = is_kernel, [BasicBlock()]
         self._labels: dict[tuple[Scope, str], int] = {}
         self._tables: dict[str, list[str]] = {}
-        self._jumps: list[tuple[Block, Scope, list[str], int]] = []
+        self._jumps: list[tuple[BasicBlock, Scope, list[str], int]] = []
 
     def read(self, text: str, at: int) -> int:
         """From after the opening brace. Returns where the body ends."""
@@ -79,7 +79,7 @@ class _Body:
     def _split(self, falls_through: bool) -> int:
         if falls_through:
             self.blocks[-1].successors.append(len(self.blocks))
-        self.blocks.append(Block())
+        self.blocks.append(BasicBlock())
         return len(self.blocks) - 1
 
     def _instruction(self, text: str, scope: Scope) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from wattsmith.kernels.static import trips
-from wattsmith.kernels.static.flow import Flow
+from wattsmith.kernels.static.flow import ControlFlow
 from wattsmith.kernels.static.program import GLOBAL, SHARED, Counts, Effort, Function, Step
 
 FLOPS = ("flt_add", "flt_mul", "flt_div", "sp_fun")
@@ -59,7 +59,7 @@ class Tallier:
     def of(self, name: str) -> Tally:
         if name not in self._done:
             self._calling.add(name)
-            flow = Flow(self._functions[name].blocks, self._effort)
+            flow = ControlFlow(self._functions[name].blocks, self._effort)
             weights, guessed = trips.weights(flow)
             tally = Tally(guessed={name: guessed})
             for index, weight in weights.items():

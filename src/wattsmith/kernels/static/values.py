@@ -27,7 +27,7 @@ BINARY: dict[str, Callable[[int, int], int]] = {
 
 @dataclass(eq=False)
 class Atom:
-    """Something that is no sum. An operation that starts with `u` takes its arguments as unsigned."""
+    """A value that cannot be written as a sum. An operation that starts with `u` takes its arguments as unsigned."""
 
     operation: str = ""
     arguments: Sequence["Value"] = ()

@@ -8,23 +8,23 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.text import shown
 from wattsmith.suite.micro.patterns import PATTERNS, Pattern, Type
 
-# A GPU makes some 30 to 300 cheap operations while it loads and stores a value, and several times fewer dear ones.
+# A GPU makes some 30 to 300 cheap operations while it loads and stores a value, and several times fewer costly ones.
 CHEAP = (1, 4, 16, 32, 64, 128, 256)
 INTEGER = (1, 4, 8, 16, 32, 64)
-DEAR = (1, 2, 4, 8, 16, 32)
+COSTLY = (1, 2, 4, 8, 16, 32)
 # A family's rounds in straight code, and then its loops: the rounds in a trip, and the trips. Longer straight code
 # takes compilers too long, so it is the last loop that is far past the ridge of every GPU.
-LADDERS: Mapping[str, tuple[Sequence[int], Sequence[tuple[int, int]]]] = {
-    "mem_gl": (DEAR, ()),
-    "mem_loc": (DEAR, [(8, 32)]),
+LEVELS: Mapping[str, tuple[Sequence[int], Sequence[tuple[int, int]]]] = {
+    "mem_gl": (COSTLY, ()),
+    "mem_loc": (COSTLY, [(8, 32)]),
     "int_add": (INTEGER, [(16, 128)]),
     "int_bw": (INTEGER, [(16, 64)]),
     "int_mul": (INTEGER, [(16, 64)]),
-    "int_div": (DEAR, [(8, 16)]),
+    "int_div": (COSTLY, [(8, 16)]),
     "flt_add": (CHEAP, [(32, 64)]),
     "flt_mul": (CHEAP, [(32, 64)]),
-    "flt_div": (DEAR, [(8, 32)]),
-    "sp_fun": (DEAR, [(4, 64)]),
+    "flt_div": (COSTLY, [(8, 32)]),
+    "sp_fun": (COSTLY, [(4, 64)]),
     "flt_fma": (CHEAP, [(4, 4), (4, 64), (32, 64)]),
     "dbl_add": ((1, 16), [(16, 64)]),
     "dbl_div": ((1,), [(4, 16)]),
@@ -42,7 +42,7 @@ MIXES: Mapping[str, Mapping[str, int]] = {  # the rounds of each pattern in one 
     "mix_index": {"flt_fma": 2, "int_add": 1},
     "mix_tile": {"flt_fma": 4, "mem_loc": 1},
     "mix_wave": {"flt_fma": 4, "sp_fun": 1},
-    "mix_all": dict.fromkeys(list(LADDERS)[1:10], 1),
+    "mix_all": dict.fromkeys(list(LEVELS)[1:10], 1),
 }
 
 
@@ -82,7 +82,7 @@ class Benchmark:
 
 
 def _generate() -> Iterator[Benchmark]:
-    for family, (straight, loops) in LADDERS.items():
+    for family, (straight, loops) in LEVELS.items():
         for rounds, trips in (*((rounds, 1) for rounds in straight), *loops):
             each = {name: rounds * share for name, share in MIXES.get(family, {family: 1}).items()}
             yield Benchmark(family, f"{rounds}x{trips}".removesuffix("x1"), each, trips)
@@ -92,7 +92,7 @@ BENCHMARKS = {benchmark.name: benchmark for benchmark in _generate()}
 
 
 def named(asked: Sequence[str]) -> list[Benchmark]:
-    """By name or by family. None asked for is all."""
+    """By name or by family. All of them, if none is asked for."""
     known = {name: [one] for name, one in BENCHMARKS.items()}
     for one in BENCHMARKS.values():
         known.setdefault(one.family, []).append(one)
@@ -100,7 +100,7 @@ def named(asked: Sequence[str]) -> list[Benchmark]:
     chosen: dict[str, Benchmark] = {}
     for name in (word for words in asked for word in words.replace(",", " ").split() or [""]):
         if (spelled := name.lower().replace("-", "_")) not in known:
-            near = get_close_matches(name.lower(), {*BENCHMARKS, *LADDERS}, 1)
+            near = get_close_matches(name.lower(), {*BENCHMARKS, *LEVELS}, 1)
             hint = f"Is it {near[0]}?" if near else "--list lists them."
             raise BadInput(f"there is no micro-benchmark or family {shown(name)!r}. {hint}")
         chosen |= {one.name: one for one in known[spelled]}

@@ -15,7 +15,7 @@ INPUT_BYTES = {"small": 0, "normal": 2**29}  # and as many of output. The larges
 PERIOD = 13  # groups, after which the inputs repeat, so that the reference is quick at any size
 
 
-def course(part: Part, first: Array, trips: int) -> Iterator[Four]:
+def trajectory(part: Part, first: Array, trips: int) -> Iterator[Four]:
     """Its values at first, and after each round."""
     a, b, c, d = first
     yield (values := (a, b, c, d))
@@ -25,7 +25,7 @@ def course(part: Part, first: Array, trips: int) -> Iterator[Four]:
             yield (values := steps[done % len(steps)](*values))
 
 
-class Data:
+class BenchmarkData:
     def __init__(self, benchmark: Benchmark, size: str) -> None:
         self._benchmark, rng = benchmark, np.random.default_rng(0)
         self.first = {  # by part, value and thread
@@ -49,7 +49,7 @@ class Data:
             periods = read(f"{kind}_out").reshape(self._periods, PERIOD, -1, GROUP)
             outputs = periods[0].swapaxes(0, 1).reshape(self.first[kind].shape)
             for part, first, output in zip(parts, self.first[kind], outputs, strict=True):
-                for last in course(part, first, self._benchmark.trips):  # noqa: B007
+                for last in trajectory(part, first, self._benchmark.trips):  # noqa: B007
                     pass
                 if wrong := difference(output, np.array(last), part.pattern.tolerance):
                     return f"{kind}_out {wrong}"

@@ -23,7 +23,9 @@ DOUBLE = """\
 
 
 def source(benchmarks: Sequence[Benchmark]) -> str:
-    head = (HERE / "dialect.h").read_text() + NATIVE + DOUBLE * any("double" in one.parts for one in benchmarks)
+    head = (HERE / "dialect.h").read_text() + NATIVE
+    if any("double" in one.parts for one in benchmarks):
+        head += DOUBLE
     return head + with_macros("".join(line + "\n" for one in benchmarks for line in _kernel(one)), {"GROUP": GROUP})
 
 

@@ -4,7 +4,7 @@ from wattsmith.core.outcome import Failed, Failure
 from wattsmith.kernels.base import Code, Variant
 from wattsmith.kernels.worker import Worker, serve
 from wattsmith.suite.micro.benchmarks import BENCHMARKS
-from wattsmith.suite.micro.data import Data
+from wattsmith.suite.micro.data import BenchmarkData
 from wattsmith.suite.micro.source import source
 
 NEEDS_DOUBLE = """\
@@ -26,7 +26,7 @@ class MicroWorker(Worker):
     def begin(self, name: str, size: str) -> float:
         """Build it and verify a launch, which `repeat` then repeats. Returns the seconds that took."""
         benchmark = BENCHMARKS[name]
-        data = Data(benchmark, size)
+        data = BenchmarkData(benchmark, size)
         self.compile(Variant(Code(source([benchmark]), benchmark.kernel), data.geometry))
         self.load({}, {}, None)  # the last one's memory goes first
         self.load(data.arguments(), {}, None)

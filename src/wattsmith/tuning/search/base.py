@@ -1,4 +1,4 @@
-"""What every strategy is given, and what it owes."""
+"""What every strategy is given, and what it must do."""
 
 from collections.abc import Callable, Iterator
 
@@ -16,5 +16,8 @@ Costs may have any sign. Those of earlier rows may change between calls, as when
 """
 
 Strategy = Callable[[Space, np.random.Generator, Seen], Iterator[int]]
-"""Yields every row once, if it is let. With several cards, the next is asked for before the last are answered. The same
-seed and answers give the same rows, which is how a search on one card resumes."""
+"""Yields every row once, unless it is stopped.
+
+With several cards, the next row is asked for before the last are answered. The same seed and answers give the same
+rows, which is how a search on one card resumes.
+"""

@@ -1,4 +1,4 @@
-"""A descent that changes one parameter at a time, and starts afresh where no change helps."""
+"""Local search with random restarts: change one parameter at a time, and restart where no change helps."""
 
 from collections.abc import Iterator
 from itertools import islice

@@ -7,11 +7,6 @@ from wattsmith.tuning.space import Rows, Space
 ALL_WITHIN = 16  # steps of a parameter; further off, only the powers of two
 
 
-def codes_of(space: Space, rows: Rows) -> Rows:
-    """Unlike `space.codes`, this costs nothing for the rows that are never looked at."""
-    return np.asarray(space.keys[rows, None] // space.strides % space.sizes)
-
-
 class Moves:
     """Each move takes one parameter some steps up or down its values."""
 
@@ -25,7 +20,7 @@ class Moves:
     def targets(self, rows: Rows) -> Rows:
         """For each row, where each move leads, and -1 where that is outside the space."""
         space = self.space
-        codes = codes_of(space, rows)[:, self.parameters] + self.steps
+        codes = space.codes_of(rows)[:, self.parameters] + self.steps
         found = space.find(space.keys[rows, None] + self.steps * space.strides[self.parameters])
         return np.where((codes >= 0) & (codes < space.sizes[self.parameters]), found, -1)
 

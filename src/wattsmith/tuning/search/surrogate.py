@@ -1,4 +1,4 @@
-"""The default strategy: a Gaussian process says which configuration is worth measuring next."""
+"""The default strategy: Bayesian optimisation, with a Gaussian process on ranks, and expected improvement."""
 
 import math
 from collections.abc import Iterator
@@ -7,46 +7,46 @@ import numpy as np
 
 from wattsmith.tuning.search.base import Costs, Seen
 from wattsmith.tuning.search.features import Features, Floats
+from wattsmith.tuning.search.gaussian_process import GaussianProcess
 from wattsmith.tuning.search.moves import Moves
-from wattsmith.tuning.search.process import Process
 from wattsmith.tuning.space import Rows, Space
 
 FIRST_SAMPLES = 8
 MIN_ANSWERS = 4  # with many cards, the first samples may all be under way still
-DRAWN = 500  # candidates from anywhere, at each step
-KEPT = 100  # candidates from the step before
+RANDOM_CANDIDATES = 500  # at each step
+KEPT_CANDIDATES = 100  # the best of the step before
 MAX_NEAR = 1000
-MODELLED_EACH = 64
-# What each size that is no power of two counts against a row:
+MODELLED_EACH = 64  # of the best trials, the latest, and the others
+# The penalty for each size that is no power of two:
 ODD_LOG_CHANCE = 2.0  # among the first samples
 ODD_DEVIATIONS = 0.5  # and later, so that it fades as evidence comes
-# A model fitted in one hollow is too sure of the rest, so its deviations are widened for each step without a new best.
-WIDTH, WIDENING, WIDEST = 0.8, 0.06, 3.0
+# A model fitted near one local minimum is too sure of the rest, so its deviations grow with each step that fails.
+STD_SCALE, STD_GROWTH, MAX_STD_SCALE = 0.8, 0.06, 3.0
 
 
 def surrogate(space: Space, rng: np.random.Generator, seen: Seen) -> Iterator[int]:
     if len(space) <= FIRST_SAMPLES:
         yield from map(int, rng.permutation(len(space)))
         return
-    features, moves, fresh = Features(space, rng), Moves(space), np.ones(len(space), bool)
-    process, kept = Process(features), np.zeros(0, np.int64)
+    features, moves, untried = Features(space, rng), Moves(space), np.ones(len(space), bool)
+    process, kept = GaussianProcess(features), np.zeros(0, np.int64)
     for step in range(len(space)):
-        pool = rng.choice(np.flatnonzero(fresh), min(DRAWN, len(space) - step), replace=False)
+        candidates = rng.choice(np.flatnonzero(untried), min(RANDOM_CANDIDATES, len(space) - step), replace=False)
         if step < FIRST_SAMPLES or len(seen()[0]) < MIN_ANSWERS:
-            scores = rng.gumbel(size=len(pool)) - ODD_LOG_CHANCE * features.oddness(pool)
+            scores = rng.gumbel(size=len(candidates)) - ODD_LOG_CHANCE * features.oddness(candidates)
         else:
             rows, costs = seen()
             costs = np.where(np.isnan(costs), np.inf, costs)
             stalled = len(rows) - 1 - int(np.argmin(costs))
             modelled = _modelled(costs, rng)
             rows, targets = rows[modelled], _targets(costs[modelled])
-            pool = np.unique(np.r_[pool, kept, _near(moves, rows[:4], kept[:3], rng)])
-            pool = pool[fresh[pool]]
-            mean, deviation = process.predict(features.points(rows), targets, features.points(pool))
-            gain = targets.min() - mean - ODD_DEVIATIONS * deviation * features.oddness(pool)
-            scores = _expected(gain, deviation * min(WIDTH + WIDENING * stalled, WIDEST))
-        kept = pool[np.argsort(-scores, kind="stable")[:KEPT]]
-        fresh[kept[0]] = False
+            candidates = np.unique(np.r_[candidates, kept, _near(moves, rows[:4], kept[:3], rng)])
+            candidates = candidates[untried[candidates]]
+            mean, deviation = process.predict(features.points(rows), targets, features.points(candidates))
+            gain = targets.min() - mean - ODD_DEVIATIONS * deviation * features.oddness(candidates)
+            scores = _expected_improvement(gain, deviation * min(STD_SCALE + STD_GROWTH * stalled, MAX_STD_SCALE))
+        kept = candidates[np.argsort(-scores, kind="stable")[:KEPT_CANDIDATES]]
+        untried[kept[0]] = False
         yield int(kept[0])
 
 
@@ -72,8 +72,7 @@ def _near(moves: Moves, best: Rows, promising: Rows, rng: np.random.Generator) -
     return rng.permutation(moves.around(np.r_[best, promising, beside]))[:MAX_NEAR]
 
 
-def _expected(gain: Floats, deviation: Floats) -> Floats:
-    """The expected improvement on the best so far."""
+def _expected_improvement(gain: Floats, deviation: Floats) -> Floats:
     z = gain / deviation
     chance = np.array([math.erfc(one) for one in (-z / math.sqrt(2)).tolist()]) / 2
     return np.asarray(deviation * (z * chance + np.exp(-z * z / 2) / math.sqrt(2 * math.pi)))
