@@ -105,10 +105,10 @@ def test_knobs_take_hold_stay_within_what_was_found_and_are_put_back(machine, ca
 def test_somebody_elses_limit_stands_and_the_guard_stops_every_write(machine, card):
     code = """
         from wattsmith.devices.base import Control
-        from wattsmith.keeper.server import _open_knobs
+        from wattsmith.devices.access import open_knobs
         keeper, _ = lease()
         keeper.apply(Setting(900, None, 200))
-        knobs = _open_knobs(gpu.identity.id)
+        knobs = open_knobs(gpu.identity.id)
         knobs.write(Control.POWER_LIMIT, (180_000,))
         assert outcome(lambda: keeper.apply(Setting(900, None, 250))) == "Busy"
         keeper.release()
