@@ -1,6 +1,6 @@
 """What a benchmark program is."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -60,3 +60,12 @@ def ints(**values: int) -> dict[str, Array]:
 
 def floats(**values: float) -> dict[str, Array]:
     return {name: np.array(value, np.float32) for name, value in values.items()}
+
+
+def double_buffered(first: str, steps: int) -> Iterator[tuple[str, str]]:
+    """The array that each step writes, and the one that it reads. They alternate so that the last writes `result`."""
+    before = first
+    for left in reversed(range(steps)):
+        after = "spare" if left % 2 else "result"
+        yield after, before
+        before = after

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.front import pareto
 from wattsmith.core.outcome import Config, Outcome
 from wattsmith.core.text import listed, shown
 from wattsmith.tuning.expression import Expression, Scope
@@ -83,12 +84,9 @@ def _time_s(trial: Trial) -> float:
 
 def front(trials: Sequence[Trial]) -> list[Trial]:
     """The Pareto front of time and energy, from the fastest."""
-    kept: list[Trial] = []
-    measured = [(_time_s(one), one.outcome.energy_j, one) for one in trials if one.outcome.energy_j]
-    for _, energy_j, trial in sorted(measured, key=lambda it: it[:2]):
-        if not trial.outcome.failure and (not kept or energy_j < (kept[-1].outcome.energy_j or 0)):
-            kept.append(trial)
-    return kept
+    measured = [one for one in trials if one.outcome.energy_j and not one.outcome.failure]
+    energies_j = [one.outcome.energy_j or math.inf for one in measured]
+    return [measured[at] for at in pareto([_time_s(one) for one in measured], energies_j)]
 
 
 def with_metrics(outcome: Outcome, metrics: Mapping[str, Expression], scope: Scope) -> Outcome:

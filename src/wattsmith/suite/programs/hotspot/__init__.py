@@ -5,7 +5,7 @@ A cell is heated by its power, trades heat with its four neighbours, and loses s
 
 import numpy as np
 
-from wattsmith.suite.base import Arrays, Launcher, Work, floats, ints
+from wattsmith.suite.base import Arrays, Launcher, Work, double_buffered, floats, ints
 
 SUMMARY = "a chip's temperature under a power map, by a five-point stencil"
 SIZES = {
@@ -57,8 +57,6 @@ def work(given: Arrays) -> Work:
 
 def launch(launch: Launcher, given: Arrays) -> None:
     ny, nx = given["celsius"].shape
-    before, constants = "celsius", ("nx", "ny", "heating", "along_x", "along_y", "to_air", "air")
-    for left in reversed(range(given["steps"])):
-        after = "spare" if left % 2 else "result"
+    constants = ("nx", "ny", "heating", "along_x", "along_y", "to_air", "air")
+    for after, before in double_buffered("celsius", int(given["steps"])):
         launch("advance", (nx, -(-ny // MACROS["ROWS"])), (128, 2), after, before, "power", *constants)
-        before = after

@@ -8,7 +8,7 @@ the compressed rows that this was made from.
 import numpy as np
 
 from wattsmith.kernels.base import Array
-from wattsmith.suite.base import Arrays, Launcher, Work, ints
+from wattsmith.suite.base import Arrays, Launcher, Work, double_buffered, ints
 
 SUMMARY = "products of a vector and a sparse matrix with uneven rows"
 SIZES = {
@@ -76,8 +76,5 @@ def work(given: Arrays) -> Work:
 
 
 def launch(launch: Launcher, given: Arrays) -> None:
-    before = "vector"
-    for left in reversed(range(given["products"])):
-        after = "spare" if left % 2 else "result"
+    for after, before in double_buffered("vector", int(given["products"])):
         launch("multiply", (int(given["rows"]),), (128,), after, before, "values", "columns", "slices", "order", "rows")
-        before = after

@@ -6,7 +6,7 @@ greater is taken for an edge, and conducts less: 1 / (1 + (q² - q0²) / (q0² (
 
 import numpy as np
 
-from wattsmith.suite.base import Arrays, Launcher, Work, floats, ints
+from wattsmith.suite.base import Arrays, Launcher, Work, double_buffered, floats, ints
 
 SUMMARY = "speckle removal by anisotropic diffusion"
 SIZES = {
@@ -81,11 +81,9 @@ def work(given: Arrays) -> Work:
 
 
 def launch(launch: Launcher, given: Arrays) -> None:
-    (across, down), before, iterations = _tiles(given), "image", int(given["iterations"])
+    across, down = _tiles(given)
     launch("survey", (256 * across, down), (256, 1), "partial", "image", "nx", "ny")
-    for iteration in range(iterations):
-        after = "result" if (iterations - iteration) % 2 else "spare"
+    for iteration, (after, before) in enumerate(double_buffered("image", int(given["iterations"]))):
         launch("measure", (256,), (256,), "speckle", "partial", across * down, "nx", "ny", iteration)
         arguments = (after, "partial", before, "speckle", "nx", "ny", "rate", iteration)
         launch("diffuse", (256 * across, down), (256, 1), *arguments)
-        before = after

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wattsmith.suite.base import Arrays, Launcher, Work, floats, ints
+from wattsmith.suite.base import Arrays, Launcher, Work, double_buffered, floats, ints
 
 SUMMARY = "seven-point Jacobi sweeps over a 3-D grid"
 SIZES = {
@@ -42,9 +42,6 @@ def work(given: Arrays) -> Work:
 
 def launch(launch: Launcher, given: Arrays) -> None:
     nz, ny, nx = given["grid"].shape
-    before = "grid"
-    for left in reversed(range(given["sweeps"])):
-        after = "spare" if left % 2 else "result"
+    for after, before in double_buffered("grid", int(given["sweeps"])):
         threads = (nx, ny, -(-nz // MACROS["DEPTH"]))
         launch("sweep", threads, (64, 4, 1), after, before, "nx", "ny", "nz", "own", "beside")
-        before = after
