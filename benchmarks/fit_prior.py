@@ -10,10 +10,11 @@ import recorded
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, logsumexp, softmax
 
-from wattsmith.control.predictor import shape_features
+from wattsmith.control.predictor import component_features
 from wattsmith.core.observation import Activity
 from wattsmith.core.setting import AS_FOUND
-from wattsmith.governor import grid, priors
+from wattsmith.governor import knots, priors
+from wattsmith.governor.params import DEFAULTS
 from wattsmith.models import bundled
 from wattsmith.store.files import replace_json
 
@@ -41,10 +42,10 @@ LIMITS_W = {
 }
 KERNEL_WEIGHT = 0.25  # a kernel is not a whole job
 MAX_A_FILE = 20  # curves' worth of weight
-DEPTHS = (0.07, 0.15, 0.3, 0.5)
+LOG_RATIOS = (0.07, 0.15, 0.3, 0.5)
 NOISE = 0.008  # of a recorded time
 RIDGE = 0.05
-GENERIC = priors.slowdown([0.0], Activity())
+GENERIC = priors.step_time([0.0], Activity(), DEFAULTS)
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,9 @@ class Sample:
 
     recording: recorded.Recording
     load: float
-    depths: np.ndarray  # those of DEPTHS that it reaches
+    log_ratios: np.ndarray  # those of LOG_RATIOS that it reaches
     log_power: np.ndarray
-    log_likelihoods: np.ndarray  # of its time, under each generic shape
+    log_likelihoods: np.ndarray  # of its time, under each generic component
     best_saving: float
 
 
@@ -72,17 +73,17 @@ def limit_w(recording):
 
 def sample(recording):
     knob, time, power = np.log(recording.tables[max(recording.tables)][::-1] / recording.top).T
-    depths = np.array([depth for depth in DEPTHS if depth <= -knob[-1]])
-    rows = grid.rows(depths, np.zeros(len(depths), dtype=np.intp), 1)
-    errors = GENERIC.shapes @ rows.T - np.interp(depths, -knob, time)
-    inverse = np.linalg.inv(rows @ GENERIC.spread @ rows.T + NOISE**2 * np.eye(len(depths)))
+    log_ratios = np.array([log_ratio for log_ratio in LOG_RATIOS if log_ratio <= -knob[-1]])
+    rows = knots.rows_at(log_ratios, np.zeros(len(log_ratios), dtype=np.intp), 1)
+    errors = GENERIC.means @ rows.T - np.interp(log_ratios, -knob, time)
+    inverse = np.linalg.inv(rows @ GENERIC.cov @ rows.T + NOISE**2 * np.eye(len(log_ratios)))
     # Student's tails, since a few recorded curves jump.
-    likelihoods = -(4 + len(depths)) / 2 * np.log1p(((errors @ inverse) * errors).sum(axis=1) / 4)
+    likelihoods = -(4 + len(log_ratios)) / 2 * np.log1p(((errors @ inverse) * errors).sum(axis=1) / 4)
     responses = [recording(setting) for setting in (AS_FOUND, *recording.settings())]
     least = min(one.time * one.power_w for one in responses if one.time <= 1 + bundled.BUDGET_PCT / 100)
     found_w = responses[0].power_w
     load = bundled.load_of(found_w, limit_w(recording))
-    return Sample(recording, load, depths, np.interp(depths, -knob, power), likelihoods, 1 - least / found_w)
+    return Sample(recording, load, log_ratios, np.interp(log_ratios, -knob, power), likelihoods, 1 - least / found_w)
 
 
 def weights(samples):
@@ -95,9 +96,9 @@ def weights(samples):
 
 
 def fit_tilt(samples):
-    """The log-linear odds over the shapes under which the recorded curves are likeliest."""
+    """The log-linear weights of the components under which the recorded curves are likeliest."""
     likelihoods, weight = np.array([one.log_likelihoods for one in samples]), weights(samples)
-    features = np.array([shape_features(GENERIC, one.load) for one in samples])
+    features = np.array([component_features(GENERIC, one.load) for one in samples])
 
     def loss_and_slope(tilt):
         before = log_softmax(features @ tilt, axis=1)
@@ -111,7 +112,8 @@ def fit_tilt(samples):
 
 def fit_peaks(samples):
     def error(one, peaks):
-        return np.abs(one.log_power + priors.limit_bite(one.depths, -np.log(one.load) - peaks)).mean()
+        effect = priors.limit_effect(one.log_ratios, -np.log(one.load) - peaks, DEFAULTS.power_prior)
+        return np.abs(one.log_power + effect).mean()
 
     return minimize_scalar(lambda peaks: weights(samples) @ [error(one, peaks) for one in samples], bounds=(0, 0.5)).x
 

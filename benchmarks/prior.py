@@ -47,11 +47,11 @@ class Sure:
     gpu = None
 
     def predict(self, row):
-        depths = np.linspace(0.05, 0.65, 13)
+        log_ratios = np.linspace(0.05, 0.65, 13)
         knob = (lambda value: Setting(round(value))) if self.by_clock else (lambda value: Setting(None, None, value))
-        settings = [knob(1000 * share) for share in np.exp(-depths)]
-        energy = (self.time - self.power) * depths
-        return Prediction(knob(1000), settings, self.time * depths, energy, np.zeros((26, 26)))
+        settings = [knob(1000 * share) for share in np.exp(-log_ratios)]
+        energy = (self.time - self.power) * log_ratios
+        return Prediction(knob(1000), settings, self.time * log_ratios, energy, np.zeros((26, 26)))
 
 
 def place(recording):
@@ -119,7 +119,7 @@ class Bench:
         self._recordings = [one.recording for one in samples]
 
     def _jobs(self, seconds=None):
-        """With marks, and then without."""
+        """With step events, and then without."""
         seconds = seconds or self._options.seconds
         for name, no_signal in (("marks", False), ("no marks", True)):
             yield f"{seconds:g} s, {name}", argparse.Namespace(seconds=seconds, budget=BUDGET, no_signal=no_signal)

@@ -1,6 +1,7 @@
 """Score the policy in virtual time on every recorded curve, each under a job whose behaviour is drawn at random."""
 
 import argparse
+import json
 import math
 import os
 import random
@@ -16,10 +17,13 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import recorded
 from fit_prior import limit_w
 
+from wattsmith.control.governor_policy import GovernorPolicy
 from wattsmith.control.options import ControlOptions
-from wattsmith.control.simulation import simulate
+from wattsmith.control.simulation import controller_of, run_to_end
+from wattsmith.core.notes import Notes
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND
+from wattsmith.governor.params import DEFAULTS, vary
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.workload import Workload
 
@@ -84,10 +88,15 @@ def build(task, options, **job):
     return gpu, best_fixed(recording, card, workload, options.budget / 100)
 
 
-def run(task, options, prior="bundled", **job):
+def run(task, options, prior="bundled", changes=(), **job):
     gpu, best = build(task, options, **job)
-    controller = simulate(gpu, ControlOptions(Objective(max_slowdown=options.budget / 100), prior=prior))
-    saved = controller.policy.governor.account().outcome(gpu.energy_j, gpu.now_s).saved
+    params, note = DEFAULTS, Notes()
+    for path, value in changes:
+        params = vary(params, path, json.loads(value))
+    control = ControlOptions(Objective(max_slowdown=options.budget / 100), prior=prior)
+    policy = GovernorPolicy(control, note, params=params)
+    run_to_end(gpu, controller_of(gpu, policy, note))
+    saved = policy.governor.account().outcome(gpu.energy_j, gpu.now_s, params=params.budget).saved
     covered = saved.low - 1e-9 <= gpu.true_saving() <= saved.high + 1e-9
     return Run(task[0], gpu.true_saving(), gpu.true_slowdown, best, covered, saved.high - saved.low)
 
@@ -112,6 +121,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--no-signal", action="store_true")
     parser.add_argument("--no-prior", action="store_true")
+    parser.add_argument("--vary", nargs=2, action="append", default=[], metavar=("PARAMETER", "JSON"))
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
     groups = {
@@ -119,7 +129,7 @@ def main():
         "all sweeps": [options.data / "sweeps" / f"{name}.csv" for name in recorded.APPLICATION_SWEEPS],
     }
     budget = options.budget / 100
-    govern = partial(run, options=options, prior=None if options.no_prior else "bundled")
+    govern = partial(run, options=options, prior=None if options.no_prior else "bundled", changes=options.vary)
     print("Simulated. `over` counts runs past the budget, and `>0.25` those past it by over a quarter of a point.")
     print(f"{'curves':24}  runs  score   saved   best  over  >0.25  worst  covered  width")
     with Pool(options.processes) as pool:

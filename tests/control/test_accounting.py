@@ -101,7 +101,7 @@ def test_a_slow_switch_is_measured_and_the_budget_holds(switch_s):
     for seed in range(3):
         run = Simulated(seed, replace(TRAINING_CARD, switch_s=switch_s), seconds=200)
         result = run.result()
-        assert switch_s <= run.controller.policy.governor.switch_s <= switch_s + 0.3
+        assert switch_s <= run.controller.policy.switch_s <= switch_s + 0.3
         assert 0.035 < run.gpu.true_slowdown < 0.0525 and run.controller.monitor.note.said == []
         assert result["slowdown_pct"] == pytest.approx(100 * run.gpu.true_slowdown, abs=0.6)
 

@@ -15,7 +15,9 @@ from wattsmith.control.simulation import simulate
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.observation import Activity, Observation
 from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
-from wattsmith.governor.policy import MIN_HOLD_S, Governor
+from wattsmith.governor.governor import Governor
+from wattsmith.governor.params import DEFAULTS
+from wattsmith.governor.states import Baseline, OnSteps, OnTelemetry
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.job import START_UP_S
 from wattsmith.sim.workload import TRAINING_CARD, Card, Response, Workload, training_curve
@@ -102,7 +104,7 @@ def test_waits_within_a_step_are_charged_with_it():
     assert 0.04 < sum(slowdowns) / 3 <= 0.051
 
 
-def test_marks_in_bursts_save_nearly_as_much():
+def test_steps_in_bursts_save_nearly_as_much():
     even, bursts = (govern(MIXED, burst=burst, step_s=0.1)[0] for burst in (1, 25))
     assert bursts.true_slowdown <= 0.05
     assert bursts.true_saving() > 0.9 * even.true_saving()
@@ -130,10 +132,10 @@ def test_with_no_signal_even_a_job_bound_by_the_core_keeps_its_budget(knob):
     )
 
 
-def test_work_that_gives_no_marks_is_charged_by_the_clock_ratio():
+def test_work_that_gives_no_steps_is_charged_by_the_clock_ratio():
     class Validating(Watched):
         def take_step_events(self):
-            return [mark for mark in super().take_step_events() if mark[1] <= 200]
+            return [event for event in super().take_step_events() if event[1] <= 200]
 
     gpu, _ = govern(FREE, COMPUTE, COMPUTE, COMPUTE, seconds=240, kind=Validating)
     assert gpu.true_slowdown <= 0.05
@@ -171,7 +173,7 @@ def test_no_ceiling_is_set_above_the_clock_that_the_gpu_reached_by_itself():
 def test_switches_are_spaced_and_grow_rarer():
     gpu, _ = govern(MIXED, seconds=3600)
     switches_s = [now[0] for before, now in itertools.pairwise(gpu.trail) if before[2] != now[2]]
-    assert min(b - a for a, b in itertools.pairwise(switches_s)) > MIN_HOLD_S - 0.1
+    assert min(b - a for a, b in itertools.pairwise(switches_s)) > DEFAULTS.timing.min_hold_s - 0.1
     assert sum(at_s > 3000 for at_s in switches_s) < sum(at_s < 600 for at_s in switches_s)
     assert gpu.true_slowdown <= 0.051
 
@@ -225,3 +227,13 @@ def test_whatever_the_sensors_say_it_asks_only_for_what_is_on_offer(supported, t
         )
     outcome = governor.account().outcome(1e5, now_s + 1)
     assert all(math.isfinite(value) for value in (*vars(outcome.saved).values(), *vars(outcome.slowdown).values()))
+
+
+def test_it_passes_through_its_states():
+    governor, states = Governor(TRAINING_CARD.supported, Objective()), []
+    for tick in range(400):
+        now_s, mhz = tick / 2, governor.setting.core_mhz or 1410
+        step_events = [(now_s, tick)] if 5 <= now_s < 30 else []
+        governor.observe(Observation(now_s, mhz / 5, [Activity(1, 0.02, mhz, 1500)], step_events))
+        states.append(type(governor.state))
+    assert [state for state, _ in itertools.groupby(states)] == [Baseline, OnTelemetry, OnSteps, Baseline, OnTelemetry]

@@ -37,10 +37,10 @@ class Sure:
 
     def predict(self, row):
         assert row.power_w > 0 and 1 < row.counters["gpu_utilization"] <= 100
-        depths = np.linspace(0, 0.6, 7)
-        values = np.round(1000 * np.exp(-depths)).tolist()
+        log_ratios = np.linspace(0, 0.6, 7)
+        values = np.round(1000 * np.exp(-log_ratios)).tolist()
         top, *rest = (Setting(None, None, value) if self.by_limit else Setting(int(value)) for value in values)
-        time, energy = self.time * depths[1:], (self.time - self.power) * depths[1:]
+        time, energy = self.time * log_ratios[1:], (self.time - self.power) * log_ratios[1:]
         return Prediction(top, rest, time, energy, np.zeros((12, 12)), self.unlike)
 
 
@@ -73,24 +73,24 @@ def test_a_model_that_promises_nothing_is_outgrown():
 
 @pytest.fixture
 def beginnings(monkeypatch):
-    """For each phase as it begins: the slowdown far down the curve that it hopes for, and that its budget expects."""
+    """For each phase as it begins: the slowdown far down the curve that is predicted, and that its budget expects."""
     seen, begin = [], Phase.__init__
 
     def watch(phase, *arguments):
         begin(phase, *arguments)
-        weights, means = phase.time.belief.likely()
-        seen.append((phase.time.belief.hoped() @ means[:, 10], weights @ means[:, 10]))
+        weights, means = phase.time.posterior.likely()
+        seen.append((phase.time.posterior.predicted_weights() @ means[:, 10], weights @ means[:, 10]))
 
     monkeypatch.setattr(Phase, "__init__", watch)
     return seen
 
 
 @pytest.mark.parametrize("by_limit", [False, True])
-def test_a_prediction_moves_the_hope_and_not_the_account(beginnings, by_limit):
+def test_a_prediction_moves_the_expected_slowdown_and_not_the_account(beginnings, by_limit):
     for prior in (Sure(0, 1, by_limit=by_limit), None, Sure(1, 1, by_limit=by_limit), "bundled"):
         govern(MIXED, prior, seconds=3)
-    hoped, expected = zip(*beginnings, strict=True)
-    assert hoped[0] + 0.05 < hoped[1] < hoped[2] - 0.05 and hoped[3] != pytest.approx(hoped[1])
+    predicted, expected = zip(*beginnings, strict=True)
+    assert predicted[0] + 0.05 < predicted[1] < predicted[2] - 0.05 and predicted[3] != pytest.approx(predicted[1])
     assert len(set(expected)) == 1
 
 

@@ -1,4 +1,4 @@
-"""Jobs that give no sign of progress, governed from telemetry."""
+"""Jobs that give no signal of progress, governed from telemetry."""
 
 import math
 import random
@@ -14,14 +14,14 @@ from tests.support.machine import eventually
 from tests.support.simulated import COMPUTE, FREE, MIXED, UNSEEN, Watched, best_fixed, govern
 from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Activity, Counters, History, Observation
-from wattsmith.governor.policy import Governor
-from wattsmith.progress.counters import Throughput
+from wattsmith.governor.governor import Governor
+from wattsmith.progress.counters import CounterReader
 from wattsmith.progress.period import Series
-from wattsmith.progress.tracker import Tracker
+from wattsmith.progress.period.template import TemplateMatcher
 from wattsmith.sim.workload import TRAINING_CARD
 
 COUNTING = replace(TRAINING_CARD, has_counters=True)
-SIGNS = {
+SIGNALS = {
     "period": {"power_swing": 0.25, "step_s": 0.7},
     "counters": {"card": COUNTING, "mem_utilisation": 0.07},
     "traffic": {"mem_utilisation": 0.4, "mem_follows": 0.7},
@@ -30,35 +30,35 @@ SIGNS = {
 
 
 @cache  # several tests compare with the same job
-def unmarked(*curves, **options):
+def without_steps(*curves, **options):
     gpu, controller = govern(*curves, **UNSEEN | options)
     return gpu, controller.policy.governor.account()
 
 
-@pytest.mark.parametrize("sign", SIGNS)
+@pytest.mark.parametrize("kind", SIGNALS)
 @pytest.mark.parametrize("curve", [MIXED, FREE], ids=["mixed", "free"])
-def test_each_sign_saves_far_more_than_the_clock_ratio(sign, curve):
-    gpu, account = unmarked(curve, **SIGNS[sign])
-    assert account.signal == (sign if sign in ("period", "counters") else "utilisation")
+def test_each_signal_saves_far_more_than_the_clock_ratio(kind, curve):
+    gpu, account = without_steps(curve, **SIGNALS[kind])
+    assert account.signal == (kind if kind in ("period", "counters") else "utilisation")
     assert gpu.true_slowdown <= 0.05
-    assert gpu.true_saving() > 1.3 * unmarked(curve)[0].true_saving()
+    assert gpu.true_saving() > 1.3 * without_steps(curve)[0].true_saving()
     assert account.outcome(gpu.energy_j, gpu.now_s).saved.value == pytest.approx(gpu.true_saving(), abs=0.025)
 
 
-@pytest.mark.parametrize("sign", SIGNS)
-def test_each_sign_holds_the_budget_of_a_job_bound_by_the_core(sign):
-    assert 0.03 < unmarked(COMPUTE, **SIGNS[sign])[0].true_slowdown <= 0.051
+@pytest.mark.parametrize("kind", SIGNALS)
+def test_each_signal_holds_the_budget_of_a_job_bound_by_the_core(kind):
+    assert 0.03 < without_steps(COMPUTE, **SIGNALS[kind])[0].true_slowdown <= 0.051
 
 
 @pytest.mark.parametrize("step_s", [0.45, 1.3, 3.1])
-def test_a_period_is_nearly_as_good_as_marks(step_s):
-    gpu, _ = unmarked(MIXED, power_swing=0.25, step_s=step_s, seconds=600)
+def test_a_period_is_nearly_as_good_as_steps(step_s):
+    gpu, _ = without_steps(MIXED, power_swing=0.25, step_s=step_s, seconds=600)
     assert gpu.true_slowdown <= 0.051
     assert gpu.true_saving() > 0.8 * best_fixed(MIXED, 0.05)
 
 
 def test_a_long_period_is_found_later():
-    gpu, account = unmarked(FREE, power_swing=0.25, step_s=12, seconds=2400)
+    gpu, account = without_steps(FREE, power_swing=0.25, step_s=12, seconds=2400)
     assert account.signal == "period"
     assert gpu.true_slowdown <= 0.05
 
@@ -70,23 +70,23 @@ def test_the_budget_holds_however_memory_utilisation_follows_speed(follows, seed
         response = MIXED(setting)
         return replace(response, time=response.time * max(780 / response.core_mhz, 1))
 
-    assert unmarked(cliff, mem_utilisation=0.5, mem_follows=follows, seed=seed)[0].true_slowdown <= 0.051
+    assert without_steps(cliff, mem_utilisation=0.5, mem_follows=follows, seed=seed)[0].true_slowdown <= 0.051
 
 
 def test_saturated_memory_earns_a_credit_only_while_it_stays_saturated():
-    blind, _ = unmarked(FREE)
-    bound_by_memory, _ = unmarked(FREE, mem_utilisation=1.1)
-    assert bound_by_memory.true_saving() > 1.8 * blind.true_saving()
-    assert unmarked(COMPUTE, mem_utilisation=1.1, mem_follows=0.6)[0].true_slowdown <= 0.051
-    assert unmarked(COMPUTE, mem_utilisation=1, seconds=25)[0].true_slowdown <= 0.051
+    untimed, _ = without_steps(FREE)
+    bound_by_memory, _ = without_steps(FREE, mem_utilisation=1.1)
+    assert bound_by_memory.true_saving() > 1.8 * untimed.true_saving()
+    assert without_steps(COMPUTE, mem_utilisation=1.1, mem_follows=0.6)[0].true_slowdown <= 0.051
+    assert without_steps(COMPUTE, mem_utilisation=1, seconds=25)[0].true_slowdown <= 0.051
 
 
-def test_memory_utilisation_that_never_moves_is_no_hint():
+def test_memory_utilisation_that_never_moves_is_no_signal():
     class Stuck(Watched):
         def activity(self):
             return replace(super().activity(), mem_utilisation=0.4)
 
-    gpu, account = unmarked(COMPUTE, kind=Stuck)
+    gpu, account = without_steps(COMPUTE, kind=Stuck)
     assert account.signal == "none"
     assert gpu.true_slowdown <= 0.05
 
@@ -97,14 +97,14 @@ def test_a_period_that_a_timer_makes_is_found_out(mem_utilisation):
         def power_w(self):
             return super().power_w() * (1.2 if self.now_s % 0.9 < 0.4 else 0.85)
 
-    gpu, account = unmarked(COMPUTE, mem_utilisation=mem_utilisation, kind=Timed)
+    gpu, account = without_steps(COMPUTE, mem_utilisation=mem_utilisation, kind=Timed)
     assert account.signal != "period"
     assert gpu.true_slowdown <= 0.051
 
 
 @pytest.mark.parametrize("step_s", [0.104, 0.12, 0.154, 0.21, 0.285, 0.31])
 def test_a_period_too_short_for_the_sensor_does_not_break_the_budget(step_s):
-    gpu, _ = unmarked(COMPUTE, power_swing=0.3, step_s=step_s, scatter=0.005, mem_utilisation=0.3, seconds=150)
+    gpu, _ = without_steps(COMPUTE, power_swing=0.3, step_s=step_s, scatter=0.005, mem_utilisation=0.3, seconds=150)
     assert gpu.true_slowdown <= 0.051
 
 
@@ -113,26 +113,26 @@ def test_counters_that_are_lost_leave_the_clock_ratio():
         def counters(self):
             return super().counters() if self.now_s < 100 else None
 
-    gpu, _ = unmarked(FREE, COMPUTE, kind=Losing, **SIGNS["counters"])
+    gpu, _ = without_steps(FREE, COMPUTE, kind=Losing, **SIGNALS["counters"])
     assert gpu.true_slowdown <= 0.05
     assert min(asked.core_mhz or 9999 for at_s, _, asked in gpu.trail if at_s < 100) < 1000
     assert min(asked.core_mhz or 9999 for at_s, _, asked in gpu.trail if at_s > 115) > 1150
 
 
-@pytest.mark.parametrize("sign", ["period", "counters", "traffic"])
-def test_a_new_phase_starts_a_new_search(sign):
+@pytest.mark.parametrize("kind", ["period", "counters", "traffic"])
+def test_a_new_phase_starts_a_new_search(kind):
     def hungry(setting):
         return replace(COMPUTE(setting), power_w=1.1 * COMPUTE(setting).power_w)
 
-    gpu, controller = govern(FREE, hungry, **UNSEEN | SIGNS[sign])
+    gpu, controller = govern(FREE, hungry, **UNSEEN | SIGNALS[kind])
     assert controller.policy.governor.phases == 2
     assert gpu.true_slowdown <= 0.05
 
 
-def test_marks_take_over_when_they_begin_and_telemetry_when_they_cease():
+def test_steps_take_over_when_they_begin_and_telemetry_when_they_cease():
     class Fitful(Watched):
         def take_step_events(self):
-            return [mark for mark in super().take_step_events() if 100 < mark[0] < 200]
+            return [event for event in super().take_step_events() if 100 < event[0] < 200]
 
     gpu, controller = govern(MIXED, kind=Fitful, seconds=600, step_s=0.7)
     timed_s = controller.policy.governor.account().timed_s
@@ -145,7 +145,7 @@ def test_a_driver_without_buffers_is_polled():
         def history(self):
             return History()
 
-    gpu, account = unmarked(FREE, kind=Unbuffered, **SIGNS["traffic"])
+    gpu, account = without_steps(FREE, kind=Unbuffered, **SIGNALS["traffic"])
     assert account.signal == "utilisation"
     assert gpu.true_saving() > 0.15
 
@@ -165,7 +165,7 @@ def test_one_gpu_speaks_only_for_others_that_do_the_same_work(other, signal):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_the_tracker_measures_a_stretched_period_and_refuses_noise(seed):
+def test_the_matcher_measures_a_stretched_period_and_refuses_noise(seed):
     rng = random.Random(seed)
     period_s, levels = rng.uniform(0.3, 3), [rng.uniform(150, 300) for _ in range(5)]
 
@@ -174,21 +174,21 @@ def test_the_tracker_measures_a_stretched_period_and_refuses_noise(seed):
         watts = [levels[int(at_s / period_s % 1 * len(levels))] + rng.gauss(0, 3) for at_s in time_s]
         return [Series(time_s, np.array(watts))]
 
-    tracker = Tracker(trace(period_s, 6, levels), 1.01 * period_s)
-    assert tracker.match(trace(period_s, 3, [200]), 0.1, 0.5) is None
+    matcher = TemplateMatcher(trace(period_s, 6, levels), 1.01 * period_s)
+    assert matcher.match(trace(period_s, 3, [200]), 0.1, 0.5) is None
     stretched_s = period_s * rng.uniform(1, 1.5)
-    assert tracker.match(trace(stretched_s, 3, levels), 0.1, 0.5).period_s == pytest.approx(stretched_s, rel=0.015)
+    assert matcher.match(trace(stretched_s, 3, levels), 0.1, 0.5).period_s == pytest.approx(stretched_s, rel=0.015)
 
 
 def test_pipes_count_cycles_where_there_is_no_dram_traffic():
-    throughput = Throughput()
+    reader = CounterReader()
     values = []
     for pipes, mhz in ((0.5, 1400), (0.5, 700), (1, 700)):
-        throughput.add(Counters(0, 2, 0.001, pipes), mhz)
-        values.append(throughput.read().value)
+        reader.add(Counters(0, 2, 0.001, pipes), mhz)
+        values.append(reader.read().value)
     assert (values[1] - values[0], values[2] - values[0]) == pytest.approx((math.log(2), 0))
 
-    idle = Throughput()
+    idle = CounterReader()
     idle.add(Counters(0, 2, 0.001, 0.001), 1400)
     assert idle.read() is None and idle.useless
 
@@ -236,7 +236,7 @@ def test_run_steers_by_counters_and_survives_their_loss(machine):
     assert result["curves"][0]["signal"] == "counters"
 
 
-def test_counters_are_not_read_for_a_job_that_marks_its_steps(machine):
+def test_counters_are_not_read_for_a_job_that_reports_its_steps(machine):
     gpu = machine.fit(gpm=1)
     machine.start()
     machine.until_steered()

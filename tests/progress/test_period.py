@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.machine import ROOT
 from wattsmith.progress.period import Detection, Series, detect, fold
-from wattsmith.progress.series import refresh_s
+from wattsmith.progress.period.series import refresh_s
 
 TRACES = ROOT.parent / "shared" / "data" / "traces"
 IDLE_W, BUSY_W = 60.0, 250.0

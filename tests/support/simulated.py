@@ -1,14 +1,16 @@
 """Govern a simulated job, whose truth is known."""
 
+from wattsmith.control.governor_policy import GovernorPolicy
 from wattsmith.control.options import ControlOptions
-from wattsmith.control.simulation import simulate
+from wattsmith.control.simulation import controller_of, run_to_end, simulate
+from wattsmith.core.notes import Notes
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
 
 MIXED, COMPUTE, FREE = training_curve(0.6), training_curve(1), training_curve(0.05)
-UNSEEN = {"burst": 0, "host_share": 0, "power_swing": 0, "mem_utilisation": 0.02}  # a job with no sign of its speed
+UNSEEN = {"burst": 0, "host_share": 0, "power_swing": 0, "mem_utilisation": 0.02}  # a job with no signal of its speed
 
 
 class Watched(SimGpu):
@@ -28,6 +30,13 @@ def govern(*curves, objective=None, knobs=None, card=TRAINING_CARD, seed=0, kind
     controller = simulate(gpu, ControlOptions(objective or Objective(), knobs), memory)
     assert gpu.asked == AS_FOUND
     return gpu, controller
+
+
+def govern_with(params, *curves, **job):
+    """By other parameters than the defaults."""
+    gpu, note = Watched(TRAINING_CARD, Workload(curves, **job), 0), Notes()
+    run_to_end(gpu, controller_of(gpu, GovernorPolicy(ControlOptions(), note, params=params), note))
+    return gpu
 
 
 def usual(controller):

@@ -1,1 +1,1 @@
-"""The policy that decides the settings of a running job. It holds no clock, thread or device."""
+"""Decide the settings of a running job. Start at governor.py, and see docs/internals/governor.md for the method."""

@@ -1,107 +1,108 @@
-"""Choose the next rung: the one whose objective, time lost and worth as evidence add up best."""
+"""Choose a candidate: minimise the objective, plus a Lagrange multiplier on time, less the value of information."""
 
+import functools
 import math
 
 import numpy as np
 
-from wattsmith.governor.belief import ENERGY
-from wattsmith.governor.forecast import CAUTION, Forecast, Situation, debt_weights
-from wattsmith.governor.grid import Array
+from wattsmith.governor.exploration import forced_visit
+from wattsmith.governor.forecast import Forecast, Situation, debt_gradient
+from wattsmith.governor.knots import Array
+from wattsmith.governor.posterior import ENERGY
 from wattsmith.governor.priors import POWER
-from wattsmith.governor.survey import survey
 
-WORTHWHILE = 0.008  # of the objective: a smaller gain does not justify touching the GPU
-STICKY = 0.004  # nor this one a switch
-OPTIMISM = 0.5  # standard deviations by which a power that is in doubt is taken to be lower
-LAST_HOPE = 1.5  # likewise, before a job is left alone
-PRICES = np.geomspace(0.3, 30, 64)  # of a second lost, in seconds' worth of the objective
-TIME_CURIOSITY = 0.28  # one lap's evidence is valued below its face, since later laps would give much of it anyway
-POWER_CURIOSITY = 0.12  # the saving that is reported rests on the curve of power
-RESERVE = 0.2  # of the budget that one stay earns
-REPAY_S = 8.0
-LINGER, MAX_LINGER_S = 0.03, 120.0  # the longer a phase has lasted, the longer a working rung is kept
+_geomspace = functools.cache(np.geomspace)
 
 
-def choose(now: Situation, ahead: Forecast, timed: bool) -> tuple[int, float]:
-    """The rung, where 0 is the setting as found, and for how long beyond one stay it need not be reconsidered."""
-    rung = _rung(now, ahead, timed)
-    excess = float(ahead.charge[rung]) - now.objective.allowance
-    if rung != now.current and abs(excess) > now.objective.allowance / 2:  # a probe
-        return rung, 0.0
-    affordable_s = ahead.spare_s / excess if excess > 0 else math.inf
-    return rung, max(min(affordable_s, now.phase.age_s * LINGER, MAX_LINGER_S) - now.hold_s, 0.0)
+def choose(now: Situation, forecast: Forecast, speed_known: bool) -> tuple[int, float]:
+    """The candidate, where 0 is the setting as found, and for how long beyond one hold it need not be reconsidered."""
+    params, allowance = now.phase.params, now.objective.allowance
+    candidate = _best(now, forecast, speed_known)
+    excess = float(forecast.budget_rate[candidate]) - allowance
+    if candidate != now.current and abs(excess) > params.choice.probe_share * allowance:
+        return candidate, 0.0
+    affordable_s = forecast.spare_s / excess if excess > 0 else math.inf
+    keep_s = min(affordable_s, now.phase.age_s * params.timing.keep_share, params.timing.max_keep_s)
+    return candidate, max(keep_s - now.hold_s, 0.0)
 
 
-def choose_to_hold(now: Situation, ahead: Forecast) -> int:
-    """The best rung that can be paid for however long it is kept."""
-    cost = np.where(ahead.safe & (ahead.charge <= now.objective.allowance), _cost(now, ahead.slowdown), np.inf)
-    return int(cost.argmin()) if cost.min() <= 1 - WORTHWHILE else 0
+def choose_to_hold(now: Situation, forecast: Forecast) -> int:
+    """The best candidate that can be paid for however long it is kept."""
+    params = now.phase.params.choice
+    sustainable = forecast.safe & (forecast.budget_rate <= now.objective.allowance)
+    cost = np.where(sustainable, _cost(now, forecast.slowdown, params.optimism_z), np.inf)
+    return int(cost.argmin()) if cost.min() <= 1 - params.min_gain else 0
 
 
-def _rung(now: Situation, ahead: Forecast, timed: bool) -> int:
-    cost = _cost(now, ahead.slowdown)
-    if cost.min() > 1 - WORTHWHILE:
-        # A GPU at its power limit saves nothing at first, so one shallow look must not settle it for good.
-        cost = _cost(now, ahead.slowdown, LAST_HOPE)
-        if cost.min() > 1 - WORTHWHILE:
+def _best(now: Situation, forecast: Forecast, speed_known: bool) -> int:
+    params = now.phase.params.choice
+    cost = _cost(now, forecast.slowdown, params.optimism_z)
+    if cost.min() > 1 - params.min_gain:
+        # A GPU at its power limit saves nothing at first, so one small step down must not settle it for good.
+        cost = _cost(now, forecast.slowdown, params.last_optimism_z)
+        if cost.min() > 1 - params.min_gain:
             return 0
-    worth = _worth_for_power(now)
-    if timed:
-        noise = now.phase.lap_noise(now.hold_s)
-        if (visit := survey(now, ahead, noise)) is not None:
+    information = _value_of_power_reading(now)
+    if speed_known:
+        noise = now.phase.window_variance(now.hold_s)
+        if (visit := forced_visit(now, forecast, noise)) is not None:
             return visit
-        worth += _worth_for_time(now, ahead, cost, noise)
-    total = cost - worth / now.hold_s
-    total[1:][~ahead.safe[1:]] = np.inf
+        information += _value_of_speed_reading(now, forecast, cost, noise)
+    total = cost - information / now.hold_s
+    total[1:][~forecast.safe[1:]] = np.inf
     if now.current is not None:
-        total[now.current] -= STICKY
+        total[now.current] -= params.min_switch_gain
 
-    # Debt is repaid fast, and savings are spent slowly. The rate that this gives seldom falls on a rung. Of the two
-    # around it, the deeper is taken whenever it can be paid for outright.
-    spare_s = ahead.spare_s - RESERVE * now.objective.allowance * now.hold_s
-    rate = now.objective.allowance + spare_s / (now.horizon_s if spare_s > 0 else now.hold_s + REPAY_S)
-    price, picks = _price(total, ahead.charge, rate)
-    deeper = picks[max(price - 1, 0)]
-    return deeper if now.affords(ahead.charge, spare_s)[deeper] else picks[price]
+    # Debt is repaid fast, and savings are spent slowly. The rate that this gives seldom falls on a candidate. Of the
+    # two around it, the slower is taken whenever it can be paid for outright.
+    spare_s = forecast.spare_s - params.reserve * now.objective.allowance * now.hold_s
+    rate = now.objective.allowance + spare_s / (now.horizon_s if spare_s > 0 else now.hold_s + params.repay_s)
+    at, picks = _relax(total, forecast.budget_rate, rate, _geomspace(*params.multipliers))
+    slower = picks[max(at - 1, 0)]
+    return slower if now.affords(forecast.budget_rate, spare_s)[slower] else picks[at]
 
 
-def _cost(now: Situation, slowdown: Array, optimism: float = OPTIMISM) -> Array:
-    """The objective at each rung, against 1 as found."""
-    belief, rows = now.phase.power.belief, now.rungs.power_rows
-    found_w = math.exp(now.phase.power.expected(POWER, rows[0])[0])
-    mean, sd = belief.along(rows)
-    power_w = found_w * np.exp(mean - optimism * sd)
+def _cost(now: Situation, slowdown: Array, optimism_z: float) -> Array:
+    """The objective at each candidate, against 1 as found, by a lower confidence bound on its power."""
+    power, rows = now.phase.power, now.candidates.power_rows
+    found_w = math.exp(power.expected(POWER, rows[0])[0])
+    mean, std = power.posterior.along(rows)
+    power_w = found_w * np.exp(mean - optimism_z * std)
     host_w = now.objective.host_w
     cost: Array = (power_w + host_w) / (found_w + host_w) * np.exp(now.objective.metric.time_exponent * slowdown)
     return cost
 
 
-def _price(cost: Array, charge: Array, rate: float) -> tuple[int, list[int]]:
-    """The lowest of PRICES at which the cheapest rung spends no more than `rate`, and the cheapest rung at each."""
-    picks = (cost + PRICES[:, None] * charge).argmin(axis=1)
-    fits = charge[picks] <= rate
-    return (int(fits.argmax()) if fits.any() else len(PRICES) - 1), picks.tolist()
+def _relax(cost: Array, budget_rate: Array, rate: float, multipliers: Array) -> tuple[int, list[int]]:
+    """Lagrangian relaxation: the index of the lowest multiplier whose best candidate keeps to `rate`, and each best."""
+    picks = (cost + multipliers[:, None] * budget_rate).argmin(axis=1)
+    fits = budget_rate[picks] <= rate
+    return (int(fits.argmax()) if fits.any() else len(multipliers) - 1), picks.tolist()
 
 
-def _worth_for_time(now: Situation, ahead: Forecast, cost: Array, noise: float) -> Array:
-    """Doubt is paid for by a margin in the budget, so a lap that removes doubt earns time, which buys energy.
+def _value_of_speed_reading(now: Situation, forecast: Forecast, cost: Array, noise: float) -> Array:
+    """Value of information: one more window narrows the safety margin, which frees budget, which saves energy.
 
     This is what sends a job back to the setting as found: often while the budget binds, and seldom once it does not.
     """
-    belief, rows = now.phase.time.belief, now.rungs.time_rows
-    rate = now.objective.allowance + max(ahead.spare_s, 0) / now.horizon_s
-    kept = np.exp(-ahead.slowdown)
-    hoped = np.where(1 - kept <= rate, cost, np.inf).argmin()
-    stake = debt_weights(now)
-    stake[: belief.knots] += now.future_s * kept[hoped] * rows[hoped]
-    price = float(PRICES[_price(cost, ahead.charge, rate)[0]])
-    assert now.phase.lead is not None
-    return TIME_CURIOSITY * price * CAUTION * belief.doubt_removed(now.phase.lead.sign, stake, rows, noise)
+    params, posterior, rows = now.phase.params, now.phase.time.posterior, now.candidates.time_rows
+    rate = now.objective.allowance + max(forecast.spare_s, 0) / now.horizon_s
+    speed = np.exp(-forecast.slowdown)
+    target = np.where(1 - speed <= rate, cost, np.inf).argmin()
+    gradient = debt_gradient(now)
+    gradient[: posterior.knots] += now.future_s * speed[target] * rows[target]
+    multipliers = _geomspace(*params.choice.multipliers)
+    multiplier = float(multipliers[_relax(cost, forecast.budget_rate, rate, multipliers)[0]])
+    assert now.phase.primary is not None
+    reduction_s = posterior.std_reduction(now.phase.primary.signal, gradient, rows, noise)
+    return params.choice.time_information * multiplier * params.budget.risk_z * reduction_s
 
 
-def _worth_for_power(now: Situation) -> Array:
-    power, rows = now.phase.power, now.rungs.power_rows
-    stake = np.zeros(len(power.belief.covariance))
-    stake[ENERGY] = math.exp(-power.expected(POWER, rows[0])[0])
-    stake[: power.belief.knots] = now.future_s * rows[now.current or 0]
-    return POWER_CURIOSITY * power.belief.doubt_removed(POWER, stake, rows, power.noise(POWER) / now.hold_s)
+def _value_of_power_reading(now: Situation) -> Array:
+    """Value of information: one more window narrows the interval of the saving that is reported."""
+    power, rows = now.phase.power, now.candidates.power_rows
+    gradient = np.zeros(len(power.posterior.covariance))
+    gradient[ENERGY] = math.exp(-power.expected(POWER, rows[0])[0])
+    gradient[: power.posterior.knots] = now.future_s * rows[now.current or 0]
+    reduction = power.posterior.std_reduction(POWER, gradient, rows, power.noise(POWER) / now.hold_s)
+    return now.phase.params.choice.power_information * reduction

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattsmith.core.setting import Setting
-from wattsmith.governor.account import BLIND_MEAN, Z90
+from wattsmith.governor.account import Z90
 from wattsmith.governor.phase import Phase
 
-BEYOND = 0.1  # how much deeper than the deepest setting tried the curve is shown
+_PERCENT, _DIGITS = 100, 3
 
 
 @dataclass(frozen=True)
-class Point:
+class CurvePoint:
     setting: Setting
     core_mhz: int | None  # that the GPU is expected to achieve there
     slowdown_pct: float
@@ -26,36 +26,36 @@ class Point:
 class Curve:
     duration_s: float
     signal: str
-    points: list[Point]
+    points: list[CurvePoint]
 
 
-def chart(phase: Phase, seconds_at: Counter[Setting]) -> Curve:
-    rungs = phase.ladder.rungs()
+def curve_of(phase: Phase, seconds_at: Counter[Setting]) -> Curve:
+    candidates = phase.grid.candidates()
+    core, memory = candidates.log_clock_ratios, candidates.log_mem_ratios
     if phase.time.informed:
-        slowdown, sd = phase.time.belief.along(rungs.time_rows)
-        low, high = slowdown - Z90 * sd, slowdown + Z90 * sd
+        slowdown, std = phase.time.posterior.along(candidates.time_rows)
+        low, high = slowdown - Z90 * std, slowdown + Z90 * std
     else:
-        slowdown, low, high = (share * rungs.clock_depths for share in (BLIND_MEAN, 0, 1))
-    saved = -np.expm1(phase.power.belief.along(rungs.power_rows)[0] + slowdown)
-    settings = [rungs.setting(rung) for rung in range(len(slowdown))]
-    tried = [rung for rung, setting in enumerate(settings) if seconds_at[setting]] or [0]
-    shown = (rungs.clock_depths <= rungs.clock_depths[tried].max() + BEYOND) & np.isin(
-        rungs.mem_depths, [0, *rungs.mem_depths[tried]]
-    )
+        slowdown, low, high = (share * core for share in (phase.params.budget.untimed_mean, 0, 1))
+    saved = -np.expm1(phase.power.posterior.along(candidates.power_rows)[0] + slowdown)
+    settings = [candidates.setting(candidate) for candidate in range(len(slowdown))]
+    tried = [candidate for candidate, setting in enumerate(settings) if seconds_at[setting]] or [0]
+    shown = core <= core[tried].max() + phase.params.grid.shown_beyond
+    shown &= np.isin(memory, [0, *memory[tried]])
     duration_s = float(seconds_at.total())
     points = [
-        Point(
-            settings[rung],
-            phase.ladder.clock_mhz(rungs.clock_depths[rung]),
-            _percent(np.expm1(slowdown[rung])),
-            (_percent(np.expm1(low[rung])), _percent(np.expm1(high[rung]))),
-            _percent(saved[rung]),
-            _percent(seconds_at[settings[rung]] / (duration_s or 1)),
+        CurvePoint(
+            settings[candidate],
+            phase.grid.clock_mhz(core[candidate]),
+            _percent(np.expm1(slowdown[candidate])),
+            (_percent(np.expm1(low[candidate])), _percent(np.expm1(high[candidate]))),
+            _percent(saved[candidate]),
+            _percent(seconds_at[settings[candidate]] / (duration_s or 1)),
         )
-        for rung in np.flatnonzero(shown)
+        for candidate in np.flatnonzero(shown)
     ]
     return Curve(duration_s, phase.booked.signal, points)
 
 
 def _percent(share: float) -> float:
-    return round(100 * float(share), 3) + 0.0  # never a negative zero
+    return round(_PERCENT * float(share), _DIGITS) + 0.0  # never a negative zero

@@ -1,4 +1,4 @@
-"""One phase of a job: a part of it over which one pair of curves holds."""
+"""One phase of a job: a part of it over which one pair of curves holds. It learns from each window, and books it."""
 
 import math
 from collections import Counter, deque
@@ -8,260 +8,266 @@ from statistics import median
 
 import numpy as np
 
-from wattsmith.core.lesson import Lesson
 from wattsmith.core.observation import Activity
-from wattsmith.governor import grid
+from wattsmith.core.profile import PhaseProfile
+from wattsmith.core.setting import Setting
+from wattsmith.governor import knots
 from wattsmith.governor.account import Account, Uncertain
-from wattsmith.governor.belief import ENERGY, TIME
-from wattsmith.governor.change import Suspects
-from wattsmith.governor.grid import Array
-from wattsmith.governor.hinting import Credit, Gain
-from wattsmith.governor.hunch import Guide, guided
-from wattsmith.governor.ladder import Ladder
-from wattsmith.governor.learner import Evidence, Learner
+from wattsmith.governor.estimator import CurveEstimator, WindowEvidence
+from wattsmith.governor.knots import Array
+from wattsmith.governor.mem_util import GainBound, SaturationCredit
+from wattsmith.governor.params import GovernorParams
+from wattsmith.governor.posterior import ENERGY, TIME
+from wattsmith.governor.prediction import PriorPredictor, phase_priors
 from wattsmith.governor.priors import POWER
-from wattsmith.governor.stretch import Stretch
-from wattsmith.progress.hint import Traffic
-from wattsmith.progress.reading import Reading, Sign
+from wattsmith.governor.setting_grid import SettingGrid
+from wattsmith.governor.window import PendingWindows, Window, window_length_s
+from wattsmith.progress.signals import ProgressSignal, SignalReading
+from wattsmith.progress.utilisation import MemUtilReader
 
-SWITCH_DOUBT_S = 0.03  # how well the moment of a switch is known
-PAUSE_S = 0.3  # idle time beyond the job's habit that spoils a lap
-MIN_EVIDENCE_S = 0.25
-UNKNOWN_LEVEL = 0.5
-GRACE = 2  # laps without a reading, in which a job whose power is unchanged is taken to go on as it was
-SIGNALS: dict[str, str] = {Sign.PACE: "period", Sign.COUNTERS: "counters"}  # the hints are all "utilisation"
+STEP_TIME, MEM_UTIL, IDLE_SHARE = ProgressSignal.STEP_TIME, ProgressSignal.MEM_UTIL, ProgressSignal.IDLE_SHARE
 
 
 class Phase:
-    def __init__(self, ladder: Ladder, first: Activity, power_w: float, guide: Guide) -> None:
+    def __init__(
+        self, grid: SettingGrid, first: Activity, power_w: float, predictor: PriorPredictor, params: GovernorParams
+    ) -> None:
         """`first` and `power_w` are one GPU's."""
-        self.ladder = ladder
-        depths = ladder.mem_depths
-        self.time_prior, self.power_prior = guided(ladder, first, power_w, guide)
-        self.time, self.power = Learner(self.time_prior), Learner(self.power_prior)
-        self.open = Stretch(depths)
+        self.grid, self.params = grid, params
+        self.time_prior, self.power_prior = phase_priors(grid, first, power_w, predictor, params)
+        self.time = CurveEstimator(self.time_prior, params.filter)
+        self.power = CurveEstimator(self.power_prior, params.filter)
+        self.profile: PhaseProfile | None = None  # that its priors rest on
+        self.window = Window(grid.log_mem_ratios)  # the open one
         self.booked = Account()  # the part of the account that does not depend on the curves
-        self.lead: Reading | None = None  # what the last lap's speed was learnt from
-        self.lap_s = 0.0  # how long that lap was
-        self.lesson: Lesson | None = None  # that its priors rest on
-        # Seconds at each knot: with a reading of speed, without one, and with a reading of power.
-        self.timed_knot_s, self.unread_knot_s, self.metered_knot_s = (grid.blank(len(depths)) for _ in range(3))
-        self.suspects = Suspects()
-        self.credit = Credit()
-        self.found_at_s: dict[str, float] = {}  # by sign: the phase's age when that was last read as found
-        self.unread = 0  # laps of telemetry in a row without a reading
-        self._idle_shares: deque[float] = deque(maxlen=5)
-        self._gain = Gain()
+        self.pending = PendingWindows(params.filter)
+        self.primary: SignalReading | None = None  # the last reading of speed
+        self.primary_window_s = 0.0  # how long its window was
+        self.unread = 0  # windows of telemetry in a row without a reading
+        self.found_at_s: dict[str, float] = {}  # by signal: the phase's age when that was last read as found
+        self.seconds_at: Counter[Setting] = Counter()
+        self.timed_knot_s = knots.blank(len(grid.log_mem_ratios))  # seconds at each knot with a reading of speed
+        self.unread_knot_s = self.timed_knot_s.copy()  # without one
+        self.metered_knot_s = self.timed_knot_s.copy()  # with a reading of power
+        self.gain, self.credit = GainBound(params), SaturationCredit(params.mem_util)
+        self._mem_util = MemUtilReader()
+        self._idle_shares: deque[float] = deque(maxlen=params.window.idle_history)
         self._before_period = Account()  # as it stood when a period was last found
-        self._was_marked = False
-        self._power_jump = 0.0
-        self._traffic = Traffic()
+        self._had_steps = False  # the last window
+        self._power_jump_std = 0.0
 
     @property
     def age_s(self) -> float:
         return self.booked.elapsed_s
 
     @property
-    def changed(self) -> bool:
-        return max(self.time.suspicion, self.power.suspicion) > 1
+    def cusum_score(self) -> float:
+        return max(self.time.cusum_score, self.power.cusum_score)
 
     @property
-    def in_doubt(self) -> bool:
-        """Whether the job may be changing."""
-        return max(self.time.suspicion, self.power.suspicion) > 0.5
+    def changed(self) -> bool:
+        return self.cusum_score > 1
+
+    @property
+    def may_be_changing(self) -> bool:
+        return self.cusum_score > self.params.filter.cusum_warning
+
+    @property
+    def window_s(self) -> float:
+        """The shortest that the open window may be."""
+        return window_length_s(0.0 if self.may_be_changing else self.age_s, self.params.window)
 
     @property
     def paused(self) -> bool:
-        """Whether the open stretch has idled more than the job usually does."""
-        habit = median(self._idle_shares) if self._idle_shares else 0.0
-        return self.open.idle_s >= 1.5 * habit * self.open.seconds + PAUSE_S
+        """Whether the open window has idled more than the job usually does."""
+        factor, extra_s = self.params.window.pause
+        usual_share = median(self._idle_shares) if self._idle_shares else 0.0
+        return self.window.idle_s >= factor * usual_share * self.window.seconds + extra_s
 
     @property
-    def hinted(self) -> bool:
-        """Whether memory utilisation is nearly all that is known of its speed."""
-        return self._gain.matters
-
-    @property
-    def deepest_timed(self) -> float:
+    def max_timed_log_ratio(self) -> float:
         """Of the core and memory clocks together."""
-        depths = np.add.outer(self.ladder.mem_depths, grid.KNOTS).ravel()
-        return float(depths[self.timed_knot_s > MIN_EVIDENCE_S].max(initial=0))
+        log_ratios = np.add.outer(self.grid.log_mem_ratios, knots.KNOTS).ravel()
+        return float(log_ratios[self.timed_knot_s > self.params.window.min_evidence_s].max(initial=0))
 
-    def caution(self) -> Array:
-        """For each likely shape, the factor on its curve that the budget must allow for."""
-        belief = self.time.belief
-        return belief.at_gain(Sign.TRAFFIC, self._gain.least) if self.hinted else np.ones(len(belief.likely()[0]))
+    def gain_factors(self) -> Array:
+        """For each likely component, the factor on its curve that the budget allows for, as a gain may be low."""
+        if self.gain.matters:
+            return self.time.posterior.gain_factors(MEM_UTIL, self.gain.lowest)
+        return np.ones(len(self.time.posterior.likely()[0]))
 
     def cautious_losses_s(self, lost_s: Array) -> Array:
-        """Each likely shape's time lost, as the budget counts it. Caution stops at the clock ratio."""
+        """Each likely component's time lost, as the budget counts it: at the lowest gain, up to the clock ratio."""
         bound_s = self.booked.timed_bound_s
         # A job that seems to go much faster at a lower clock has been misread, and earns nothing by it.
-        cautious: Array = np.maximum(np.maximum(lost_s, -0.05 * bound_s), np.minimum(self.caution() * lost_s, bound_s))
-        return cautious
+        min_lost_s = np.maximum(lost_s, -self.params.budget.max_speedup * bound_s)
+        return np.maximum(min_lost_s, np.minimum(self.gain_factors() * lost_s, bound_s))
 
-    def lap_noise(self, seconds: float) -> float:
-        """The variance of what a lap of this length would say of the speed."""
-        assert self.lead is not None
-        return self.time.variance(self.lead) * self.lap_s / seconds
+    def window_variance(self, seconds: float) -> float:
+        """Of what a window of this length would say of the speed."""
+        assert self.primary is not None
+        return self.time.variance(self.primary) * self.primary_window_s / seconds
 
-    def close(self, steps: float | None) -> None:
-        """End the open stretch, in which the job marked `steps`: learn from it, and book what it cost and saved."""
-        sound = not self.paused and self.open.busy_s >= MIN_EVIDENCE_S
-        stretch = self._take(habitual=bool(steps))
-        if stretch.seconds <= 0:
+    def close_on_steps(self, steps: float | None) -> None:
+        """End the open window, in which the job made `steps`: learn from it, and book what it cost and saved."""
+        usable = not self.paused and self.window.busy_s >= self.params.window.min_evidence_s
+        window = self._next_window(typical=bool(steps))
+        if window.seconds <= 0:
             return
-        # Work without marks, such as validation, draws another power, but leaves what is known of the steps true.
-        if bool(steps) != self._was_marked and self.time.informed:
+        # Work without steps, such as validation, draws another power, but leaves what is known of the steps true.
+        if bool(steps) != self._had_steps and self.time.informed:
             self._expect_other_power()
-        self._was_marked = bool(steps)
-        # Without steps there is no habit to go by, and a job that often waits would never show its power.
-        worth_j, _ = self._learn_power(stretch, sound or not steps)
-        if self.time.informed and not steps and self.power.suspicion > 1:
+        self._had_steps = bool(steps)
+        # Without steps there is no usual idle share to go by, and a job that often waits would never show its power.
+        found_j, _ = self._learn_power(window, usable or not steps)
+        if self.time.informed and not steps and self.power.cusum_score > 1:
             self._expect_other_power()
 
         timed_s, readings = 0.0, []
-        row = stretch.knot_s / (stretch.busy_s or 1)
-        if steps and stretch.busy_s > 0:
+        row = window.knot_s / (window.busy_s or 1)
+        if steps and window.busy_s > 0:
             # The mean of a logarithm falls short of the logarithm of the mean by half the variance.
-            value = math.log(stretch.seconds / steps) + min(self.time.noise(Sign.PACE) / steps / 2, 0.1)
-            pace = Reading(Sign.PACE, value, steps, (SWITCH_DOUBT_S * stretch.travel / stretch.seconds) ** 2)
-            if sound and self.time.believes(row, pace):
-                timed_s = stretch.seconds
-                readings = self._heed(
-                    stretch, row, [pace, *filter(None, [self._traffic.read(stretch.traffic, timed_s)])]
-                )
-            elif self.time.knows(Sign.PACE):
-                timed_s = min(stretch.busy_s, steps * math.exp(self.time.expected(Sign.PACE, row)[0]))
-        self._book(stretch, row, readings, timed_s, worth_j, "marks", steps if sound else None)
+            bias = min(self.time.noise(STEP_TIME) / steps / 2, self.params.window.max_bias)
+            switch_std = self.params.switch.moment_std_s * window.clock_travel / window.seconds
+            step_time = SignalReading(STEP_TIME, math.log(window.seconds / steps) + bias, steps, switch_std**2)
+            if usable and self.time.accepts(row, step_time):
+                timed_s = window.seconds
+                mem_util = self._mem_util.read(window.mem_utils, timed_s)
+                readings = self._select(window, row, [step_time, mem_util] if mem_util else [step_time])
+            elif self.time.knows(STEP_TIME):
+                timed_s = min(window.busy_s, steps * math.exp(self.time.expected(STEP_TIME, row)[0]))
+        self._book(window, row, readings, timed_s, found_j, "marks", steps if usable else None)
 
-    def close_unmarked(self, readings: Sequence[Reading], saturated: bool) -> None:
-        """The same for a stretch whose speed has been read from telemetry, the most trusted reading first."""
+    def close_on_telemetry(self, readings: Sequence[SignalReading], saturated: bool) -> None:
+        """The same for a window whose speed has been read from telemetry, the most trusted reading first."""
         paused = self.paused
-        stretch = self._take(habitual=True)
-        worth_j, as_usual = self._learn_power(stretch, sound=True)
-        row = stretch.steady_knot_s / (stretch.steady_knot_s.sum() or 1)
+        window = self._next_window(typical=True)
+        found_j, power_fits = self._learn_power(window, usable=True)
+        row = window.steady_knot_s / (window.steady_knot_s.sum() or 1)
         readings = [self._unbiased(reading, row) for reading in readings] if row.any() else []
-        paced = readings and readings[0].sign == Sign.PACE and not readings[0].jump and not paused
-        steps = stretch.seconds * math.exp(-readings[0].value) if paced else None
-        if readings and self.time.believes(row, readings[0]):
-            self.unread, timed_s = 0, stretch.seconds
-            readings = self._heed(stretch, row, readings)
+        by_period = readings and readings[0].signal == STEP_TIME and not readings[0].jump_std and not paused
+        steps = window.seconds * math.exp(-readings[0].value) if by_period else None
+        if readings and self.time.accepts(row, readings[0]):
+            self.unread, timed_s = 0, window.seconds
+            readings = self._select(window, row, readings)
         else:
-            self.unread += not paused
-            goes_on = self.lead is not None and not readings and self.unread <= GRACE and (as_usual or paused)
-            readings, timed_s = [], stretch.busy_s * goes_on
-        signal = SIGNALS.get(self.lead.sign if self.lead else "", "utilisation")
-        self._book(stretch, row, readings, timed_s, worth_j, signal, steps)
-        self.booked += self.credit.book(stretch, worth_j, saturated and self.lead is None)
+            if not paused:
+                self.unread += 1
+            brief_gap = self.primary is not None and not readings and self.unread <= self.params.window.max_unread
+            readings, timed_s = [], window.busy_s if brief_gap and (power_fits or paused) else 0.0
+        source = self.params.signals[self.primary.signal].reported_as if self.primary else ""
+        self._book(window, row, readings, timed_s, found_j, source, steps)
+        self.booked += self.credit.book(window, found_j, saturated and self.primary is None)
 
-    def end(self, as_before: bool) -> None:
-        """Book the last stretch, which is too short to learn from. It may have gone on `as_before`, on the curve."""
-        stretch = self._take(habitual=False)
-        worth_j, _ = self._learn_power(stretch, sound=False)
-        timed_s = stretch.busy_s if as_before and not self.in_doubt else 0.0
-        self._book(stretch, stretch.knot_s, [], timed_s, worth_j, "", None)
+    def end(self, extrapolate: bool) -> None:
+        """Book the last window, which is too short to learn from: by the curve, or else by the clock ratio."""
+        window = self._next_window(typical=False)
+        found_j, _ = self._learn_power(window, usable=False)
+        timed_s = window.busy_s if extrapolate and not self.may_be_changing else 0.0
+        self._book(window, window.knot_s, [], timed_s, found_j, "", None)
 
-    def _take(self, habitual: bool) -> Stretch:
-        stretch, self.open = self.open, Stretch(self.ladder.mem_depths)
-        if habitual and stretch.seconds > 0:
-            self._idle_shares.append(stretch.idle_s / stretch.seconds)
-        return stretch
+    def _next_window(self, typical: bool) -> Window:
+        """Returns the one that was open. A `typical` one counts towards the usual idle share."""
+        window, self.window = self.window, Window(self.grid.log_mem_ratios)
+        if typical and window.seconds > 0:
+            self._idle_shares.append(window.idle_s / window.seconds)
+        return window
 
-    def _unbiased(self, reading: Reading, row: Array) -> Reading:
-        """A lap may hold two waits or five, and the logarithm of so rough a count is biased. Its tangent is not."""
-        if reading.sign != Sign.WAITS or not self.time.knows(Sign.WAITS):
+    def _unbiased(self, reading: SignalReading, row: Array) -> SignalReading:
+        """A window may hold two waits or five, and the logarithm of so rough a count is biased. Its tangent is not."""
+        if reading.signal != IDLE_SHARE or not self.time.knows(IDLE_SHARE):
             return reading
-        expected = self.time.expected(Sign.WAITS, row)[0]
-        return replace(reading, value=expected + 1 - math.exp(min(expected - reading.value, 3)))
+        expected = self.time.expected(IDLE_SHARE, row)[0]
+        error = min(expected - reading.value, self.params.window.max_idle_error)
+        return replace(reading, value=expected + 1 - math.exp(error))
 
-    def _heed(self, stretch: Stretch, row: Array, readings: Sequence[Reading]) -> list[Reading]:
-        """Memory utilisation is heeded beside a better sign only where that is too noisy to do without it."""
-        self.lead, self.lap_s = readings[0], stretch.seconds
-        noise = self.time.variance(self.lead)
-        if self.lead.jump:
-            self.found_at_s.pop(self.lead.sign, None)
+    def _select(self, window: Window, row: Array, readings: Sequence[SignalReading]) -> list[SignalReading]:
+        """Make the first the primary one. Memory utilisation is used beside it only where it is the less noisy."""
+        primary, *others = readings
+        self.primary, self.primary_window_s = primary, window.seconds
+        noise = self.time.variance(primary)
+        if primary.jump_std:
+            self.found_at_s.pop(primary.signal, None)
             self._before_period = self.account()
-        if row[0] > 0.5:
-            self.found_at_s[self.lead.sign] = self.age_s
-        self._gain.note(self.time, row, self.lead, stretch.bound_s, anchored=self.lead.sign in self.found_at_s)
-        return [self.lead, *(hint for hint in readings[1:] if hint.sign == Sign.TRAFFIC and hint.doubt < noise)]
+        if row[0] > self.params.window.as_found_share:
+            self.found_at_s[primary.signal] = self.age_s
+        self.gain.add(self.time, row, primary, window.bound_s, anchored=primary.signal in self.found_at_s)
+        return [primary, *(other for other in others if other.signal == MEM_UTIL and other.variance < noise)]
 
-    def _learn_power(self, stretch: Stretch, sound: bool) -> tuple[float, bool]:
+    def _learn_power(self, window: Window, usable: bool) -> tuple[float, bool]:
         """Returns the energy that the busy time would have taken at the power as found, and whether the power fits."""
-        metered, steady = stretch.metered, stretch.steady
+        params, metered, steady = self.params.window, window.metered, window.steady
         readings = []
-        if sound and steady.seconds >= MIN_EVIDENCE_S:
+        if usable and steady.seconds >= params.min_evidence_s:
             # The edges of a pause blur into the samples beside it.
-            amount = steady.seconds * (stretch.busy_s / stretch.seconds) ** 4
-            reading = Reading(POWER, math.log(steady.power_w), amount, jump=self._power_jump)
-            if self.power.believes(steady.row, reading):
+            amount = steady.seconds * (window.busy_s / window.seconds) ** params.pause_exponent
+            reading = SignalReading(POWER, math.log(steady.power_w), amount, jump_std=self._power_jump_std)
+            if self.power.accepts(steady.row, reading):
                 readings = [reading]
-                # The first lap at a new level may still hold some of the old.
-                self._power_jump = UNKNOWN_LEVEL / 4 if self._power_jump == UNKNOWN_LEVEL else 0.0
+                first_at_level = self._power_jump_std == params.power_jump_std  # it may still hold some of the old
+                self._power_jump_std = params.second_jump_share * params.power_jump_std if first_at_level else 0.0
                 self.metered_knot_s += steady.row * steady.seconds
-        self.power.add(Evidence(stretch.seconds, steady.row, readings, exposed_j=metered.knot_j))
-        found_j = float(metered.knot_j @ np.exp(-self.power.belief.curve()))
-        return found_j * stretch.busy_s / (metered.seconds or 1), bool(readings)
+        self.power.add(WindowEvidence(window.seconds, steady.row, readings, exposed_j=metered.knot_j))
+        found_j = float(metered.knot_j @ np.exp(-self.power.posterior.curve()))
+        return found_j * window.busy_s / (metered.seconds or 1), bool(readings)
 
     def _expect_other_power(self) -> None:
-        self._power_jump = UNKNOWN_LEVEL
-        self.power.forgive()
+        self._power_jump_std = self.params.window.power_jump_std
+        self.power.reset_cusum()
 
     def _book(
         self,
-        stretch: Stretch,
+        window: Window,
         row: Array,
-        readings: Sequence[Reading],
+        readings: Sequence[SignalReading],
         timed_s: float,
-        worth_j: float,
-        signal: str,
+        found_j: float,
+        source: str,
         steps: float | None,
     ) -> None:
-        """`timed_s` is the part of the stretch that the curve accounts for, with the waits that belong to steps."""
-        scale = timed_s / (stretch.busy_s or math.inf)
-        exposed_s = stretch.knot_s * scale
+        """`timed_s` is the part of the window that the curve accounts for, with the waits that belong to steps."""
+        scale = timed_s / (window.busy_s or math.inf)
+        exposed_s = window.knot_s * scale
         if readings:
             self.timed_knot_s += exposed_s
         else:
-            self.unread_knot_s += stretch.knot_s
+            self.unread_knot_s += window.knot_s
         if readings or self.time.informed:
-            exposed_j = exposed_s * worth_j / (stretch.busy_s or 1)
-            self.time.add(Evidence(stretch.seconds, row, readings, exposed_s, exposed_j))
-        timed = min(scale, 1.0)
-        bound_s = (1 - timed) * stretch.bound_s
+            exposed_j = exposed_s * found_j / (window.busy_s or 1)
+            self.time.add(WindowEvidence(window.seconds, row, readings, exposed_s, exposed_j))
+        timed_share = min(scale, 1.0)
+        bound_s = (1 - timed_share) * window.bound_s
         self.booked += Account(
-            elapsed_s=stretch.seconds,
+            elapsed_s=window.seconds,
             bound_s=bound_s,
-            timed_bound_s=timed * stretch.bound_s,
-            bound_j=worth_j * bound_s / max(stretch.busy_s, 1e-9),
-            timed_s=Counter({signal: timed * stretch.busy_s} if signal else {}),
-            untimed_s=(1 - timed) * stretch.busy_s,
+            timed_bound_s=timed_share * window.bound_s,
+            bound_j=found_j * bound_s / max(window.busy_s, 1e-9),
+            timed_s=Counter({source: timed_share * window.busy_s} if source else {}),
+            untimed_s=(1 - timed_share) * window.busy_s,
         )
-        if self.time.suspicion or self.power.suspicion:
-            self.suspects.add(stretch.seconds, steps, stretch.bound_s, timed)
+        if self.cusum_score:
+            self.pending.add(window, steps, timed_share)
         else:
-            self.suspects = Suspects()
+            self.pending = PendingWindows(self.params.filter)
 
     def step_as_found_s(self) -> float | None:
         """The shortest that a step may take at the settings as found."""
-        if not self.time.knows(Sign.PACE):
+        if not self.time.knows(STEP_TIME):
             return None
-        mean, variance = self.time.expected(Sign.PACE, grid.as_found(len(self.ladder.mem_depths)))
-        return math.exp(mean - 2 * math.sqrt(variance))
+        mean, variance = self.time.expected(STEP_TIME, knots.as_found(len(self.grid.log_mem_ratios)))
+        return math.exp(mean - self.params.filter.bound_z * math.sqrt(variance))
 
     def account(self, trusted: bool = True) -> Account:
         """Unless `trusted`, the last period to be found was false, and the time since is charged the clock ratio."""
-        lost_s = Uncertain(*self.time.belief.total(TIME))
-        extra_j, extra_variance = self.time.belief.total(ENERGY)
-        lower_j, lower_variance = self.power.belief.total(ENERGY)
+        lost_s = Uncertain(*self.time.posterior.total(TIME))
+        extra_j, extra_variance = self.time.posterior.total(ENERGY)
+        lower_j, lower_variance = self.power.posterior.total(ENERGY)
         avoided_j = Uncertain(-lower_j - extra_j, lower_variance + extra_variance)
-        if not trusted:
-            then = self._before_period
-            bound_s = self.booked.timed_bound_s - then.timed_bound_s
-            return self.booked + Account(
-                lost_s=then.lost_s, caution_s=then.caution_s, avoided_j=avoided_j, bound_s=bound_s
-            )
-        weights, means = self.time.belief.likely()
-        caution_s = float(weights @ (self.cautious_losses_s(means[:, TIME]) - means[:, TIME]))
-        bound_s = self.suspects.bound_s * self.changed
-        return self.booked + Account(lost_s=lost_s, caution_s=caution_s, avoided_j=avoided_j, bound_s=bound_s)
+        if trusted:
+            weights, means = self.time.posterior.likely()
+            margin_s = float(weights @ (self.cautious_losses_s(means[:, TIME]) - means[:, TIME]))
+            bound_s = self.pending.bound_s if self.changed else 0.0
+        else:
+            lost_s, margin_s = self._before_period.lost_s, self._before_period.margin_s
+            bound_s = self.booked.timed_bound_s - self._before_period.timed_bound_s
+        return self.booked + Account(lost_s=lost_s, margin_s=margin_s, avoided_j=avoided_j, bound_s=bound_s)

@@ -5,18 +5,16 @@ from collections import deque
 
 from wattsmith.core.observation import Observation
 from wattsmith.core.setting import AS_FOUND, Setting
+from wattsmith.governor.params import DEFAULTS, SwitchParams
 
-ASSUMED_S = 0.5  # until measured: the longest that a switch has been seen to take (arXiv 2502.20075)
-MARGIN_S = 0.15  # for the time between two observations, and for the sensors' lag
-MAX_S = 3.0  # a clock that has not moved by then is held by something else
-CLEAR_MOVE = 1.02
-KEPT = 8
+ASSUMED_S = DEFAULTS.switch.assumed_s
 
 
 class SwitchTimer:
-    def __init__(self) -> None:
+    def __init__(self, params: SwitchParams) -> None:
+        self._params = params
         self.written_s = -math.inf  # when the last setting had been written to every GPU
-        self._lags_s: deque[float] = deque(maxlen=KEPT)
+        self._lags_s: deque[float] = deque(maxlen=params.history)
         self._before = self._after = AS_FOUND
         self._pending_s: float | None = None  # how long the switch under way has been seen not to hold
         self._clocks: list[int] = []  # at the last observation
@@ -25,13 +23,13 @@ class SwitchTimer:
     @property
     def switch_s(self) -> float:
         """From the write until the GPUs have surely followed. One odd measurement is passed over."""
-        lags_s = sorted(self._lags_s)[-2:]
-        return max(lags_s[0] + MARGIN_S, ASSUMED_S) if lags_s else ASSUMED_S
+        lags_s, params = sorted(self._lags_s)[-2:], self._params
+        return max(lags_s[0] + params.margin_s, params.assumed_s) if lags_s else params.assumed_s
 
     @property
     def excess_s(self) -> float:
-        """By how much a switch is slower than the length of a stay allows for."""
-        return self.switch_s - ASSUMED_S
+        """By how much a switch is slower than the length of a hold allows for."""
+        return self.switch_s - self._params.assumed_s
 
     @property
     def pending(self) -> bool:
@@ -56,7 +54,7 @@ class SwitchTimer:
         if self._pending_s is None:
             return
         elapsed_s = now.time_s - self.written_s
-        if not clocks or now.idle or elapsed_s > MAX_S:
+        if not clocks or now.idle or elapsed_s > self._params.timeout_s:
             self._pending_s = None
         elif self._lags_behind(clocks):
             self._pending_s = max(elapsed_s, 0.0)
@@ -68,5 +66,5 @@ class SwitchTimer:
     def _lags_behind(self, clocks: list[int]) -> bool:
         old_mhz, new_mhz = self._before.core_mhz or math.inf, self._after.core_mhz or math.inf
         if new_mhz < old_mhz:
-            return max(clocks) > CLEAR_MOVE * new_mhz
+            return max(clocks) > self._params.above_ceiling * new_mhz
         return old_mhz in clocks

@@ -15,8 +15,8 @@ from wattsmith.nodes.terms import Terms
 if TYPE_CHECKING:  # `measure` needs no NumPy
     from wattsmith.control.governor_policy import GovernorPolicy
 
-MAX_DELAY_S = 1.0  # a switch that reaches a node later spoils what is known of the laps around it
-RESERVE = 0.04  # of the budget: the marks come by another machine's clock, and the nodes never switch quite together
+MAX_DELAY_S = 1.0  # a switch that reaches a node later spoils what is known of the windows around it
+RESERVE = 0.04  # of the budget: steps are timed by another machine's clock, and the nodes never switch quite together
 LEFT_CHANGED_S = 16.0  # by then a keeper has restored the GPUs of a wrapper that is stuck
 
 
@@ -31,7 +31,7 @@ class JobGovernor:
         self._stride = Stride()
         self._source: tuple[int, int] | None = None
         self._step_events: list[StepEvent] = []  # made after their round began
-        self._marked_s = -math.inf
+        self._last_event_s = -math.inf
         self._last_s: float | None = None
         self._ordered_s: float | None = None  # of a switch that has yet to be confirmed
         self._risk = (0.0, -math.inf)  # the share of each second that a silent node can cost the job, and until when
@@ -44,10 +44,11 @@ class JobGovernor:
         """The job goes on as found. Unless all are `in_sight`, one of them may still hold the last setting."""
         if self.steering:
             self.steering, self._ordered_s = False, None
-            self._risk = (self.governor.lose_sight(now_s), now_s + LEFT_CHANGED_S)
+            self._risk = (self.governor.lose_contact(now_s), now_s + LEFT_CHANGED_S)
         elif earns and self._last_s is not None:
             share, until_s = self._risk
-            self.governor.credit(min(now_s - self._last_s, LEFT_CHANGED_S), share * (self._last_s < until_s))
+            seconds = min(now_s - self._last_s, LEFT_CHANGED_S)
+            self.governor.ledger.credit(seconds, share if self._last_s < until_s else 0.0)
         if in_sight:
             self._risk = (0.0, -math.inf)
         self._last_s = now_s
@@ -83,18 +84,18 @@ class JobGovernor:
             self.terms, self.steering, self._source = terms, True, None
             self._stride.forget()
         if delay_s:
-            self.governor.delay(delay_s)
-        step_events = self._hear(reports, seats, began_s, now_s)
+            self.governor.tracker.delayed(delay_s)
+        step_events = self._lead_events(reports, seats, began_s, now_s)
         gpus = [activity for report in reports.values() for activity in report.activities]
         before = self.setting
         self.governor.observe(Observation(began_s, _steered_power_w(reports), gpus, step_events, *telemetry))
         if self.setting != before:
             self._ordered_s = began_s
 
-    def _hear(
+    def _lead_events(
         self, reports: Mapping[int, Report], seats: Mapping[int, Seat], began_s: float, now_s: float
     ) -> list[StepEvent]:
-        """One node's marks, by the leader's clock."""
+        """One node's step events, by the leader's clock."""
         progress = {number: report.progress for number, report in reports.items()}
         if (lead := pacer(progress)) is None:
             return []
@@ -110,9 +111,9 @@ class JobGovernor:
             self._policy.progress_changed(independent=False)
         for time_s, steps in reports[lead].step_events:
             # The offset is an estimate, and a better one must not turn time back.
-            self._marked_s = min(max(time_s - seats[lead].offset_s, self._marked_s), now_s + MAX_DELAY_S)
-            self._step_events.append((self._marked_s, steps))
-        due = [mark for mark in self._step_events if mark[0] <= began_s]
+            self._last_event_s = min(max(time_s - seats[lead].offset_s, self._last_event_s), now_s + MAX_DELAY_S)
+            self._step_events.append((self._last_event_s, steps))
+        due = [event for event in self._step_events if event[0] <= began_s]
         del self._step_events[: len(due)]
         return due
 

@@ -3,13 +3,13 @@
 import math
 
 from wattsmith.core.observation import Counters
-from wattsmith.progress.reading import Reading, Sign
+from wattsmith.progress.signals import ProgressSignal, SignalReading
 
 MIN_ACTIVITY = 0.03  # below it, what the GPU does by itself weighs too much
 MIN_COUNTED_S = 0.4
 
 
-class Throughput:
+class CounterReader:
     """The same work moves the same bytes and issues the same instructions, however fast it goes."""
 
     def __init__(self) -> None:
@@ -27,7 +27,7 @@ class Throughput:
         self._pipes += seconds * (counted.pipes or 0)
         self._cycles += seconds * (counted.pipes or 0) * (core_mhz or 0)  # a pipe's activity is a share of cycles
 
-    def read(self) -> Reading | None:
+    def read(self) -> SignalReading | None:
         """What has been added since the last call."""
         seconds, dram, pipes, cycles = self._seconds, self._dram, self._pipes, self._cycles
         self._seconds = self._dram = self._pipes = self._cycles = 0.0
@@ -39,4 +39,4 @@ class Throughput:
                 return None
             self._by_dram = dram >= MIN_ACTIVITY * seconds
         work = dram if self._by_dram else cycles
-        return Reading(Sign.COUNTERS, math.log(seconds / work), seconds) if work > 0 else None
+        return SignalReading(ProgressSignal.COUNTERS, math.log(seconds / work), seconds) if work > 0 else None

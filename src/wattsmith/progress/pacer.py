@@ -1,4 +1,4 @@
-"""Cut a stream of step marks into laps whose length can be trusted."""
+"""Cut a stream of step events into windows whose length can be trusted."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -7,22 +7,22 @@ from statistics import median
 
 from wattsmith.core.observation import StepEvent
 
-FIRST_PATIENCE_S = 10.0
+FIRST_TIMEOUT_S = 10.0  # for the next event, until the usual wait is known
 SILENT_S = 120.0
-LONG_WAIT = 0.4  # of the longest wait in a usual lap
+LONG_WAIT = 0.4  # of the longest wait in a usual window
 
 
 @dataclass(frozen=True)
-class Lap:
+class StepWindow:
     end_s: float
-    steps: float | None  # None when the lap did not start on a mark
+    steps: float | None  # None when the window did not start on a step event
 
 
 class Pacer:
-    """Ends laps only on marks that the job had to wait for.
+    """Ends windows only on events that the job had to wait for.
 
-    A host queues work ahead of its GPU, so marks can come in bursts. The mark after a long wait is the one that is
-    in step with the GPU, and the time between two such marks is the time that the steps between them took.
+    A host queues work ahead of its GPU, so events can come in bursts. The event after a long wait is the one that is
+    in step with the GPU, and the time between two such events is the time that the steps between them took.
     """
 
     def __init__(self) -> None:
@@ -33,38 +33,38 @@ class Pacer:
 
     @property
     def wait_s(self) -> float:
-        """How long the job usually goes without a mark."""
+        """How long the job usually goes without an event."""
         return median(self._waits_s) if self._waits_s else self._longest_wait_s
 
     def flowing(self, now_s: float) -> bool:
-        """Whether the next mark is still to be expected soon."""
+        """Whether the next event is still to be expected soon."""
         if self._start is None:
             return False
-        timeout_s = 3 * self.wait_s + 3 if self._waits_s else FIRST_PATIENCE_S
+        timeout_s = 3 * self.wait_s + 3 if self._waits_s else FIRST_TIMEOUT_S
         return now_s - self._last_s < timeout_s
 
     def silent(self, now_s: float) -> bool:
-        """Whether the job has given no mark, or none for far longer than a pause or a validation would take."""
+        """Whether the job has given no event, or none for far longer than a pause or a validation would take."""
         return self._start is None or now_s - self._last_s > SILENT_S + 10 * self.wait_s
 
-    def add(self, step_events: Sequence[StepEvent], shortest_s: float) -> Lap | None:
-        """Take new marks, and return the lap that they complete, if any."""
+    def add(self, step_events: Sequence[StepEvent], min_s: float) -> StepWindow | None:
+        """Take new events, and return the window that they complete, if any."""
         if not step_events:
             return None
         if self._start is None:
             self._start, self._last_s = step_events[0], step_events[-1][0]
-            return Lap(step_events[0][0], None)
+            return StepWindow(step_events[0][0], None)
         start_s, start_steps = self._start
         end, usual_s = None, self.wait_s
-        for mark in step_events:
-            wait_s, self._last_s = mark[0] - self._last_s, mark[0]
+        for event in step_events:
+            wait_s, self._last_s = event[0] - self._last_s, event[0]
             self._longest_wait_s = max(self._longest_wait_s, wait_s)
-            lap_s = mark[0] - start_s
+            window_s = event[0] - start_s
             waited = wait_s >= LONG_WAIT * (usual_s or self._longest_wait_s)
-            if lap_s >= shortest_s and (waited or (end is None and lap_s > 3 * (shortest_s + usual_s))):
-                end = mark
+            if window_s >= min_s and (waited or (end is None and window_s > 3 * (min_s + usual_s))):
+                end = event
         if end is None:
             return None
         self._waits_s.append(self._longest_wait_s)
         self._start, self._longest_wait_s = end, 0.0
-        return Lap(end[0], end[1] - start_steps if end[1] > start_steps else None)
+        return StepWindow(end[0], end[1] - start_steps if end[1] > start_steps else None)

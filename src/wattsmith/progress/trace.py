@@ -9,18 +9,18 @@ import numpy as np
 from wattsmith.core.observation import Observation, Sample
 from wattsmith.progress.period import Series
 
-MAX_S = 150.0
+MAX_S = 150.0  # of samples kept
 UTILISATION_LAG_S = 0.2  # it is a mean over at least this long
-SLOWEST_REFRESH_S = 0.11
-BUFFER_SILENT_S = 2.5
+SLOWEST_REFRESH_S = 0.11  # of the power sensor
+BUFFER_SILENT_S = 2.5  # a driver's buffer that gives nothing for this long is replaced by polling
 
 
-class Trace:
+class RecentSamples:
     def __init__(self) -> None:
         self.since_s = self.now_s = 0.0
         self._power: list[Sample] = []
         self._utilisation: list[Sample] = []
-        self._traffic: list[Sample] = []
+        self._mem_util: list[Sample] = []
         self._buffered_s = [-math.inf] * 3  # when each of the driver's buffers last gave a sample
 
     @property
@@ -29,7 +29,7 @@ class Trace:
 
     def restart(self, now_s: float) -> None:
         self.since_s = self.now_s = now_s
-        self._power, self._utilisation, self._traffic = [], [], []
+        self._power, self._utilisation, self._mem_util = [], [], []
 
     def add(self, now: Observation) -> None:
         # Where the driver keeps no samples, ours must do. They still show a period of a few seconds.
@@ -40,21 +40,21 @@ class Trace:
             (now.time_s, gpu.mem_utilisation),
         )
         self.now_s = now.time_s
-        power, utilisation, traffic = (
+        power, utilisation, mem_util = (
             self._choose(channel, buffered, *polled[channel])
             for channel, buffered in enumerate((history.power_w, history.utilisation, history.mem_utilisation))
         )
         for at_s, watts in power:
             # A value that repeats has not been refreshed, and a zero is a missed sample.
             then_s, then_w = self._power[-1] if self._power else (self.since_s, 0.0)
-            if watts and at_s > then_s + SLOWEST_REFRESH_S * (watts == then_w):
+            if watts and at_s > then_s + (SLOWEST_REFRESH_S if watts == then_w else 0):
                 self._power.append((at_s, watts))
-        for kept, new in ((self._utilisation, utilisation), (self._traffic, traffic)):
+        for kept, new in ((self._utilisation, utilisation), (self._mem_util, mem_util)):
             after_s = kept[-1][0] if kept else self.since_s + UTILISATION_LAG_S
             kept += [sample for sample in new if sample[0] > after_s]
         if self.seconds > 1.2 * MAX_S:
             self.since_s = self.now_s - MAX_S
-            for kept in (self._power, self._utilisation, self._traffic):
+            for kept in (self._power, self._utilisation, self._mem_util):
                 del kept[: bisect_left(kept, (self.since_s,))]
 
     def _choose(self, channel: int, buffered: Sequence[Sample], at_s: float, polled: float | None) -> list[Sample]:
@@ -67,7 +67,7 @@ class Trace:
     def channels(self, from_s: float) -> list[Series]:
         """Power, utilisation and memory utilisation."""
         return [
-            _series(kept[bisect_left(kept, (from_s,)) :]) for kept in (self._power, self._utilisation, self._traffic)
+            _series(kept[bisect_left(kept, (from_s,)) :]) for kept in (self._power, self._utilisation, self._mem_util)
         ]
 
 

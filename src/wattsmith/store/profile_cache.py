@@ -1,21 +1,19 @@
 """What earlier runs of a command have learnt, in the user's state folder."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, astuple
-from typing import Any
 
+from wattsmith.core.digest import digest
 from wattsmith.core.errors import BadInput, Denied
-from wattsmith.core.lesson import Knot, Lesson
+from wattsmith.core.profile import PhaseProfile
 from wattsmith.store.files import replace_json
 from wattsmith.store.state import state_folder
 
 FORMAT = 1
 MAX_BYTES = 1_000_000
-MAX_KNOTS = 200
 MAX_FILES = 500
+_STORED_AS = {"fingerprint": "looks"}
 
 
 class ProfileCache:
@@ -24,7 +22,7 @@ class ProfileCache:
         self._name = f"{_digest([list(command), sorted(set(gpu_models))])}.json"
         self._newer = False
 
-    def load(self) -> list[Lesson]:
+    def load(self) -> list[PhaseProfile]:
         path = state_folder("jobs") / self._name
         try:
             if not path.is_file():
@@ -37,20 +35,17 @@ class ProfileCache:
                 raise BadInput("a later release wrote it")
             if document["checksum"] != _digest(document["phases"]):  # a changed digit would still parse
                 raise ValueError("checksum")
-            return [_lesson(phase) for phase in document["phases"]]
+            return _parse(document["phases"])
         except (OSError, BadInput) as error:
             raise BadInput(f"{path} cannot be read ({error})") from error
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise BadInput(f"{path} is damaged") from error
 
-    def save(self, lessons: Sequence[Lesson]) -> None:
+    def save(self, profiles: Sequence[PhaseProfile]) -> None:
         if self._newer:
             return
         path = state_folder("jobs") / self._name  # afresh: whose folder it is may have changed in a week
-        phases = [
-            asdict(lesson) | {"time": list(map(astuple, lesson.time)), "power": list(map(astuple, lesson.power))}
-            for lesson in lessons
-        ]
+        phases = [{_STORED_AS.get(key, key): value for key, value in vars(profile).items()} for profile in profiles]
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             replace_json(path, {"format": FORMAT, "checksum": _digest(phases), "phases": phases})
@@ -63,30 +58,13 @@ class ProfileCache:
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    return digest(value, 32, sort_keys=True)
 
 
-def _lesson(phase: Any) -> Lesson:
-    return Lesson(
-        bool(phase["by_limit"]),
-        {sign: _within(value, -50, 50) for sign, value in phase["looks"].items()},
-        {sign: _within(value, 1e-6, 50) for sign, value in phase["noises"].items()},
-        _knots(phase["time"]),
-        _knots(phase["power"]),
-        tuple((_within(watts, 1, 1e5), _within(depth, 0, 5)) for watts, depth in phase["responses"]),
-    )
+def _parse(phases: list[object]) -> list[PhaseProfile]:
+    from wattsmith.store.profile_format import parse
 
-
-def _knots(rows: Any) -> tuple[Knot, ...]:
-    if not 0 < len(rows) <= MAX_KNOTS:
-        raise ValueError(len(rows))
-    return tuple(
-        Knot(_within(depth, 0, 2), _within(mem_depth, 0, 2), _within(value, -5, 5), _within(sd, 0, 5))
-        for depth, mem_depth, value, sd in rows
-    )
-
-
-def _within(value: Any, lowest: float, highest: float) -> float:
-    if not lowest <= value <= highest:
-        raise ValueError(value)
-    return float(value)
+    try:
+        return [parse(phase) for phase in phases]
+    except BadInput as error:
+        raise ValueError(error) from error

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattsmith.progress.series import Floats, Series, average, refresh_s
+from wattsmith.progress.period.series import Floats, Series, average, refresh_s
 
 MAX_ITERATIONS = 600
-STRETCHES = 4  # of a longer trace, spread over it
+PARTS = 4  # of a longer trace, spread over it
 STRETCH = 0.15  # how much longer or shorter than usual an iteration may be
 POINTS = 48  # to an iteration, while aligning
 
@@ -33,8 +33,8 @@ def overlay(power: Series, period_s: float, bins: int) -> Folded:
         return nothing()
     parts = [power]
     if power.time_s[-1] - power.time_s[0] > MAX_ITERATIONS * period_s:
-        reach_s = MAX_ITERATIONS / STRETCHES * period_s / 2
-        middles_s = power.time_s[((np.arange(STRETCHES) + 0.5) / STRETCHES * len(power.time_s)).astype(int)]
+        reach_s = MAX_ITERATIONS / PARTS * period_s / 2
+        middles_s = power.time_s[((np.arange(PARTS) + 0.5) / PARTS * len(power.time_s)).astype(int)]
         parts = [power.between(middle_s - reach_s, middle_s + reach_s) for middle_s in middles_s]
     reading_s = max(refresh_s(power), period_s / 10_000)
     # Iterations are sampled at different points, so together they fill somewhat more bins than one has readings.

@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattsmith.progress.series import Floats, Series, average, refresh_s
+from wattsmith.progress.period.series import Floats, Series, average, refresh_s
 
 POWER, BUSY, MEMORY = range(3)
 MAX_CELLS = 8192
 MIN_READINGS = 3.0  # in a period; at two, a cycle cannot be told from its own aliases
-MIN_COARSE_CELLS = 16  # averaging lets through at most 1/15 of a fast cycle as a beat this slow
+MIN_COARSE_CELLS = 16  # averaging lets through at most 1/15 of a fast cycle as an alias this slow
 UTILISATION_REFRESH_S = 0.2
-RESTLESS = 0.72  # of the utilisation readings: a beat four readings long leaves three of them part idle
+MAX_PARTIAL = 0.72  # of the utilisation readings: an alias four readings long leaves three of them part idle
 
 # Swings this small are the sensor's own: regulator ripple, and utilisation toggling by a whole percent or two.
 POWER_RIPPLE, POWER_RIPPLE_W, UTILISATION_RIPPLE = 0.01, 1.0, 0.025
 
 
 @dataclass(frozen=True)
-class Grid:
+class SampleGrid:
     """Lengths are in cells. Power is the first row, and channels that are absent or constant have none."""
 
     start_s: float
@@ -41,20 +41,20 @@ class Grid:
 
     def waits_once(self, period: float) -> bool:
         """Whether the GPU waits on the host once in each period. Readings that join up cannot miss a wait."""
-        if self.partial > RESTLESS or self.waiting > 0.9 or not 0 < self.busy_refresh < 1.5 * self.busy_window:
+        if self.partial > MAX_PARTIAL or self.waiting > 0.9 or not 0 < self.busy_refresh < 1.5 * self.busy_window:
             return False
         # A wait touches one reading more than it fills.
         return 0.7 < (self.waiting - self.idle) * period / self.busy_window < 1.4
 
 
-def lay_out(channels: list[Series | None], from_s: float, to_s: float) -> Grid | None:
+def lay_out(channels: list[Series | None], from_s: float, to_s: float) -> SampleGrid | None:
     """`channels` holds power, utilisation and memory utilisation. None if there is too little to go on."""
     parts = {kind: series.between(from_s, to_s) for kind, series in enumerate(channels) if series is not None}
     parts = {kind: part for kind, part in parts.items() if len(part.values) > 3 and part.time_s[-1] > part.time_s[0]}
     if POWER not in parts:
         return None
     from_s, to_s = float(parts[POWER].time_s[0]), float(parts[POWER].time_s[-1])
-    refreshes_s = {kind: refresh_s(part, UTILISATION_REFRESH_S * (kind != POWER)) for kind, part in parts.items()}
+    refreshes_s = {kind: refresh_s(part, 0 if kind == POWER else UTILISATION_REFRESH_S) for kind, part in parts.items()}
     if MEMORY in parts and BUSY in parts:  # they come from one query, and either may change too seldom to tell
         refreshes_s[BUSY] = refreshes_s[MEMORY] = min(refreshes_s[BUSY], refreshes_s[MEMORY])
     kinds = [kind for kind, part in parts.items() if kind == POWER or np.ptp(part.values) > UTILISATION_RIPPLE]
@@ -71,7 +71,7 @@ def lay_out(channels: list[Series | None], from_s: float, to_s: float) -> Grid |
         lost = np.array([_lost_variance(parts[kind], at_s, row) for kind, row in zip(kinds, rows, strict=True)])
         floor, shortest = floor + lost / 100, MIN_COARSE_CELLS
     busy = parts[BUSY].values[:: 1 + len(parts[BUSY].values) // 50_000] if BUSY in parts else np.ones(1)
-    return Grid(
+    return SampleGrid(
         start_s=from_s,
         cell_s=cell_s,
         rows=rows,
@@ -89,5 +89,5 @@ def lay_out(channels: list[Series | None], from_s: float, to_s: float) -> Grid |
 
 
 def _lost_variance(series: Series, at_s: Floats, row: Floats) -> float:
-    some = np.random.default_rng(0).integers(len(series.values), size=1000)  # even steps could beat with the load
+    some = np.random.default_rng(0).integers(len(series.values), size=1000)  # even steps could alias with the load
     return float(np.var(series.values[some] - np.interp(series.time_s[some], at_s, row)))

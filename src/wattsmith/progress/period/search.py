@@ -4,20 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattsmith.progress import beats, rivals
-from wattsmith.progress.likeness import Likeness, fft_size, moving_mean, peaks
-from wattsmith.progress.series import Floats, quantile
-from wattsmith.progress.window import Grid
+from wattsmith.progress.period import aliases, harmonics
+from wattsmith.progress.period.autocorrelation import JITTER, Autocorrelation, fft_size, moving_mean, peaks
+from wattsmith.progress.period.grid import SampleGrid
+from wattsmith.progress.period.series import Floats, quantile
 
 MIN_PERIODS = 3.1  # with MIN_REPEATS: the pattern has come a fourth time. Three times happen by chance.
 MIN_REPEATS = 3.4
-MIN_LIKENESS = 0.45
+MIN_CORRELATION = 0.45
 MIN_EVIDENCE = 5.0  # standard errors, which allows for the many lags and windows that are tried
 MIN_SHARE = 0.3  # of the window
 MIN_READINGS = 50  # the first and the last edge may each be half a reading out, which is then 2%
-MAX_DRIFT = 0.12
-MAX_TRIALS = 8
-WORTH_A_TRIAL = 0.15  # a raw autocorrelation
+WHOLE_SHARE = 0.85  # of the window: a span that repeats is examined by itself if it is shorter
+MAX_DRIFT = 0.12  # of the period, between the two halves of that span
+MAX_ATTEMPTS = 8
+MIN_RAW_CORRELATION = 0.15  # for a candidate to be worth an attempt
 FAINT = 0.1  # of the swing of a longer cycle: ripple on it
 
 NO_REPEAT = "nothing repeats"
@@ -31,13 +32,13 @@ class Cycle:
     period_s: float
     from_s: float
     to_s: float
-    likeness: float
+    correlation: float
     evidence: float
     swing_w: float  # a standard deviation
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Attempt:
     period: float
     cycle: Cycle | None = None
     reason: str = NO_REPEAT
@@ -45,28 +46,28 @@ class _Trial:
     final: bool = False  # nothing slower is large enough to be the iteration
 
 
-def search(grid: Grid) -> Cycle | str:
+def search(grid: SampleGrid) -> Cycle | str:
     """The window's cycle, or why there is none."""
     queue, tried = _candidates(grid), list[float]()
-    found: list[_Trial] = []
+    found: list[_Attempt] = []
     reason = NO_REPEAT
-    while queue and len(tried) < MAX_TRIALS:
+    while queue and len(tried) < MAX_ATTEMPTS:
         guess = queue.pop(0)
         if not 0.6 * grid.shortest < guess < grid.cells / (MIN_PERIODS - 0.1):
             continue
-        if any(abs(guess / other - 1) < 0.05 for other in tried + [trial.period for trial in found]):
+        if any(abs(guess / other - 1) < 0.05 for other in tried + [attempt.period for attempt in found]):
             continue
-        if any(trial.final and guess > trial.period for trial in found):
+        if any(attempt.final and guess > attempt.period for attempt in found):
             continue
         tried.append(guess)
-        trial = _try(grid, guess, [other.period for other in found if other.period < 0.8 * guess])
-        if trial.cycle:
-            found.append(trial)
-        elif reason in (NO_REPEAT, AMBIGUOUS) and trial.reason != NO_REPEAT:
-            reason = trial.reason
-        if trial.follow:
-            queue.insert(0, trial.follow)
-    cycles = [trial.cycle for trial in found if trial.cycle]
+        attempt = _try(grid, guess, [other.period for other in found if other.period < 0.8 * guess])
+        if attempt.cycle:
+            found.append(attempt)
+        elif reason in (NO_REPEAT, AMBIGUOUS) and attempt.reason != NO_REPEAT:
+            reason = attempt.reason
+        if attempt.follow:
+            queue.insert(0, attempt.follow)
+    cycles = [attempt.cycle for attempt in found if attempt.cycle]
     return choose(cycles) if cycles else reason
 
 
@@ -78,12 +79,12 @@ def choose(cycles: list[Cycle]) -> Cycle:
         overlap_s = min(cycle.to_s, best.to_s) - max(cycle.from_s, best.from_s)
         if ratio < 1.25 or overlap_s < 0.5 * min(cycle.to_s - cycle.from_s, best.to_s - best.from_s):
             best = max(best, cycle, key=lambda one: one.to_s - one.from_s)
-        elif ratio < rivals.MAX_PARTS + 0.5 or best.swing_w < FAINT * cycle.swing_w:
+        elif ratio < harmonics.MAX_PARTS + 0.5 or best.swing_w < FAINT * cycle.swing_w:
             best = cycle
     return best
 
 
-def _candidates(grid: Grid) -> list[float]:
+def _candidates(grid: SampleGrid) -> list[float]:
     """Tall lines of the spectrum, and the spacing of its lines, which finds a period whose own line is weak."""
     rows = grid.rows - moving_mean(grid.rows, grid.cells / 3)
     # Clipping keeps a deep pause from drowning the rest, and leaves rare dips on a flat trace standing.
@@ -103,7 +104,7 @@ def _candidates(grid: Grid) -> list[float]:
     for curve in curves:
         tops = peaks(curve)
         rise = curve[tops] - np.minimum.accumulate(curve)[tops].clip(0)
-        if len(tops) and rise.max() > WORTH_A_TRIAL:
+        if len(tops) and rise.max() > MIN_RAW_CORRELATION:
             guesses += [float(tops[np.argmax(rise > share * rise.max())]) for share in (0.6, 0.95)]
 
     tilted = spectra.sum(axis=0) * np.sqrt(np.arange(size // 2 + 1))  # drift makes every spectrum rise to the left
@@ -111,54 +112,54 @@ def _candidates(grid: Grid) -> list[float]:
     lines = lines[(lines > size / longest) & (lines < size / (0.6 * grid.shortest))]
     lines = lines[np.argsort(-tilted[lines])[:3]]
     for line in lines:
-        if tilted[line] > 0.3 * tilted[lines[0]] and curves[:, round(size / line)].max() > WORTH_A_TRIAL:
+        if tilted[line] > 0.3 * tilted[lines[0]] and curves[:, round(size / line)].max() > MIN_RAW_CORRELATION:
             guesses.append(size / float(line))
     return sorted(guesses)
 
 
-def _try(grid: Grid, guess: float, known: list[float]) -> _Trial:
+def _try(grid: SampleGrid, guess: float, known: list[float]) -> _Attempt:
     first, last = 0, grid.cells
-    view = Likeness(grid, guess, first, last)
-    if view.near(guess, 0.1 * guess).max() < 0.5 * MIN_LIKENESS:
-        return _Trial(guess, follow=rivals.longer(grid, view, guess))
+    view = Autocorrelation(grid, guess, first, last)
+    if view.near(guess, 0.1 * guess).max() < 0.5 * MIN_CORRELATION:
+        return _Attempt(guess, follow=harmonics.longer(grid, view, guess))
     period = _refine(grid, view, guess)
-    start, stop = _stretch(view, period)
+    start, stop = _repeating_span(view, period)
     share = (stop - start) / grid.cells
     if share < MIN_SHARE or stop - start < (MIN_PERIODS - 0.5) * period:
-        return _Trial(period, follow=rivals.longer(grid, view, period))
-    if share < 0.85 or abs(period / guess - 1) > 0.03:
-        first, last = (start, stop) if share < 0.85 else (first, last)
-        view = Likeness(grid, period, first, last)
+        return _Attempt(period, follow=harmonics.longer(grid, view, period))
+    if share < WHOLE_SHARE or abs(period / guess - 1) > 0.03:
+        first, last = (start, stop) if share < WHOLE_SHARE else (first, last)
+        view = Autocorrelation(grid, period, first, last)
         period = _refine(grid, view, period)
 
-    if follow := rivals.longer(grid, view, period):
-        return _Trial(period, reason=NO_REPEAT, follow=follow)
-    likeness, evidence = _weigh(grid, view, period)
-    evidence *= np.sqrt((last - first) / grid.cells)  # picking the best stretch flatters chance
-    if likeness < MIN_LIKENESS or evidence < MIN_EVIDENCE or view.cells < MIN_PERIODS * period:
-        return _Trial(period)
+    if follow := harmonics.longer(grid, view, period):
+        return _Attempt(period, reason=NO_REPEAT, follow=follow)
+    correlation, evidence = _significance(grid, view, period)
+    evidence *= np.sqrt((last - first) / grid.cells)  # picking the best span overstates the evidence
+    if correlation < MIN_CORRELATION or evidence < MIN_EVIDENCE or view.cells < MIN_PERIODS * period:
+        return _Attempt(period)
     if period < 0.97 * grid.shortest or view.cells < MIN_READINGS * grid.refresh.min():
-        return _Trial(period, reason=TOO_FAST if period < grid.shortest else NO_REPEAT)
-    sharp = Likeness(grid, period, first, last, smooth=False) if period > 18 else view
-    if follow := rivals.shorter(grid, sharp, period, known):
-        return _Trial(period, reason=TOO_FAST if follow < grid.shortest else AMBIGUOUS, follow=follow)
-    if beats.is_beat(grid, view, sharp, period):
-        return _Trial(period, reason=TOO_FAST)
-    if follow := rivals.longer(grid, Likeness(grid, period, first, last, keep=6), period):
-        return _Trial(period, reason=AMBIGUOUS, follow=follow)
+        return _Attempt(period, reason=TOO_FAST if period < grid.shortest else NO_REPEAT)
+    sharp = Autocorrelation(grid, period, first, last, smooth=False) if period > 18 else view
+    if follow := harmonics.shorter(grid, sharp, period, known):
+        return _Attempt(period, reason=TOO_FAST if follow < grid.shortest else AMBIGUOUS, follow=follow)
+    if aliases.is_alias(grid, view, sharp, period):
+        return _Attempt(period, reason=TOO_FAST)
+    if follow := harmonics.longer(grid, Autocorrelation(grid, period, first, last, keep=6), period):
+        return _Attempt(period, reason=AMBIGUOUS, follow=follow)
     if not _is_steady(view, period):
-        return _Trial(period, reason=UNSTEADY)
+        return _Attempt(period, reason=UNSTEADY)
     from_s, to_s = (grid.start_s + min(cell, grid.cells - 1) * grid.cell_s for cell in (start, stop))
-    cycle = Cycle(period * grid.cell_s, from_s, to_s, likeness, float(evidence), float(np.sqrt(view.variance[0])))
-    return _Trial(period, cycle, final=share > 0.6 and bool(view.slower_variance()[0] <= 0.3 * view.variance[0]))
+    cycle = Cycle(period * grid.cell_s, from_s, to_s, correlation, float(evidence), float(np.sqrt(view.variance[0])))
+    return _Attempt(period, cycle, final=share > 0.6 and bool(view.slower_variance()[0] <= 0.3 * view.variance[0]))
 
 
-def _weights(view: Likeness, period: float) -> Floats:
+def _weights(view: Autocorrelation, period: float) -> Floats:
     weights = view.near(period, 0.1 * period).clip(1e-3) ** 3
     return np.asarray(weights / weights.sum())
 
 
-def _refine(grid: Grid, view: Likeness, guess: float) -> float:
+def _refine(grid: SampleGrid, view: Autocorrelation, guess: float) -> float:
     """The period whose multiples match best. Each further multiple divides the error of sampling."""
     curve = _weights(view, guess) @ view.curve
     count = min(max(4, 64 * grid.refresh.min() / guess), view.longest_lag / guess / 1.05, 24)
@@ -173,10 +174,10 @@ def _refine(grid: Grid, view: Likeness, guess: float) -> float:
     return float(np.average(periods[top], weights=scores[top] - scores[top].min() + 1e-12))
 
 
-def _stretch(view: Likeness, period: float) -> tuple[int, int]:
+def _repeating_span(view: Autocorrelation, period: float) -> tuple[int, int]:
     """The cells in which each iteration is like the next. Pauses are bridged where it pays."""
     product, energy = view.agreement(period, _weights(view, period))
-    usual = float(np.clip(view.near(period, 0.03 * period).max(), 0, 1))
+    usual = float(np.clip(view.near(period, JITTER * period).max(), 0, 1))
     gain = moving_mean((product - 0.2 * usual * energy)[None], period / view.step)[0] - 0.1 * usual
     total = np.concatenate(([0.0], np.cumsum(gain)))
     stop = int((total - np.minimum.accumulate(total)).argmax())
@@ -184,25 +185,29 @@ def _stretch(view: Likeness, period: float) -> tuple[int, int]:
     return start * view.step, min(view.cells, stop * view.step + round(period) + view.step)
 
 
-def _weigh(grid: Grid, view: Likeness, period: float) -> tuple[float, float]:
-    """The likeness of successive iterations, and by how many standard errors it exceeds chance."""
+def _significance(grid: SampleGrid, view: Autocorrelation, period: float) -> tuple[float, float]:
+    """The correlation of successive iterations, and by how many standard errors it exceeds chance."""
     once, twice = view.near(period, 0.02 * period), view.near(2 * period, 0.06 * period)
     # Noise that merely rings, and chance, match the next iteration far better than the one after it.
-    likeness = np.minimum(once, np.minimum(twice + 0.25, 2 * twice)).clip(0, 0.99)
-    likeness[(view.repeats() < MIN_REPEATS) | ((period < 3.5 * grid.refresh) & (grid.refresh > grid.refresh.min()))] = 0
-    further = ((twice.clip(0, likeness) - likeness**2) / (1 - likeness**2)).clip(0)  # the partial autocorrelation
+    correlation = np.minimum(once, np.minimum(twice + 0.25, 2 * twice)).clip(0, 0.99)
+    correlation[
+        (view.repeats() < MIN_REPEATS) | ((period < 3.5 * grid.refresh) & (grid.refresh > grid.refresh.min()))
+    ] = 0
+    further = ((twice.clip(0, correlation) - correlation**2) / (1 - correlation**2)).clip(
+        0
+    )  # the partial autocorrelation
     # Utilisation times a wait only to the reading, so waits that merely fall into the same slots match perfectly.
-    certain = np.minimum(likeness, view.each(0.4 * grid.refresh).clip(0))
-    certain[0] = likeness[0]
+    certain = np.minimum(correlation, view.each(0.4 * grid.refresh).clip(0))
+    certain[0] = correlation[0]
     evidence = np.sqrt(np.arctanh(certain) ** 2 * view.freedom(period) + further**2 * view.freedom(2 * period))
     # The channels see the same events, so their evidence does not add up. Power that disagrees counts against.
     evidence[1:] -= max(0.0, 1.5 - evidence[0] / 2)
-    best = int(np.argmax(evidence * (likeness >= MIN_LIKENESS)))
-    return float(likeness[best]), float(evidence[best])
+    best = int(np.argmax(np.where(correlation >= MIN_CORRELATION, evidence, 0)))
+    return float(correlation[best]), float(evidence[best])
 
 
-def _is_steady(view: Likeness, period: float) -> bool:
-    """Whether both halves of the stretch repeat, and at about the same lag."""
+def _is_steady(view: Autocorrelation, period: float) -> bool:
+    """Whether both halves of the span repeat, and at about the same lag."""
     weights = _weights(view, period)
     middle = round(period / view.step)
     reach = max(1, round(MAX_DRIFT * middle))

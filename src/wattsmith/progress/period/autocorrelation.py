@@ -1,16 +1,17 @@
-"""How alike a trace is to itself some time later, seen at the scale of one candidate period."""
+"""A trace's normalised autocorrelation, filtered to the scale of one candidate period."""
 
 from functools import cached_property
 
 import numpy as np
 
-from wattsmith.progress.series import Floats, quantile
-from wattsmith.progress.window import Grid
+from wattsmith.progress.period.grid import SampleGrid
+from wattsmith.progress.period.series import Floats, quantile
 
 DETAIL = 12  # a smoothed view blurs a twelfth of the period, so that a few percent of jitter does not hide a match
 CELLS_IN_VIEW = 32
-SHOWS = 0.3  # the likeness at which a channel shows a repeat
-LOUDEST = 1.5  # times the usual energy of an iteration
+MIN_REPEAT = 0.3  # the correlation at which a channel shows a repeat
+JITTER = 0.03  # of a lag: how far from it the best match is sought
+MAX_ENERGY = 1.5  # times the usual energy of an iteration
 
 
 def moving_mean(rows: Floats, width: float) -> Floats:
@@ -35,14 +36,16 @@ def peaks(curve: Floats) -> np.typing.NDArray[np.intp]:
     return np.flatnonzero((curve[1:-1] > curve[:-2]) & (curve[1:-1] >= curve[2:])) + 1
 
 
-class Likeness:
+class Autocorrelation:
     """The channels without what is slower than `period`, and with pauses and one-off events turned down.
 
     Both steps use means over exactly one period, so they leave a signal of that period as it is. Lags and periods
     are in cells of the grid, also where the view keeps only every `step`-th cell.
     """
 
-    def __init__(self, grid: Grid, period: float, first: int, last: int, smooth: bool = True, keep: int = 1) -> None:
+    def __init__(
+        self, grid: SampleGrid, period: float, first: int, last: int, smooth: bool = True, keep: int = 1
+    ) -> None:
         rows = grid.rows[:, first:last]
         count = max(1, min(round(period), last - first))
         iterations = rows[:, : (last - first) // count * count].reshape(len(rows), -1, count)[:, :: 1 + 20 // count]
@@ -56,12 +59,12 @@ class Likeness:
                 [moving_mean(row[None], blur)[0, :: self.step] for row, blur in zip(rows, blurs, strict=True)]
             )
         self._slow = moving_mean(rows, keep * period / self.step)
-        rows = (rows - self._slow) * (self.swing > grid.ripple)[:, None]
+        rows = np.where((self.swing > grid.ripple)[:, None], rows - self._slow, 0.0)
         local = moving_mean(rows * rows, keep * period / self.step)
         self.variance = quantile(local, 0.7)
         self._floor = grid.floor
-        loudest = (LOUDEST * self.variance + grid.floor)[:, None]
-        self.rows: Floats = rows * np.sqrt(loudest / np.maximum(local, loudest))
+        max_energy = (MAX_ENERGY * self.variance + grid.floor)[:, None]
+        self.rows: Floats = rows * np.sqrt(max_energy / np.maximum(local, max_energy))
         self._lags = int(min(0.75 * rows.shape[1], max(12 * period / self.step, 160))) + 1
 
     @cached_property

@@ -1,17 +1,15 @@
-"""Find the period of a job's iterations in its power and utilisation. The method is in docs/internals/period.md."""
+"""Search a whole trace for a period, in windows at several scales."""
 
 from dataclasses import dataclass, replace
 from statistics import median
 
 import numpy as np
 
-from wattsmith.progress import folding
-from wattsmith.progress.folding import Folded
-from wattsmith.progress.search import MIN_EVIDENCE, MIN_READINGS, NO_REPEAT, Cycle, choose, search
-from wattsmith.progress.series import Floats, Series, quantile
-from wattsmith.progress.window import MAX_CELLS, lay_out
-
-__all__ = ["Detection", "Folded", "Series", "detect", "fold"]
+from wattsmith.progress.period import folding
+from wattsmith.progress.period.folding import Folded
+from wattsmith.progress.period.grid import MAX_CELLS, lay_out
+from wattsmith.progress.period.search import MIN_EVIDENCE, MIN_READINGS, NO_REPEAT, Cycle, choose, search
+from wattsmith.progress.period.series import Floats, Series, quantile
 
 TOO_SHORT = "the trace is too short"
 IDLE_UTILISATION = 0.025
@@ -19,9 +17,9 @@ ZOOM = 24  # a grid shows periods from 1/512 of its span up, and the next one th
 MAX_ZOOMS = 4
 WINDOWS = 4  # at each zoom
 LONG_S = 150.0  # a trace this long may hold several jobs or phases
-STRAY = 0.005  # of the work, at either end: a probe or a blip that lies far from the job
-SAME = 0.08  # periods this close are one job's
-UNCHECKED = 0.8  # the most confidence without utilisation, which is what exposes a beat
+TRIM = 0.005  # of the work, at either end: a probe or a blip that lies far from the job
+SAME_PERIOD = 0.08  # periods this close are one job's
+MAX_UNCHECKED = 0.8  # the most confidence without utilisation, which is what exposes an alias
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,9 @@ def detect(power: Series, utilisation: Series | None = None, mem_utilisation: Se
         found = _find([power, utilisation, mem_utilisation], power)
     if isinstance(found, str):
         return Detection(None, 0.0, found, float(power.time_s[0]), float(power.time_s[-1]))
-    confidence = (1 - 0.5 ** ((found.evidence / MIN_EVIDENCE) ** 2)) * (1 + found.likeness) / 2
+    confidence = (1 - 0.5 ** ((found.evidence / MIN_EVIDENCE) ** 2)) * (1 + found.correlation) / 2
     if utilisation is None or not len(utilisation.values):
-        confidence *= UNCHECKED
+        confidence *= MAX_UNCHECKED
     return Detection(float(found.period_s), float(confidence), None, float(found.from_s), float(found.to_s))
 
 
@@ -98,7 +96,7 @@ def _work_times_s(power: Series) -> Floats:
     working = power_w > low_w + 0.2 * (high_w - low_w)
     if low_w < 0.7 * high_w and working.sum() > 3:
         time_s = time_s[working]
-    return np.asarray(time_s[(np.linspace(STRAY, 1 - STRAY, 2 * WINDOWS + 1) * len(time_s)).astype(int)])
+    return np.asarray(time_s[(np.linspace(TRIM, 1 - TRIM, 2 * WINDOWS + 1) * len(time_s)).astype(int)])
 
 
 def _zoom(channels: list[Series | None], work_s: Floats, width_s: float, from_s: float, to_s: float) -> Cycle | str:
@@ -110,14 +108,14 @@ def _zoom(channels: list[Series | None], work_s: Floats, width_s: float, from_s:
     runs: list[list[Cycle]] = []
     for result in results:
         if isinstance(result, Cycle):
-            if not runs or abs(result.period_s / runs[-1][0].period_s - 1) > SAME:
+            if not runs or abs(result.period_s / runs[-1][0].period_s - 1) > SAME_PERIOD:
                 runs.append([])
             runs[-1].append(result)
     run = max(runs, key=lambda run: (len(run), run[0].evidence), default=[])
     # One window in several is the best of many tries, so it needs twice the evidence.
     if not run or (len(run) == 1 and run[0].evidence < 2 * MIN_EVIDENCE):
         return next((result for result in results if isinstance(result, str) and result != NO_REPEAT), NO_REPEAT)
-    everywhere, margin_s = len(run) == WINDOWS, STRAY * (work_s[-1] - work_s[0])
+    everywhere, margin_s = len(run) == WINDOWS, TRIM * (work_s[-1] - work_s[0])
     return replace(
         sorted(run, key=lambda cycle: cycle.evidence)[len(run) // 2],
         period_s=median(cycle.period_s for cycle in run),

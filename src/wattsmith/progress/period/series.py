@@ -9,7 +9,7 @@ Floats = NDArray[np.float64]
 
 SLOWEST_REFRESH_S = 1.0  # NVML documents nothing slower; a value that holds longer is a steady load
 COMMON_REFRESH_S = 0.09  # just under the usual 100 ms
-MIN_LEVELS = 5  # with fewer distinct values, changes mark the load's edges and not the sensor's beat
+MIN_LEVELS = 5  # with fewer distinct values, changes mark the load's edges and not the sensor's refresh
 MAX_SAMPLES = 200_000  # above this, samples are averaged by count, which is several times cheaper
 
 

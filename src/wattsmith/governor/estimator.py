@@ -1,0 +1,168 @@
+"""Feed one curve's filter: estimate each signal's noise, reject outliers, and detect a change by CUSUM."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattsmith.governor.knots import Array
+from wattsmith.governor.params import FilterParams
+from wattsmith.governor.posterior import ENERGY, TIME, Posterior
+from wattsmith.governor.priors import Prior
+from wattsmith.progress.signals import SignalReading
+
+
+@dataclass(frozen=True)
+class WindowEvidence:
+    seconds: float
+    row: Array  # where the knobs stood, on average
+    readings: Sequence[SignalReading] = ()  # those that were accepted
+    exposed_s: Array | None = None  # seconds at each knot that the time total is charged for
+    exposed_j: Array | None = None  # the same in joules, for the energy total
+
+
+@dataclass
+class _SignalState:
+    """What is known of one signal, apart from its place in the posterior."""
+
+    origin: float  # its first value
+    noise: float  # the variance of one unit of it
+    filtered_at: float  # the noise that the filter last ran with from the start
+    squares: float = 0.0  # of its residuals
+    freedom: float = 0.0  # the degrees of freedom in those
+    last_z: float = 0.0
+
+
+class CurveEstimator:
+    def __init__(self, prior: Prior, params: FilterParams) -> None:
+        self._prior, self._params = prior, params
+        self._history: list[WindowEvidence] | None = []
+        self._signals: dict[str, _SignalState] = {}
+        self._rises = self._falls = 0.0  # the two sums of a two-sided CUSUM
+        self.posterior = Posterior(prior, params.min_weight)
+
+    @property
+    def informed(self) -> bool:
+        return bool(self._signals)
+
+    def knows(self, signal: str) -> bool:
+        return signal in self._signals
+
+    @property
+    def can_replay(self) -> bool:
+        """Whether all the evidence is still at hand, so that another prior can be put under it."""
+        return self._history is not None
+
+    @property
+    def cusum_score(self) -> float:
+        """Above 1, the evidence has lain to one side for too long to be chance."""
+        return max(self._rises, self._falls) / self._params.cusum_alarm_z
+
+    def reset_cusum(self) -> None:
+        self._rises = self._falls = 0.0
+
+    def noise(self, signal: str) -> float:
+        return self._signals[signal].noise if self.knows(signal) else self._prior.signals[signal].spec.noise ** 2
+
+    def variance(self, reading: SignalReading) -> float:
+        return self.noise(reading.signal) / reading.amount + reading.variance
+
+    def expected(self, signal: str, row: Array) -> tuple[float, float]:
+        """What a signal that is known would show at `row`, and the variance of that."""
+        mean, variance = self._forecast(signal, row)[2:]
+        return self._signals[signal].origin + mean, variance
+
+    def accepts(self, row: Array, reading: SignalReading) -> bool:
+        """Whether a reading fits what is known. Either way it counts towards `cusum_score`."""
+        params, state = self._params, self._signals.get(reading.signal)
+        if state is None or state.freedom < params.min_freedom or reading.jump_std:
+            return True
+        noise = self.variance(reading) + self._prior.signals[reading.signal].spec.min_change ** 2
+        z = self._z_score(row, reading, noise)[0]
+        clipped = max(-params.outlier_z, min(params.outlier_z, z))
+        self._rises = max(0, self._rises + clipped - params.cusum_slack_z)
+        self._falls = max(0, self._falls - clipped - params.cusum_slack_z)
+        return abs(z) < params.outlier_z
+
+    def add(self, evidence: WindowEvidence) -> None:
+        for reading in evidence.readings:
+            noise = self.noise(reading.signal)
+            self._signals.setdefault(reading.signal, _SignalState(reading.value, noise, noise))
+        self._filter(evidence)
+        self._estimate_noise()
+        if self._history is None:
+            return
+        self._history.append(evidence)
+        for _ in range(self._params.max_replays):  # the first windows were filtered with a guess at the noise
+            changes = (abs(math.log(state.noise / state.filtered_at)) for state in self._signals.values())
+            if all(change < self._params.replay_change for change in changes):
+                break
+            self.replay(self._prior)
+        if len(self._history) >= self._params.history:
+            self._history = None
+
+    def replay(self, prior: Prior) -> None:
+        """Filter all the evidence again from this prior, if it is still at hand."""
+        if self._history is None:
+            return
+        self._prior, self.posterior = prior, Posterior(prior, self._params.min_weight)
+        self._signals = {
+            signal: _SignalState(old.origin, old.noise, old.noise) for signal, old in self._signals.items()
+        }
+        for past in self._history:
+            self._filter(past)
+        self._estimate_noise()
+
+    def _estimate_noise(self) -> None:
+        for signal, state in self._signals.items():
+            guess = self._prior.signals[signal].spec.noise
+            # One degree of freedom is held back, so that a few quiet steps do not pass for a quiet job.
+            state.noise = (guess**2 * 0.5 + state.squares) / max(state.freedom - 0.5, 0.5)
+
+    def _forecast(self, signal: str, row: Array) -> tuple[Array, float, float, float]:
+        """What each component expects and the variance about that, then the mean and variance over all components."""
+        shown, within = self.posterior.forecast(signal, row)
+        mean = float(self.posterior.weights @ shown)
+        return shown, within, mean, within + float(self.posterior.weights @ (shown - mean) ** 2)
+
+    def _z_score(self, row: Array, reading: SignalReading, noise: float) -> tuple[float, float, float]:
+        """How many standard deviations off a reading is, with the plain error and the variance of the forecast."""
+        shown, within, mean, variance = self._forecast(reading.signal, row)
+        value = reading.value - self._signals[reading.signal].origin
+        # A value that one plausible component explains, such as a knee, is no outlier however far off the mean it lies.
+        explained = float(self.posterior.weights @ np.exp(-((value - shown) ** 2) / (2 * (within + noise))))
+        squared = min((value - mean) ** 2 / (variance + noise), -2 * math.log(explained + 1e-300))
+        return math.copysign(math.sqrt(max(squared, 0)), value - mean), value - mean, variance
+
+    def _filter(self, evidence: WindowEvidence) -> None:
+        posterior = self.posterior
+        posterior.advance(evidence.seconds)
+        for reading in evidence.readings:
+            posterior.allow_jump(reading.signal, reading.jump_std)
+            self._update(evidence.row, reading)
+        # A second at a knot where the curve is c stands for exp(-c) seconds as found. The total takes the tangent of
+        # the difference, which errs on the side of more time lost. Joules likewise.
+        curve = posterior.curve()
+        kept = np.exp(-curve)
+        for which, exposed in ((TIME, evidence.exposed_s), (ENERGY, evidence.exposed_j)):
+            if exposed is not None:
+                posterior.accrue(which, exposed * kept, float(exposed @ (1 - kept - kept * curve)))
+
+    def _update(self, row: Array, reading: SignalReading) -> None:
+        """A robust update. Two large residuals in a row on one side are taken for a real shift, and one for noise."""
+        params, state, noise = self._params, self._signals[reading.signal], self.variance(reading)
+        z, error, variance = self._z_score(row, reading, noise)
+        share = state.noise / reading.amount / (variance + noise)
+        square = error**2 * share**2 * reading.amount
+        if state.freedom >= params.min_freedom:
+            square = min(square, params.robust_z**2 * state.noise)
+            if z * state.last_z > params.robust_z**2:
+                self.posterior.allow_jump(reading.signal, error)
+                self.posterior.allow_bend(row, error)
+            else:
+                noise *= max(1, (z / params.robust_z) ** 2)
+        state.squares = params.forgetting * state.squares + square
+        state.freedom = params.forgetting * state.freedom + share
+        state.last_z = z
+        self.posterior.update(reading.signal, row, reading.value - state.origin, noise)

@@ -1,0 +1,236 @@
+"""Every number that the governor's decisions depend on, marked with where it comes from.
+
+Measured: read off recorded or published data. Derived: follows from other numbers, or from a stated assumption.
+Tuned: chosen by judgement or on the simulated benchmarks, with no held-out test.
+
+A log ratio is ln(clock as found / clock), a slope is log slowdown over log ratio, and a z counts standard deviations.
+"""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from wattsmith.progress.signals import SIGNALS, Drift, SignalSpec, Table
+
+T = TypeVar("T")
+Measured = Annotated[T, "measured"]
+Derived = Annotated[T, "derived"]
+Tuned = Annotated[T, "tuned"]
+Pair = tuple[float, float]
+
+
+class BudgetParams(NamedTuple):
+    risk: Tuned[Table] = (0.03, 0.15), (0.05, 0.012)  # the accepted chance of being over, by the debt's std / budget
+    period_risk: Tuned[float] = 0.5  # times that when timed by a period, which is misread now and then
+    risk_z: Derived[float] = 1.9  # that chance as a normal quantile, roughly, where one figure will do
+    debt_grid: Tuned[tuple[float, int]] = 4, 13  # the debt's quantile is sought up to this z, at so many points
+    ratio_margin: Tuned[float] = 1.02  # times the clock ratio: a few jobs slow slightly more than their clock
+    margin_ahead_s: Tuned[float] = 5.0  # a candidate pays for the safety margin that this much longer would add
+    margin_share: Tuned[float] = 0.7  # the share of that margin that it pays
+    max_stale_s: Tuned[float] = 0.2  # the most that a stale profile can put a job over, until it is repaid
+    max_speedup: Tuned[float] = 0.05  # of the clock ratio: the most that a job earns by seeming faster when slowed
+    untimed_rate: Tuned[Pair] = 1.5, 0.015  # untimed, spend at most so many times what the budget allows, plus this
+    untimed_mean: Derived[float] = 0.5  # of the clock ratio, lost in untimed work: the middle of none and all
+    untimed_std: Tuned[float] = 0.31  # of that share
+    stopped_power: Tuned[float] = 0.6  # of the expected power: below it while we were stopped, so was the job
+    min_saving_std: Tuned[float] = 0.005  # of the energy used: sensors lag and round in ways that no curve models
+
+
+class ChoiceParams(NamedTuple):
+    min_gain: Tuned[float] = 0.008  # of the objective, to touch the GPU at all
+    min_switch_gain: Tuned[float] = 0.004  # of the objective, to leave the setting in force
+    optimism_z: Tuned[float] = 0.5  # by which an uncertain power is taken to be lower
+    last_optimism_z: Tuned[float] = 1.5  # the same, before a job is left alone
+    multipliers: Tuned[tuple[float, float, int]] = 0.3, 30, 64  # Lagrange multipliers tried: from, to, how many
+    time_information: Tuned[float] = 0.28  # weight on its value of information. Later windows would give much of it.
+    power_information: Tuned[float] = 0.12  # the same for power, on which the reported saving rests
+    reserve: Tuned[float] = 0.2  # of the budget that one hold earns: it is not spent
+    repay_s: Tuned[float] = 8.0  # debt is repaid over one hold and this long
+    horizon_s: Tuned[Pair] = 4, 1800  # savings are spent over one hold, the first of these, and up to the second more
+    horizon_divisor: Tuned[float] = 3  # that last part is the job's age over this
+    future_s: Tuned[Pair] = 30, 3600  # what is learnt stays useful for the first of these, and up to the second more
+    future_share: Tuned[float] = 0.5  # that last part is this share of the phase's age
+    probe_share: Tuned[float] = 0.5  # a new setting that spends this far off the budget's rate is a probe, held once
+
+
+class TimingParams(NamedTuple):
+    baseline_s: Tuned[float] = 0.7  # busy time at the settings as found, before a phase begins
+    first_step_s: Tuned[float] = 10.0  # a step this early in a phase belongs to the work that it began with
+    min_hold_s: Tuned[float] = 1.5  # between switches. Switching every 50 ms is reported to delay collectives.
+    hold_factor: Tuned[float] = 1.2  # times that: the shortest hold that a decision plans for
+    keep_share: Tuned[float] = 0.03  # of the phase's age: how long a setting that works is not reconsidered
+    max_keep_s: Tuned[float] = 120.0  # the limit on that
+    review_after: Tuned[Pair] = 1.5, 0.5  # holds and seconds beyond that: decide again, even if no window has ended
+    unexpected_drop: Tuned[float] = 0.05  # a log ratio this far beyond the forecast is acted on at once
+
+
+class SwitchParams(NamedTuple):
+    assumed_s: Measured[float] = 0.5  # for a switch to hold, until timed here: the longest in arXiv 2502.20075
+    margin_s: Tuned[float] = 0.15  # added to a timed one, for the gap between observations and the sensors' lag
+    timeout_s: Tuned[float] = 3.0  # a clock that has not moved by then is held by something else
+    history: Tuned[int] = 8  # timed switches that are kept
+    above_ceiling: Tuned[float] = 1.02  # a clock so many times its new ceiling has yet to follow it
+    min_move: Tuned[float] = 0.003  # a change of log ratio that shows that the clocks have moved
+    moment_std_s: Tuned[float] = 0.03  # how well the moment of a switch is known
+    cost_s: Tuned[float] = 0.001  # charged for each switch. It has not been measured on hardware.
+
+
+class WindowParams(NamedTuple):
+    length_s: Tuned[Pair] = 0.7, 1.6  # at first, and at the end of the first growth
+    growth_s: Tuned[Pair] = 30, 400  # the phase's age that adds one second: in the first growth, and in the second
+    max_second_growth_s: Tuned[float] = 5  # the most that the second adds
+    min_evidence_s: Tuned[float] = 0.25  # of busy time, to learn from
+    pause: Tuned[Pair] = 1.5, 0.3  # idling for so many times the usual share, plus these seconds, is a pause
+    idle_history: Tuned[int] = 5  # windows whose median is the usual idle share
+    pause_exponent: Tuned[float] = 4  # a power reading is weighted by the busy share to this power
+    max_unread: Tuned[int] = 2  # windows without a reading, in which a job with the same power goes on as it was
+    max_bias: Tuned[float] = 0.1  # the largest correction to a noisy log step time
+    max_idle_error: Tuned[float] = 3  # the largest log error of the idle share that is taken at face value
+    as_found_share: Tuned[float] = 0.5  # of a window, for it to count as a reading at the settings as found
+    power_jump_std: Tuned[float] = 0.5  # of log power, when work without steps begins or ends
+    second_jump_share: Tuned[float] = 0.25  # of that, for the next window, as the first may hold both levels
+
+
+class FilterParams(NamedTuple):
+    min_weight: Tuned[float] = 2e-5  # a component with less is left out of decisions
+    history: Tuned[int] = 80  # windows are kept, to be replayed, until there are so many
+    replay_change: Tuned[float] = 0.4  # they are replayed once the log of a noise variance has moved this far
+    max_replays: Tuned[int] = 4  # for each new window
+    forgetting: Tuned[float] = 0.99  # the weight that the estimate of noise keeps, each window
+    min_freedom: Tuned[float] = 4.0  # degrees of freedom in that estimate, before anything counts as an outlier
+    outlier_z: Tuned[float] = 4.0  # a reading further off is rejected
+    robust_z: Tuned[float] = 2.8  # a reading further off is given less weight
+    bound_z: Tuned[float] = 2  # for a lower bound on what a signal shows
+    cusum_slack_z: Tuned[float] = 0.9  # taken off each residual
+    cusum_alarm_z: Tuned[float] = 6.0  # the sum at which a new phase begins
+    cusum_warning: Tuned[float] = 0.5  # of that: windows are short again, and every one leads to a decision
+    max_pending: Tuned[int] = 20  # windows before an alarm that can be priced again later
+    refund_margin: Tuned[float] = 0.01  # by which steps are then taken to be faster as found
+
+
+class ExplorationParams(NamedTuple):
+    stale_s: Tuned[float] = 25.0  # the reading as found is not stale before this age
+    stale_share: Tuned[Pair] = 0.45, 0.75  # nor before this share of the phase's: while the budget binds, and otherwise
+    binding_share: Tuned[float] = 0.25  # the budget binds while less than this share of it is in hand
+    noise_contrast: Tuned[float] = 7.0  # a noisy job is probed at a log ratio of so many times one window's std
+    noise_log_ratios: Tuned[Pair] = 0.25, 0.62  # not at all below the first, and never beyond the second
+    slope_std: Tuned[float] = 0.075  # until the slope there is known this well
+    flat: Tuned[Pair] = 0.12, 0.03  # or until a slope under the first of these has no more chance than the second
+    steep_slope: Tuned[float] = 0.45  # by memory utilisation: a steeper one is worth a probe for that signal's gain
+    min_slowed_s: Tuned[float] = 8.0  # timed below the clock as found, before that slope is believed
+    min_reach: Tuned[float] = 0.8  # of a probe's log ratio, that a candidate must reach
+    max_unread_s: Tuned[float] = 5.0  # near one log ratio without a reading, before probes there stop
+    near: Tuned[float] = 0.12  # the difference in log ratio that counts as near
+    first_search_s: Tuned[float] = 22.0  # for which a phase holds still at first, to find a period
+    next_search: Tuned[Pair] = 2.5, 180.0  # it does again at so many times its age, and not before this age
+    search_length: Tuned[Pair] = 0.2, 150.0  # for this share of its age, up to these seconds
+
+
+class MemUtilParams(NamedTuple):
+    probe_log_ratio: Tuned[float] = 0.7  # to bound its gain. Any lower, some GPUs slow a job more than their clock.
+    max_slope: Tuned[float] = 1.05  # that a job is assumed to have, down to there
+    measured_share: Tuned[float] = 0.25  # the gain matters while better signals cover less than this of what it does
+    saturated_slope: Measured[float] = 0.4  # the most, for nearly all recorded programs at 80% of memory's bandwidth
+    saturated_log_ratio: Measured[float] = 0.2  # down to which those programs show that
+    credit_decay_s: Tuned[float] = 120.0  # older credit for saturated memory is not taken back
+
+
+class GridParams(NamedTuple):
+    max_log_ratio: Tuned[float] = 0.95  # of a candidate's core clock
+    spacing: Tuned[Pair] = 0.008, 0.02  # between candidates, in log ratio: at the top, and more for each unit down
+    max_ceiling: Tuned[float] = 0.997  # of the clock as found
+    max_log_mem_ratio: Tuned[float] = 0.8  # lower memory clocks are idle states
+    max_mem_levels: Tuned[int] = 5  # memory clocks, with the one found
+    mem_spacing: Tuned[float] = 0.95  # each is under this share of the one above
+    limit_stride: Tuned[float] = 0.14  # how far below the known a power limit is tried, as clocks can collapse
+    peak_over_mean: Tuned[float] = 0.15  # a limit this far above the mean power already trims its peaks
+    min_response: Tuned[float] = 0.15  # a limit is taken to cut the clock by at least this share of its cut in power
+    response_history: Tuned[int] = 8  # readings in the moving mean of a setting's effect on the clock
+    response_span: Tuned[float] = 0.06  # the last span of limits, over which the clock's rate of fall is taken
+    response_growth: Tuned[Pair] = 1.5, 0.5  # below them it falls so many times as fast, and at least at this rate
+    hunting_std: Tuned[float] = 0.015  # a clock as found that varies by more is hunting at its power limit
+    hunting_z: Tuned[float] = 2.5  # a reading this near the mean of such a clock counts as the mean
+    found_history: Tuned[tuple[int, int]] = 12, 100  # readings in that mean: of a steady clock, and of one that hunts
+    shown_beyond: Tuned[float] = 0.1  # results show the curve this far past the lowest clock tried
+
+
+class TimePriorParams(NamedTuple):
+    components: Tuned[int] = 600  # curves that are drawn
+    # Quantiles of the share of a step that waits on the core. Jobs with none of it, or all, are both common.
+    core_share: Tuned[Table] = (0, 0.22, 0.7, 0.9, 0.99, 1), (0, 0.02, 0.5, 0.95, 1, 1.15)
+    knees: Tuned[Pair] = 0, 1.1  # the log ratios between which a further share begins to follow the clock
+    single_knee: Tuned[float] = 0.6  # the chance that a curve's two knees are one, as for a job bound by its host
+    knee_shares: Tuned[tuple[float, ...]] = 1, 1, 0.7  # Dirichlet weights: from each knee on, and never
+    knee_softness: Tuned[Pair] = 0.02, 0.12  # the range of a knee's width
+    overlap: Tuned[Pair] = 1, 3  # the range of the p-norm that combines waits on the core and on memory
+    roughness: Tuned[Pair] = 0.0013, 0.08  # the residual's std and correlation length, in value
+    bending: Tuned[Pair] = 0.07, 0.15  # the same in slope
+    mem_departure: Tuned[Pair] = 0.015, 0.1  # at a lower memory clock: an offset's std, and a share of the residual
+    renewal_s: Tuned[float] = 5000  # the curve may move by its whole residual in this time
+    default_utilisation: Tuned[float] = 0.5  # where the driver gives none
+    mem_share: Tuned[Pair] = 0.02, 0.5  # waiting on memory is log-normal about its utilisation: the least, and sigma
+    mem_misleads: Tuned[float] = 0.06  # the chance that utilisation says nothing of that share
+    mem_knees: Tuned[Pair] = 0.6, 1.1  # the range of a knee, over the log ratio at which memory would saturate
+    busy_range: Tuned[Pair] = 0.1, 0.9  # utilisation is clipped to it, to model the idle share
+    host_overlap: Tuned[Pair] = -1.5, 1  # the range of how far slower kernels fill the GPU's waits. Below 0 is none.
+    min_idle: Tuned[float] = 0.01  # the idle share that is left however they do
+    max_trust: Tuned[float] = 0.9  # in a prediction. The generic weights keep the rest, so nothing is impossible.
+
+
+class PowerPriorParams(NamedTuple):
+    by_clock: Tuned[Pair] = -1.45, 0.4  # log power by log ratio and its square: steep while the voltage falls
+    mem_slope: Tuned[float] = 0.2  # its fall with the memory clock's log ratio
+    clock_bending: Tuned[Pair] = 0.5, 0.3  # the std and correlation length of the residual's slope
+    limit_bending: Tuned[Pair] = 0.25, 0.2  # the same under a power limit
+    limit_softness: Tuned[float] = 0.08  # the width of the knee where a limit meets the mean power
+    mem_departure: Tuned[Pair] = 0.15, 0.05  # as for time
+    renewal_s: Tuned[float] = 20_000  # as for time
+    # The noise and drifts of its readings. A chip draws more as it warms.
+    signal: Tuned[SignalSpec] = SignalSpec("power", 0.03, 0.025, (Drift(1.0, walk_std=0.001), Drift(0.03, 20)))
+
+
+class ProfileParams(NamedTuple):
+    max_profiles: Tuned[int] = 8  # for one job
+    min_timed_s: Tuned[float] = 4.0  # for a phase to leave one
+    min_knot_s: Tuned[float] = 0.4  # at a knot, for the profile to hold it
+    knot_slack: Tuned[float] = 0.99  # of that is enough, so that rounding drops no inherited knot
+    proxy_std: Tuned[float] = 0.4  # the least relative std of a curve that rests on memory utilisation
+    match_within_s: Tuned[float] = 20.0  # of a phase's start. By then it has learnt much the same by itself.
+    tolerances: Tuned[tuple[float, ...]] = 0.03, 0.04, 0.1  # between runs: of log power, step time, memory utilisation
+    match_z: Tuned[float] = 3.0  # within which a phase matches a profile
+    same_mem_clock: Tuned[float] = 0.02  # the difference in log ratio within which memory clocks are the same
+    repeat_std: Tuned[Pair] = 0.0007, 0.025  # of a curve between runs: anywhere, and as a share of its height
+    independent_share: Tuned[float] = 0.3  # of a knot's variance, added as its own. The rest is common to all knots.
+    max_noise: Tuned[float] = 12.0  # times the usual guess. A stale figure above it would hide contrary evidence.
+    min_components: Tuned[int] = 100  # that follow the profile. As many ignore it.
+    trust: Tuned[Table] = (0.05, 0.2), (0.995, 0.96)  # their weight, by the steps' noise, which delays a refutation
+    min_weight: Tuned[float] = 0.05  # it is refuted once they have less
+    refuting_noise: Tuned[float] = 3.5  # or once readings are so many times noisier than it says
+    short_lived_s: Tuned[float] = 12.0  # or if its phase ends in a change this soon
+
+
+class GovernorParams(NamedTuple):
+    budget: BudgetParams = BudgetParams()
+    choice: ChoiceParams = ChoiceParams()
+    timing: TimingParams = TimingParams()
+    switch: SwitchParams = SwitchParams()
+    window: WindowParams = WindowParams()
+    filter: FilterParams = FilterParams()
+    exploration: ExplorationParams = ExplorationParams()
+    mem_util: MemUtilParams = MemUtilParams()
+    grid: GridParams = GridParams()
+    time_prior: TimePriorParams = TimePriorParams()
+    power_prior: PowerPriorParams = PowerPriorParams()
+    profile: ProfileParams = ProfileParams()
+    signals: Tuned[Mapping[str, SignalSpec]] = SIGNALS  # the noise, drifts and gains of each progress signal
+
+
+DEFAULTS = GovernorParams()
+
+
+def vary(params: Any, path: str, value: object) -> Any:
+    """A copy with one value changed, as in `vary(DEFAULTS, "timing.min_hold_s", 3)` or at "signals.pace.noise"."""
+    name, _, rest = path.partition(".")
+    if isinstance(params, Mapping):
+        return MappingProxyType({**params, name: vary(params[name], rest, value)})
+    return params._replace(**{name: vary(getattr(params, name), rest, value) if rest else value})

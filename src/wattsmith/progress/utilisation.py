@@ -1,0 +1,100 @@
+"""Utilisation as a proxy for a job's speed."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, pvariance
+
+from wattsmith.progress.signals import ProgressSignal, SignalReading
+
+MIN_MEM_UTIL = 0.08  # it comes in whole percent
+SATURATED, BOUND_BY_MEMORY = 0.9, 0.97  # of the busy time
+MIN_FALL = 0.08  # saturated utilisation falls by at least this share of a slowdown: half the least that was recorded
+MAX_EXCESS_S = 0.03  # the CUSUM threshold on a fall beyond that
+FIRST_STD, MIN_STD = 0.15, 0.04  # of one sample, relative to the mean
+FORGETTING = 0.99  # the weight that the estimate of that noise keeps, each window
+ROUNDING_STD = 0.004  # of a reading in whole percent
+MIN_WAITING, STEADY_WAITING = 0.03, 0.3  # the idle share that is needed: if it varies, and if it does not
+MIN_DIPS = 0.5  # of the samples. Rarer waits are too few in a window to be counted.
+MEMORY_S = 20.0
+
+
+class MemUtilReader:
+    """The faster a job goes, the more of the time its memory is in use."""
+
+    def __init__(self) -> None:
+        self._squares, self._freedom = 3 * FIRST_STD**2, 3.0
+        self._saturated: bool | None = None
+        self._varies = False
+
+    def read(self, samples: Sequence[float], seconds: float, busy: float = 1.0) -> SignalReading | None:
+        mean = fmean(samples) if samples else 0.0
+        if mean < (MIN_MEM_UTIL if self._saturated is None else MIN_MEM_UTIL / 2):
+            return None
+        if self._saturated is None:
+            self._saturated = mean > SATURATED * busy
+        # One that never varies is stuck, or hides a change of several percent in its rounding.
+        self._varies |= max(samples) > min(samples)
+        if self._saturated or not self._varies:
+            return None
+        self._squares = FORGETTING * self._squares + sum((sample / mean - 1) ** 2 for sample in samples)
+        self._freedom = FORGETTING * self._freedom + len(samples) - 1
+        variance = max(self._squares / self._freedom, MIN_STD**2)
+        return SignalReading(ProgressSignal.MEM_UTIL, -math.log(mean), seconds, variance / len(samples))
+
+
+def rough_mem_util(samples: Sequence[float]) -> SignalReading | None:
+    """Saturated or at a few percent it is no measure of speed, but a large fall still shows."""
+    if not samples or (mean := fmean(samples)) < MIN_MEM_UTIL / 4:
+        return None
+    variance = pvariance(samples) / mean**2 / len(samples) + (ROUNDING_STD / mean) ** 2
+    return SignalReading(ProgressSignal.MEM_UTIL, -math.log(mean), 1, variance)
+
+
+class IdleShareReader:
+    """Each step makes the GPU wait for its host. No clock changes that wait, so slower steps make it rarer."""
+
+    def __init__(self) -> None:
+        self._waited_s = self._seconds = self._dips = 0.0
+        self._varies = self._usable = False
+
+    def read(self, utilisations: Sequence[float], seconds: float) -> SignalReading | None:
+        if not utilisations:
+            return None
+        waiting, kept = 1 - fmean(utilisations), math.exp(-seconds / MEMORY_S)
+        self._waited_s, self._seconds = kept * self._waited_s + waiting * seconds, kept * self._seconds + seconds
+        self._dips = kept * self._dips + seconds * fmean(busy < 0.995 for busy in utilisations)
+        usual = self._waited_s / self._seconds
+        # A mean of whole percents is finer than one percent only if they vary.
+        self._varies |= max(utilisations) - min(utilisations) > 0.015
+        # It stays in use as waits grow rare, or the windows that show a slowdown would be the ones left out.
+        plenty = min(usual / (MIN_WAITING if self._varies else STEADY_WAITING), self._dips / self._seconds / MIN_DIPS)
+        self._usable = plenty >= (0.2 if self._usable else 1)
+        if not self._usable:
+            return None
+        return SignalReading(ProgressSignal.IDLE_SHARE, -math.log(max(waiting, usual / 10)), seconds)
+
+
+class Saturation:
+    """A job whose memory is never idle waits on memory, and slows far less than its core clock.
+
+    Memory utilisation is too flat up there to say by how much. It only has to stay up, or the credit is withdrawn.
+    """
+
+    def __init__(self, max_slope: float) -> None:
+        self.withdrawn = False
+        self._max_slope = max_slope  # the share of the clock ratio that such a job is taken to slow by
+        self._found = self._found_s = self._excess_s = 0.0
+
+    @property
+    def holds(self) -> bool:
+        return not self.withdrawn and self._found_s > 0 and self._found >= BOUND_BY_MEMORY * self._found_s
+
+    def add(self, share: float, seconds: float, log_ratio: float) -> None:
+        """`share` is of the busy time that memory was in use for."""
+        if log_ratio == 0:
+            self._found += share * seconds
+            self._found_s += seconds
+        elif self.holds:
+            fall = 1 - share * self._found_s / self._found
+            self._excess_s = max(self._excess_s + (fall - MIN_FALL * self._max_slope * log_ratio) * seconds, 0)
+            self.withdrawn = self._excess_s > MAX_EXCESS_S
