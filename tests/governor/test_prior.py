@@ -97,7 +97,7 @@ def test_a_prediction_moves_the_expected_slowdown_and_not_the_account(beginnings
 def test_a_model_of_another_gpu_or_other_jobs_is_trusted_less(beginnings):
     model = Sure(1, 1, gpu="simulated")
     models = (model, replace(model, gpu="Tesla V100"), replace(model, unlike=("power",)))
-    notes = [govern(MIXED, one, seconds=3)[1].notes for one in models]
+    notes = [govern(MIXED, one, seconds=3)[1].monitor.note.said for one in models]
     assert notes[0] == [] and "Tesla V100" in notes[1][0] and "unlike" in notes[2][0]
     assert beginnings[0][0] > beginnings[1][0] == beginnings[2][0] > beginnings[0][1]
 
