@@ -6,12 +6,14 @@ Each job runs on one node, on many that share a policy, and on the same many wit
 import argparse
 import os
 import random
+import sys
 from dataclasses import replace
 from functools import partial
 from multiprocessing import Pool
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # for the simulated cluster in tests/
 
 import recorded
 import virtual
