@@ -42,9 +42,9 @@ def at_random(rng, settings):
 def errors(cases):
     """Of the model, of each method alone, and then the intervals' coverage."""
     truths = np.array([case.truth for case in cases])
-    blended = np.array([case.said for case in cases])
+    blended = np.array([case.predicted for case in cases])
     alone = np.array([case.by_method for case in cases]).transpose(1, 0, 2)
-    return [*(errors_pct(said, truths) for said in (blended, *alone)), covered_pct(cases)]
+    return [*(errors_pct(predicted, truths) for predicted in (blended, *alone)), covered_pct(cases)]
 
 
 def main():

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from fit_source import SETS
 
-from wattsmith.core.methods import PREDICTORS
+from wattsmith.report.text.model_source import PREDICTORS
 from wattsmith.suite import catalog
 
 MICRO = {"v100": "v100-micro-dcgm-ptx", "titanx": "gtxtitanx-micro-ptx", "v100-ir": "v100-sycl-micro"}

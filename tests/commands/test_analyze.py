@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 from tests.logs.test_formats import SMI, run
+from tests.report.test_report import assert_survives_conversion, refusals_to_draw
 from tests.support.machine import ROOT, manual_page
+from wattsmith.results.analyze import AnalyzeResult
 
 LOGS = ROOT.parent / "shared" / "data" / "logs"
 
@@ -31,7 +33,7 @@ def training_log():
     return "time_s,power_w,util_gpu_pct\n" + "".join(f"{t},{w:.2f},{u}\n" for t, w, u in rows)
 
 
-def test_a_gzip_on_standard_input_gives_the_period_and_documented_keys(tmp_path):
+def test_a_gzip_on_standard_input_gives_the_period_and_a_result_of_its_type(tmp_path):
     status, out, err = wattsmith(tmp_path, "-", "--json", "-", feed=gzip.compress(training_log().encode()))
     assert (status, err) == (0, "")
     result = json.loads(out)
@@ -40,10 +42,16 @@ def test_a_gzip_on_standard_input_gives_the_period_and_documented_keys(tmp_path)
     assert gpu["energy_per_iteration_j"] == pytest.approx(850, rel=0.02)
     assert gpu["idle_pct"] == pytest.approx(27, abs=1) and len(gpu["trace"]["time_s"]) <= 2000
     manual = manual_page("analyze").read_text()
-    keys = {*result, *gpu, *gpu["gaps"][0], *gpu["trace"], *gpu["iteration"]} - {"format", "kind", "wattsmith"}
-    assert keys <= set(re.findall(r"`(\w+)`", manual))
+    assert_survives_conversion(result, AnalyzeResult)
     options = set(re.findall(r"--[a-z]+", wattsmith(tmp_path, "--help")[1])) - {"--help"}
     assert options <= set(re.findall(r"--[a-z]+", manual))
+
+
+def test_a_damaged_result_is_drawn_or_refused(tmp_path):
+    result = json.loads(json.dumps(run(tmp_path, training_log())))
+    for series in (result["devices"][0]["trace"], result["devices"][0]["iteration"]):
+        series |= {key: values[:3] for key, values in series.items()}
+    assert refusals_to_draw([result]) > 50
 
 
 def test_the_text_holds_the_figures_and_no_escapes(tmp_path):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from tests.report.test_report import with_each_value_replaced
+from tests.report.test_report import assert_survives_conversion, with_each_value_replaced
 from tests.report.test_report_page import MARKUP, browser, charts, fits, headlines, report  # noqa: F401
 from tests.support.machine import ROOT, Machine, manual_page
 from tests.support.planted import DRIVERS, INTERACTING, planted, write
@@ -20,6 +20,7 @@ from wattsmith.core.errors import BadInput
 from wattsmith.models.power import dependence, findings, forest, learners, proximity
 from wattsmith.models.power.table import tabulate
 from wattsmith.report.html import page
+from wattsmith.results.explain import ExplainResult, TreeNode
 from wattsmith.store.sweep import read_sweep
 
 MANUAL = manual_page("explain")
@@ -226,19 +227,15 @@ def test_a_curve_is_put_in_words(found, power_w, said):
     assert findings.in_words(found[0] | {"dependence": [curve]})["findings"][0] == f"Power {said}"
 
 
-def test_the_manual_runs_and_has_every_key(machine, found):
-    def keys(value):
-        if isinstance(value, dict):
-            return set(value).union(*map(keys, value.values()))
-        return set().union(*map(keys, value)) if isinstance(value, list) else set()
-
+def test_the_manual_runs_and_results_have_their_type(machine, found):
     (machine.folder / "examples").symlink_to(ROOT / "examples")
     runs = [machine.wattsmith(*shlex.split(line)) for line in re.findall(r"(?m)^wattsmith (.*)", MANUAL.read_text())]
     assert [run.returncode for run in runs] == [0, 0] and "SIMULATED" in runs[0].stdout
     assert not any("fail" in run.stderr for run in runs)
     result = json.loads((machine.folder / "explain.json").read_text())
-    documented = set(re.findall(r"`(\w+)`", MANUAL.read_text() + manual_page("results").read_text()))
-    assert keys([result, found[0]]) <= documented
+    for one in (result, found[0]):
+        assert_survives_conversion(one, ExplainResult)
+        assert_survives_conversion(one["tree"]["below"], TreeNode)
 
 
 def test_any_odd_value_in_a_result_is_drawn_or_refused(untidy):

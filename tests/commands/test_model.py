@@ -11,16 +11,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.report.test_report import refusals_to_draw
+from tests.report.test_report import assert_survives_conversion, refusals_to_draw
 from tests.report.test_report_page import MARKUP, browser, charts, fits, headlines, report  # noqa: F401
 from tests.support.machine import ROOT, Machine
-from wattsmith.commands.model import train as workflow
+from wattsmith.commands.model import train as command
 from wattsmith.commands.model.predict import predict
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import Setting
 from wattsmith.report.html import page
 from wattsmith.report.html.parts import Band
+from wattsmith.results.model import EvaluateResult, TrainResult
+from wattsmith.results.predict import PredictResult
 
 EXAMPLES = runpy.run_path(str(ROOT / "examples" / "make.py"))
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
@@ -112,7 +114,7 @@ def guess(tmp_path, model):
 @pytest.fixture
 def train(tmp_path):
     def trained(rows, method=None):
-        result, text = workflow.train(write(tmp_path / "sweep.csv", rows), None, method, tmp_path / "own.json")
+        result, text = command.train(write(tmp_path / "sweep.csv", rows), None, method, tmp_path / "own.json")
         (tmp_path / "own.json").write_text(text)
         return result
 
@@ -168,7 +170,7 @@ def test_the_chosen_setting_keeps_the_limit(guess, limit):
 
 
 def test_a_setting_above_the_default_is_called_overclocking(tmp_path, guess, predicted):
-    _, text = workflow.train(write(tmp_path / "low.csv", FEW), Setting(750, 1215), None, tmp_path / "low.json")
+    _, text = command.train(write(tmp_path / "low.csv", FEW), Setting(750, 1215), None, tmp_path / "low.json")
     (tmp_path / "low.json").write_text(text)
     result = guess([row for row in FEW if row["app"] == "nbody"], str(tmp_path / "low.json"))
     assert result["workloads"][0]["setting"]["core_mhz"] > 750 and "overclocking" in result["notes"][0]
@@ -268,7 +270,7 @@ def test_a_program_has_no_say_in_its_own_prediction(tmp_path, evaluated):
     def said(result, app):
         return [[row["relative_time"] for row in one["points"]] for one in result["workloads"] if one["app"] == app]
 
-    again = workflow.evaluate(write(tmp_path / "slow.csv", list(map(slowed, FEW))), None, None, Objective(), 0.25)
+    again = command.evaluate(write(tmp_path / "slow.csv", list(map(slowed, FEW))), None, None, Objective(), 0.25)
     assert said(again, "llm") == [pytest.approx(times, abs=1e-3) for times in said(evaluated, "llm")]
     assert said(again, "bert") != [pytest.approx(times, abs=1e-3) for times in said(evaluated, "bert")]
 
@@ -287,7 +289,7 @@ BAD_SWEEPS = {
 @pytest.mark.parametrize(("rows", "cause"), BAD_SWEEPS.values(), ids=BAD_SWEEPS)
 def test_a_bad_sweep_is_refused_with_its_cause(tmp_path, rows, cause):
     with pytest.raises(BadInput) as refusal:
-        workflow.train(write(tmp_path / "bad.csv", rows), Setting(1410, 1215), None, tmp_path / "model.json")
+        command.train(write(tmp_path / "bad.csv", rows), Setting(1410, 1215), None, tmp_path / "model.json")
     assert cause in str(refusal.value)
 
 
@@ -316,6 +318,11 @@ def test_predicting_needs_no_scikit_learn(home, model):
     done = home.run(sys.executable, "-c", code, "predict", write(home.folder / "one.csv", ROWS[1:2]), "--model", model)
     assert done.returncode == 0, done.stderr
     assert "SIMULATED" in done.stdout and "wattsmith run --setting" in done.stdout
+
+
+def test_results_have_their_types(trained, predicted, evaluated):
+    for result, kind in ((trained, TrainResult), (predicted, PredictResult), (evaluated, EvaluateResult)):
+        assert_survives_conversion(result, kind)
 
 
 def test_a_damaged_result_is_drawn_or_refused(trained, predicted, evaluated):

@@ -11,12 +11,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.report.test_report import assert_survives_conversion, refusals_to_draw
 from tests.support.machine import ROOT, manual_page
 from wattsmith.commands.recommend import recommend
 from wattsmith.core.front import advise, pareto
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import Point
+from wattsmith.results.recommend import RecommendResult
 
 EXAMPLE = ROOT / "examples" / "sweep.csv"
 JOBS = ROOT.parent / "shared" / "data" / "jobs"
@@ -188,22 +190,24 @@ def test_the_page(tmp_path, count, charts):
     assert f"&lt;b&gt;job{count - 1}" in page and "<b>job" not in page and "19.5%" in page
 
 
+def test_a_result_has_its_type_and_a_damaged_one_is_drawn_or_refused():
+    result = json.loads(json.dumps(recommend(str(EXAMPLE), Objective())))
+    assert_survives_conversion(result, RecommendResult)
+    noisy = next(one for one in result["workloads"] if one["noise"])
+    short = noisy | {"front": noisy["front"][:2], "points": noisy["points"][:2]}
+    assert refusals_to_draw([result | {"workloads": [short] * count} for count in (1, 2)]) > 50
+
+
 def test_the_examples_are_what_their_script_makes(tmp_path):
     subprocess.run([sys.executable, EXAMPLE.with_name("make.py"), tmp_path], check=True)
     for name in ("sweep.csv", "rows.csv"):
         assert (tmp_path / name).read_text() == EXAMPLE.with_name(name).read_text()
 
 
-def test_the_manual_shows_the_real_output_and_names_every_option_and_key():
-    def keys(value):
-        if isinstance(value, dict):
-            return set(value).union(*map(keys, value.values()))
-        return set().union(*map(keys, value)) if isinstance(value, list) else set()
-
+def test_the_manual_shows_the_real_output_and_names_every_option():
     manual = MANUAL.read_text()
     command, output = re.search(r"```\n\$ wattsmith (.*?)\n(.*?)```", manual, re.DOTALL).groups()
     assert wattsmith(*shlex.split(command), cwd=ROOT).stdout == output
-    assert keys(recommend(str(EXAMPLE), Objective())) <= set(re.findall(r"`(\w+)`", manual))
     assert all(
         option in manual for option in set(re.findall(r"--[a-z-]+", wattsmith("recommend", "-h").stdout)) - {"--help"}
     )

@@ -9,15 +9,17 @@ import numpy as np
 import pytest
 
 from tests.commands.test_model import write
-from tests.report.test_report import refusals_to_draw
+from tests.report.test_report import assert_survives_conversion, refusals_to_draw
 from tests.report.test_report_page import MARKUP, browser, report  # noqa: F401
 from tests.support.machine import Machine
 from wattsmith.commands.model import predict_kernel
-from wattsmith.commands.model import train as workflow
+from wattsmith.commands.model import train as command
 from wattsmith.commands.model.predict import predict
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Objective
 from wattsmith.models.source.terms import CLASSES
+from wattsmith.results.model import EvaluateResult, TrainResult
+from wattsmith.results.predict import PredictResult
 from wattsmith.suite import catalog
 
 needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="clang is not on PATH")
@@ -191,13 +193,13 @@ def test_features_as_a_spreadsheet_saves_them_read_alike(trained, tmp_path):
 
 def test_bad_features_cost_a_model_of_runs_nothing(tmp_path):
     sweep = write(tmp_path / "sweep.csv", [row | {"static_mem_gl": "high"} for row in SWEEP[:40]])
-    result, text = workflow.train(sweep, None, "mean", tmp_path / "model.json")
+    result, text = command.train(sweep, None, "mean", tmp_path / "model.json")
     (tmp_path / "model.json").write_text(text)
     assert result["weights"] and result["from_source"] is None and "no model of source" in " ".join(result["notes"])
     with pytest.raises(BadInput, match="static_mem_gl"):
-        workflow.train(sweep, None, None, tmp_path / "other.json", source_only=True)
+        command.train(sweep, None, None, tmp_path / "other.json", source_only=True)
     with pytest.raises(BadInput, match="predicts only from measured runs"):
-        predict_kernel.predict(predict_kernel.Request("a.cl", str(tmp_path / "model.json")), Objective(), 0.25)
+        predict_kernel.predict(predict_kernel.KernelRequest("a.cl", str(tmp_path / "model.json")), Objective(), 0.25)
 
 
 @needs_clang
@@ -265,7 +267,7 @@ def test_the_suites_sources_replace_no_edited_file(machine):
 def test_each_program_of_the_suite_gets_a_prediction_from_both_languages(sources, program):
     found = []
     for suffix in ("cl", "cu"):
-        request = predict_kernel.Request(str(sources / f"{program}.{suffix}"), "v100")
+        request = predict_kernel.KernelRequest(str(sources / f"{program}.{suffix}"), "v100")
         result = predict_kernel.predict(request, Objective(), 0.25)
         found.append({row["workload"]: row["relative_time"] for row in result["predictions"] if row["core_mhz"] == 802})
     assert found[0] == pytest.approx(found[1], rel=0.2) and all(1.1 < time < 1.8 for time in found[0].values())
@@ -278,6 +280,15 @@ def test_the_page_draws_predicted_against_measured_fronts(trained, evaluated, re
     text = report(result, predicted(trained, tmp_path, SOURCES[:1])).inner_text("body")
     assert all(words in text for words in ("measured front", "predicted front", "Coverage difference", MARKUP))
     assert "Predicted Pareto sets" in text
+
+
+def test_results_from_source_have_their_types(tmp_path, evaluated):
+    sweep, model = write(tmp_path / "sweep.csv", SWEEP), tmp_path / "model.json"
+    trained, text = command.train(sweep, None, None, model, source_only=True)
+    model.write_text(text)
+    predicted = predict(sweep, str(model), Objective(), 0.25)
+    for result, kind in ((trained, TrainResult), (predicted, PredictResult), (evaluated[0], EvaluateResult)):
+        assert_survives_conversion(json.loads(json.dumps(result)), kind)
 
 
 def test_a_damaged_result_is_refused_or_drawn(evaluated):

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from tests.logs.test_formats import FORMATS, energies, run, small_blocks
 from wattsmith.core.errors import BadInput
-from wattsmith.logs import figures, numbers, trace
+from wattsmith.core.notes import Notes
+from wattsmith.logs import figures, trace
 from wattsmith.logs.stamps import Stamps
 
 
@@ -29,7 +30,7 @@ samples = st.lists(st.tuples(st.integers(0, 3000), st.integers(0, 700)), min_siz
 
 def made(rows):
     steps_ms, watts = np.array(rows).T
-    return trace.Trace("0", None, np.cumsum(steps_ms) / 1000, watts.astype(np.float32))
+    return trace.PowerTrace("0", None, np.cumsum(steps_ms) / 1000, watts.astype(np.float32))
 
 
 @given(samples, st.floats(0.01, 0.99))
@@ -76,15 +77,9 @@ def test_stamps_keep_their_distances_over_midnights_and_zones(start, steps, form
     moments = [start.replace(tzinfo=timezone(timedelta())) + timedelta(seconds=int(s)) for s in seconds]
     zones = [timezone(timedelta(minutes=45 * zone * ("%z" in form))) for _, zone in steps]
     cells = [moment.astimezone(zone).strftime(form) for moment, zone in zip(moments, zones, strict=True)]
-    stamps = Stamps(cells, "", [])
+    stamps = Stamps(cells, "", Notes())
     read = pl.concat([stamps.seconds(pl.Series(part)) for part in (cells[:1], cells[1:])]).to_numpy()
     assert read - read[0] == pytest.approx(seconds - seconds[0], abs=1e-5)
-
-
-@given(st.integers(0, 10**8), st.sampled_from([",.", ".,", " ,", "'."]), st.sampled_from(["", " W", "W"]))
-def test_numbers_as_any_country_writes_them(hundredths, marks, unit):
-    cell = f"{hundredths / 100:,.2f}".translate(str.maketrans(",.", marks)) + unit
-    assert numbers.read(pl.Series([cell]), 1, numbers.WATTS, "W")[0] == pytest.approx(hundredths / 100)
 
 
 @settings(max_examples=120)

@@ -13,16 +13,16 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.sweep import Point
 from wattsmith.models.curves.fitting import as_arrays
-from wattsmith.models.curves.grid import Grid
+from wattsmith.models.curves.grid import CurveGrid
 from wattsmith.models.curves.inputs import Inputs
-from wattsmith.models.curves.scenarios import Evidence, Scenarios
+from wattsmith.models.curves.mixture import Evidence, Mixture
 from wattsmith.models.curves.training import folds
 from wattsmith.models.stored import MAX_BYTES, model_text, read_model
 from wattsmith.models.vocabulary import features
 
 STORED = FIXTURES / "model-1.json"
 TIMES = [1.4277, 1.0175, 1.4318, 1.0949, 1.4551]  # what it predicted for ROW when it was written
-GRID = Grid(Setting(1400), [Setting(mhz) for mhz in range(1300, 600, -100)])
+GRID = CurveGrid(Setting(1400), [Setting(mhz) for mhz in range(1300, 600, -100)])
 ROW = Point(AS_FOUND, None, 250.0, None, {"dram_active": 0.8, "sm_active": 0.9, "gpu_utilization": 95})
 
 
@@ -81,7 +81,7 @@ def test_each_program_is_held_out_once_and_whole(programs, most):
 
 def test_a_measured_row_picks_its_scenario():
     curves = np.array([[0.0, 0.0, -0.1, -0.2], [0.1, 0.3, -0.2, -0.4]])
-    belief = Scenarios(curves, np.array([0.9, 0.1]), 1e-5 * np.eye(4))
+    belief = Mixture(curves, np.array([0.9, 0.1]), 1e-5 * np.eye(4))
     assert belief.summary()[0][1] < 0.05
     assert belief.given(Evidence(np.eye(4)[[0, 2]], np.array([0.1, -0.2]))).summary()[0] == pytest.approx(
         [0.1, 0.3, -0.1, -0.1], abs=0.005

@@ -13,7 +13,7 @@ from sklearn.svm import SVR
 from tests.commands.test_model import write
 from tests.commands.test_source import SWEEP
 from tests.support.machine import ROOT
-from wattsmith.commands.model import train as workflow
+from wattsmith.commands.model import train as command
 from wattsmith.core.errors import BadInput
 from wattsmith.models.source import shipped, svr
 from wattsmith.models.source.fronts import Fronts
@@ -99,7 +99,7 @@ def test_kernels_that_are_all_alike_still_give_a_model(tmp_path):
     rows = [row | {"workload": f"twin{at}"} for at in range(3) for row in SWEEP[:2]]
     for method in (None, "svr"):
         path = tmp_path / "model.json"
-        path.write_text(workflow.train(write(tmp_path / "sweep.csv", rows), None, method, path, source_only=True)[1])
+        path.write_text(command.train(write(tmp_path / "sweep.csv", rows), None, method, path, source_only=True)[1])
         prediction = read_models(path).of_source.predict(FEATURES, 500.0)
         assert np.exp(prediction.log_time) == pytest.approx([SWEEP[1]["time_s"] / SWEEP[0]["time_s"]], abs=0.02)
 

@@ -1,15 +1,13 @@
-"""`analyze`: its options, and its result as text."""
+"""`analyze`: its options."""
 
 import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from wattsmith.cli.values import number
-from wattsmith.core import words
 from wattsmith.core.extras import extra
-from wattsmith.report.text import run
-from wattsmith.report.text.columns import aligned
-from wattsmith.store.result import Result
+from wattsmith.report.text.analyze import lines
+from wattsmith.results.analyze import AnalyzeResult
 
 
 def _interval(text: str) -> float:
@@ -46,42 +44,10 @@ def add_options(parser: ArgumentParser) -> None:
     add("--gpus", type=_gpus, metavar="N", help="how many GPUs take turns in a log that names none")
 
 
-def perform(options: Namespace) -> tuple[Result, list[str]]:
+def perform(options: Namespace) -> tuple[AnalyzeResult, list[str]]:
     with extra("logs"):
         from wattsmith.commands.analyze import analyze
         from wattsmith.logs.read import Hints
 
     result = analyze(options.log, Hints(options.columns, options.interval, options.gpus), options.from_s, options.to_s)
-    return result, _lines(result)
-
-
-def _lines(result: Result) -> list[str]:
-    devices = result["devices"]
-    names = ", ".join(dict.fromkeys(device["name"] for device in devices if device["name"]))
-    count = f"{len(devices)} GPU{'s' * (len(devices) > 1)}"
-    rows = [
-        ("log", f"{result['log']} ({result['log_format']}), {count}{f': {names}' if names else ''}"),
-        ("energy", f"{words.joules(result['energy_j'])} in {words.duration(result['duration_s'])}"),
-    ]
-    grid = [("GPU", "energy", "mean", "peak", "idle", "gaps", "period", "an iteration"), *map(_cells, devices)]
-    remarks = list(result["notes"])
-    if any(device["idle_basis"] == "power" for device in devices):
-        remarks.append("~ is estimated from power, because the log has no utilisation.")
-    for reason in dict.fromkeys(device["period_note"] for device in devices if device["period_note"]):
-        ids = ", ".join(device["id"] for device in devices if device["period_note"] == reason)
-        remarks.append(f"No period on GPU {ids}: {reason.rstrip('.')}.")
-    return [*run.table(rows), "", *aligned(grid, text=()), *([""] if remarks else []), *remarks]
-
-
-def _cells(device: Result) -> tuple[str, ...]:
-    idle, period, each = device["idle_pct"], device["period_s"], device["energy_per_iteration_j"]
-    return (
-        device["id"],
-        words.joules(device["energy_j"]) + " (stuck?)" * device["stuck"],
-        f"{words.figure(device['mean_power_w'])} W",
-        f"{words.figure(device['peak_power_w'])} W",
-        "unknown" if idle is None else f"{'~' * (device['idle_basis'] == 'power')}{idle:.0f}%",
-        f"{device['gap_count']:,}",
-        "none" if period is None else f"{words.figure(period)} s",
-        "-" if each is None else words.joules(each),
-    )
+    return result, lines(result)

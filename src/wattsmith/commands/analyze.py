@@ -1,31 +1,37 @@
 """`analyze`: the figures of each GPU in a telemetry log."""
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wattsmith.core import words
+from wattsmith.core.arrays import Array
 from wattsmith.core.errors import BadInput
+from wattsmith.core.notes import Notes
 from wattsmith.logs import figures
 from wattsmith.logs.read import Hints, read_log
-from wattsmith.logs.trace import UNKNOWN, Trace
+from wattsmith.logs.trace import UNKNOWN, PowerTrace
 from wattsmith.progress.period import Folded, Series, detect, fold
-from wattsmith.store.result import Result, new_result
+from wattsmith.results.analyze import AnalyzeResult, LoggedDevice, PowerSeries
+from wattsmith.results.base import header
+from wattsmith.store.result import masked
 
 TRACE_POINTS = 2000
 LISTED_GAPS = 100
 PERIOD_SAMPLES, MIN_PERIOD_SAMPLES = 1_000_000, 100_000  # for all GPUs, and for each
 
 
-def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf) -> Result:
+def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf) -> AnalyzeResult:
     if from_s >= to_s:
         raise BadInput("--from is not before --to. Both count seconds from the log's first sample.")
-    log = read_log(path, hints)
-    notes = log.notes
+    note = Notes()
+    log = read_log(path, hints, note)
     length_s = max(trace.time_s[-1] for trace in log.traces)
     if not length_s:
         raise BadInput(f"{log.name} has only one sample, and energy takes two. Log for longer.")
@@ -38,29 +44,28 @@ def analyze(path: str, hints: Hints, from_s: float = 0.0, to_s: float = math.inf
         if len(trace) > 1 and trace.time_s[-1] > trace.time_s[0]:
             parts.append((trace, samples, usual_step_s))
         else:
-            notes.append(f"GPU {whole.id} has too few samples in this time, and is left out.")
+            note(f"GPU {whole.id} has too few samples in this time, and is left out.")
     if not parts:
         raise BadInput(f"no GPU in {log.name} has two samples in this time. Log for longer, or widen --from and --to.")
     ends_s = [trace.time_s[at] for trace, _, _ in parts for at in (0, -1)]
-    devices = []
     searched = max(PERIOD_SAMPLES // len(parts), MIN_PERIOD_SAMPLES)
     with ThreadPoolExecutor(2) as pool:
-        for device, remarks in pool.map(partial(_device, searched=searched), *zip(*parts, strict=True)):
-            devices.append(device)
-            notes += remarks
-    notes += _doubts(devices)
-    return new_result(
-        "analyze",
+        devices, remarks = zip(*pool.map(partial(_device, searched=searched), *zip(*parts, strict=True)), strict=True)
+    for text in chain(*remarks, _gap_notes(devices)):  # in GPU order, whichever thread finished first
+        note(text)
+    result = AnalyzeResult(
+        **header("analyze"),
         log=log.name,
         log_format=log.format,
         energy_j=_tidy(sum(device["energy_j"] for device in devices)),
         duration_s=_seconds(max(ends_s) - min(ends_s)),
-        notes=list(dict.fromkeys(notes)),
-        devices=devices,
+        notes=note.said,
+        devices=list(devices),
     )
+    return masked(result)
 
 
-def _device(trace: Trace, samples: int, usual_step_s: float, searched: int) -> tuple[Result, list[str]]:
+def _device(trace: PowerTrace, samples: int, usual_step_s: float, searched: int) -> tuple[LoggedDevice, list[str]]:
     notes: list[str] = []
     duration_s, energy_j = trace.time_s[-1] - trace.time_s[0], figures.energy_j(trace)
     idle, idle_basis = figures.idle(trace)
@@ -73,6 +78,13 @@ def _device(trace: Trace, samples: int, usual_step_s: float, searched: int) -> t
             f"GPU {trace.id} reads {stuck_w:g} W without change from {stuck[0]:,.1f} to {stuck[1]:,.1f} s. "
             "Its sensor may be stuck, and its energy wrong."
         )
+    busiest = figures.busiest(trace, searched)
+    if len(busiest) < len(trace):
+        notes.append(f"The period was sought in a GPU's busiest {searched:,} samples. --from and --to pick others.")
+    time_s = np.round(busiest.time_s, 6)
+    power = Series(time_s, np.asarray(busiest.power_w, dtype=np.float64))
+    found = detect(power, _share(time_s, busiest.util_pct), _share(time_s, busiest.mem_util_pct))
+    folded = None if found.period_s is None else fold(power, found)
     return {
         "id": trace.id,
         "name": trace.name,
@@ -87,40 +99,27 @@ def _device(trace: Trace, samples: int, usual_step_s: float, searched: int) -> t
         "gap_s": _seconds(lengths_s.sum()),
         "gaps": [{"from_s": _seconds(start_s), "to_s": _seconds(end_s)} for start_s, end_s in longest],
         "stuck": stuck is not None,
-        **_period(trace, searched, notes),
-        "trace": _curve(figures.outline(trace, TRACE_POINTS)),
-    }, notes
-
-
-def _period(whole: Trace, searched: int, notes: list[str]) -> Result:
-    trace = figures.busiest(whole, searched)
-    if len(trace) < len(whole):
-        notes.append(f"The period was sought in a GPU's busiest {searched:,} samples. --from and --to pick others.")
-    time_s = np.round(trace.time_s, 6)
-    power = Series(time_s, np.asarray(trace.power_w, dtype=np.float64))
-    found = detect(power, _share(time_s, trace.util_pct), _share(time_s, trace.mem_util_pct))
-    folded = None if found.period_s is None else fold(power, found)
-    return {
         "period_s": None if found.period_s is None else _tidy(found.period_s),
         "period_confidence": None if found.period_s is None else round(found.confidence, 3),
         "period_note": found.reason if found.period_s is None else None,
         "energy_per_iteration_j": _tidy(folded.energy_j) if folded else None,
-        "iteration": _curve(folded) if folded else None,
-    }
+        "iteration": _series(folded) if folded else None,
+        "trace": _series(figures.outline(trace, TRACE_POINTS)),
+    }, notes
 
 
-def _share(time_s: figures.Floats, percent: NDArray[np.uint8] | None) -> Series | None:
+def _share(time_s: Array, percent: NDArray[np.uint8] | None) -> Series | None:
     if percent is None or not (known := percent != UNKNOWN).any():
         return None
     return Series(time_s, percent / 100) if known.all() else Series(time_s[known], percent[known] / 100)
 
 
-def _doubts(devices: list[Result]) -> list[str]:
+def _gap_notes(devices: Sequence[LoggedDevice]) -> list[str]:
     gapped = [device for device in devices if device["gap_count"]]
     if not gapped:
         return []
     worst = max(gapped, key=lambda device: device["gap_s"])
-    others = f" {len(gapped) - 1} more of the GPUs have gaps." * (len(gapped) > 1)
+    others = f" {len(gapped) - 1} more of the GPUs have gaps." if len(gapped) > 1 else ""
     return [
         f"GPU {worst['id']} has {worst['gap_count']:,} gap(s), {words.duration(worst['gap_s'])} in all "
         f"({worst['gap_s'] / worst['duration_s']:.0%} of its time).{others} The energy is integrated across them; "
@@ -128,15 +127,15 @@ def _doubts(devices: list[Result]) -> list[str]:
     ]
 
 
-def _curve(curve: figures.Outline | Folded) -> Result:
-    powers = {name: np.round(getattr(curve, name), 4).tolist() for name in ("power_w", "low_w", "high_w")}
-    return {"time_s": np.round(curve.time_s, 6).tolist(), **powers}
+def _series(curve: figures.Outline | Folded) -> PowerSeries:
+    power_w, low_w, high_w = (np.round(watts, 4).tolist() for watts in (curve.power_w, curve.low_w, curve.high_w))
+    return PowerSeries(time_s=np.round(curve.time_s, 6).tolist(), power_w=power_w, low_w=low_w, high_w=high_w)
 
 
-def _seconds(value: Any) -> float:
+def _seconds(value: SupportsFloat) -> float:
     return round(float(value), 6)
 
 
-def _tidy(value: Any) -> float:
+def _tidy(value: SupportsFloat) -> float:
     """Power is kept to seven digits, and more would be noise."""
-    return float(f"{value:.7g}")
+    return float(f"{float(value):.7g}")

@@ -5,36 +5,38 @@ from dataclasses import asdict, replace
 
 from wattsmith.core.default import SEEN_WITHIN, default_point
 from wattsmith.core.errors import BadInput
-from wattsmith.core.front import Advice, Interval, Outcome, advise
+from wattsmith.core.front import Advice, ComparedRow, Interval, advise
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.shell_commands import changes, commands
 from wattsmith.core.sweep import Point, Sweep, Workload, require
 from wattsmith.core.text import shown
-from wattsmith.store.result import Result, new_result
+from wattsmith.results.base import setting_record
+from wattsmith.results.from_sweep import from_sweep
+from wattsmith.results.recommend import Recommendation, RecommendResult, RecommendRow, Verdict
+from wattsmith.results.shell_commands import changes, commands
+from wattsmith.store.result import masked
 from wattsmith.store.sweep import read_sweep
 
 
-def recommend(source: str, objective: Objective, default: Setting | None = None, workload: str | None = None) -> Result:
+def recommend(
+    source: str, objective: Objective, default: Setting | None = None, workload: str | None = None
+) -> RecommendResult:
     sweep = read_sweep(source)
     if workload is not None:
         sweep = replace(sweep, workloads=[_named(sweep, workload)])
     require(sweep, "time_s", "energy_j")
     defaults = [default_point(sweep, one, default) for one in sweep.workloads]
-    return new_result(
-        "recommend",
-        sweep=sweep.name,
-        gpu=sweep.gpu,
-        simulated=sweep.simulated,
+    result = RecommendResult(
+        **from_sweep("recommend", sweep),
         objective=objective.metric.value,
         max_slowdown_pct=_pct(objective.max_slowdown),
         host_w=objective.host_w,
-        notes=list(sweep.notes),
         workloads=[
             _workload(one, point, objective, sweep.gpu, given=default is not None)
             for one, point in zip(sweep.workloads, defaults, strict=True)
         ],
     )
+    return masked(result)
 
 
 def _named(sweep: Sweep, name: str) -> Workload:
@@ -46,9 +48,9 @@ def _named(sweep: Sweep, name: str) -> Workload:
     raise BadInput(f'{sweep.name} has no workload "{shown(name)}". Give --workload one that it has, such as {nearest}.')
 
 
-def _workload(workload: Workload, default: Point, objective: Objective, gpu: str | None, given: bool) -> Result:
+def _workload(workload: Workload, default: Point, objective: Objective, gpu: str | None, given: bool) -> Recommendation:
     advice = advise(workload.points, default, objective)
-    chosen, plain = advice.chosen, advice.plain
+    chosen, plain, noise = advice.chosen, advice.plain, advice.noise
     change = changes(chosen.point.setting, default.setting)
     by_speed = sorted(advice.outcomes, key=lambda outcome: outcome.slowdown)
     return {
@@ -61,15 +63,16 @@ def _workload(workload: Workload, default: Point, objective: Objective, gpu: str
         "default": _row(advice.outcomes[workload.points.index(default)]),
         "default_from": "option" if given else "as_found" if default.setting == AS_FOUND else "highest",
         "passed_over": None if plain is chosen else _row(plain),
-        "noise": advice.noise_from
-        and {"from": advice.noise_from, "time_pct": _pct(advice.time_noise), "energy_pct": _pct(advice.energy_noise)},
+        "noise": {"from": noise.basis, "time_pct": _pct(noise.time), "energy_pct": _pct(noise.energy)}
+        if noise
+        else None,
         "commands": commands(change, default.place.power_limit_w, gpu),
         "front": [_row(outcome) for outcome in by_speed if outcome.on_front],
         "points": [_row(outcome) for outcome in by_speed],
     }
 
 
-def _verdict(advice: Advice, default: Point) -> str:
+def _verdict(advice: Advice, default: Point) -> Verdict:
     if advice.chosen.point is not default:
         return "change"
     if len(advice.outcomes) == 1:
@@ -78,17 +81,17 @@ def _verdict(advice: Advice, default: Point) -> str:
 
 
 def _above(change: Setting, default: Point) -> bool:
-    """A clock that was seen is a mean of samples, so a setting must clear it by more than they stray."""
+    """A clock that was seen is a mean of samples, so a setting must clear it by more than they vary."""
     return any(
         value and found and value > found * (1 if getattr(default.setting, knob) else 1 + SEEN_WITHIN)
         for (knob, value), found in zip(asdict(change).items(), asdict(default.place).values(), strict=True)
     )
 
 
-def _row(outcome: Outcome) -> Result:
+def _row(outcome: ComparedRow) -> RecommendRow:
     point = outcome.point
     return {
-        "setting": asdict(point.setting),
+        "setting": setting_record(point.setting),
         "saved_pct": _pct(outcome.saved),
         "saved_interval_pct": _ends(outcome.saved_interval),
         "slowdown_pct": _pct(outcome.slowdown),
@@ -101,10 +104,10 @@ def _row(outcome: Outcome) -> Result:
     }
 
 
-def _pct(share: float | None) -> float | None:
+def _pct(share: float) -> float:
     """Rounded, so that 10.5 s against 10 s is 5% and not a hair over."""
-    return None if share is None else round(100 * share, 8) + 0.0
+    return round(100 * share, 8) + 0.0
 
 
-def _ends(interval: Interval | None) -> list[float] | None:
-    return None if interval is None else [round(100 * end, 3) + 0.0 for end in interval]
+def _ends(interval: Interval | None) -> Interval | None:
+    return interval and (round(100 * interval[0], 3) + 0.0, round(100 * interval[1], 3) + 0.0)

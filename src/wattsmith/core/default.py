@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict
 from typing import NoReturn
 
 from wattsmith.core import words
@@ -23,8 +22,8 @@ def default_point(sweep: Sweep, workload: Workload, default: Setting | None) -> 
     wanted = default if records_memory else Setting(default.core_mhz, None, default.power_limit_w)
     matches = [point for point in workload.points if _is_at(point, wanted)]
     if not matches:
-        _refuse(sweep, workload, f"the default setting, {_words(default)}")
-    return max(matches, key=lambda point: _height(point.setting))
+        _refuse(sweep, workload, f"the default setting, {words.setting(default)}")
+    return max(matches, key=lambda point: point.setting.rank)
 
 
 def _is_at(point: Point, wanted: Setting) -> bool:
@@ -36,7 +35,7 @@ def _is_at(point: Point, wanted: Setting) -> bool:
 
 def _highest(sweep: Sweep, workload: Workload) -> Point:
     # A clock cannot be ranked against a power limit, so the top rows of each way of setting are ranked by speed.
-    ascending = sorted(workload.points, key=lambda point: _height(point.setting))
+    ascending = sorted(workload.points, key=lambda point: point.setting.rank)
     if ascending[-1].setting == AS_FOUND:
         return ascending[-1]
     tops = {tuple(map(bool, _knobs(point.setting))): point for point in ascending}.values()
@@ -47,29 +46,29 @@ def _highest(sweep: Sweep, workload: Workload) -> Point:
     own = {point.setting for point in workload.points}
     missing = [setting for grid in sweep.grids if own < grid for setting in grid - own]
     if higher := _above(top.setting, (*workload.left_out, *missing)):
-        _refuse(sweep, workload, f"the default setting, taken to be {_words(higher)}")
+        _refuse(sweep, workload, f"the default setting, taken to be {words.setting(higher)}")
     return top
 
 
 def _above(setting: Setting, others: Iterable[Setting]) -> Setting | None:
     """The highest of those that are lower in no knob."""
-    floor = _height(setting)
     higher = [
         other
         for other in others
-        if other != setting and all(high >= low for high, low in zip(_height(other), floor, strict=True))
+        if other != setting and all(high >= low for high, low in zip(other.rank, setting.rank, strict=True))
     ]
-    return max(higher, key=_height, default=None)
+    return max(higher, key=lambda other: other.rank, default=None)
 
 
 def _refuse(sweep: Sweep, workload: Workload, where: str) -> NoReturn:
-    points = sorted(workload.points, key=lambda point: _height(point.setting), reverse=True)
+    points = sorted(workload.points, key=lambda point: point.setting.rank, reverse=True)
     listed = [
-        _words(point.setting) + (f" ({_words(point.achieved)})" if point.setting == AS_FOUND != point.achieved else "")
+        words.setting(point.setting)
+        + (f" ({words.setting(point.achieved)})" if point.setting == AS_FOUND != point.achieved else "")
         for point in points[:MAX_LISTED]
     ]
-    more = f" and {len(points) - MAX_LISTED:,} more" * (len(points) > MAX_LISTED)
-    suspect = ", not counting rows marked suspect" * bool(workload.left_out)
+    more = f" and {len(points) - MAX_LISTED:,} more" if len(points) > MAX_LISTED else ""
+    suspect = ", not counting rows marked suspect" if workload.left_out else ""
     raise BadInput(
         f"{sweep.name} has no row of {shown(workload.name)} at {where}. It has {', '.join(listed)}{more}{suspect}. "
         "Add that row, or name another with --default."
@@ -78,11 +77,3 @@ def _refuse(sweep: Sweep, workload: Workload, where: str) -> NoReturn:
 
 def _knobs(setting: Setting) -> tuple[float | None, ...]:
     return setting.core_mhz, setting.mem_mhz, setting.power_limit_w
-
-
-def _height(setting: Setting) -> tuple[float, ...]:
-    return tuple(value or math.inf for value in _knobs(setting))
-
-
-def _words(setting: Setting) -> str:
-    return words.setting(asdict(setting))

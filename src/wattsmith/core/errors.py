@@ -1,4 +1,4 @@
-"""Errors, one type a remedy."""
+"""Errors, with one type for each remedy."""
 
 from wattsmith.core.setting import Knob
 

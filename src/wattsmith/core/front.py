@@ -6,19 +6,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wattsmith.core.noise import NO_WEIGHT, ROUNDING, Array, Curve, Smoother, places, roughness, strays
+from wattsmith.core.arrays import Z_90, Array, Mask
+from wattsmith.core.noise import NO_WEIGHT, ROUNDING, SmoothedCurve, Smoother, coordinates, outliers, roughness
 from wattsmith.core.objective import Objective
 from wattsmith.core.sweep import Point
-
-Z_90 = 1.645
 
 Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ComparedRow:
     """One row against the default row, as measured. Figures are shares, and energy counts the host."""
 
     point: Point
@@ -31,17 +29,24 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class TrialNoise:
+    """The standard deviations of one trial, as shares."""
+
+    basis: Literal["repeats", "roughness"]
+    time: float
+    energy: float
+
+
+@dataclass(frozen=True)
 class Advice:
-    outcomes: Sequence[Outcome]  # in the order of the points
-    chosen: Outcome
-    plain: Outcome  # the best within the limit, taking every row at its word
-    noise_from: Literal["repeats", "roughness"] | None
-    time_noise: float | None  # the standard deviation of one trial, as a share
-    energy_noise: float | None
+    outcomes: Sequence[ComparedRow]  # in the order of the points
+    chosen: ComparedRow
+    plain: ComparedRow  # the best within the limit, if the rows had no noise
+    noise: TrialNoise | None  # None where none can be seen
 
 
 def pareto(times: Sequence[float], energies: Sequence[float]) -> list[int]:
-    """The places of the rows that no other beats on both, fastest first. Of equal rows, the first."""
+    """The indices of the rows that no other beats on both, fastest first. Of equal rows, the first."""
     front: list[int] = []
     for at in sorted(range(len(times)), key=lambda at: (times[at], energies[at])):
         if not front or energies[at] < energies[front[-1]]:
@@ -51,36 +56,38 @@ def pareto(times: Sequence[float], energies: Sequence[float]) -> list[int]:
 
 def advise(points: Sequence[Point], default: Point, objective: Objective) -> Advice:
     """`default` is one of `points`, and each has a time and an energy."""
-    home = points.index(default)
+    default_row = points.index(default)
     pairs = np.array([(point.time_s, point.energy_j) for point in points], float)
     means = _logs(pairs, objective)
     counts = np.array([max(1, len(point.repeats)) for point in points], float)
-    at, freedom = places(points), int((counts - 1).sum())
-    astray = np.zeros(len(points), bool)
+    at, freedom = coordinates(points), int((counts - 1).sum())
+    is_outlier = np.zeros(len(points), bool)
     if freedom:
         trials = [_logs(np.array(point.repeats), objective) for point in points if len(point.repeats) > 1]
-        shown = np.sqrt(sum(logs.var(axis=1) * logs.shape[1] for logs in trials) / freedom)
+        seen_noise = np.sqrt(sum(logs.var(axis=1) * logs.shape[1] for logs in trials) / freedom)
     else:
         log_time, log_energy = means[0], np.log(pairs[:, 1])
-        astray = strays(at, log_time, log_energy, home)
-        rough = roughness(at[~astray], log_time[~astray], log_energy[~astray])
-        shown = rough * np.hypot([0, 1, objective.metric.time_exponent], 1)  # energy has the noise of time and of power
-    smoother = Smoother(at, np.where(astray, NO_WEIGHT, counts), home)
-    time, energy, cost = (smoother.curve(logs, noise, freedom) for logs, noise in zip(means, shown, strict=True))
+        is_outlier = outliers(at, log_time, log_energy, default_row)
+        rough = roughness(at[~is_outlier], log_time[~is_outlier], log_energy[~is_outlier])
+        seen_noise = rough * np.hypot(
+            [0, 1, objective.metric.time_exponent], 1
+        )  # energy has the noise of time and of power
+    smoother = Smoother(at, np.where(is_outlier, NO_WEIGHT, counts), default_row)
+    time, energy, cost = (smoother.curve(logs, noise, freedom) for logs, noise in zip(means, seen_noise, strict=True))
 
     limit = math.log1p(objective.max_slowdown)
     within = (time.measured <= limit + ROUNDING / 1e3) & (cost.measured < -ROUNDING)
-    credible = (time.smoothed <= limit + ROUNDING) & (cost.smoothed + Z_90 * cost.doubt < 0)
-    plain = _least(cost.measured, time, within, home)
+    credible = (time.smoothed <= limit + ROUNDING) & (cost.smoothed + Z_90 * cost.standard_error < 0)
+    plain = _least(cost.measured, time, within, default_row)
     # Half of a row's own figure is kept, because real curves have steps that smoothing takes for noise.
-    chosen = _least(cost.smoothed + cost.measured, time, within & credible & ~astray, home)
+    chosen = _least(cost.smoothed + cost.measured, time, within & credible & ~is_outlier, default_row)
 
     front = set(pareto(time.measured.tolist(), energy.measured.tolist()))
-    spread = _quantile(freedom or len(points) - 2) * np.sqrt(1 / counts + 1 / counts[home])
-    spread[home] = 0
+    spread = _quantile(freedom or len(points) - 2) * np.sqrt(1 / counts + 1 / counts[default_row])
+    spread[default_row] = 0
     seen = bool(freedom or time.noise)
     outcomes = [
-        Outcome(
+        ComparedRow(
             point,
             0.0 - math.expm1(energy.measured[row]),
             math.expm1(time.measured[row]),
@@ -91,10 +98,8 @@ def advise(points: Sequence[Point], default: Point, objective: Objective) -> Adv
         )
         for row, point in enumerate(points)
     ]
-    if not seen:
-        return Advice(outcomes, outcomes[chosen], outcomes[plain], None, None, None)
-    basis: Literal["repeats", "roughness"] = "repeats" if freedom else "roughness"
-    return Advice(outcomes, outcomes[chosen], outcomes[plain], basis, time.noise, energy.noise)
+    noise = TrialNoise("repeats" if freedom else "roughness", time.noise, energy.noise) if seen else None
+    return Advice(outcomes, outcomes[chosen], outcomes[plain], noise)
 
 
 def _logs(pairs: Array, objective: Objective) -> Array:
@@ -103,7 +108,7 @@ def _logs(pairs: Array, objective: Objective) -> Array:
     return np.array([time, energy, energy + (objective.metric.time_exponent - 1) * time])
 
 
-def _least(costs: Array, time: Curve, allowed: NDArray[np.bool_], default: int) -> int:
+def _least(costs: Array, time: SmoothedCurve, allowed: Mask, default: int) -> int:
     """The faster of two that cost the same."""
     return min(np.flatnonzero(allowed).tolist(), key=lambda row: (costs[row], time.measured[row]), default=default)
 
@@ -114,7 +119,7 @@ def _quantile(freedom: int) -> float:
     return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
 
 
-def _interval(curve: Curve, row: int, spread: float, sign: int) -> Interval:
+def _interval(curve: SmoothedCurve, row: int, spread: float, sign: int) -> Interval:
     """It reaches around the smoothed figure too, since the best of many rows tends to be a lucky one."""
     half, centres = min(spread * curve.noise, 10), (curve.measured[row], curve.smoothed[row])
     low, high = sorted(0.0 + sign * math.expm1(end) for end in (min(centres) - half, max(centres) + half))

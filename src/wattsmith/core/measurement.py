@@ -12,7 +12,7 @@ class Measurement:
     energy_j: float | None  # None when unknown, and never 0 in its place
     source: Source | None = None
     error_j: float | None = None  # one standard deviation from sampling; a sensor's own calibration comes on top
-    note: str | None = None  # why the energy is missing, or is in doubt
+    note: str | None = None  # why the energy is missing, or may be wrong
 
     @property
     def mean_power_w(self) -> float | None:

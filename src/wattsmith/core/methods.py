@@ -5,4 +5,3 @@ METHODS = ("roofline", "neighbours", "forest", "boosting", "mean")
 # From a kernel's source.
 BALANCE, SVR = "balance", "svr"
 CODES = {"ir": "LLVM IR", "ptx": "PTX"}
-PREDICTORS = {"model": "the model", "with_one_run": "with one run", "svr": "the SVR pair", "mean": "the mean curve"}

@@ -5,34 +5,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wattsmith.core.arrays import Array, Mask
 from wattsmith.core.sweep import Point
-
-Array = NDArray[np.float64]
 
 ROUNDING = 1e-9
 NO_WEIGHT = 1e-4
-HIDDEN = 4  # the most by which noise is taken to exceed what shows of it: a steep curve stays in order under much
-DOUBTERS = 6  # a claim of more noise than the roughness shows is weighed against this many degrees of freedom
-REACH = 2.0  # the distance over which a curve is smooth, in spans of a knob
+MAX_NOISE_RATIO = 4  # the largest ratio of noise to roughness. A steep curve stays monotonic under much noise
+PRIOR_FREEDOM = 6  # the degrees of freedom of the prior that the noise is no more than the roughness shows
+LENGTH_SCALE = 2.0  # the distance over which a curve is smooth, in spans of a knob
 CORNERS = 0.02  # the share of a curve that is not smooth at all
-MAX_STRAYS, ROWS_A_STRAY = 3, 6
-STRAY_FROM, STRAY_FACTOR = 0.01, 4  # the roughness that is worth explaining, and how far strays must bring it down
+MAX_OUTLIERS, ROWS_PER_OUTLIER = 3, 6
+MIN_ROUGHNESS, OUTLIER_FACTOR = 0.01, 4  # the roughness that is worth explaining, and how far outliers must explain it
 SIGNAL_TO_NOISE = np.geomspace(2, 1e4, 26)
 
 
 @dataclass(frozen=True)
-class Curve:
+class SmoothedCurve:
     """The logarithm of one figure at each row, less that at the default."""
 
     measured: Array
     smoothed: Array
-    doubt: Array  # the standard error of `smoothed`
+    standard_error: Array  # the standard error of `smoothed`
     noise: float  # the standard deviation of one trial
 
 
-def places(points: Sequence[Point]) -> Array:
+def coordinates(points: Sequence[Point]) -> Array:
     """A row for each point and a column for each knob that varies, from 0 at its lowest to 1 at its highest."""
     columns = []
     for knob in ("core_mhz", "mem_mhz", "power_limit_w"):
@@ -47,7 +45,7 @@ def places(points: Sequence[Point]) -> Array:
 
 
 def roughness(at: Array, log_time: Array, log_energy: Array) -> float:
-    """The size of a curve's disorder, as a standard deviation of one row. It is 0 for a clean curve, however bent.
+    """How far rows break the expected order, as a standard deviation of one row. It is 0 for a clean curve.
 
     On a clean curve, as a knob falls, time does not fall, power does not rise, and energy has one valley.
     """
@@ -64,18 +62,18 @@ def roughness(at: Array, log_time: Array, log_energy: Array) -> float:
     return math.sqrt(np.mean(faults**2) / 2) if faults.size else 0.0
 
 
-def strays(at: Array, log_time: Array, log_energy: Array, default: int) -> NDArray[np.bool_]:
-    """The few rows, if any, that make nearly all the roughness. Left in, they would cast doubt on all the others."""
-    rough, astray = roughness(at, log_time, log_energy), np.zeros(len(at), bool)
-    for _ in range(min(MAX_STRAYS, len(at) // ROWS_A_STRAY) if rough > STRAY_FROM else 0):
-        smoother = Smoother(at, np.where(astray, NO_WEIGHT, 1), default)
-        misses = np.array([smoother.misses(logs, rough) for logs in (log_time, log_energy)])
-        worst = np.where(astray, 0, np.abs(misses).max(axis=0)).argmax()
+def outliers(at: Array, log_time: Array, log_energy: Array, default: int) -> Mask:
+    """The few rows, if any, that make nearly all the roughness. Left in, they would widen every interval."""
+    rough, is_outlier = roughness(at, log_time, log_energy), np.zeros(len(at), bool)
+    for _ in range(min(MAX_OUTLIERS, len(at) // ROWS_PER_OUTLIER) if rough > MIN_ROUGHNESS else 0):
+        smoother = Smoother(at, np.where(is_outlier, NO_WEIGHT, 1), default)
+        residuals = np.array([smoother.residuals(logs, rough) for logs in (log_time, log_energy)])
+        worst = np.where(is_outlier, 0, np.abs(residuals).max(axis=0)).argmax()
         if worst == default:
             break
-        astray[worst] = True
-        if roughness(at[~astray], log_time[~astray], log_energy[~astray]) < rough / STRAY_FACTOR:
-            return astray
+        is_outlier[worst] = True
+        if roughness(at[~is_outlier], log_time[~is_outlier], log_energy[~is_outlier]) < rough / OUTLIER_FACTOR:
+            return is_outlier
     return np.zeros(len(at), bool)
 
 
@@ -86,34 +84,34 @@ class Smoother:
     """
 
     def __init__(self, at: Array, counts: Array, default: int) -> None:
-        distance = np.linalg.norm(at[:, None] - at[None], axis=2) * math.sqrt(3) / REACH
+        distance = np.linalg.norm(at[:, None] - at[None], axis=2) * math.sqrt(3) / LENGTH_SCALE
         self._roots, self._counts, self._default = np.sqrt(counts), counts, default
         kernel = (1 + CORNERS + distance) * np.exp(-distance)
         spectrum, self._basis = np.linalg.eigh(kernel * np.outer(self._roots, self._roots))
         self._spectrum = np.maximum(spectrum, 1e-12)
 
-    def misses(self, logs: Array, shown: float) -> Array:
+    def residuals(self, logs: Array, seen_noise: float) -> Array:
         """How far each row lies from the curve."""
-        curve = self.curve(logs, shown)
+        curve = self.curve(logs, seen_noise)
         apart = curve.measured - curve.smoothed
         return apart - float(np.median(apart))
 
-    def curve(self, logs: Array, shown: float, freedom: int = 0) -> Curve:
-        """`shown` is the noise that can be seen: in repeats with so many degrees of freedom, or else as roughness."""
+    def curve(self, logs: Array, seen_noise: float, freedom: int = 0) -> SmoothedCurve:
+        """`seen_noise` is from repeats with `freedom` degrees of freedom, or else is the roughness."""
         measured = logs - logs[self._default]
-        if shown < ROUNDING:
-            return Curve(measured, measured, np.zeros_like(logs), 0.0)
+        if seen_noise < ROUNDING:
+            return SmoothedCurve(measured, measured, np.zeros_like(logs), 0.0)
         parts = self._basis.T @ (self._roots * (logs - np.average(logs, weights=self._counts)))
-        scales = np.geomspace(1 / 16, HIDDEN, 19)[:, None]  # of the noise over what is shown
+        scales = np.geomspace(1 / 16, MAX_NOISE_RATIO, 19)[:, None]  # of the noise over what is shown
         variances = 1 + SIGNAL_TO_NOISE[:, None] ** 2 * self._spectrum  # of the parts, over that of the noise
         # Twice the negative log-likelihood, by scale and signal. Roughness may be real shape, so it only caps.
         misfit = len(logs) * 2 * np.log(scales) + np.log(variances).sum(axis=1)
-        misfit += (parts**2 / variances).sum(axis=1) / (shown * scales) ** 2
+        misfit += (parts**2 / variances).sum(axis=1) / (seen_noise * scales) ** 2
         excess = scales if freedom else np.maximum(scales, 1)
-        misfit += (freedom or DOUBTERS) * (2 * np.log(excess) + excess**-2)
+        misfit += (freedom or PRIOR_FREEDOM) * (2 * np.log(excess) + excess**-2)
         scale, signal = np.unravel_index(misfit.argmin(), misfit.shape)
-        noise, kept = shown * scales[scale].item(), 1 - 1 / variances[signal]
+        noise, kept = seen_noise * scales[scale].item(), 1 - 1 / variances[signal]
         rows = self._basis / self._roots[:, None]
         against_default = rows - rows[self._default]
-        smoothed, doubt = against_default @ (kept * parts), noise * np.sqrt(against_default**2 @ kept)
-        return Curve(measured, smoothed, doubt, shown if freedom else max(noise, shown))
+        smoothed, standard_error = against_default @ (kept * parts), noise * np.sqrt(against_default**2 @ kept)
+        return SmoothedCurve(measured, smoothed, standard_error, seen_noise if freedom else max(noise, seen_noise))

@@ -52,7 +52,7 @@ class Progress:
     step_events: Sequence[StepEvent] = ()
     signal: str | None = None  # what counts them: "regex", "step" or "torch"
     stream: int = 0  # rises when the events do not go on from the earlier ones
-    independent: bool = False  # the job's processes go at their own speeds, so no one of them speaks for it
+    independent: bool = False  # the job's processes go at their own speeds, so no single one gives its speed
     job_nodes: int | None = None  # how many nodes torchrun has told its ranks of
 
 

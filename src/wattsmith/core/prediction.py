@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
+from wattsmith.core.arrays import Array
 from wattsmith.core.setting import Setting
 
 
@@ -15,10 +13,10 @@ class Prediction:
 
     default: Setting
     settings: Sequence[Setting]
-    log_time: NDArray[np.float64]
-    log_energy: NDArray[np.float64]
-    covariance: NDArray[np.float64]  # of the two end to end, time first
+    log_time: Array
+    log_energy: Array
+    covariance: Array  # of the two end to end, time first
     unlike: Sequence[str] = ()  # the ways in which the workload is unlike those that the model has seen
-    interval: NDArray[np.float64] | None = None  # at 90%, in the same order: a row of lows and one of highs
+    interval: Array | None = None  # at 90%, in the same order: a row of lows and one of highs
     lacking: Sequence[str] = ()  # the counters that the model wants and had to guess
-    slower_than: Callable[[float], NDArray[np.float64]] | None = None  # the chance of a log time above this, at each
+    slower_than: Callable[[float], Array] | None = None  # the chance of a log time above this, at each

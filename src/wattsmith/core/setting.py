@@ -1,7 +1,11 @@
 """What can be asked of a GPU."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Literal
+
+KnobKey = Literal["core_mhz", "mem_mhz", "power_limit_w"]
 
 
 class Knob(StrEnum):
@@ -17,6 +21,11 @@ class Setting:
     core_mhz: int | None = None
     mem_mhz: int | None = None
     power_limit_w: float | None = None
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """For sorting. A knob left as found ranks above every value."""
+        return tuple(value or math.inf for value in (self.core_mhz, self.mem_mhz, self.power_limit_w))
 
 
 AS_FOUND = Setting()

@@ -11,6 +11,11 @@ def shown(text: str, max_length: int = 100) -> str:
     return short if short.isprintable() else repr(short)
 
 
+def excerpt(text: str, max_length: int = 80) -> str:
+    """Shortened, with ? for each character that does not print."""
+    return printable(text[:max_length]) + ("..." if len(text) > max_length else "")
+
+
 def printable(text: str, replacement: str = "?") -> str:
     return text if text.isprintable() else "".join(char if char.isprintable() else replacement for char in text)
 
@@ -18,6 +23,10 @@ def printable(text: str, replacement: str = "?") -> str:
 def listed(names: Sequence[str], max_count: int = 5) -> str:
     first = ", ".join(shown(name, 60) for name in names[:max_count])
     return first if len(names) <= max_count else f"{first} and {len(names) - max_count:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def source_name(source: str) -> str:

@@ -1,29 +1,29 @@
 """The figures of one trace. Power is taken to move in a straight line between samples."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wattsmith.logs.trace import UNKNOWN, Trace
+from wattsmith.core.arrays import Array
+from wattsmith.logs.trace import UNKNOWN, PowerTrace
 
-GAP_STEPS, SHORTEST_GAP_S = 4, 0.25
+GAP_STEPS, MIN_GAP_S = 4, 0.25
 IDLE_UTIL_PCT = 5
 IDLE_BAND, IDLE_BELOW_PEAK = 0.1, 3
 STUCK_SAMPLES, STUCK_S, LONG_STUCK_S, STUCK_SWING_PCT = 10, 10.0, 30.0, 30
 
-Floats = NDArray[np.float64]
-
 
 @dataclass(frozen=True)
 class Outline:
-    time_s: Floats
-    power_w: Floats
-    low_w: Floats
-    high_w: Floats
+    time_s: Array
+    power_w: Array
+    low_w: Array
+    high_w: Array
 
 
-def cut(trace: Trace, from_s: float, to_s: float) -> tuple[Trace, int]:
+def cut(trace: PowerTrace, from_s: float, to_s: float) -> tuple[PowerTrace, int]:
     """The part between two times, and the samples in it. Its ends are interpolated in place, so that parts add up."""
     time_s, power_w = trace.time_s, trace.power_w
     near_s = 1e-6  # what an epoch stamp loses as a float
@@ -43,11 +43,11 @@ def cut(trace: Trace, from_s: float, to_s: float) -> tuple[Trace, int]:
     return trace[min([first, *places]) : max([end - 1, *places]) + 1], end - first
 
 
-def energy_j(trace: Trace) -> float:
+def energy_j(trace: PowerTrace) -> float:
     return sum(float((_time_weights(piece) * piece.power_w).sum()) for piece in trace.pieces())
 
 
-def _time_weights(piece: Trace) -> Floats:
+def _time_weights(piece: PowerTrace) -> Array:
     """Each sample stands for half of the step on either side."""
     halves = np.diff(piece.time_s) / 2
     weights = np.append(halves, 0.0)
@@ -55,9 +55,9 @@ def _time_weights(piece: Trace) -> Floats:
     return weights
 
 
-def gaps(trace: Trace, usual_step_s: float) -> Floats:
+def gaps(trace: PowerTrace, usual_step_s: float) -> Array:
     """Rows of from and to."""
-    longest_s = max(GAP_STEPS * usual_step_s, SHORTEST_GAP_S) + 1e-5
+    longest_s = max(GAP_STEPS * usual_step_s, MIN_GAP_S) + 1e-5
     found = []
     for piece in trace.pieces():
         at = np.flatnonzero(np.diff(piece.time_s) > longest_s)
@@ -65,7 +65,7 @@ def gaps(trace: Trace, usual_step_s: float) -> Floats:
     return np.concatenate(found)
 
 
-def idle(trace: Trace) -> tuple[float, str] | tuple[None, None]:
+def idle(trace: PowerTrace) -> tuple[float, Literal["utilisation", "power"]] | tuple[None, None]:
     """The share of the time, and what it goes by. Power tells only if it has a floor far below its peak."""
     idle_s = known_s = 0.0
     for piece in trace.pieces():
@@ -83,7 +83,7 @@ def idle(trace: Trace) -> tuple[float, str] | tuple[None, None]:
     return sum(float(_time_weights(p)[p.power_w <= limit_w].sum()) for p in trace.pieces()) / duration_s, "power"
 
 
-def stuck(trace: Trace) -> tuple[float, float] | None:
+def stuck(trace: PowerTrace) -> tuple[float, float] | None:
     """The longest time for which the reading stood still when it should have moved."""
     found = []
     for first, end in _runs(trace):
@@ -110,14 +110,14 @@ def _swings_inside(util: NDArray[np.generic]) -> bool:
     return bool(np.ptp(inside) >= STUCK_SWING_PCT)
 
 
-def _runs(trace: Trace) -> list[tuple[int, int]]:
+def _runs(trace: PowerTrace) -> list[tuple[int, int]]:
     """The long runs of one value."""
     runs: list[tuple[int, int]] = []
     start = offset = 0
     for piece in trace.pieces():
         changes = np.flatnonzero(piece.power_w[1:] != piece.power_w[:-1]) + offset + 1
         offset += len(piece) - 1
-        edges = np.concatenate([[start], changes, [len(trace)] * (offset == len(trace) - 1)]).astype(np.int64)
+        edges = np.concatenate([[start], changes, [len(trace)] if offset == len(trace) - 1 else []]).astype(np.int64)
         long = np.flatnonzero(np.diff(edges) >= STUCK_SAMPLES)
         long = long[trace.time_s[edges[long + 1] - 1] - trace.time_s[edges[long]] >= STUCK_S]
         runs += zip(edges[long].tolist(), edges[long + 1].tolist(), strict=True)
@@ -125,7 +125,7 @@ def _runs(trace: Trace) -> list[tuple[int, int]]:
     return runs
 
 
-def outline(trace: Trace, points: int) -> Outline:
+def outline(trace: PowerTrace, points: int) -> Outline:
     """The mean, lowest and highest in equal spans of time, leaving out those without a sample."""
     time_s, power_w = trace.time_s, trace.power_w
     if len(trace) <= points:
@@ -142,7 +142,7 @@ def outline(trace: Trace, points: int) -> Outline:
     )
 
 
-def busiest(trace: Trace, samples: int) -> Trace:
+def busiest(trace: PowerTrace, samples: int) -> PowerTrace:
     """The run of so many samples with the most power."""
     if len(trace) <= samples:
         return trace

@@ -108,7 +108,9 @@ def _meaning(key: str, unit: str) -> tuple[Role | None, int, str | None]:
 
 def _power_rank(words: str) -> int:
     """A GPU's own before a larger part's; then the plain reading, the instant one and the average."""
-    whole = bool(re.search(r"\b(module|node|system|host|total|ubb|wall|psu|soc)\b", words))
-    own = bool(re.search(r"\b(gpu|draw|graphics|socket)\b", words))
-    window = 1 if re.search("inst|current", words) else 2 if re.search("average|avg|mean|smooth", words) else 0
-    return 100 * whole + 10 * (not own) + window
+    rank = 1 if re.search("inst|current", words) else 2 if re.search("average|avg|mean|smooth", words) else 0
+    if not re.search(r"\b(gpu|draw|graphics|socket)\b", words):
+        rank += 10
+    if re.search(r"\b(module|node|system|host|total|ubb|wall|psu|soc)\b", words):
+        rank += 100
+    return rank

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.notes import Notes
+from wattsmith.core.text import excerpt
 from wattsmith.logs import numbers, stamps
 from wattsmith.logs.cells import Rows, column, values_in
 from wattsmith.logs.headings import FRACTIONS, Heading, Role, heading
 from wattsmith.logs.roles import MAX_UNLABELLED_W, as_asked, by_cells
-from wattsmith.logs.text import printable
 
 NOTHING = heading("")
 
@@ -21,28 +22,28 @@ class NoPower(BadInput):
 
 
 @dataclass(frozen=True)
-class Quantity:
+class ScaledColumn:
     at: int
     scale: float  # to watts, or to percent
 
 
 @dataclass(frozen=True)
-class Group:
+class GpuColumns:
     """The columns of one GPU. A table with GPUs side by side has several."""
 
-    power: Quantity
+    power: ScaledColumn
     id_at: tuple[int, ...]  # host, GPU and tile, as far as there are any
     id: str | None  # from the heading or the place, where no cell gives it
     name_at: int | None
-    util: Quantity | None
-    mem_util: Quantity | None
+    util: ScaledColumn | None
+    mem_util: ScaledColumn | None
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     time_at: tuple[int, ...]  # none, a stamp, or a date and a time
     time_unit: str
-    groups: tuple[Group, ...]
+    groups: tuple[GpuColumns, ...]
 
     @property
     def used(self) -> list[int]:
@@ -53,22 +54,22 @@ class Layout:
         return sorted(used)
 
 
-def find_layout(name: str, titles: list[Heading], rows: Rows, asked: list[str], notes: list[str]) -> Layout:
+def find_layout(name: str, titles: list[Heading], rows: Rows, asked: list[str], note: Notes) -> TableLayout:
     """`titles` is empty for a table without headings, and `rows` are its first."""
     width = max(len(titles), *map(len, rows))
     headings = [*titles, *[NOTHING] * (width - len(titles))]
     if asked:
-        headings = as_asked(name, headings, rows, asked, notes)
-    headings = by_cells(headings, rows, guess_power=not titles and not asked, notes=notes)
-    powers = _powers(headings, rows, notes)
+        headings = as_asked(name, headings, rows, asked, note)
+    headings = by_cells(headings, rows, guess_power=not titles and not asked, note=note)
+    powers = _powers(headings, rows, note)
     if not powers:
         raise NoPower(_no_power(name, titles, rows, asked))
     time_at = _time(headings, rows)
-    groups = tuple(_group(headings, rows, powers, at, notes) for at in powers)
-    return Layout(time_at, headings[time_at[-1]].unit if time_at else "", groups)
+    groups = tuple(_group(headings, rows, powers, at, note) for at in powers)
+    return TableLayout(time_at, headings[time_at[-1]].unit if time_at else "", groups)
 
 
-def _powers(headings: list[Heading], rows: Rows, notes: list[str]) -> list[int]:
+def _powers(headings: list[Heading], rows: Rows, note: Notes) -> list[int]:
     places = [at for at, own in enumerate(headings) if own.role is Role.POWER]
     if not places:
         return []
@@ -86,13 +87,13 @@ def _powers(headings: list[Heading], rows: Rows, notes: list[str]) -> list[int]:
         ),
     )
     alike = [at for at in places if (family[at], headings[at].unit) == (family[best], headings[best].unit)]
-    rivals = [headings[at].text for at in places if at not in alike and headings[at].rank == headings[best].rank]
+    others = [headings[at].text for at in places if at not in alike and headings[at].rank == headings[best].rank]
     if best not in of_gpus and len({headings[at].key for at in alike}) > 1:
-        listed = printable(", ".join(headings[at].text for at in alike))
-        notes.append(f"Each of {listed} was read as a GPU. To read one alone, name it in --columns.")
-    elif rivals and not numbered[family[best]]:
-        notes.append(
-            f"The power was read from {printable(headings[best].text)!r}. To read {printable(rivals[0])!r} instead, "
+        listed = excerpt(", ".join(headings[at].text for at in alike))
+        note(f"Each of {listed} was read as a GPU. To read one alone, name it in --columns.")
+    elif others and not numbered[family[best]]:
+        note(
+            f"The power was read from {excerpt(headings[best].text)!r}. To read {excerpt(others[0])!r} instead, "
             "name it in --columns."
         )
     return alike
@@ -141,7 +142,7 @@ def _is_id(title: Heading, cells: list[str], from_smi: bool) -> bool:
     return in_a_row and 2 * min(counts.values()) >= max(counts.values())
 
 
-def _group(headings: list[Heading], rows: Rows, powers: list[int], at: int, notes: list[str]) -> Group:
+def _group(headings: list[Heading], rows: Rows, powers: list[int], at: int, note: Notes) -> GpuColumns:
     power, turn = headings[at], powers.index(at)
 
     def partner(role: Role) -> int | None:
@@ -157,29 +158,31 @@ def _group(headings: list[Heading], rows: Rows, powers: list[int], at: int, note
             return next((place for place in places if headings[place].gpu == power.gpu), None)
         return places[turn] if len(places) == len(powers) else None
 
-    def share(role: Role) -> Quantity | None:
+    def share(role: Role) -> ScaledColumn | None:
         if (place := partner(role)) is None or not len(values := values_in(rows, place)) or values.max() > 100:
             return None
         in_percent = headings[place].unit == "%" or "%" in column(rows, place)[0] or values.max() > 1
         fraction = headings[place].key in FRACTIONS or bool(np.any(values % 1))
-        return Quantity(place, 100.0 if fraction and not in_percent else 1.0)
+        return ScaledColumn(place, 100.0 if fraction and not in_percent else 1.0)
 
     gpu, host = partner(Role.GPU), partner(Role.HOST)
     id_at = tuple(place for place in (host, gpu, partner(Role.TILE)) if place is not None)
     numbers_all = all(headings[place].gpu for place in powers)
     own_id = None if gpu is not None or len(powers) == 1 else power.gpu if numbers_all else str(turn)
-    scale = _watts(power, rows, at, notes)
-    return Group(Quantity(at, scale), id_at, own_id, partner(Role.NAME), share(Role.UTIL), share(Role.MEM_UTIL))
+    scale = _watts(power, rows, at, note)
+    return GpuColumns(
+        ScaledColumn(at, scale), id_at, own_id, partner(Role.NAME), share(Role.UTIL), share(Role.MEM_UTIL)
+    )
 
 
-def _watts(title: Heading, rows: Rows, at: int, notes: list[str]) -> float:
+def _watts(title: Heading, rows: Rows, at: int, note: Notes) -> float:
     if title.unit in numbers.WATTS:
         return numbers.WATTS[title.unit]
     values = values_in(rows, at)
     if not len(values) or any(map(numbers.unit_of, column(rows, at))) or np.median(values) < MAX_UNLABELLED_W:
         return 1.0
     unit, word = ("mw", "milliwatts") if np.median(values) < 1000 * MAX_UNLABELLED_W else ("uw", "microwatts")
-    notes.append(
+    note(
         f"The power has no unit and is too high for watts, so it was taken as {word}. If not, give the unit in "
         "--columns, as in power_w."
     )
@@ -190,7 +193,7 @@ def _no_power(name: str, titles: list[Heading], rows: Rows, asked: list[str]) ->
     if asked:
         return f"--columns names no power column of {name}. Call that one power.draw, pwr, power_w or power_mw."
     if titles:
-        listed = printable(", ".join(title.text for title in titles), 200)
+        listed = excerpt(", ".join(title.text for title in titles), 200)
         return (
             f"{name} has no power column among {listed}. Log power.draw too or, if one of these is the power, "
             "name it with --columns."
@@ -199,6 +202,6 @@ def _no_power(name: str, titles: list[Heading], rows: Rows, asked: list[str]) ->
     dmon = len(row) > 3 and re.fullmatch(r"\d\d:\d\d:\d\d", row[1])
     example = "date,time,gpu,pwr" if dmon else "timestamp,index,power.draw" if len(row) > 2 else "time,power"
     return (
-        f"{name} has no headings, and its cells do not show which is the power: {printable(', '.join(row))}. "
+        f"{name} has no headings, and its cells do not show which is the power: {excerpt(', '.join(row))}. "
         f"Name the columns in order, as in --columns {example}."
     )

@@ -10,11 +10,13 @@ import numpy as np
 import polars as pl
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.notes import Notes
+from wattsmith.core.text import excerpt
 from wattsmith.logs import clock, numbers, turns
 from wattsmith.logs.screens import find_screen, read_screens
-from wattsmith.logs.table import Table
-from wattsmith.logs.text import ahead, open_text, printable
-from wattsmith.logs.trace import UNKNOWN, Trace
+from wattsmith.logs.table import TableReader
+from wattsmith.logs.text import ahead, open_text
+from wattsmith.logs.trace import UNKNOWN, PowerTrace
 
 MAX_GPUS = 1024
 KEPT = {"time_s": np.float64, "power_w": np.float32, "util": np.uint8, "mem_util": np.uint8}
@@ -33,59 +35,59 @@ class Hints:
 class Log:
     name: str
     format: str
-    traces: list[Trace]  # in GPU order, sorted by time, which counts from the log's first sample
-    notes: list[str]
+    traces: list[PowerTrace]  # in GPU order, sorted by time, which counts from the log's first sample
 
 
-def read_log(path: str, hints: Hints) -> Log:
-    notes: list[str] = []
-    with open_text(path, notes) as text:
+def read_log(path: str, hints: Hints, note: Notes) -> Log:
+    with open_text(path, note) as text:
         if re.match(r'\s*(\[\s*)?\{\s*"', "".join(text.head[:5])):
             raise BadInput(f"{text.name} is JSON. Give a log as CSV or text; a result goes to `wattsmith report`.")
-        if screen := find_screen(text, hints.columns, notes):
-            form, frames = screen.format, read_screens(text, screen, notes)
+        if screen := find_screen(text, hints.columns, note):
+            form, frames = screen.format, read_screens(text, screen, note)
         else:
-            table = Table(text, hints.columns, notes)
+            table = TableReader(text, hints.columns, note)
             form, frames = table.format, table.frames()
-        heap = _Heap(text.name, hints)
+        samples = _Samples(text.name, hints)
         with closing(ahead(frames)) as ready:
-            heap.gather(ready)
-    traces = _timed(text.name, heap.traces(notes), heap.timed, hints.interval_s, notes)
+            samples.gather(ready)
+    traces = _timed(text.name, samples.traces(note), samples.timed, hints.interval_s, note)
     rows = sum(map(len, traces))
-    traces = [trace.read_only() for trace in traces]
+    traces = [trace.without_failed() for trace in traces]
     if not any(map(len, traces)):
         raise BadInput(
             f"{text.name} has no power readings: each is missing or is not a number. The GPU may not report power; "
             "if another column holds it, name that with --columns."
         )
     if silent := [trace.id for trace in traces if not len(trace)]:
-        notes.append(f"GPU {printable(', '.join(silent))} gave no power reading, and is left out.")
-    traces = [clock.in_order(trace, notes) for trace in traces if len(trace)]
+        note(f"GPU {excerpt(', '.join(silent))} gave no power reading, and is left out.")
+    traces = [clock.in_order(trace, note) for trace in traces if len(trace)]
     if (failed := rows - sum(map(len, traces))) and not silent:
-        notes.append(f"{failed:,} of {rows:,} rows have no power reading. The energy is integrated between the rest.")
+        note(f"{failed:,} of {rows:,} rows have no power reading. The energy is integrated between the rest.")
     start_s = min(trace.time_s[0] for trace in traces)
     for trace in traces:
         np.subtract(trace.time_s, start_s, out=trace.time_s)
-    return Log(text.name, form, traces, notes)
+    return Log(text.name, form, traces)
 
 
-def _timed(name: str, traces: list[Trace], stamped: bool, interval_s: float | None, notes: list[str]) -> list[Trace]:
+def _timed(
+    name: str, traces: list[PowerTrace], stamped: bool, interval_s: float | None, note: Notes
+) -> list[PowerTrace]:
     if stamped and not any(map(clock.is_coarse, traces)):
         if interval_s:
-            notes.append("--interval was not used, because the log has times of its own.")
+            note("--interval was not used, because the log has times of its own.")
         return traces
     if interval_s:
         return [clock.evenly(trace, interval_s) for trace in traces]
     if not any(trace.usual_step_s() for trace in traces):
         raise BadInput(f"the times in {name} never change. Give the seconds between samples with --interval.")
-    notes.append(
+    note(
         "Many rows share each stamp, as when a spreadsheet drops the seconds, so the figures are rough. "
         "Give the seconds between samples with --interval."
     )
     return traces
 
 
-class _Heap:
+class _Samples:
     """The samples so far, by GPU. A bytearray grows in place, where joining arrays would hold them twice."""
 
     def __init__(self, name: str, hints: Hints) -> None:
@@ -132,9 +134,9 @@ class _Heap:
                     buffer += bytes([UNKNOWN]) * (before - len(buffer))
                 buffer += frame[name].to_numpy().data
         if "name" in frame.columns and not self._names.get(gpu):
-            self._names[gpu] = [printable(name.strip()) for name in frame["name"].head(turns.MAX_GPUS).drop_nulls()]
+            self._names[gpu] = [excerpt(name.strip()) for name in frame["name"].head(turns.MAX_GPUS).drop_nulls()]
 
-    def traces(self, notes: list[str]) -> list[Trace]:
+    def traces(self, note: Notes) -> list[PowerTrace]:
         traces = [self._trace(gpu) for gpu in sorted(self._bytes, key=_place)]
         if self._untimed > sum(map(len, traces)):
             raise BadInput(
@@ -142,19 +144,19 @@ class _Heap:
                 "column _ in --columns and give --interval."
             )
         if self._untimed:
-            notes.append(f"{self._untimed:,} rows have no time that can be read, and were left out.")
+            note(f"{self._untimed:,} rows have no time that can be read, and were left out.")
         if None in self._bytes:
-            return turns.split(traces[0], self.timed, self._hints.gpus, self._names.get(None, []), notes)
+            return turns.split(traces[0], self.timed, self._hints.gpus, self._names.get(None, []), note)
         if traces and turns.shares_its_id(traces[0]):
-            notes.append(
+            note(
                 f"GPU {traces[0].id} has several rows at each time, which were read as one GPU's. If they are not, "
                 "name the column that tells them apart as host in --columns."
             )
         if self._hints.gpus not in (None, len(traces)):
-            notes.append(f"--gpus was not used, because the log names its GPUs: {len(traces)} of them.")
+            note(f"--gpus was not used, because the log names its GPUs: {len(traces)} of them.")
         return traces
 
-    def _trace(self, gpu: str | None) -> Trace:
+    def _trace(self, gpu: str | None) -> PowerTrace:
         kept = self._bytes[gpu]
         count = len(kept["power_w"]) // 4
         shares = []
@@ -163,7 +165,7 @@ class _Heap:
             shares.append(np.frombuffer(buffer, np.uint8) if buffer else None)
         time_s = np.frombuffer(kept["time_s"], np.float64) if self.timed else np.zeros(count)
         name = next(iter(self._names.get(gpu, [])), None)
-        return Trace(gpu or "0", name, time_s, np.frombuffer(kept["power_w"], np.float32), *shares)
+        return PowerTrace(gpu or "0", name, time_s, np.frombuffer(kept["power_w"], np.float32), *shares)
 
 
 def _id(cell: str) -> str:
@@ -171,7 +173,7 @@ def _id(cell: str) -> str:
     if re.match(numbers.MISSING, cell) or re.match(r"\s*GPU-C?I ", cell):
         return ""
     parts = (re.sub(r"(?i)^(?:gpu|card)?[ _:]?(\d+)(?:\.0)?$", r"\1", part.strip()) for part in cell.split("/"))
-    return printable("/".join(parts))
+    return excerpt("/".join(parts))
 
 
 def _place(gpu: str | None) -> list[str]:

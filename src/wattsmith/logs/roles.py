@@ -7,15 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.notes import Notes
+from wattsmith.core.text import excerpt
 from wattsmith.logs import numbers, stamps
 from wattsmith.logs.cells import Rows, column, values_in
 from wattsmith.logs.headings import Heading, Role, heading
-from wattsmith.logs.text import printable
 
 MAX_UNLABELLED_W = 3000  # no GPU draws more
 
 
-def as_asked(name: str, headings: list[Heading], rows: Rows, asked: list[str], notes: list[str]) -> list[Heading]:
+def as_asked(name: str, headings: list[Heading], rows: Rows, asked: list[str], note: Notes) -> list[Heading]:
     """Names that the file has pick those columns. Any others name the columns in order."""
     wanted = [heading(text) for text in asked]
     found = [
@@ -27,27 +28,27 @@ def as_asked(name: str, headings: list[Heading], rows: Rows, asked: list[str], n
         return _renamed(headings, _with_roles(wanted, {own.role for own in headings}), found)
     if len(wanted) > len(headings):
         raise BadInput(f"--columns gives {len(wanted)} names, but {name} has {len(headings)} columns. Give no more.")
-    told = by_cells(headings, rows, guess_power=False, notes=[])
+    told = by_cells(headings, rows, guess_power=False, note=Notes())
     roles = [want.role for want in wanted]
     if Role.DATE not in roles and Role.TIME in roles and len(wanted) < len(headings):
         stamp = roles.index(Role.TIME)
         if [own.role for own in told[stamp : stamp + 2]] == [Role.DATE, Role.TIME]:  # dmon's takes two columns
             wanted.insert(stamp, heading("date"))
     at = next((at for at, want in enumerate(wanted) if want.role is Role.POWER), None)
-    if at is not None and (doubt := _why_not_power(told, rows, at)):
+    if at is not None and (reason := _why_not_power(told, rows, at)):
         if len(wanted) < len(headings) and all(want.key for want in wanted) and Role.POWER in {o.role for o in told}:
-            notes.append(
-                f"--columns names column {at + 1} as the power, but it {doubt}, so the log's own power was read. "
+            note(
+                f"--columns names column {at + 1} as the power, but it {reason}, so the log's own power was read. "
                 "To insist, name every column, with _ for those to skip."
             )
             picked = [heading(text) for text, places in zip(asked, found, strict=True) if places]
             return _renamed(headings, picked, [places for places in found if places])
         if told[at].role is Role.TIME and not told[at].key:
             raise BadInput(
-                f"--columns names column {at + 1} of {name} as the power, but it {doubt}. Name the columns in order "
+                f"--columns names column {at + 1} of {name} as the power, but it {reason}. Name the columns in order "
                 "from the first, as in timestamp,_,power.draw."
             )
-        notes.append(f"As --columns has it, column {at + 1} was read as the power, though it {doubt}.")
+        note(f"As --columns has it, column {at + 1} was read as the power, though it {reason}.")
     return _renamed(headings, wanted, [[at] for at in range(len(wanted))])
 
 
@@ -56,7 +57,7 @@ def _why_not_power(told: list[Heading], rows: Rows, at: int) -> str | None:
     if own.role is Role.POWER:
         return None
     if own.key:
-        return f"is headed {printable(own.text)!r}" if own.role or _is_known(own) else None
+        return f"is headed {excerpt(own.text)!r}" if own.role or _is_known(own) else None
     if own.role:
         return "looks like the GPU's index" if own.role is Role.GPU else "holds times"
     in_watts = [numbers.unit_of(cell) in numbers.WATTS for cell in rows[0]]
@@ -88,8 +89,8 @@ def _is_known(title: Heading) -> bool:
     return bool(re.search(r"\b(temp|temperature|clocks?|clk|memory|fan|pstate|pcie|limit)\b", title.key))
 
 
-def by_cells(headings: list[Heading], rows: Rows, guess_power: bool, notes: list[str]) -> list[Heading]:
-    """Fill in the roles that no heading claims, where the cells leave no doubt."""
+def by_cells(headings: list[Heading], rows: Rows, guess_power: bool, note: Notes) -> list[Heading]:
+    """Fill in the roles that no heading claims, where the cells are unambiguous."""
     headings = list(headings)
     claimed = {own.role for own in headings}
     free = {at: column(rows, at) for at, own in enumerate(headings) if own.role in (None, Role.DATE)}
@@ -130,9 +131,7 @@ def by_cells(headings: list[Heading], rows: Rows, guess_power: bool, notes: list
     if places:
         claim(places[0], Role.POWER)
         if not certain:
-            notes.append(
-                f"Column {places[0] + 1} was taken as the power, by the look of its cells. If not, pass --columns."
-            )
+            note(f"Column {places[0] + 1} was taken as the power, by the look of its cells. If not, pass --columns.")
     return headings
 
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.notes import Notes
+from wattsmith.core.text import excerpt
 from wattsmith.logs import numbers, stamps
 from wattsmith.logs.stamps import StampLines, Stamps
-from wattsmith.logs.text import Text, lines_of, printable
+from wattsmith.logs.text import LogText, lines_of
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Screen:
     """A sample is the first `power` after each `gpu`. The other patterns hold until they match again."""
 
     format: str
-    sign: str
+    signature: str
     power: str
     gpu: str | None = None
     name: str | None = None
@@ -30,7 +32,7 @@ SMI_GPU = r"^\|\s+{}\s+{}\s+(?:On|Off|TCC|WDDM|MCDM|N/A)\s*\|\s*(?:\w+:\w\w:|N/A
 SCREENS = [
     Screen(
         "nvidia-smi table",
-        sign=r"Pwr:Usage/Cap",
+        signature=r"Pwr:Usage/Cap",
         power=r"^\|[^|]*\s(\d+W|N/A|ERR!)\s*/",
         gpu=SMI_GPU.format(r"(\d+)", ".+?"),
         name=SMI_GPU.format(r"\d+", "(.+?)"),
@@ -38,7 +40,7 @@ SCREENS = [
     ),
     Screen(
         "nvidia-smi -q",
-        sign=r"=NVSMI LOG=",
+        signature=r"=NVSMI LOG=",
         power=r"^\s*(?:Average |Instantaneous )?Power Draw\s*: ([\d.]+ W)",
         gpu=r"^GPU (\w+:\w\w:\w\w\.\w)",
         name=r"^\s*Product Name\s*: (.+)",
@@ -46,27 +48,27 @@ SCREENS = [
     ),
     Screen(
         "rocm-smi table",
-        sign=r"^\s*(?:GPU|Device)\s.*\s(?:AvgPwr|Power)\s.*\bSCLK\b",
+        signature=r"^\s*(?:GPU|Device)\s.*\s(?:AvgPwr|Power)\s.*\bSCLK\b",
         power=r"^\s*\d+\s.*?(?:\d(?:°|[^\s\d]{0,2})[cC]|N/A)\s+([\d.]+ ?W|N/A)\s",
         gpu=r"^\s*(\d+)\s.*M[Hh]z",
         util=r"^\s*\d+\s.*\s(?:[\d.]+W|N/A|Unsupported)\s.*\s\S+\s+\S+\s+(\d+%)\s*$",
     ),
     Screen(
         "rocm-smi list",
-        sign=r"^GPU\[\d+\]\s*: (?:Average|Current).*Power",
+        signature=r"^GPU\[\d+\]\s*: (?:Average|Current).*Power",
         power=r"^GPU\[\d+\]\s*: (?:Average|Current)[^:]*Power[^:]*: (\d+\.\d+|N/A)",
         gpu=r"^GPU\[(\d+)\]",
     ),
     Screen(
         "amd-smi metric",
-        sign=r"^\s+(?:\w+_)?SOCKET_POWER: ",
+        signature=r"^\s+(?:\w+_)?SOCKET_POWER: ",
         power=r"^\s+(?:\w+_)?SOCKET_POWER: ([\d.]+ W|N/A)",
         gpu=r"^\s*GPU: (\d+)",
         util=r"^\s+GFX_ACTIVITY: (\d+ %|N/A)",
     ),
     Screen(
         "amd-smi table",
-        sign=r"^\| BDF\s.*Power-Usage",
+        signature=r"^\| BDF\s.*Power-Usage",
         power=r"^\| \w{4}:\w\w:[^|]*\|.*\s([\d.]+|N/A)/\S+ W",
         gpu=r"^\| (\w{4}:\w\w:\w\w\.\w)",
         name=r"^\| \w{4}:\S+\s+([^|]*?)\s*\|",
@@ -77,21 +79,21 @@ RAIL = r"\b{} (\d+)(?:mW)?/"  # now, then the mean since the start
 RAILS = r"\b([A-Z][A-Z0-9_]+) \d+(?:mW)?/\d+(?:mW)?(?:/\d+mW)?(?=[\s\x22,]|$)"
 
 
-def find_screen(text: Text, asked: list[str], notes: list[str]) -> Screen | None:
+def find_screen(text: LogText, asked: list[str], note: Notes) -> Screen | None:
     lines = [line.strip('"') for line in text.head]
     if any(re.search(TEGRASTATS, line) for line in lines[:50]):
-        return _tegrastats(text, asked, notes)
-    screen = next((screen for screen in SCREENS if any(re.search(screen.sign, line) for line in lines)), None)
+        return _tegrastats(text, asked, note)
+    screen = next((screen for screen in SCREENS if any(re.search(screen.signature, line) for line in lines)), None)
     if screen and screen.format == "nvidia-smi table":
         # A job script prints the table once, and then logs in another form.
         rows = sum(bool(re.match(r"[\s\d/:.-]+,|\s*\d+\s+\d+\s", line)) for line in lines)
         screen = None if rows > sum(bool(re.match(screen.power, line)) for line in lines) * 2 + 2 else screen
     if screen and asked:
-        notes.append(f"--columns was not used: the columns of an {screen.format} log are fixed.")
+        note(f"--columns was not used: the columns of an {screen.format} log are fixed.")
     return screen
 
 
-def _tegrastats(text: Text, asked: list[str], notes: list[str]) -> Screen:
+def _tegrastats(text: LogText, asked: list[str], note: Notes) -> Screen:
     rails = list(dict.fromkeys(rail for line in text.head[:50] for rail in re.findall(RAILS, line)))
     if not rails:
         raise BadInput(f"{text.name} has no power rails. Run tegrastats with sudo, on a board that has sensors.")
@@ -99,19 +101,19 @@ def _tegrastats(text: Text, asked: list[str], notes: list[str]) -> Screen:
     picked = picked if asked else sorted((rail for rail in rails if "GPU" in rail), key=len)
     if not picked:
         cause = "--columns names no rail of" if asked else "no rail is the GPU's own in"
-        raise BadInput(f"{cause} {text.name}. Give --columns one of {printable(', '.join(rails), 200)}.")
+        raise BadInput(f"{cause} {text.name}. Give --columns one of {excerpt(', '.join(rails), 200)}.")
     if not re.fullmatch(r"(VDD_|VDD_SYS_|POM_5V_)?GPU", picked[0]) and not asked:
-        notes.append(f"The rail {printable(picked[0])} feeds more than the GPU. --columns picks another rail.")
+        note(f"The rail {excerpt(picked[0])} feeds more than the GPU. --columns picks another rail.")
     screen = Screen("tegrastats", TEGRASTATS, RAIL.format(picked[0]), util=r"GR3D(?:_FREQ)? (\d+%)", scale=1e-3)
     stamp = rf"^\W*({stamps.IN_TEXT}|\d{{10,19}}(?:\.\d+)?).*RAM "
     return replace(screen, stamp=stamp) if any(re.match(stamp, line) for line in text.head) else screen
 
 
-def read_screens(text: Text, screen: Screen, notes: list[str]) -> Iterator[pl.DataFrame]:
-    between = StampLines(text.head, notes)
+def read_screens(text: LogText, screen: Screen, note: Notes) -> Iterator[pl.DataFrame]:
+    between = StampLines(text.head, note)
     own = None
     if screen.stamp:
-        own = Stamps([match[1] for line in text.head if (match := re.match(screen.stamp, line))], "", notes)
+        own = Stamps([match[1] for line in text.head if (match := re.match(screen.stamp, line))], "", note)
     patterns = {"gpu": screen.gpu, "name": screen.name, "util": screen.util}
     lasting = {name: pattern for name, pattern in patterns.items() if pattern}
     line, power = pl.col("line"), pl.col("power_w")

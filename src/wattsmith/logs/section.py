@@ -4,14 +4,15 @@ from functools import reduce
 
 import polars as pl
 
+from wattsmith.core.notes import Notes
 from wattsmith.logs import numbers
 from wattsmith.logs.cells import Rows, Splitter, column
-from wattsmith.logs.layout import Group, Layout
+from wattsmith.logs.layout import GpuColumns, TableLayout
 from wattsmith.logs.stamps import Stamps
 
 
-class Section:
-    def __init__(self, layout: Layout, rows: Rows, notes: list[str]) -> None:
+class TableSection:
+    def __init__(self, layout: TableLayout, rows: Rows, note: Notes) -> None:
         self.layout = layout
         self.shape = (bool(layout.time_at), any(group.id_at or group.id for group in layout.groups))
         parts = [part for group in layout.groups for part in (group.power, group.util, group.mem_util) if part]
@@ -22,7 +23,7 @@ class Section:
         self._stamps = None
         if layout.time_at:
             first = [" ".join(row[at] for at in layout.time_at) for row in rows if len(row) > max(layout.time_at)]
-            self._stamps = Stamps([cell for cell in first if cell.strip()], layout.time_unit, notes)
+            self._stamps = Stamps([cell for cell in first if cell.strip()], layout.time_unit, note)
 
     def cells(self, splitter: Splitter, block: str) -> pl.DataFrame:
         cells = splitter.columns(block, self.layout.used, self._bare)
@@ -62,9 +63,9 @@ class Section:
         return kept
 
 
-def _readings(cells: pl.DataFrame, group: Group) -> pl.DataFrame:
+def _readings(cells: pl.DataFrame, group: GpuColumns) -> pl.DataFrame:
     power = group.power
-    found = {"power_w": numbers.read(cells[str(power.at)], power.scale, numbers.WATTS, "W" * (power.scale == 1))}
+    found = {"power_w": numbers.read(cells[str(power.at)], power.scale, numbers.WATTS, "W" if power.scale == 1 else "")}
     for name, part in (("util", group.util), ("mem_util", group.mem_util)):
         if part:
             found[name] = numbers.read(cells[str(part.at)], part.scale, {"%": 1}, "%")

@@ -7,8 +7,9 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
+from wattsmith.core.notes import Notes
+from wattsmith.core.text import excerpt
 from wattsmith.logs import numbers
-from wattsmith.logs.text import printable
 
 DAY_S = 86_400
 EPOCH_S = (9e8, 4.2e9)  # 1998 to 2103
@@ -55,8 +56,8 @@ def epoch_scale(value: float) -> float | None:
 class Calendar:
     """Numbers the days. 03/04/2026 reads two ways, but that matters only when the date changes."""
 
-    def __init__(self, notes: list[str]) -> None:
-        self._notes = notes
+    def __init__(self, note: Notes) -> None:
+        self._note = note
         self._days: dict[str, int | None] = {"": 0}
         self._last: tuple[int, dict[str, int]] | None = None
         self._ruled_out: set[str] = set()
@@ -84,8 +85,8 @@ class Calendar:
         steps = {readings[order] - before[order] for order in shared - self._ruled_out or shared}
         step = min(steps, key=abs, default=min(readings.values()) - day)
         if len(steps) > 1 and abs(step) > 1:
-            self._notes.append(
-                f"The date {printable(text)} has its day or its month first. It was taken as {step} days after "
+            self._note(
+                f"The date {excerpt(text)} has its day or its month first. It was taken as {step} days after "
                 "the one before. To be sure, write the year first."
             )
         self._last = (day + step, readings)
@@ -103,8 +104,8 @@ def _ordinal(words: str, forms: tuple[str, ...]) -> int | None:
 class Stamps:
     """Reads one column, block after block, in the way that its first cells show."""
 
-    def __init__(self, first: list[str], unit: str, notes: list[str]) -> None:
-        self._calendar = Calendar(notes)
+    def __init__(self, first: list[str], unit: str, note: Notes) -> None:
+        self._calendar = Calendar(note)
         self._last_s: float | None = None
         clocks = [cell for cell in first if ":" in cell or re.match(COMPACT, cell)]
         self._scale: float | None = None
@@ -112,18 +113,16 @@ class Stamps:
         self._minute_width, self._minute_form = 0, ""
         self._possible_s = (-1e15, 1e15)
         if len(clocks) * 2 <= len(first):
-            self._scale = _scale(first, unit, notes)
+            self._scale = _scale(first, unit, note)
             if sum(map(is_epoch, first[:20])) > len(first[:20]) / 2 and not unit:
                 self._possible_s = EPOCH_S  # a torn line may run into the next
         elif re.match(MINUTES_ONLY, clocks[0]):
             self._round_s = 3600
-            notes.append(
-                "The stamps hold only minutes and seconds, as Excel saves them, so a gap may hide whole hours."
-            )
+            note("The stamps hold only minutes and seconds, as Excel saves them, so a gap may hide whole hours.")
         elif re.fullmatch(r"\d+:\d\d", clocks[0]):
             self._round_s = 3600 if unit == "s" else DAY_S
             if unit != "s":
-                notes.append(
+                note(
                     "The times were taken as hours and minutes. If they are minutes and seconds, name their column "
                     "time_s in --columns."
                 )
@@ -170,7 +169,7 @@ class Stamps:
         def number(name: str) -> pl.Expr:
             return pl.col(name).str.replace("[,:]", ".").cast(pl.Float64, strict=False)
 
-        afternoon = (pl.col("half").str.to_lowercase() == "pm") * 12
+        afternoon = pl.col("half").str.to_lowercase().replace_strict({"am": 0, "pm": 12}, default=None)
         hour = pl.coalesce(number("hour") % 12 + afternoon, number("hour"))
         zone = (number("zone_h") * 60 + number("zone_m").fill_null(0)) * pl.when(sign="-").then(-1).otherwise(1)
         clock = (hour * 60 + number("minute") - zone.fill_null(0)) * 60 + number("second").fill_null(0)
@@ -193,7 +192,7 @@ class Stamps:
         return pl.Series(values, nan_to_null=True)
 
 
-def _scale(first: list[str], unit: str, notes: list[str]) -> float:
+def _scale(first: list[str], unit: str, note: Notes) -> float:
     values = numbers.spelled(pl.Series(first, dtype=pl.String)).drop_nulls().to_numpy()
     middle = float(np.median(values)) if len(values) else 0.0
     if unit in numbers.SECONDS and not (middle * numbers.SECONDS[unit] > EPOCH_S[1] and epoch_scale(middle)):
@@ -204,19 +203,19 @@ def _scale(first: list[str], unit: str, notes: list[str]) -> float:
         return scale
     settle = "If not, give the unit in --columns, as in"
     if 40_000 < middle < 70_000 and step < 1e-3:
-        notes.append(f"The times have no unit, and were taken as a spreadsheet's days. {settle} time_s.")
+        note(f"The times have no unit, and were taken as a spreadsheet's days. {settle} time_s.")
         return DAY_S
     if step >= 5:
-        notes.append(f"The times have no unit, and were taken as seconds. {settle} time_ms.")
+        note(f"The times have no unit, and were taken as seconds. {settle} time_ms.")
     return 1.0
 
 
 class StampLines:
     """The times of a tool that prints none, from the lines that `date` wrote between its outputs."""
 
-    def __init__(self, head: list[str], notes: list[str]) -> None:
+    def __init__(self, head: list[str], note: Notes) -> None:
         self._first = [match[1] for line in head if (match := re.match(ALONE, line))]
-        self._stamps = Stamps(self._first, "", notes)
+        self._stamps = Stamps(self._first, "", note)
         self._last_s: float | None = None
 
     def __len__(self) -> int:

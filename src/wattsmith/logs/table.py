@@ -9,13 +9,15 @@ from itertools import pairwise, takewhile
 import polars as pl
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.notes import Notes
+from wattsmith.core.text import excerpt
 from wattsmith.logs import numbers, stamps
 from wattsmith.logs.cells import SPACE, TITLE_WORDS, Rows, Splitter
 from wattsmith.logs.headings import Heading, Role, heading
 from wattsmith.logs.layout import NoPower, find_layout
-from wattsmith.logs.section import Section
+from wattsmith.logs.section import TableSection
 from wattsmith.logs.stamps import StampLines
-from wattsmith.logs.text import Text, lines_of, printable
+from wattsmith.logs.text import LogText, lines_of
 
 MAX_COLUMNS = 10_000
 MAX_HEADINGS = 100
@@ -46,14 +48,14 @@ def _is_titles(row: list[str]) -> bool:
     return has_words
 
 
-class Table:
+class TableReader:
     """Yields frames of samples. A log of appended runs may change its columns at each heading."""
 
-    def __init__(self, text: Text, asked: list[str], notes: list[str]) -> None:
-        self._text, self._asked, self._notes = text, asked, notes
+    def __init__(self, text: LogText, asked: list[str], note: Notes) -> None:
+        self._text, self._asked, self._note = text, asked, note
         self._splitter = Splitter.of(text.head, asked)
         self.format = "table"
-        self._sections: dict[tuple[str, ...], Section | None] = {}
+        self._sections: dict[tuple[str, ...], TableSection | None] = {}
         rows = self._splitter.rows(text.head)
         if max(map(len, rows)) > MAX_COLUMNS:
             raise BadInput(f"{text.name} has over {MAX_COLUMNS:,} columns. Give a log of one row a line.")
@@ -73,19 +75,19 @@ class Table:
             if not later or best is None:
                 raise
             self._begin(rows, best := later[0])
-            notes.append("The rows under the first heading have no power, and were left out.")
+            note("The rows under the first heading have no power, and were left out.")
         self._skipped = first if best is None else best + 1
-        self._stamp_lines = StampLines(text.head, notes) if not self._model.layout.time_at else None
+        self._stamp_lines = StampLines(text.head, note) if not self._model.layout.time_at else None
         if self._stamp_lines:
             self._skipped = 0
 
     def _begin(self, rows: Rows, at: int | None) -> None:
         self._titles = [] if at is None else rows[at]
         self._model = self._new_section("" if at is None else self._text.head[at], rows[0 if at is None else at + 1 :])
-        self._section: Section | None = self._model
+        self._section: TableSection | None = self._model
         self._sections[_key(self._titles)] = self._model
 
-    def _new_section(self, line: str, below: Rows) -> Section:
+    def _new_section(self, line: str, below: Rows) -> TableSection:
         (titles,) = self._splitter.rows([line])
         below = list(takewhile(lambda row: not (_is_titles(row) and self._is_other(row, titles)), below))
         rows = [row for row in below[_first_data(below) :] if not _is_titles(row) and row[:1] not in ([], ["M"])]
@@ -95,7 +97,7 @@ class Table:
         usual = max(Counter(map(len, rows)).items(), key=lambda item: item[0] * item[1])[0]
         rows = [row for row in rows if 2 * len(row) > usual]
         headings = self._headings(line, titles, below, next(row for row in rows if len(row) == usual))
-        return Section(find_layout(self._text.name, headings, rows, self._asked, self._notes), rows, self._notes)
+        return TableSection(find_layout(self._text.name, headings, rows, self._asked, self._note), rows, self._note)
 
     def _headings(self, line: str, titles: list[str], below: Rows, row: list[str]) -> list[Heading]:
         """One for each cell of `row`, if that can be had."""
@@ -112,14 +114,14 @@ class Table:
         headings[:0] = [heading("") for cell in extra if cell in ("", "GPU") or (untimed and stamps.is_moment(cell))]
 
         words = ",".join(own.key for own in headings)
-        self.format = next((name for name, sign in FORMATS.items() if re.search(sign, words)), self.format)
+        self.format = next((name for name, signature in FORMATS.items() if re.search(signature, words)), self.format)
         if aligned and words.startswith("timestamp,") and any(cells[:1] == ["M"] for cells in below):
             self.format = "PMT"
         if self.format == "PMT":  # it names its sensors, and all are in watts
             headings[1:] = [replace(heading(f"{own.text} [W]"), text=own.text) for own in headings[1:]]
         unequal = len(row) > len(headings) > 0 or (aligned and len(row) < len(headings))
         if unequal and not self._asked and not (aligned and self.format == "amd-smi"):
-            self._notes.append(
+            self._note(
                 f"The rows have {len(row)} cells under {len(headings)} headings, which were matched from the left. "
                 "If that is wrong, name the columns in order with --columns."
             )
@@ -142,7 +144,7 @@ class Table:
                 block, self._skipped = block.split("\n", self._skipped)[-1], 0
             if not block.endswith("\n"):
                 if (mended := self._splitter.without_torn_cell(block)) is not None:
-                    self._notes.append("The last line is cut short, and its last cell was left out.")
+                    self._note("The last line is cut short, and its last cell was left out.")
                 block = (block if mended is None else mended) + "\n"
             frames, cells = self._untimed(block)
             # A heading is a line without a reading, so most blocks need no search for one.
@@ -194,14 +196,14 @@ class Table:
     def _switch(self, lines: list[str]) -> None:
         (titles,) = self._splitter.rows(lines[:1])
         if (key := _key(titles)) not in self._sections:
-            split_it = f"{self._text.name} changes its columns at {printable(lines[0])!r}"
+            split_it = f"{self._text.name} changes its columns at {excerpt(lines[0])!r}"
             if len(self._sections) == MAX_HEADINGS:
                 raise BadInput(f"{split_it}, after {MAX_HEADINGS} other headings. Split the file.")
             try:
                 new = self._sections[key] = self._new_section(lines[0], self._splitter.rows(lines[1:]))
             except NoPower:
                 self._sections[key] = None
-                self._notes.append(f"The rows under {printable(lines[0])!r} have no power, and were left out.")
+                self._note(f"The rows under {excerpt(lines[0])!r} have no power, and were left out.")
             else:
                 if new.shape != self._model.shape:
                     raise BadInput(f"{split_it}, and only one part has times or GPU ids. Split the file there.")

@@ -4,7 +4,6 @@ import gzip
 import io
 import re
 import unicodedata
-import zlib
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,6 +13,9 @@ import charset_normalizer
 import polars as pl
 
 from wattsmith.core.errors import BadInput
+from wattsmith.core.notes import Notes
+from wattsmith.core.text import source_name
+from wattsmith.store.inputs import GZIP_MAGIC, open_input
 
 FIRST_BLOCK, BLOCK = 1_000_000, 2_500_000  # characters
 HEAD_BYTES = 65_536
@@ -55,7 +57,7 @@ class _Resumed(io.RawIOBase):
         return size
 
 
-class Text:
+class LogText:
     """`head` holds the first lines, from which a reader learns the layout. The blocks can be read once."""
 
     def __init__(self, name: str, stream: io.TextIOBase) -> None:
@@ -80,7 +82,7 @@ class Text:
 
 
 def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """Make the next item while the caller works on this one. Polars lets go of the interpreter's lock."""
+    """Make the next item while the caller works on this one. Polars releases the GIL."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
@@ -89,36 +91,25 @@ def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
 
 
 @contextmanager
-def open_text(path: str, notes: list[str]) -> Iterator[Text]:
-    name = "standard input" if path == "-" else printable(path, 300)
-    try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            if file.isatty():
-                raise BadInput(f"{name} is a terminal. Pipe a log in, or give a file.")
-            raw = _Resumed(file)
-            if raw.head.startswith(b"\x1f\x8b"):
-                raw = _Resumed(gzip.GzipFile(fileobj=io.BufferedReader(raw)))
-            if PACKED.match(raw.head):
-                raise BadInput(f"{name} is an archive or a workbook. Unpack it, or save it as CSV.")
-            whole = raw.head[: raw.head.rfind(b"\n") // 4 * 4 + 4 or None]  # no character is cut in two
-            match = charset_normalizer.from_bytes(whole, cp_isolation=ENCODINGS).best()
-            if match is None and b"\0" in whole.rstrip(b"\0"):
-                raise BadInput(f"{name} is not text. Give a log as text or gzip.")
-            encoding = match.encoding if match else "cp1252"  # every Windows code page has the same digits
-            yield Text(name, io.TextIOWrapper(io.BufferedReader(raw), encoding, errors="replace"))
-            if raw.cut_short:
-                notes.append("The gzip ends early. The figures cover what it holds.")
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise BadInput(f"{name} is a damaged gzip. Copy it again.") from error
-    except OSError as error:
-        raise BadInput(f"{name} cannot be read ({error.strerror}). Give the path of a log, or -.") from error
+def open_text(path: str, note: Notes) -> Iterator[LogText]:
+    name = source_name(path)
+    with open_input(path, "Give the path of a log, or -.") as file:
+        if file.isatty():
+            raise BadInput(f"{name} is a terminal. Pipe a log in, or give a file.")
+        raw = _Resumed(file)
+        if raw.head.startswith(GZIP_MAGIC):
+            raw = _Resumed(gzip.GzipFile(fileobj=io.BufferedReader(raw)))
+        if PACKED.match(raw.head):
+            raise BadInput(f"{name} is an archive or a workbook. Unpack it, or save it as CSV.")
+        whole = raw.head[: raw.head.rfind(b"\n") // 4 * 4 + 4 or None]  # no character is cut in two
+        match = charset_normalizer.from_bytes(whole, cp_isolation=ENCODINGS).best()
+        if match is None and b"\0" in whole.rstrip(b"\0"):
+            raise BadInput(f"{name} is not text. Give a log as text or gzip.")
+        encoding = match.encoding if match else "cp1252"  # every Windows code page has the same digits
+        yield LogText(name, io.TextIOWrapper(io.BufferedReader(raw), encoding, errors="replace"))
+        if raw.cut_short:
+            note("The gzip ends early. The figures cover what it holds.")
 
 
 def lines_of(block: str) -> pl.Series:
     return pl.Series("line", [block.removesuffix("\n")]).str.split("\n")[0].alias("line")  # type: ignore[no-any-return]
-
-
-def printable(text: str, longest: int = 80) -> str:
-    """A log's own words, made safe for one line of a terminal."""
-    safe = "".join(char if char.isprintable() else "?" for char in text[:longest])
-    return safe + "..." * (len(text) > longest)

@@ -12,7 +12,7 @@ PIECE = 250_000
 
 
 @dataclass(frozen=True)
-class Trace:
+class PowerTrace:
     id: str
     name: str | None
     time_s: NDArray[np.float64]
@@ -23,13 +23,13 @@ class Trace:
     def __len__(self) -> int:
         return len(self.power_w)
 
-    def __getitem__(self, which: Any) -> "Trace":
+    def __getitem__(self, which: Any) -> "PowerTrace":
         return replace(self, **{name: values[which] for name, values in self.arrays().items()})
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
 
-    def pieces(self) -> Iterator["Trace"]:
+    def pieces(self) -> Iterator["PowerTrace"]:
         """Views, each of which begins with the last sample of the one before."""
         return (self[start : start + PIECE + 1] for start in range(0, max(len(self) - 1, 1), PIECE))
 
@@ -39,8 +39,8 @@ class Trace:
         steps = np.abs(self.time_s[1::stride] - self.time_s[:-1:stride])
         return float(np.median(steps[steps > 0])) if steps.any() else 0.0
 
-    def read_only(self) -> "Trace":
-        """Without the failed readings. It moves the others up, in place."""
+    def without_failed(self) -> "PowerTrace":
+        """Drops the failed readings by moving the others up, in place."""
         if not np.isnan(self.power_w.sum()):
             return self
         kept = 0

@@ -6,22 +6,23 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from wattsmith.logs.trace import Trace
+from wattsmith.core.notes import Notes
+from wattsmith.logs.trace import PowerTrace
 
 MAX_GPUS = 32  # that are looked for
 LOOKED_AT = 20_000  # rows
 AGREE = 0.75
 
 
-def split(rows: Trace, timed: bool, gpus: int | None, names: list[str], notes: list[str]) -> list[Trace]:
+def split(rows: PowerTrace, timed: bool, gpus: int | None, names: list[str], note: Notes) -> list[PowerTrace]:
     first = rows[:LOOKED_AT]
     by_stamps, pause_s = _rounds(first.time_s) if timed else (1, 0.0)
     fine = _tick_s(first.time_s) < 0.7 * pause_s  # the pauses are no mere rounding of the stamps
     if gpus is None:
-        gpus = _count(first, by_stamps, fine, notes)
+        gpus = _count(first, by_stamps, fine, note)
     elif fine and by_stamps != gpus:
-        notes.append(f"The stamps suggest {by_stamps} GPUs, but --gpus {gpus} was followed.")
-    starts = _restarts(rows, gpus, pause_s, notes) if fine and gpus == by_stamps else [0]
+        note(f"The stamps suggest {by_stamps} GPUs, but --gpus {gpus} was followed.")
+    starts = _restarts(rows, gpus, pause_s, note) if fine and gpus == by_stamps else [0]
     traces = []
     for gpu in range(gpus):
         spans = pairwise([*starts, len(rows)])
@@ -31,22 +32,22 @@ def split(rows: Trace, timed: bool, gpus: int | None, names: list[str], notes: l
     return traces
 
 
-def shares_its_id(trace: Trace) -> bool:
+def shares_its_id(trace: PowerTrace) -> bool:
     """Whether the rows of one id come in rounds, as when the logs of several machines were merged."""
     time_s = trace.time_s[:LOOKED_AT]
     return _tick_s(time_s) < 0.7 * _rounds(time_s)[1]
 
 
-def _count(first: Trace, by_stamps: int, fine: bool, notes: list[str]) -> int:
+def _count(first: PowerTrace, by_stamps: int, fine: bool, note: Notes) -> int:
     settle = "If that is wrong, pass --gpus N."
     if fine:
-        notes.append(f"The log names no GPUs, but its stamps come in rounds of {by_stamps}, one row a GPU. {settle}")
+        note(f"The log names no GPUs, but its stamps come in rounds of {by_stamps}, one row a GPU. {settle}")
         return by_stamps
     # A GPU is more like itself a round later than like its neighbour.
     unlike = [_unlike(first.power_w, lag) for lag in range(1, MAX_GPUS + 1) if lag * 3 <= len(first)]
     like = [lag for lag, far in enumerate(unlike, 1) if far < min(unlike[0] / 2, 1.5 * min(unlike) + unlike[0] / 20)]
     steps = np.abs(np.diff(first.time_s))
-    if by_stamps > 1:  # rows that share a blunt stamp may be several GPUs, or one that was read often
+    if by_stamps > 1:  # rows that share a coarse stamp may be several GPUs, or one that was read often
         # GPUs that work in step are alike too, but then the power jumps where the stamp does.
         jumps_w = np.nan_to_num(np.abs(np.diff(first.power_w)))
         shared = steps == 0
@@ -60,15 +61,13 @@ def _count(first: Trace, by_stamps: int, fine: bool, notes: list[str]) -> int:
         gpus = next(iter(like), 1)
     else:
         if like and _levels_differ(first.power_w, like[0], unlike[0]):
-            notes.append(
+            note(
                 f"The log names no GPUs, and was read as one. Its power repeats every {like[0]} rows: if those are "
                 f"{like[0]} GPUs, pass --gpus {like[0]}."
             )
         return 1
     read_as = "one GPU" if gpus == 1 else f"{gpus} GPUs that take turns"
-    notes.append(
-        f"The log names no GPUs, and its stamps leave their number in doubt. It was read as {read_as}. {settle}"
-    )
+    note(f"The log names no GPUs, and its stamps leave their number in doubt. It was read as {read_as}. {settle}")
     return gpus
 
 
@@ -111,7 +110,7 @@ def _rounds(time_s: NDArray[np.float64]) -> tuple[int, float]:
     return 1, 0.0
 
 
-def _restarts(rows: Trace, gpus: int, pause_s: float, notes: list[str]) -> list[int]:
+def _restarts(rows: PowerTrace, gpus: int, pause_s: float, note: Notes) -> list[int]:
     """Where the count begins anew, because a logger was stopped in mid-round or a row was lost."""
     starts, offset, rounds = [0], 0, 0
     for piece in rows.pieces():
@@ -124,7 +123,7 @@ def _restarts(rows: Trace, gpus: int, pause_s: float, notes: list[str]) -> list[
     if starts[1:] and starts[1] < gpus:  # the log begins in mid-round
         starts[:2] = [starts[1] - gpus]
     if (rounds + 3) * gpus < 0.9 * len(rows):
-        notes.append(f"Many rounds do not have {gpus} rows, so GPUs may be mixed up. Add index to the query.")
+        note(f"Many rounds do not have {gpus} rows, so GPUs may be mixed up. Add index to the query.")
     elif starts[1:]:
-        notes.append(f"{len(starts) - 1:,} round(s) lack a row. Within them, a row may have gone to the wrong GPU.")
+        note(f"{len(starts) - 1:,} round(s) lack a row. Within them, a row may have gone to the wrong GPU.")
     return starts

@@ -91,4 +91,4 @@ def counting_notes(model: SourceModel, kernels: Sequence[Counted]) -> list[str]:
         for kernel in kernels
         if sum(kernel.features[f"loop_{name}"] for name in CLASSES) > MOSTLY_LOOPS * kernel.features["instructions"]
     ]
-    return notes + [LOOPS_UNSEEN.format(listed(looped))] * bool(looped and not sees_loops)
+    return [*notes, LOOPS_UNSEEN.format(listed(looped))] if looped and not sees_loops else notes

@@ -3,41 +3,82 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from msgspec import Meta, Struct
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.methods import METHODS
-from wattsmith.core.text import source_name
+from wattsmith.core.text import STANDARD_INPUT, source_name
 from wattsmith.core.version import VERSION
-from wattsmith.models.checks import Damaged, check, grid_fields, grid_of, numbers, origin_of, whole
 from wattsmith.models.curves import power_law
 from wattsmith.models.curves.blend import Blend
 from wattsmith.models.curves.examples import MAX_COUNTERS, MAX_WORKLOADS
 from wattsmith.models.curves.inputs import POWER, Inputs
 from wattsmith.models.curves.methods import Methods, by_setting, physics
-from wattsmith.models.curves.model import Model
+from wattsmith.models.curves.model import CurveModel
 from wattsmith.models.curves.roofline import Roofline, expected, loads
 from wattsmith.models.curves.trees import LEAF, Trees
+from wattsmith.models.records import Inconsistent, Number, StoredModel, Stretch, array, check, grid_fields, within
 from wattsmith.models.source.model import SourceModel
-from wattsmith.models.source.stored import source_fields, source_model
+from wattsmith.models.source.stored import StoredSourceModel, source_fields, source_model
+from wattsmith.store.inputs import read_bytes
+from wattsmith.store.schema import convert
 
 FORMAT = 1
 KIND, SOURCE_KIND = "curve model", "source model"
 MAX_BYTES = 64 * 2**20
 MAX_TREES, MAX_NODES = 1000, 200_000
 REMEDY = "Give a file that `wattsmith model train` wrote."
+IF_DAMAGED = "Copy it again, or train it again."
+
+Index = Annotated[float, Meta(ge=0, le=MAX_NODES, multiple_of=1)]  # some tools write 3 as 3.0
+
+
+class StoredBlend(Struct):
+    weights: list[list[Annotated[float, Meta(ge=0, le=1)]]]
+    stretch: Stretch
+
+
+class StoredTrees(Struct):
+    roots: Annotated[list[Index], Meta(min_length=1, max_length=MAX_TREES)]
+    feature: list[Annotated[float, Meta(ge=-1, le=MAX_NODES, multiple_of=1)]]
+    threshold: Annotated[list[Number], Meta(max_length=MAX_NODES)]
+    left: list[Index]
+    right: list[Index]
+    value: list[Annotated[float, within(1e4)]]
+
+
+class StoredCurveModel(StoredModel):
+    from_default: StoredBlend
+    with_more: StoredBlend
+    counters: Annotated[list[str], Meta(max_length=2 * MAX_COUNTERS)]
+    inputs: Annotated[list[list[Number]], Meta(min_length=2, max_length=MAX_WORKLOADS)]
+    programs: list[Annotated[float, Meta(ge=0, lt=MAX_WORKLOADS, multiple_of=1)]]
+    curves: list[list[Annotated[float, within(100)]]]
+    roofline: list[Number]
+    core_depths: list[Annotated[float, within(20)]]
+    doubts: list[Annotated[float, within(10)]]  # `Methods.shape_scales`
+    ideal: list[list[Annotated[float, within(100)]]]
+    power_law: list[list[Annotated[float, within(1e6)]]]
+    forest: StoredTrees
+    boosted_time: StoredTrees
+    boosted_energy: StoredTrees
+
+
+class WithSource(Struct):
+    source: StoredSourceModel
 
 
 class Models(NamedTuple):
     """What one file holds, which is at least one of them."""
 
-    of_runs: Model | None
+    of_runs: CurveModel | None
     of_source: SourceModel | None
 
 
-def model_text(of_runs: Model | None, of_source: SourceModel | None = None) -> str:
+def model_text(of_runs: CurveModel | None, of_source: SourceModel | None = None) -> str:
     document: dict[str, Any] = {"format": FORMAT, "kind": KIND if of_runs else SOURCE_KIND, "wattsmith": VERSION}
     if of_runs:
         document |= _fields(of_runs)
@@ -46,7 +87,7 @@ def model_text(of_runs: Model | None, of_source: SourceModel | None = None) -> s
     return json.dumps(document, default=np.ndarray.tolist, allow_nan=False, separators=(",", ":")) + "\n"
 
 
-def _fields(model: Model) -> dict[str, Any]:
+def _fields(model: CurveModel) -> dict[str, Any]:
     methods = model.methods
     return {
         "gpu": model.gpu,
@@ -61,7 +102,7 @@ def _fields(model: Model) -> dict[str, Any]:
         "curves": methods.curves,
         "roofline": methods.roofline.parameters,
         "core_depths": methods.roofline.core_depths,
-        "doubts": methods.doubts,
+        "doubts": methods.shape_scales,
         "ideal": methods.ideal,
         "power_law": methods.power_law,
         "forest": asdict(methods.forest),
@@ -70,7 +111,7 @@ def _fields(model: Model) -> dict[str, Any]:
     }
 
 
-def read_model(path: str | Path) -> Model:
+def read_model(path: str | Path) -> CurveModel:
     """The model that predicts from a measured run."""
     if model := read_models(path).of_runs:
         return model
@@ -78,14 +119,8 @@ def read_model(path: str | Path) -> Model:
 
 
 def read_models(path: str | Path) -> Models:
-    name = source_name(str(path))
-    try:
-        with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{name} cannot be read ({error.strerror}). {REMEDY}") from error
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"{name} is over {MAX_BYTES >> 20} MiB, which is too large for a model. {REMEDY}")
+    source = "./-" if str(path) == STANDARD_INPUT else str(path)  # standard input belongs to the rows, or to a job
+    name, data = source_name(source), read_bytes(source, MAX_BYTES, REMEDY)
     try:
         document = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -96,65 +131,51 @@ def read_models(path: str | Path) -> Models:
         raise BadInput(f"{name} has format {version}, and this release reads format {FORMAT}. Upgrade Wattsmith.")
     try:
         check(document.get("format") == FORMAT, "format")
-        of_runs = _model(document) if document["kind"] == KIND else None
-        return Models(of_runs, source_model(document.get("source")) if "source" in document or not of_runs else None)
-    except Damaged as error:
-        raise BadInput(
-            f'{name} is damaged: "{error}" is missing or wrong. Copy it again, or train it again.'
-        ) from error
+        of_runs = _model(convert(document, StoredCurveModel, name, IF_DAMAGED)) if document["kind"] == KIND else None
+        if of_runs and "source" not in document:
+            return Models(of_runs, None)
+        return Models(of_runs, source_model(convert(document, WithSource, name, IF_DAMAGED).source))
+    except Inconsistent as error:
+        raise BadInput(f'{name} is damaged: "{error}" is missing or wrong. {IF_DAMAGED}') from error
 
 
-def _model(document: dict[str, Any]) -> Model:
-    gpu, simulated = origin_of(document)
-    blends = (_blend(document, key) for key in ("from_default", "with_more"))
-    errors_pct = numbers(document, "errors_pct", (4,)).tolist()
-    return Model(_methods(document), next(blends), next(blends), errors_pct, gpu, simulated)
+def _model(stored: StoredCurveModel) -> CurveModel:
+    blends = _blend(stored.from_default, "from_default"), _blend(stored.with_more, "with_more")
+    return CurveModel(_methods(stored), *blends, stored.errors_pct, stored.gpu, stored.simulated)
 
 
-def _methods(document: dict[str, Any]) -> Methods:
-    grid, inputs = grid_of(document), _inputs(document)
-    count, first = len(inputs.values), inputs.values[:1]
+def _methods(stored: StoredCurveModel) -> Methods:
+    grid, names, count = stored.grid(), stored.counters, len(stored.inputs)
+    check(POWER in names and len(set(names)) == len(names), "counters")
+    inputs = Inputs(names, array(stored.inputs, "inputs", count, len(names)))
+    first = inputs.values[:1]
     means, sds = expected(loads(inputs, first).units.shape[1])
-    parameters = numbers(document, "roofline", means.shape)
+    parameters = array(stored.roofline, "roofline", len(means))
     check((np.abs(parameters - means) <= 6 * sds).all(), "roofline")
-    roofline = Roofline(grid, parameters, numbers(document, "core_depths", (len(grid),), 20))
-    boosted_width = by_setting(roofline, inputs, first).shape[1]
+    roofline = Roofline(grid, parameters, array(stored.core_depths, "core_depths", len(grid)))
+    width = by_setting(roofline, inputs, first).shape[1]
     return Methods(
         inputs,
-        whole(document, "programs", count, 0, MAX_WORKLOADS),
-        numbers(document, "curves", (count, 2 * len(grid)), 100),
+        array(stored.programs, "programs", count).astype(np.intp),
+        array(stored.curves, "curves", count, 2 * len(grid)),
         roofline,
-        numbers(document, "doubts", (2,), 10),
-        numbers(document, "ideal", (count, len(grid)), 100),
-        numbers(document, "power_law", (len(grid), power_law.TERMS), 1e6),
-        _trees(document, "forest", physics(roofline, inputs, first).shape[1]),
-        [_trees(document, key, boosted_width) for key in ("boosted_time", "boosted_energy")],
+        array(stored.doubts, "doubts", 2),
+        array(stored.ideal, "ideal", count, len(grid)),
+        array(stored.power_law, "power_law", len(grid), power_law.TERMS),
+        _trees(stored.forest, "forest", physics(roofline, inputs, first).shape[1]),
+        [_trees(stored.boosted_time, "boosted_time", width), _trees(stored.boosted_energy, "boosted_energy", width)],
     )
 
 
-def _inputs(document: dict[str, Any]) -> Inputs:
-    names = document.get("counters")
-    if not (isinstance(names, list) and all(isinstance(name, str) for name in names) and POWER in names):
-        raise Damaged("counters")
-    check(len(set(names)) == len(names) <= 2 * MAX_COUNTERS, "counters")
-    values = numbers(document, "inputs", (None, len(names)))
-    check(2 <= len(values) <= MAX_WORKLOADS, "inputs")
-    return Inputs(names, values)
+def _blend(stored: StoredBlend, key: str) -> Blend:
+    weights = array(stored.weights, key, 2, len(METHODS))
+    check(np.allclose(weights.sum(axis=1), 1), key)
+    return Blend(weights, array(stored.stretch, key, 2, 2))
 
 
-def _blend(document: dict[str, Any], key: str) -> Blend:
-    weights = numbers(document, f"{key}.weights", (2, len(METHODS)), 1)
-    stretch = numbers(document, f"{key}.stretch", (2, 2), 100)
-    check(weights.min() >= 0 and np.allclose(weights.sum(axis=1), 1) and stretch.min() > 0, key)
-    return Blend(weights, stretch)
-
-
-def _trees(document: dict[str, Any], key: str, width: int) -> Trees:
-    threshold = numbers(document, f"{key}.threshold", (None,))
-    count = len(threshold)
-    feature = whole(document, f"{key}.feature", count, LEAF, width)
-    left, right = (whole(document, f"{key}.{side}", count, 0, count) for side in ("left", "right"))
-    roots = whole(document, f"{key}.roots", None, 0, count)
-    check(count <= MAX_NODES and 0 < len(roots) <= MAX_TREES, key)
+def _trees(stored: StoredTrees, key: str, width: int) -> Trees:
+    count, roots = len(stored.threshold), np.array(stored.roots, np.intp)
+    feature, left, right = array([stored.feature, stored.left, stored.right], key, 3, count).astype(np.intp)
+    check(np.concatenate([roots, left, right]).max() < count and feature.max() < width, key)
     check(((feature == LEAF) | (np.minimum(left, right) > np.arange(count))).all(), key)  # so that every walk ends
-    return Trees(roots, feature, threshold, left, right, numbers(document, f"{key}.value", (count,), 1e4))
+    return Trees(roots, feature, np.array(stored.threshold), left, right, array(stored.value, key, count))

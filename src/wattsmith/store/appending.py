@@ -1,4 +1,4 @@
-"""Append rows to a sweep file in the form in which it was last saved, so that no ending loses a finished row."""
+"""Append rows to a sweep file in the form in which it was last saved, so that no crash loses a finished row."""
 
 import codecs
 import csv
@@ -16,7 +16,7 @@ from wattsmith.core.text import source_name
 from wattsmith.store.columns import Column, column_of
 from wattsmith.store.files import replacing
 from wattsmith.store.outputs import refuse_planted
-from wattsmith.store.table import LAYOUT, MAX_BYTES, Table, read_table
+from wattsmith.store.table import LAYOUT, MAX_BYTES, SweepTable, read_table
 
 Cell = str | float | None
 
@@ -26,10 +26,10 @@ DECIMAL_COMMA = re.compile(r"[\d.]+,(?:\d{1,2}|\d{4,})|0,\d+")  # 250,123 could 
 
 
 class Appender:
-    """It holds the file's lock until it is closed. `give` hands a file that is made to its user."""
+    """It holds the file's lock until it is closed. `give` makes the user the owner of a new file."""
 
     def __init__(self, path: Path, headings: Sequence[str], give: Callable[[int], None]) -> None:
-        self.table: Table | None = None  # as it was last read, and None for a new file
+        self.table: SweepTable | None = None  # as it was last read, and None for a new file
         self.places: dict[str, tuple[int, Column | None]] = {}  # of those of `headings` that it has
         self.dropped: int | None = None  # the number of a torn last row
         self._path, self._name = path.resolve(), source_name(str(path))
@@ -127,7 +127,7 @@ class Appender:
                 self._find_columns(read_table(str(self._path)))
         self._seen = _version(file)
 
-    def _find_columns(self, table: Table) -> None:
+    def _find_columns(self, table: SweepTable) -> None:
         self.table, self.places = table, {}
         for at, heading in enumerate(table.headings):
             column = column_of(heading)
@@ -157,11 +157,11 @@ class Appender:
         self._write(file, "" if whole.endswith(("\n", "\r")) else "\n")
         return True
 
-    def _widen(self, file: BinaryIO, table: Table) -> None:
+    def _widen(self, file: BinaryIO, table: SweepTable) -> None:
         """Give a file from elsewhere the columns that it lacks. Every cell that it has is kept."""
         file.seek(0)
         text = file.read().decode(self._codec)
-        mark, width = "\ufeff" * text.startswith("\ufeff"), len(table.headings)
+        mark, width = "\ufeff" if text.startswith("\ufeff") else "", len(table.headings)
         missing = [name for name in self._headings if name not in self.places]
         lines = io.StringIO(text.removeprefix(mark), newline="")
         rows = list(csv.reader(lines, delimiter=table.delimiter, skipinitialspace=True))
@@ -198,9 +198,10 @@ def _sync_folder(path: Path) -> None:
 
 def _spell(cell: Cell, scale: float = 1.0, comma: bool = False) -> str:
     if cell is None or isinstance(cell, str):
-        return "'" * (cell or "").startswith(FORMULA) + (cell or "")
+        return f"'{cell}" if cell and cell.startswith(FORMULA) else cell or ""
     text = f"{cell / scale:.{6 if cell % 1 else 15}g}"
-    text += "0" * bool(re.search(r"\.\d{3}$", text))  # three decimals could be taken for thousands
+    if re.search(r"\.\d{3}$", text):  # three decimals could be taken for thousands
+        text += "0"
     return text.replace(".", ",") if comma else text
 
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 from wattsmith.core.errors import BadInput
 from wattsmith.core.text import shown
 from wattsmith.store.columns import TIME, Column
-from wattsmith.store.table import Row, Table
+from wattsmith.store.table import Row, SweepTable
 
 MAX_CELL = 100
 MISSING = re.compile(r"(?i)|[-\u2013\u2014]+|\[?#?n[/.]?a\.?\]?|none|null|\[?not supported\]?|default|as found")
@@ -28,7 +28,9 @@ class _Unreadable(Exception):
     """Says what is wrong with a cell, and the fix."""
 
 
-def read_numbers(table: Table, rows: Sequence[Row], columns: Mapping[int, Column]) -> dict[str, list[float | None]]:
+def read_numbers(
+    table: SweepTable, rows: Sequence[Row], columns: Mapping[int, Column]
+) -> dict[str, list[float | None]]:
     """By column name, a value for each row. `columns` is by position."""
 
     def refuse(at: int, cell: str, fault: object) -> NoReturn:
@@ -36,7 +38,7 @@ def read_numbers(table: Table, rows: Sequence[Row], columns: Mapping[int, Column
         raise BadInput(f'{table.name}, row {row}, column {shown(table.headings[at])}: "{shown(cell, 40)}" {fault}')
 
     values: dict[int, dict[str, float | None]] = {at: {} for at in columns}
-    doubtful: dict[int, dict[str, Readings]] = {at: {} for at in columns}
+    ambiguous: dict[int, dict[str, Readings]] = {at: {} for at in columns}
     marks: dict[int, set[str]] = {at: set() for at in columns}
     for at, column in columns.items():
         for cell in dict.fromkeys(row.cells[at] for row in rows):
@@ -45,14 +47,14 @@ def read_numbers(table: Table, rows: Sequence[Row], columns: Mapping[int, Column
             except _Unreadable as fault:
                 refuse(at, cell, fault)
             if len(set(readings.values())) > 1:
-                doubtful[at][cell] = readings
+                ambiguous[at][cell] = readings
                 continue
             values[at][cell] = next(iter(readings.values()), None)
             if len(readings) == 1:
                 marks[at].update(mark for mark in readings if mark in cell)
 
     in_file = set().union(*marks.values())
-    for at, cells in doubtful.items():
+    for at, cells in ambiguous.items():
         largest = max((abs(value) for value in values[at].values() if value), default=None)
         for cell, readings in cells.items():
             usual = {"."} if table.delimiter != ";" and "." in cell else set()
@@ -64,7 +66,7 @@ def read_numbers(table: Table, rows: Sequence[Row], columns: Mapping[int, Column
 
 
 def _settle(readings: Readings, marks: set[str], largest: float | None) -> float | None:
-    """1,250 follows the decimal mark of the other cells, unless that makes it a giant among them: a likely slip."""
+    """1,250 follows the decimal mark of the other cells, unless it is then over 30 times the largest of them."""
     if len(marks) != 1:
         return None
     value = readings[next(iter(marks))]
@@ -86,7 +88,7 @@ def _readings(cell: str, column: Column) -> Readings:
             return {}
         readings = _spelled(text, column)
     if not readings:
-        unit = f" in {quantity.unit}" * bool(quantity.unit)
+        unit = f" in {quantity.unit}" if quantity.unit else ""
         raise _Unreadable(f"is not a number{unit}. Write it like 12.5, or leave it empty if it is not known.")
     possible = {mark: value for mark, value in readings.items() if quantity.lowest <= value <= quantity.highest}
     if possible:

@@ -9,13 +9,13 @@ from wattsmith.core.text import shown
 from wattsmith.store.columns import Column, Quantity
 from wattsmith.store.numbers import read_numbers
 from wattsmith.store.sweep import MAX_WORKLOADS, named_rows
-from wattsmith.store.table import Table
+from wattsmith.store.table import SweepTable
 
 COUNT = Quantity("", 0, 1e30, {"%": 0.01}, takes_nan=True)
 AGREEING = 1e-3  # a spreadsheet may have rounded the rows that were there before the last were added
 
 
-def read_static(table: Table, known: Collection[str]) -> dict[str, dict[str, float]]:
+def read_static(table: SweepTable, known: Collection[str]) -> dict[str, dict[str, float]]:
     """The features of each workload that has any. Columns that are not `known` may hold anything."""
     if not (columns := _columns(table, known)):
         return {}
@@ -43,11 +43,11 @@ def read_static(table: Table, known: Collection[str]) -> dict[str, dict[str, flo
     return features
 
 
-def has_static(table: Table, known: Collection[str]) -> bool:
+def has_static(table: SweepTable, known: Collection[str]) -> bool:
     return not {_letters(f"static{name}") for name in known}.isdisjoint(map(_letters, table.headings))
 
 
-def _columns(table: Table, known: Collection[str]) -> dict[int, Column]:
+def _columns(table: SweepTable, known: Collection[str]) -> dict[int, Column]:
     spelled = {_letters(f"static{name}"): name for name in known}
     columns: dict[int, Column] = {}
     for at, heading in enumerate(table.headings):

@@ -3,17 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import Point, Sweep, Workload
-from wattsmith.core.text import shown
+from wattsmith.core.text import listed, shown
 from wattsmith.store.columns import COUNTER, Column, column_of
 from wattsmith.store.numbers import MISSING, read_numbers
-from wattsmith.store.table import LAYOUT, Row, Table, read_table
+from wattsmith.store.table import LAYOUT, Row, SweepTable, read_table
 
 FORMAT = 1
 MAX_WORKLOADS = 2_000
@@ -40,7 +40,7 @@ def read_sweep(source: str) -> Sweep:
     return sweep_of(read_table(source))
 
 
-def sweep_of(table: Table) -> Sweep:
+def sweep_of(table: SweepTable) -> Sweep:
     name, columns = table.name, _columns(table)
     notes = [f"Row {table.torn} was cut short when a sweep was stopped, and is left out."] if table.torn else []
     rows, totals = _measurements(table, columns)
@@ -54,13 +54,13 @@ def sweep_of(table: Table) -> Sweep:
     if not trials:
         raise BadInput(f"{name} has no usable rows under its headings. {' '.join(notes) or 'Add a row a setting.'}")
 
-    groups, doubted = _by_workload(trials), _by_workload(suspects)
+    groups, suspect_groups = _by_workload(trials), _by_workload(suspects)
     if len(groups) > MAX_WORKLOADS:
         raise BadInput(f"{name} has over {MAX_WORKLOADS:,} workloads. Split it.")
-    if lost := [shown(workload) for workload in doubted if workload not in groups]:
-        notes.append(f"Every row is suspect for {_some(lost)}.")
+    if lost := [workload for workload in suspect_groups if workload not in groups]:
+        notes.append(f"Every row is suspect for {listed(lost)}.")
     absent = [knob for knob in KNOBS if knob not in {column.name for column in columns.values()}]
-    workloads = [_workload(name, own, doubted.get(workload, ()), absent) for workload, own in groups.items()]
+    workloads = [_workload(name, own, suspect_groups.get(workload, ()), absent) for workload, own in groups.items()]
     spellings: dict[str, str] = {}
     for workload in groups:
         first = spellings.setdefault(unicodedata.normalize("NFKC", workload).casefold().rstrip("."), workload)
@@ -69,19 +69,19 @@ def sweep_of(table: Table) -> Sweep:
 
     gpus = sorted({trial.text("gpu") for trial in trials} - {""})
     if len(gpus) > 1:
-        notes.append(f"The workloads ran on different GPUs: {_some([shown(gpu) for gpu in gpus])}.")
+        notes.append(f"The workloads ran on different GPUs: {listed(gpus)}.")
     sources = {_source(name, trial) for trial in trials}
     if len(sources) > 1:
         notes.append("Some rows are measured and some simulated, so the whole is labelled simulated.")
     return Sweep(name, workloads, notes, "simulated" in sources, gpus[0] if len(gpus) == 1 else None)
 
 
-def has_figures(table: Table) -> bool:
+def has_figures(table: SweepTable) -> bool:
     """A file of kernels that have never run need not have."""
     return any(column.name in FIGURES for column in _columns(table).values())
 
 
-def named_rows(table: Table) -> tuple[list[str], Sequence[Row]]:
+def named_rows(table: SweepTable) -> tuple[list[str], Sequence[Row]]:
     """Each row that stands for a workload, and its name."""
     columns = _columns(table)
     rows, _ = _measurements(table, columns)
@@ -92,7 +92,7 @@ def named_rows(table: Table) -> tuple[list[str], Sequence[Row]]:
     return names, rows
 
 
-def _columns(table: Table) -> dict[int, Column]:
+def _columns(table: SweepTable) -> dict[int, Column]:
     """By position. `time_s` is preferred to a `Time` beside it, which is then some other column."""
     known = {at: column for at, column in enumerate(map(column_of, table.headings)) if column}
     exact = {column.name for column in known.values() if column.exact}
@@ -106,7 +106,7 @@ def _columns(table: Table) -> dict[int, Column]:
     return columns
 
 
-def _measurements(table: Table, columns: Mapping[int, Column]) -> tuple[Sequence[Row], list[int]]:
+def _measurements(table: SweepTable, columns: Mapping[int, Column]) -> tuple[Sequence[Row], list[int]]:
     """Without a first row of units or a last row of totals, and the number of the latter."""
     places = {column.name: at for at, column in columns.items()}
     rows, totals = list(table.rows), []
@@ -124,7 +124,7 @@ def _measurements(table: Table, columns: Mapping[int, Column]) -> tuple[Sequence
     return rows, totals
 
 
-def _holds_units(table: Table, row: Row, columns: Mapping[int, Column]) -> bool:
+def _holds_units(table: SweepTable, row: Row, columns: Mapping[int, Column]) -> bool:
     if not has_figures(table) or any(re.search(r"\d", row.cells[at]) for at in columns):
         return False
     for at, column in columns.items():
@@ -153,7 +153,7 @@ def _check_format(name: str, rows: Sequence[Row], at: int) -> None:
             )
 
 
-def _trials(table: Table, columns: Mapping[int, Column]) -> tuple[list[_Trial], list[_Trial]]:
+def _trials(table: SweepTable, columns: Mapping[int, Column]) -> tuple[list[_Trial], list[_Trial]]:
     """The rows to use, and the suspect ones."""
     numeric = {at: column for at, column in columns.items() if column.quantity}
     knobs = {at: column for at, column in numeric.items() if column.name in KNOBS}
@@ -219,16 +219,16 @@ def _workload(name: str, trials: Sequence[_Trial], suspects: Sequence[_Trial], a
         setting = _setting(trial.numbers)
         first = settings.setdefault(setting, {}).setdefault(trial.text("repeat"), trial)
         if first is not trial:
-            add = f" If their settings differ, add the missing column: {' or '.join(absent)}." * bool(absent)
+            add = f" If their settings differ, add the missing column: {' or '.join(absent)}." if absent else ""
             raise BadInput(
                 f"{name}, rows {first.row} and {trial.row} are duplicates: {shown(workload)}, "
-                f"{words.setting(asdict(setting))}. Remove one, or number them differently in a column repeat.{add}"
+                f"{words.setting(setting)}. Remove one, or number them differently in a column repeat.{add}"
             )
     if len(settings) > MAX_SETTINGS:
         raise BadInput(f"{name} has over {MAX_SETTINGS:,} settings of {shown(workload)}. Keep fewer.")
     points = [_point(setting, list(repeats.values())) for setting, repeats in settings.items()]
-    doubted = dict.fromkeys(_setting(trial.numbers) for trial in suspects)
-    return Workload(workload, app or workload, points, [setting for setting in doubted if setting not in settings])
+    suspect = dict.fromkeys(_setting(trial.numbers) for trial in suspects)
+    return Workload(workload, app or workload, points, [setting for setting in suspect if setting not in settings])
 
 
 def _agreed(name: str, trials: Sequence[_Trial], column: str) -> str:
@@ -273,9 +273,5 @@ def _point(setting: Setting, trials: Sequence[_Trial]) -> Point:
     )
 
 
-def _some(items: Sequence[str]) -> str:
-    return ", ".join(items[:5]) + f" and {len(items) - 5:,} more" * (len(items) > 5)
-
-
 def _rows(numbers: Sequence[int]) -> str:
-    return f"row{'s' * (len(numbers) > 1)} {_some([str(number) for number in numbers])}"
+    return f"{'rows' if len(numbers) > 1 else 'row'} {listed([str(number) for number in numbers])}"

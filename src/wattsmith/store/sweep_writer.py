@@ -15,7 +15,7 @@ from wattsmith.store.appending import Appender, Cell
 from wattsmith.store.columns import COUNTER
 from wattsmith.store.numbers import read_numbers
 from wattsmith.store.sweep import FORMAT, KNOBS, YES
-from wattsmith.store.table import Table
+from wattsmith.store.table import SweepTable
 
 COUNTERS = (
     *("sm_active", "sm_occupancy", "dram_active", "tensor_active", "fp64_active", "fp32_active", "fp16_active"),
@@ -53,7 +53,7 @@ class SweepWriter:
             self._load(file.table)
         file.check_text(workload + app)
 
-    def _load(self, table: Table) -> None:
+    def _load(self, table: SweepTable) -> None:
         places = self._file.places
         self.gpus = set(map(_text, self._file.texts("gpu"))) - {""}
         if later := {cell for cell in self._file.texts("format") if _whole(cell) > FORMAT}:

@@ -33,7 +33,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class SweepTable:
     name: str  # of its file, fit for a message
     headings: Sequence[str]  # as spelled; `columns.column_of` says what each is
     rows: Sequence[Row]
@@ -43,7 +43,7 @@ class Table:
     remarks: Sequence[int] = ()  # the numbers of rows that hold a comment, which are not in `rows` either
 
 
-def read_table(path: str) -> Table:
+def read_table(path: str) -> SweepTable:
     """From a file, or from standard input for `-`. There may be no rows."""
     name = source_name(path)
     text, encoding = _read(path, name)
@@ -66,7 +66,7 @@ def read_table(path: str) -> Table:
             remarks.append(row.number)
         elif list(row.cells[: len(headings)]) != headings:  # as where two files were joined
             rows.append(_fitted(row, headings, delimiter, name))
-    return Table(name, headings, rows, delimiter, encoding, torn, remarks)
+    return SweepTable(name, headings, rows, delimiter, encoding, torn, remarks)
 
 
 def _read(path: str, name: str) -> tuple[str, str]:
@@ -106,7 +106,7 @@ def _records(text: str, delimiter: str, name: str) -> Iterator[Row]:
 
 def _layout(text: str, name: str) -> tuple[str, int]:
     """The delimiter and the row that give the most known headings."""
-    best, most = None, 0
+    best, max_known = None, 0
     for delimiter in DELIMITERS:
         reader = csv.reader(
             io.StringIO(text[:TITLE_CHARACTERS], newline=""), delimiter=delimiter, skipinitialspace=True
@@ -114,8 +114,8 @@ def _layout(text: str, name: str) -> tuple[str, int]:
         for number, cells in enumerate(islice(reader, TITLE_ROWS), 1):
             known = {column.name for cell in cells[:MAX_COLUMNS] if (column := column_of(cell.strip()))}
             # A title in prose names a few columns among many other words.
-            if len(known) > most and (delimiter != " " or (best is None and 2 * len(known) > len(cells))):
-                best, most = (delimiter, number), len(known)
+            if len(known) > max_known and (delimiter != " " or (best is None and 2 * len(known) > len(cells))):
+                best, max_known = (delimiter, number), len(known)
     if best is None:
         raise BadInput(f"{name} has no headings in its first {TITLE_ROWS} rows. {LAYOUT}")
     return best

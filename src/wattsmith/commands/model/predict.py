@@ -7,18 +7,18 @@ from wattsmith.core.objective import Objective
 from wattsmith.core.sweep import Sweep
 from wattsmith.core.text import listed, source_name
 from wattsmith.models.curves.examples import MAX_WORKLOADS
-from wattsmith.models.curves.model import Model
+from wattsmith.models.curves.model import CurveModel
 from wattsmith.models.source.model import SourceModel
 from wattsmith.models.source.shipped import path_of
 from wattsmith.models.source.terms import KNOWN, code_of
 from wattsmith.models.stored import read_models
-from wattsmith.store.result import Result
+from wattsmith.results.predict import PredictResult
 from wattsmith.store.static import read_static
 from wattsmith.store.sweep import has_figures, sweep_of
-from wattsmith.store.table import Table, read_table
+from wattsmith.store.table import SweepTable, read_table
 
 
-def predict(source: str, model_name: str, objective: Objective, max_risk: float) -> Result:
+def predict(source: str, model_name: str, objective: Objective, max_risk: float) -> PredictResult:
     (of_runs, of_source), table = read_models(path_of(model_name)), read_table(source)
     sweep = sweep_of(table) if has_figures(table) or not of_source else Sweep(table.name, [])
     _limit(sweep.name, len(sweep.workloads))
@@ -34,8 +34,9 @@ def predict(source: str, model_name: str, objective: Objective, max_risk: float)
     ran = {workload.name: workload for workload in sweep.workloads if workload.name in measured}
     for name, own in features.items():
         predictions.add_source(name, own, predictions.runs(sweep, ran[name]) if name in ran else None)
-    bare = [workload.name for workload in sweep.workloads if workload.name not in features]
-    notes = [*sweep.notes, *[f"Left out, having no static features: {listed(bare)}."] * bool(bare)]
+    notes = list(sweep.notes)
+    if bare := [workload.name for workload in sweep.workloads if workload.name not in features]:
+        notes.append(f"Left out, having no static features: {listed(bare)}.")
     return predictions.result(sweep.name, source_name(model_name), sweep.simulated, notes)
 
 
@@ -47,7 +48,7 @@ def _measured(sweep: Sweep) -> set[str]:
     }
 
 
-def _better_from_source(table: Table, sweep: Sweep, of_runs: Model, of_source: SourceModel) -> bool:
+def _better_from_source(table: SweepTable, sweep: Sweep, of_runs: CurveModel, of_source: SourceModel) -> bool:
     """A run's counters tell more than source does, but its power alone tells less than the two together."""
     if of_runs.methods.inputs.counters:
         return False
@@ -57,7 +58,7 @@ def _better_from_source(table: Table, sweep: Sweep, of_runs: Model, of_source: S
         return False
 
 
-def _features(table: Table, model: SourceModel) -> dict[str, dict[str, float]]:
+def _features(table: SweepTable, model: SourceModel) -> dict[str, dict[str, float]]:
     features = read_static(table, KNOWN)
     _limit(table.name, len(features))
     if not (names := next(iter(features.values()), None)):

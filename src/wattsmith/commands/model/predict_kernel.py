@@ -11,14 +11,14 @@ from wattsmith.core.text import listed, source_name
 from wattsmith.kernels.static.extract import Counted, count_file
 from wattsmith.models.source.shipped import is_shipped
 from wattsmith.models.source_kernels import counting_notes, named_kernels, source_model
-from wattsmith.store.result import Result
+from wattsmith.results.predict import PredictResult
 from wattsmith.store.sweep import read_sweep
 
 SHIPPED = "This model is of a {}, and other GPUs differ. `wattsmith model collect` measures yours."
 
 
 @dataclass(frozen=True)
-class Request:
+class KernelRequest:
     path: str
     model: str
     defines: Sequence[str] = ()
@@ -27,7 +27,7 @@ class Request:
     runs: str | None = None  # a sweep file
 
 
-def predict(request: Request, objective: Objective, max_risk: float) -> Result:
+def predict(request: KernelRequest, objective: Objective, max_risk: float) -> PredictResult:
     model, name = source_model(request.model, request.path.lower().endswith(".cl")), source_name(request.path)
     sweep = Sweep("", []) if request.runs is None else read_sweep(request.runs)
     kernels = named_kernels(
@@ -41,7 +41,8 @@ def predict(request: Request, objective: Objective, max_risk: float) -> Result:
         predictions.add_source(kernel.name, kernel.features, runs)
     if ran and (rest := [kernel.name for kernel in kernels if kernel.name not in ran]):
         notes.append(f"{sweep.name} has no run of {listed(rest)}.")
-    notes += [SHIPPED.format(model.gpu)] * is_shipped(request.model)
+    if is_shipped(request.model):
+        notes.append(SHIPPED.format(model.gpu))
     return predictions.result(name, source_name(request.model), sweep.simulated, notes)
 
 

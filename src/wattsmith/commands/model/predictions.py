@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,17 +12,20 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.front import pareto
 from wattsmith.core.objective import Objective
 from wattsmith.core.prediction import Prediction
-from wattsmith.core.setting import Setting
-from wattsmith.core.shell_commands import changes, commands
+from wattsmith.core.setting import KnobKey, Setting
 from wattsmith.core.sweep import Point, Sweep, Workload, require
 from wattsmith.core.text import shown
 from wattsmith.models.curves.choice import best, risks
 from wattsmith.models.curves.examples import ratios
-from wattsmith.models.curves.model import Measured, Model
+from wattsmith.models.curves.model import CurveModel, Measured
 from wattsmith.models.source.model import SourceModel
 from wattsmith.models.source.shipped import describes
 from wattsmith.models.source.terms import Features
-from wattsmith.store.result import Result, new_result
+from wattsmith.results.base import header, setting_record
+from wattsmith.results.model_errors import PredictionErrors, prediction_errors
+from wattsmith.results.predict import PredictedPoint, PredictedRow, PredictedWorkload, PredictResult
+from wattsmith.results.shell_commands import changes, commands
+from wattsmith.store.result import masked
 
 AT_DEFAULT = 0.01  # a clock that was seen is a mean of samples
 AS_FOUND_WITHIN = 0.05  # boost clocks differ between workloads
@@ -30,7 +33,7 @@ OVERCLOCKING = "The setting is above the default, which is overclocking, and `wa
 
 
 @dataclass(frozen=True)
-class Runs:
+class MeasuredRuns:
     """What was measured of one workload."""
 
     default: Point
@@ -39,13 +42,15 @@ class Runs:
 
 
 class Predictions:
-    def __init__(self, model: Model | SourceModel, objective: Objective, max_risk: float) -> None:
+    """Collects the workloads of a result, one at a time."""
+
+    def __init__(self, model: CurveModel | SourceModel, objective: Objective, max_risk: float) -> None:
         self._model, self._objective, self._max_risk = model, objective, max_risk
-        self._workloads: list[Result] = []
-        self._rows: list[Result] = []
+        self._workloads: list[PredictedWorkload] = []
+        self._rows: list[PredictedRow] = []
         self._remarks: Counter[str] = Counter()
 
-    def runs(self, sweep: Sweep, workload: Workload) -> Runs:
+    def runs(self, sweep: Sweep, workload: Workload) -> MeasuredRuns:
         model = self._model
         default = _default(sweep, workload, model)
         others = [point for point in workload.points if _apart(model, point) > AT_DEFAULT / 5 and point is not default]
@@ -55,50 +60,68 @@ class Predictions:
             self._remarks["Rows outside the model's range of settings are not used"] += 1
         unlike = []
         if _found_elsewhere(model, default):
-            seen, usual = (words.setting(asdict(setting)) for setting in (default.place, model.grid.default))
+            seen, usual = words.setting(default.place), words.setting(model.grid.default)
             unlike.append(f"its default row ran at {seen}, and the model's default is {usual}")
         if sweep.gpu and model.gpu and not describes(model.gpu, sweep.gpu):
             unlike.append(f"it ran on {shown(sweep.gpu)}, and the model is of {shown(model.gpu)}")
-        return Runs(default, [(point.setting, *ratios(sweep.name, point, default)) for point in usable], unlike)
+        return MeasuredRuns(default, [(point.setting, *ratios(sweep.name, point, default)) for point in usable], unlike)
 
-    def add_source(self, name: str, features: Features, runs: Runs | None) -> None:
+    def add_source(self, name: str, features: Features, runs: MeasuredRuns | None) -> None:
         assert isinstance(self._model, SourceModel)
         measured = (runs.default.power_w, runs.more) if runs else ()
         self.add(name, self._model.predict(features, *measured), runs)
         self._workloads[-1]["features"] = dict(features)
 
-    def add(self, name: str, prediction: Prediction, runs: Runs | None) -> None:
+    def add(self, name: str, prediction: Prediction, runs: MeasuredRuns | None) -> None:
         model, default = self._model, self._model.grid.default
         home = runs.default.setting if runs else default
-        at_home = _row(home, (0.0, 0.0), None if runs else [(0.0, 0.0)] * 2)
-        rows = _rows(model, prediction, runs.more if runs else ())
-        ends = _pareto([at_home, *rows])
-        self._rows += [{"workload": name, **row} for row in _falling([at_home, *rows], default)]
-        chosen = _chosen(prediction, rows, self._objective, self._max_risk)
-        found_limit_w = runs.default.place.power_limit_w if runs else None
-        choice = _choice(chosen or at_home | {"risk_pct": 0.0}, home, default, found_limit_w, model.gpu)
-        count, unlike = (1 + len(runs.more), runs.unlike) if runs else (0, ())
-        self._workloads.append(
-            {"workload": name, "row_count": count, "unlike": [*unlike, *prediction.unlike], **choice, **ends}
+        at_home = _point(home, (0.0, 0.0), None if runs else [[0.0, 0.0]] * 2)
+        points = _points(model, prediction, runs.more if runs else ())
+        fastest, least_energy = _mark_front([at_home, *points])
+        self._rows += [PredictedRow(workload=name, **point) for point in _descending([at_home, *points], default)]
+
+        within = np.array([point["relative_time"] <= 1 + self._objective.max_slowdown for point in points])
+        at = best(prediction, self._objective, self._max_risk, among=within)
+        setting, chosen, risk = home, at_home, 0.0
+        if at is not None:
+            setting, chosen, risk = model.grid.settings[at], points[at], float(risks(prediction, self._objective)[at])
+        time, energy = chosen["relative_time_interval"], chosen["relative_energy_interval"]
+        change = changes(setting, default) if setting != home else Setting()
+        workload = PredictedWorkload(
+            workload=name,
+            row_count=1 + len(runs.more) if runs else 0,
+            unlike=[*(runs.unlike if runs else ()), *prediction.unlike],
+            setting=setting_record(setting),
+            changes=setting != home,
+            basis=chosen["basis"],
+            risk_pct=round(100 * risk, 2),
+            saved_pct=_pct(1 - chosen["relative_energy"]),
+            saved_interval_pct=energy and (_pct(1 - energy[1]), _pct(1 - energy[0])),
+            slowdown_pct=_pct(chosen["relative_time"] - 1),
+            slowdown_interval_pct=time and (_pct(time[0] - 1), _pct(time[1] - 1)),
+            commands=commands(change, runs.default.place.power_limit_w if runs else None, model.gpu),
+            fastest=fastest,
+            least_energy=least_energy,
         )
-        if chosen and model.grid.depth(Setting(**choice["setting"])).min() < 0:
+        self._workloads.append(workload)
+        if at is not None and model.grid.depth(setting).min() < 0:
             self._remarks[OVERCLOCKING] += 1
         if prediction.lacking:
             self._remarks[f"Guessed, which widens the intervals: {', '.join(prediction.lacking)}"] += 1
 
-    def result(self, source: str, model_name: str, simulated: bool, notes: Sequence[str]) -> Result:
+    def result(self, source: str, model_name: str, simulated: bool, notes: Sequence[str]) -> PredictResult:
         model, count = self._model, len(self._workloads)
         of_source = model if isinstance(model, SourceModel) else None
-        return new_result(
-            "predict",
+        result = PredictResult(
+            **header("predict"),
             rows=source,
             model=model_name,
-            code=of_source and of_source.code,
-            credit=of_source and of_source.credit,
+            code=of_source.code if of_source else None,
+            credit=of_source.credit if of_source else None,
             gpu=model.gpu,
             simulated=model.simulated or simulated,
-            default=asdict(model.grid.default),
-            held_out=held_out(model),
+            default=setting_record(model.grid.default),
+            held_out=held_out_errors(model),
             objective=self._objective.metric.value,
             max_slowdown_pct=round(100 * self._objective.max_slowdown, 9),
             notes=[*notes, *(f"{text} ({some:,} of {count:,} workloads)." for text, some in self._remarks.items())],
@@ -106,96 +129,78 @@ class Predictions:
             workloads=self._workloads,
             predictions=self._rows,
         )
+        return masked(result)
 
 
-def held_out(model: Model | SourceModel) -> Result:
-    keys, errors = ("time_error_pct", "energy_error_pct"), model.errors_pct
-    return {"model": dict(zip(keys, errors[:2], strict=True)), "mean": dict(zip(keys, errors[2:], strict=True))}
+def held_out_errors(model: CurveModel | SourceModel) -> dict[str, PredictionErrors]:
+    return {"model": prediction_errors(*model.errors_pct[:2]), "mean": prediction_errors(*model.errors_pct[2:])}
 
 
-def _apart(model: Model | SourceModel, point: Point) -> float:
+def _apart(model: CurveModel | SourceModel, point: Point) -> float:
     return float(np.abs(model.grid.depth(point.setting)).max())
 
 
-def _found_elsewhere(model: Model | SourceModel, point: Point) -> bool:
+def _found_elsewhere(model: CurveModel | SourceModel, point: Point) -> bool:
     """A knob left as found may not be where the model found it. A core clock can also sag under load by itself."""
     core, *others = model.grid.depth(point.place).tolist()
     return bool(max(-core, *map(abs, others)) > AS_FOUND_WITHIN)
 
 
-def _default(sweep: Sweep, workload: Workload, model: Model | SourceModel) -> Point:
+def _default(sweep: Sweep, workload: Workload, model: CurveModel | SourceModel) -> Point:
     # Of rows that differ only in a knob that the model does not know, the highest.
-    nearest = min(
-        _falling_points(workload.points), key=lambda point: (_apart(model, point), _found_elsewhere(model, point))
-    )
+    descending = sorted(workload.points, key=lambda point: point.setting.rank, reverse=True)
+    nearest = min(descending, key=lambda point: (_apart(model, point), _found_elsewhere(model, point)))
     if _apart(model, nearest) > AT_DEFAULT:
         raise BadInput(
             f"{sweep.name} has no row of {shown(workload.name)} at the model's default setting, "
-            f"{words.setting(asdict(model.grid.default))}. Its nearest is row {nearest.row}, at "
-            f"{words.setting(asdict(nearest.setting))}. Add that row, or train a model with another --default."
+            f"{words.setting(model.grid.default)}. Its nearest is row {nearest.row}, at "
+            f"{words.setting(nearest.setting)}. Add that row, or train a model with another --default."
         )
     return nearest
 
 
-def _falling_points(points: Sequence[Point]) -> list[Point]:
-    return sorted(points, key=lambda point: [-(value or math.inf) for value in astuple(point.setting)])
+def _descending(points: list[PredictedPoint], default: Setting) -> list[PredictedPoint]:
+    knobs: tuple[KnobKey, ...] = ("mem_mhz", "power_limit_w", "core_mhz")
+    return sorted(points, key=lambda point: [-(point[knob] or getattr(default, knob) or math.inf) for knob in knobs])
 
 
-def _falling(rows: list[Result], default: Setting) -> list[Result]:
-    knobs = ("mem_mhz", "power_limit_w", "core_mhz")
-    return sorted(rows, key=lambda row: [-(row[knob] or getattr(default, knob) or math.inf) for knob in knobs])
-
-
-def _rows(model: Model | SourceModel, prediction: Prediction, more: Measured) -> list[Result]:
-    """One for each of the model's settings. What was measured stands as it was."""
+def _points(model: CurveModel | SourceModel, prediction: Prediction, more: Measured) -> list[PredictedPoint]:
+    """One for each of the model's settings. A measured row replaces the prediction there."""
     assert prediction.interval is not None
     measured = {model.grid.find(setting): (time, time + power) for setting, time, power in more}
-    middles = np.array([prediction.log_time, prediction.log_energy]).T.tolist()
+    medians = np.array([prediction.log_time, prediction.log_energy]).T.tolist()
     intervals = prediction.interval.reshape(2, 2, -1).T.tolist()
     return [
-        _row(setting, measured[at]) if at in measured else _row(setting, middles[at], intervals[at])
+        _point(setting, measured[at]) if at in measured else _point(setting, medians[at], intervals[at])
         for at, setting in enumerate(model.grid.settings)
     ]
 
 
-def _row(setting: Setting, logs: Sequence[float], intervals: Sequence[Sequence[float]] | None = None) -> Result:
-    row: Result = {**asdict(setting), "basis": "predicted" if intervals else "measured"}
-    for at, figure in enumerate(("time", "energy")):
-        row[f"relative_{figure}"] = _ratio(logs[at])
-        row[f"relative_{figure}_interval"] = intervals and [_ratio(end) for end in intervals[at]]
-    return row
+def _point(setting: Setting, logs: Sequence[float], intervals: Sequence[list[float]] | None = None) -> PredictedPoint:
+    """`logs` and `intervals` are logarithms, of time and then energy."""
+    time, energy = [(_ratio(low), _ratio(high)) for low, high in intervals] if intervals else (None, None)
+    return PredictedPoint(
+        **setting_record(setting),
+        basis="predicted" if intervals else "measured",
+        relative_time=_ratio(logs[0]),
+        relative_time_interval=time,
+        relative_energy=_ratio(logs[1]),
+        relative_energy_interval=energy,
+        on_front=False,
+    )
+
+
+def _mark_front(points: Sequence[PredictedPoint]) -> tuple[PredictedPoint, PredictedPoint]:
+    """Marks the Pareto set, and gives its two ends."""
+    front = pareto([point["relative_time"] for point in points], [point["relative_energy"] for point in points])
+    for at in front:
+        points[at]["on_front"] = True
+    return points[front[0]], points[front[-1]]
 
 
 def _ratio(logarithm: float) -> float:
     return float(f"{math.exp(min(logarithm, 50)):.6g}")
 
 
-def _chosen(prediction: Prediction, rows: Sequence[Result], objective: Objective, max_risk: float) -> Result | None:
-    within = np.array([row["relative_time"] <= 1 + objective.max_slowdown for row in rows])
-    at = best(prediction, objective, max_risk, among=within)
-    return None if at is None else rows[at] | {"risk_pct": round(100 * float(risks(prediction, objective)[at]), 2)}
-
-
-def _pareto(rows: Sequence[Result]) -> Result:
-    """Marks the rows that no other beats in both time and energy, and gives that set's two ends."""
-    front = pareto([row["relative_time"] for row in rows], [row["relative_energy"] for row in rows])
-    for at, row in enumerate(rows):
-        row["on_front"] = at in front
-    return {"fastest": rows[front[0]], "least_energy": rows[front[-1]]}
-
-
-def _choice(chosen: Result, home: Setting, default: Setting, found_limit_w: float | None, gpu: str | None) -> Result:
-    setting = Setting(chosen["core_mhz"], chosen["mem_mhz"], chosen["power_limit_w"])
-    time, energy = chosen["relative_time_interval"], chosen["relative_energy_interval"]
-    changed = setting != home
-    return {
-        "setting": asdict(setting),
-        "changes": changed,
-        "basis": chosen["basis"],
-        "risk_pct": chosen["risk_pct"],
-        "saved_pct": round(100 * (1 - chosen["relative_energy"]), 4),
-        "saved_interval_pct": energy and [round(100 * (1 - end), 4) for end in reversed(energy)],
-        "slowdown_pct": round(100 * (chosen["relative_time"] - 1), 4),
-        "slowdown_interval_pct": time and [round(100 * (end - 1), 4) for end in time],
-        "commands": commands(changes(setting, default) if changed else Setting(), found_limit_w, gpu),
-    }
+def _pct(share: float) -> float:
+    return round(100 * share, 4)

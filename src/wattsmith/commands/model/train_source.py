@@ -1,53 +1,64 @@
 """The part of `model train` and `model evaluate` that predicts from a kernel's source."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
-from wattsmith.commands.model.predictions import held_out
+from wattsmith.commands.model.predictions import held_out_errors
 from wattsmith.core import words
+from wattsmith.core.arrays import Array
 from wattsmith.core.errors import BadInput
-from wattsmith.core.methods import BALANCE, CODES, PREDICTORS, SVR
+from wattsmith.core.methods import BALANCE, CODES, SVR
 from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import Sweep
 from wattsmith.core.text import listed, shown
-from wattsmith.models.curves.grid import Array, Grid
-from wattsmith.models.curves.training import errors_pct
+from wattsmith.models.curves.grid import CurveGrid
+from wattsmith.models.curves.training import covered_pct, errors_pct
 from wattsmith.models.source import evaluation, examples
-from wattsmith.models.source.evaluation import Case
-from wattsmith.models.source.examples import Kernels
+from wattsmith.models.source.evaluation import PREDICTORS, HeldOutKernel
+from wattsmith.models.source.examples import KernelExamples
 from wattsmith.models.source.fronts import Fronts
 from wattsmith.models.source.model import SourceModel
 from wattsmith.models.source.svr import Svr
 from wattsmith.models.source.terms import KNOWN
 from wattsmith.models.source.training import MAX_FOLDS
-from wattsmith.store.result import Result
+from wattsmith.results.base import setting_record
+from wattsmith.results.model_errors import prediction_errors
+from wattsmith.results.model_source import (
+    EvaluatedKernel,
+    FrontGap,
+    SourceErrors,
+    SourceEvaluation,
+    SourceTraining,
+    SourceTrainingSet,
+)
 from wattsmith.store.static import read_static
 from wattsmith.store.sweep import sweep_of
-from wattsmith.store.table import Table, read_table
+from wattsmith.store.table import SweepTable, read_table
 
-MAX_POINTS = 5000  # in a result, beside the fronts
+MAX_POINTS = 5000  # in a result, over all workloads
 SAME_DEFAULT = 0.01
 
 
-def kernels_of(table: Table, sweep: Sweep, default: Setting | None, fewest: int) -> tuple[Kernels, list[str]]:
-    return examples.gather(sweep, read_static(table, KNOWN), default, fewest)
+def kernels_of(
+    table: SweepTable, sweep: Sweep, default: Setting | None, min_programs: int
+) -> tuple[KernelExamples, list[str]]:
+    return examples.gather(sweep, read_static(table, KNOWN), default, min_programs)
 
 
-def trained(kernels: Kernels, model: SourceModel) -> Result:
+def trained(kernels: KernelExamples, model: SourceModel) -> SourceTraining:
     method = SVR if isinstance(model.method, Svr) else BALANCE
-    return _about(kernels) | {"method": method, "held_out": held_out(model)}
+    return SourceTraining(**_about(kernels), method=method, held_out=held_out_errors(model))
 
 
-def held_out_in_turn(kernels: Kernels) -> Result:
-    folds = min(len(np.unique(kernels.swept.programs)), MAX_FOLDS)
-    cases = evaluation.hold_out(kernels)
-    return _about(kernels) | {"fold_count": folds, "trained_on": None} | _scores(kernels, kernels.swept.grid, cases)
-
-
-def trained_apart(kernels: Kernels, sweep: Sweep, source: str, default: Setting | None) -> tuple[Result, list[str]]:
-    """The paper's protocol: train on one sweep, of micro-benchmarks, and test on another."""
+def evaluate(
+    kernels: KernelExamples, sweep: Sweep, source: str | None, default: Setting | None
+) -> tuple[SourceEvaluation, list[str]]:
+    """By holding out each program or, as in the paper, by training on another sweep, which `source` names."""
+    if source is None:
+        return _scores(kernels, kernels.swept.grid, evaluation.hold_out(kernels), None), []
     table = read_table(source)
     other, tested = sweep_of(table), {workload.app for workload in kernels.swept.workloads}
     shared = sorted({workload.app for workload in other.workloads} & tested)
@@ -56,16 +67,16 @@ def trained_apart(kernels: Kernels, sweep: Sweep, source: str, default: Setting 
         raise BadInput(f"every program of {other.name} is in {sweep.name} too. Leave out --train, to hold each out.")
     training, notes = kernels_of(table, apart, default, examples.MIN_TO_TRAIN)
     _check_alike(training, other, kernels, sweep)
-    notes += [f"Left out of training, as they are tested: {listed(shared)}."] * bool(shared)
-    grid = training.swept.grid
-    cases = [case for case in evaluation.judge(training, kernels) if not np.isnan(case.truth).all()]
+    if shared:
+        notes.append(f"Left out of training, as they are tested: {listed(shared)}.")
+    cases = [case for case in evaluation.evaluate(training, kernels) if not np.isnan(case.truth).all()]
     if not cases:
         raise BadInput(f"{other.name} and {sweep.name} have no setting in common but the default. Sweep the same ones.")
-    about = _about(kernels) | {"features": list(training.names), "fold_count": None, "trained_on": other.name}
-    return about | _scores(kernels, grid, cases), [*other.notes, *notes]
+    scores = _scores(replace(kernels, names=training.names), training.swept.grid, cases, other.name)
+    return scores, [*other.notes, *notes]
 
 
-def _check_alike(training: Kernels, other: Sweep, kernels: Kernels, sweep: Sweep) -> None:
+def _check_alike(training: KernelExamples, other: Sweep, kernels: KernelExamples, sweep: Sweep) -> None:
     if training.code != kernels.code:
         raise BadInput(
             f"{other.name} has counts from {CODES[training.code]}, and {sweep.name} from {CODES[kernels.code]}. "
@@ -79,94 +90,102 @@ def _check_alike(training: Kernels, other: Sweep, kernels: Kernels, sweep: Sweep
         )
     defaults = training.swept.grid.default, kernels.swept.grid.default
     if np.abs(training.swept.grid.depth(defaults[1])).max() > SAME_DEFAULT:
-        one, two = (words.setting(asdict(setting)) for setting in defaults)
+        one, two = map(words.setting, defaults)
         raise BadInput(f"the default of {other.name} is {one}, and of {sweep.name} {two}. Give both one --default.")
 
 
-def _about(kernels: Kernels) -> Result:
-    counts = {"workload_count": len(kernels), "program_count": len(np.unique(kernels.swept.programs))}
-    return {"code": kernels.code, "features": list(kernels.names), **counts}
+def _about(kernels: KernelExamples) -> SourceTrainingSet:
+    programs, features = kernels.swept.program_count, list(kernels.names)
+    return SourceTrainingSet(code=kernels.code, features=features, workload_count=len(kernels), program_count=programs)
 
 
-def _scores(kernels: Kernels, grid: Grid, cases: Sequence[Case]) -> Result:
+def _scores(
+    kernels: KernelExamples, grid: CurveGrid, cases: Sequence[HeldOutKernel], trained_on: str | None
+) -> SourceEvaluation:
     truths = np.array([case.truth for case in cases])
-    fronts = {name: [Fronts.of(case.truth, case.said[name]) for case in cases] for name in PREDICTORS}
-    said = {name: np.array([case.said[name] for case in cases]) for name in PREDICTORS}
-    errors = {name: _errors(said[name], truths, grid) | _front_scores(fronts[name]) for name in PREDICTORS}
-    low, high = np.array([case.interval for case in cases]).transpose(1, 0, 2)
-    inside = np.where(np.isnan(truths), np.nan, (low <= truths) & (truths <= high))
-    for figure, half in zip(("time", "energy"), np.hsplit(inside, 2), strict=True):
-        errors["model"][f"{figure}_covered_pct"] = 100 * float(np.nanmean(half))
+    predicted = {name: np.array([case.predicted[name] for case in cases]) for name in PREDICTORS}
+    fronts = {name: list(map(Fronts.of, truths, predicted[name])) for name in PREDICTORS}
+    errors = {name: _errors(predicted[name], truths, grid, fronts[name]) for name in PREDICTORS}
+    covered = covered_pct(np.array([case.interval for case in cases]), truths)
+    errors["model"]["time_covered_pct"], errors["model"]["energy_covered_pct"] = covered
     # NaN where some workload lacks the setting. All have the default.
     excess, settings = np.mean([front.excess for front in fronts["model"]], axis=0), [grid.default, *grid.settings]
     single = int(np.nanargmin(excess))
-    stride = -(-len(settings) * len(cases) // MAX_POINTS)
-    return {
-        "errors": errors,
-        "best_single": {"setting": asdict(settings[single]), "energy_excess_pct": 100 * float(excess[single])},
-        "workloads": [
+    stride = math.ceil(len(settings) * len(cases) / MAX_POINTS)
+    return SourceEvaluation(
+        **_about(kernels),
+        fold_count=None if trained_on else min(kernels.swept.program_count, MAX_FOLDS),
+        trained_on=trained_on,
+        errors=errors,
+        best_single={"setting": setting_record(settings[single]), "energy_excess_pct": 100 * float(excess[single])},
+        workloads=[
             _workload(kernels, case, model, reference, settings, stride)
             for case, model, reference in zip(cases, fronts["model"], fronts["svr"], strict=True)
         ],
-    }
+    )
 
 
-def _errors(said: Array, truths: Array, grid: Grid) -> Result:
-    time, energy = errors_pct(said, truths)
-    signs = np.repeat([-1, 1], len(grid))
-    squares = np.hsplit((np.exp(signs * said) - np.exp(signs * truths)) ** 2, 2)
+def _errors(predicted: Array, truths: Array, grid: CurveGrid, fronts: Sequence[Fronts]) -> SourceErrors:
+    signs = np.repeat([-1, 1], len(grid))  # speedup is the inverse of time
+    speedup, energy = np.hsplit((np.exp(signs * predicted) - np.exp(signs * truths)) ** 2, 2)
     clocks = np.array([setting.mem_mhz or grid.default.mem_mhz or 0 for setting in grid.settings])
-    by_memory = [
-        {"mem_mhz": mhz or None}
-        | {
-            f"{figure}_rmse_pct": 100 * float(np.sqrt(np.nanmean(half[:, clocks == mhz])))
-            for figure, half in zip(("speedup", "energy"), squares, strict=True)
-        }
-        for mhz in sorted(set(clocks[~np.isnan(squares[0]).all(axis=0)].tolist()), reverse=True)
-    ]
-    return {"time_error_pct": time, "energy_error_pct": energy, "by_memory": by_memory}
-
-
-def _front_scores(fronts: Sequence[Fronts]) -> Result:
     beats = [verdict for front in fronts for verdict in front.beats_default]
-    ends = {
-        name: np.mean([front.gaps(end) for front in fronts], axis=0)
-        for name, end in (("fastest", 0), ("least_energy", -1))
-    }
-    return {
-        "coverage_difference": float(np.mean([front.coverage_difference for front in fronts])),
-        **{f"{name}_gap": {"speedup": float(gap[0]), "energy": float(gap[1])} for name, gap in ends.items()},
-        "energy_excess_pct": 100 * float(np.mean([front.excess[front.predicted[-1]] for front in fronts])),
-        "beats_default_pct": 100 * float(np.mean(beats)) if beats else None,
-        "front_size": float(np.mean([len(front.predicted) for front in fronts])),
-        "true_front_size": float(np.mean([len(front.true) for front in fronts])),
-    }
+
+    def rmse_pct(squares: Array, mem_mhz: int) -> float:
+        return 100 * float(np.sqrt(np.nanmean(squares[:, clocks == mem_mhz])))
+
+    def gap(end: int) -> FrontGap:
+        in_speedup, in_energy = np.mean([front.gaps(end) for front in fronts], axis=0).tolist()
+        return FrontGap(speedup=in_speedup, energy=in_energy)
+
+    return SourceErrors(
+        **prediction_errors(*errors_pct(predicted, truths)),
+        by_memory=[
+            {
+                "mem_mhz": mhz or None,
+                "speedup_rmse_pct": rmse_pct(speedup, mhz),
+                "energy_rmse_pct": rmse_pct(energy, mhz),
+            }
+            for mhz in sorted(set(clocks[~np.isnan(speedup).all(axis=0)].tolist()), reverse=True)
+        ],
+        coverage_difference=float(np.mean([front.coverage_difference for front in fronts])),
+        fastest_gap=gap(0),
+        least_energy_gap=gap(-1),
+        energy_excess_pct=100 * float(np.mean([front.excess[front.predicted[-1]] for front in fronts])),
+        beats_default_pct=100 * float(np.mean(beats)) if beats else None,
+        front_size=float(np.mean([len(front.predicted) for front in fronts])),
+        true_front_size=float(np.mean([len(front.true) for front in fronts])),
+    )
 
 
 def _workload(
-    kernels: Kernels, case: Case, front: Fronts, reference: Fronts, settings: Sequence[Setting], stride: int
-) -> Result:
-    workload, (time, energy) = kernels.swept.workloads[case.at], errors_pct(case.said["model"], case.truth)
-    said = np.exp(np.c_[[0, 0], case.said["model"].reshape(2, -1)]).round(5)
+    kernels: KernelExamples,
+    case: HeldOutKernel,
+    front: Fronts,
+    reference: Fronts,
+    settings: Sequence[Setting],
+    stride: int,
+) -> EvaluatedKernel:
+    workload = kernels.swept.workloads[case.at]
+    times, energies = np.exp(np.c_[[0, 0], case.predicted["model"].reshape(2, -1)]).round(5).tolist()
     measured = np.flatnonzero(~np.isnan(front.energy)).tolist()
-    return {
-        "workload": workload.name,
-        "app": workload.app,
-        "time_error_pct": time,
-        "energy_error_pct": energy,
-        "coverage_difference": front.coverage_difference,
-        "energy_excess_pct": 100 * float(front.excess[front.predicted[-1]]),
-        "points": [
+    return EvaluatedKernel(
+        workload=workload.name,
+        app=workload.app,
+        **prediction_errors(*errors_pct(case.predicted["model"], case.truth)),
+        coverage_difference=front.coverage_difference,
+        energy_excess_pct=100 * float(front.excess[front.predicted[-1]]),
+        points=[
             {
-                "setting": asdict(settings[at]),
+                "setting": setting_record(settings[at]),
                 "measured_time": round(1 / float(front.speedup[at]), 5),
                 "measured_energy": round(float(front.energy[at]), 5),
-                "relative_time": float(said[0, at]),
-                "relative_energy": float(said[1, at]),
+                "relative_time": times[at],
+                "relative_energy": energies[at],
                 "on_true_front": at in front.true,
                 "on_front": at in front.predicted,
                 "on_svr_front": at in reference.predicted,
             }
             for at in sorted({*measured[::stride], *front.true, *front.predicted, *reference.predicted})
         ],
-    }
+    )

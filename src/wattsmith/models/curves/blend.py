@@ -5,11 +5,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from wattsmith.models.curves.grid import Array, Indices
+from wattsmith.core.arrays import Array, Indices
 
 PARTS = 6  # weights are tried in sixths
 RESAMPLES = 200
-HALF_CONVINCED = 30  # programs
+PRIOR_PROGRAMS = 30  # with this many, the evidence counts as much as the usual weights
 TAIL = 0.05
 STRETCHES = (0.3, 5.0)
 
@@ -33,20 +33,20 @@ def choose(summaries: Array, truths: Array, programs: Indices, usual: Array, onl
     The weights start from `usual`, and follow the evidence the further, the more programs it rests on.
     """
     weights, stretch, count = [], [], len(np.unique(programs))
-    for said, true in zip(np.split(summaries, 2, axis=-1), np.hsplit(truths, 2), strict=True):
+    for predicted, true in zip(np.split(summaries, 2, axis=-1), np.hsplit(truths, 2), strict=True):
         if only is None:
-            mix = usual + (_weights(said[:, :, 0], true, programs) - usual) * count / (count + HALF_CONVINCED)
+            mix = usual + (_weights(predicted[:, :, 0], true, programs) - usual) * count / (count + PRIOR_PROGRAMS)
         else:
             mix = np.eye(len(usual))[only]
-        middle, below, above = np.einsum("m,cmsk->sck", mix, said)
-        share = min((1 - TAIL) * (1 + 0.25 / count), 1)  # a few programs seldom hold the worst that is to come
+        middle, below, above = np.einsum("m,cmsk->sck", mix, predicted)
+        share = min((1 - TAIL) * (1 + 0.25 / count), 1)  # a small sample seldom holds the worst case
         weights.append(mix)
         stretch.append([np.nanquantile((middle - true) / below, share), np.nanquantile((true - middle) / above, share)])
     return Blend(np.array(weights), np.clip(stretch, *STRETCHES))
 
 
 def _weights(medians: Array, truths: Array, programs: Indices) -> Array:
-    """The best mix is luck when programs are few, so this is the mean of the best over resamples of them."""
+    """Bayesian bootstrap: the best mix is luck when programs are few, so take the mean of the best over resamples."""
     methods = medians.shape[1]
     mixes = np.array(
         [np.bincount(mix, minlength=methods) for mix in combinations_with_replacement(range(methods), PARTS)]
@@ -54,8 +54,8 @@ def _weights(medians: Array, truths: Array, programs: Indices) -> Array:
     mixes = mixes / PARTS
     _, program = np.unique(programs, return_inverse=True)
     errors = np.zeros((program.max() + 1, len(mixes)))
-    for at, said, true in zip(program, medians, truths, strict=True):
+    for at, predicted, true in zip(program, medians, truths, strict=True):
         scored = ~np.isnan(true)
-        errors[at] += np.abs(mixes @ said[:, scored] - true[scored]).mean(axis=1)
+        errors[at] += np.abs(mixes @ predicted[:, scored] - true[scored]).mean(axis=1)
     resamples = np.random.default_rng(0).dirichlet(np.full(len(errors), 0.25), RESAMPLES)
     return np.asarray(mixes[(resamples @ errors).argmin(axis=1)].mean(axis=0))

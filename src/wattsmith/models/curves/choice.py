@@ -1,15 +1,15 @@
-"""The setting to take on a prediction's word."""
+"""Choose a setting from a prediction."""
 
 import math
 
 import numpy as np
 
+from wattsmith.core.arrays import Array, Mask
 from wattsmith.core.objective import Objective
 from wattsmith.core.prediction import Prediction
-from wattsmith.models.curves.grid import Array, Mask
 
 MIN_GAIN = 0.003
-FINE = 0.15  # breaking the limit forfeits the gain, and this much more
+PENALTY = 0.15  # breaking the limit forfeits the gain, and this much more
 
 
 def gains(log_time: Array, log_energy: Array, objective: Objective) -> Array:
@@ -23,8 +23,8 @@ def risks(prediction: Prediction, objective: Objective) -> Array:
 
 
 def best(prediction: Prediction, objective: Objective, max_risk: float, among: Mask | bool = True) -> int | None:
-    """The setting that is worth most, once its risk is paid for. None is the default."""
+    """The setting with the highest expected gain, after the penalty for its risk. None is the default."""
     risk, gain = risks(prediction, objective), gains(prediction.log_time, prediction.log_energy, objective)
     within = prediction.log_time <= math.log1p(objective.max_slowdown)
-    worth = np.where(among & within & (risk <= max_risk), gain * (1 - risk) - FINE * risk, 0)
+    worth = np.where(among & within & (risk <= max_risk), gain * (1 - risk) - PENALTY * risk, 0)
     return int(worth.argmax()) if worth.max() > MIN_GAIN else None

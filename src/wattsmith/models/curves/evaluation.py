@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
+from wattsmith.core.arrays import Array, Indices, Mask
 from wattsmith.core.objective import Objective
 from wattsmith.core.prediction import Prediction
+from wattsmith.models.curves import training
 from wattsmith.models.curves.choice import best, gains, risks
 from wattsmith.models.curves.examples import Examples
-from wattsmith.models.curves.grid import Array, Indices, Mask
-from wattsmith.models.curves.model import Model, evidence, summaries
-from wattsmith.models.curves.scenarios import with_energy
-from wattsmith.models.curves.training import beliefs_of, folds, measured_at, reveal, train
+from wattsmith.models.curves.mixture import with_energy
+from wattsmith.models.curves.model import CurveModel, evidence, summaries
+from wattsmith.models.curves.training import folds, measured_at, mixtures_of, reveal, train
 
 MAX_FOLDS = 40
 
@@ -23,7 +24,7 @@ Probes = Callable[[Indices], Sequence[int]]
 
 
 @dataclass(frozen=True)
-class Case:
+class HeldOutWorkload:
     """One held-out workload. Curves are log time then log energy, and NaN where they are not scored."""
 
     at: int
@@ -32,12 +33,12 @@ class Case:
     by_method: Array
 
     @property
-    def said(self) -> Array:
+    def predicted(self) -> Array:
         return np.append(self.prediction.log_time, self.prediction.log_energy)
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChoiceOutcome:
     """What a setting chosen from a prediction did in truth. Shares of the default row."""
 
     chosen: int | None
@@ -56,7 +57,7 @@ def quartiles(settings: Indices) -> Sequence[int]:
 
 def hold_out(
     examples: Examples, method: str | None = None, probings: Sequence[Probes] = (quartiles,)
-) -> list[list[Case]]:
+) -> list[list[HeldOutWorkload]]:
     """The cases from the default row alone, and then those with further rows, for each way of picking them."""
     work = (delayed(_fold)(examples, held, method, probings) for held in folds(examples.programs, MAX_FOLDS))
     by_fold = Parallel(n_jobs=-1)(work)
@@ -66,7 +67,9 @@ def hold_out(
     ]
 
 
-def _fold(examples: Examples, held: Mask, method: str | None, probings: Sequence[Probes]) -> list[list[Case]]:
+def _fold(
+    examples: Examples, held: Mask, method: str | None, probings: Sequence[Probes]
+) -> list[list[HeldOutWorkload]]:
     model = train(examples.take(~held), method)
     rows = [(at, measured_at(examples.measured[at])) for at in np.flatnonzero(held).tolist()]
     return [
@@ -75,30 +78,27 @@ def _fold(examples: Examples, held: Mask, method: str | None, probings: Sequence
     ]
 
 
-def _case(model: Model, examples: Examples, at: int, probes: Sequence[int]) -> Case:
+def _case(model: CurveModel, examples: Examples, at: int, probes: Sequence[int]) -> HeldOutWorkload:
     more, truth = reveal(examples.grid, examples.measured[at], list(probes))
-    beliefs = beliefs_of(model.methods, examples, at)
+    mixtures = mixtures_of(model.methods, examples, at)
     if more:
-        beliefs = [belief.given(evidence(examples.grid, more)) for belief in beliefs]
-    return Case(at, truth, model.predict(examples.defaults[at], more), summaries(beliefs)[:, 0])
+        mixtures = [mixture.given(evidence(examples.grid, more)) for mixture in mixtures]
+    return HeldOutWorkload(at, truth, model.predict(examples.defaults[at], more), summaries(mixtures)[:, 0])
 
 
-def covered_pct(cases: Sequence[Case]) -> tuple[float, float]:
+def covered_pct(cases: Sequence[HeldOutWorkload]) -> tuple[float, float]:
     """How often the 90% intervals of time, and of energy, held the truth."""
-    truths = np.array([case.truth for case in cases])
-    low, high = np.array([case.prediction.interval for case in cases]).transpose(1, 0, 2)
-    inside = np.where(np.isnan(truths), np.nan, (low <= truths) & (truths <= high))
-    time, energy = (100 * float(np.nanmean(half)) for half in np.hsplit(inside, 2))
-    return time, energy
+    intervals = np.array([case.prediction.interval for case in cases])
+    return training.covered_pct(intervals, np.array([case.truth for case in cases]))
 
 
-def choice(examples: Examples, case: Case, objective: Objective, max_risk: float) -> Choice:
+def choice(examples: Examples, case: HeldOutWorkload, objective: Objective, max_risk: float) -> ChoiceOutcome:
     """The choice is among the settings at which the workload was measured, so that it can be judged."""
     time, energy = with_energy(examples.measured[case.at]).reshape(2, -1)
     gain, within = gains(time, energy, objective), time <= math.log1p(objective.max_slowdown)
     best_gain = float(gain[within].max(initial=0))
     chosen = best(case.prediction, objective, max_risk, among=~np.isnan(time))
     if chosen is None:
-        return Choice(None, 0.0, 0.0, 0.0, best_gain, False)
+        return ChoiceOutcome(None, 0.0, 0.0, 0.0, best_gain, False)
     risk = float(risks(case.prediction, objective)[chosen])
-    return Choice(chosen, risk, math.expm1(time[chosen]), float(gain[chosen]), best_gain, not within[chosen])
+    return ChoiceOutcome(chosen, risk, math.expm1(time[chosen]), float(gain[chosen]), best_gain, not within[chosen])

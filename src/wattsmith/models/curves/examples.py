@@ -7,23 +7,24 @@ from statistics import median_high
 
 import numpy as np
 
+from wattsmith.core.arrays import Array, Indices, Mask
 from wattsmith.core.default import default_point
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import Point, Sweep, Workload, require
-from wattsmith.core.text import listed, shown
-from wattsmith.models.curves.grid import SAME, Array, Grid, Indices, Mask
+from wattsmith.core.text import counted, listed, shown
+from wattsmith.models.curves.grid import SAME, CurveGrid
 from wattsmith.models.curves.inputs import Inputs, describe
 
 MIN_PROGRAMS = 5
 MAX_WORKLOADS, MAX_SETTINGS, MAX_COUNTERS = 1000, 400, 300
-WILDEST = math.log(1000)  # a ratio to the default row beyond this is a slip of units
+MAX_LOG_RATIO = math.log(1000)  # a ratio to the default row beyond this is a mistake of units
 UNSEEN_TOP = 1.01  # a default that was not recorded is taken to lie just above the highest setting
 
 
 @dataclass(frozen=True)
 class Examples:
-    grid: Grid
+    grid: CurveGrid
     workloads: Sequence[Workload]
     defaults: Sequence[Point]
     programs: Indices
@@ -31,6 +32,10 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.workloads)
+
+    @property
+    def program_count(self) -> int:
+        return len(np.unique(self.programs))
 
     def take(self, rows: Mask) -> "Examples":
         at = np.flatnonzero(rows).tolist()
@@ -51,7 +56,7 @@ class Examples:
         return Inputs(names, np.where(np.isnan(values), np.nanmedian(values, axis=0), values))
 
 
-def gather(sweep: Sweep, default: Setting | None, fewest: int = MIN_PROGRAMS) -> tuple[Examples, list[str]]:
+def gather(sweep: Sweep, default: Setting | None, min_programs: int = MIN_PROGRAMS) -> tuple[Examples, list[str]]:
     """The examples, and notes on what was left out."""
     if len(sweep.workloads) > MAX_WORKLOADS:
         raise BadInput(f"{sweep.name} has {len(sweep.workloads):,} workloads, and a model takes {MAX_WORKLOADS:,}.")
@@ -66,21 +71,21 @@ def gather(sweep: Sweep, default: Setting | None, fewest: int = MIN_PROGRAMS) ->
     apps, programs = np.unique([workload.app for workload in every], return_inverse=True)
     swept = ~np.isnan(measured).all(axis=1)
     examples = Examples(grid, every, defaults, programs, measured).take(swept)
-    if len(kept := apps[np.unique(examples.programs)]) < fewest:
+    if len(kept := apps[np.unique(examples.programs)]) < min_programs:
         raise BadInput(
-            f"{sweep.name} has sweeps of {len(kept)} program{'s' * (len(kept) > 1)} ({listed(kept.tolist())}), and a "
-            f"model needs at least {fewest}. Sweep more programs, or tell them apart in the column app."
+            f"{sweep.name} has sweeps of {counted(len(kept), 'program')} ({listed(kept.tolist())}), and a "
+            f"model needs at least {min_programs}. Sweep more programs, or tell them apart in the column app."
         )
     alone = [workload.name for workload, has in zip(every, swept, strict=True) if not has]
-    return examples, [f"Left out, as measured at the default setting only: {listed(alone)}."] * bool(alone)
+    return examples, [f"Left out, as measured at the default setting only: {listed(alone)}."] if alone else []
 
 
 def ratios(source: str, point: Point, default: Point) -> tuple[float, float]:
     """The logarithms of a row's time and power over the default row's."""
     assert point.time_s and point.energy_j and default.time_s and default.energy_j
     time, energy = math.log(point.time_s / default.time_s), math.log(point.energy_j / default.energy_j)
-    if max(abs(time), abs(energy)) > WILDEST:
-        column = "time_s" if abs(time) > WILDEST else "energy_j"
+    if max(abs(time), abs(energy)) > MAX_LOG_RATIO:
+        column = "time_s" if abs(time) > MAX_LOG_RATIO else "energy_j"
         raise BadInput(
             f"{source}, row {point.row}: {column} differs over a thousandfold from row {default.row}'s, "
             "which is its default. Check their units."
@@ -88,16 +93,14 @@ def ratios(source: str, point: Point, default: Point) -> tuple[float, float]:
     return time, energy - time
 
 
-def _grid(sweep: Sweep, workloads: Sequence[Workload], defaults: Sequence[Point]) -> Grid:
-    asked = sorted(
-        {point.setting for workload in workloads for point in workload.points},
-        key=lambda setting: [-(value or math.inf) for value in astuple(setting)],
-    )
+def _grid(sweep: Sweep, workloads: Sequence[Workload], defaults: Sequence[Point]) -> CurveGrid:
+    settings = {point.setting for workload in workloads for point in workload.points}
+    asked = sorted(settings, key=lambda setting: setting.rank, reverse=True)
     core, mem, limit = (
         _top([astuple(point.place)[knob] for point in defaults], [astuple(setting)[knob] for setting in asked])
         for knob in range(3)
     )
-    whole = Grid(Setting(round(core) or None, round(mem) or None, limit or None), asked)
+    whole = CurveGrid(Setting(round(core) or None, round(mem) or None, limit or None), asked)
     for workload, point in zip(workloads, defaults, strict=True):
         if np.abs(whole.depth(point.setting) - whole.depth(defaults[0].setting)).max() > 0.01:
             raise BadInput(
@@ -113,7 +116,7 @@ def _grid(sweep: Sweep, workloads: Sequence[Workload], defaults: Sequence[Point]
             kept.append(at)
     if not kept:
         raise BadInput(f"{sweep.name} has rows at the default setting only. A model learns from sweeps of several.")
-    return Grid(whole.default, [asked[at] for at in kept])
+    return CurveGrid(whole.default, [asked[at] for at in kept])
 
 
 def _top(at_default: Sequence[float | None], asked: Sequence[float | None]) -> float:
@@ -123,7 +126,7 @@ def _top(at_default: Sequence[float | None], asked: Sequence[float | None]) -> f
     return median_high(seen[len(seen) // 2 :])
 
 
-def _on_grid(sweep: Sweep, grid: Grid, workload: Workload, default: Point) -> Array:
+def _on_grid(sweep: Sweep, grid: CurveGrid, workload: Workload, default: Point) -> Array:
     curves = np.full((2, len(grid)), math.nan)
     for point in workload.points:
         if point is not default and (at := grid.find(point.setting)) is not None:

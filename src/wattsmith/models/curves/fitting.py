@@ -10,19 +10,20 @@ from scipy.optimize import least_squares
 from sklearn import config_context
 from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor
 
+from wattsmith.core.arrays import Array, Indices
 from wattsmith.models.curves import power_law
 from wattsmith.models.curves.examples import Examples
-from wattsmith.models.curves.grid import CORE, Array, Grid, Indices
+from wattsmith.models.curves.grid import CORE, CurveGrid
 from wattsmith.models.curves.methods import DRAWS, Methods, by_setting, physics
+from wattsmith.models.curves.mixture import with_energy
 from wattsmith.models.curves.roofline import Loads, Roofline, around, expected, loads
-from wattsmith.models.curves.scenarios import with_energy
 from wattsmith.models.curves.trees import LEAF, Trees
 
 FOREST_TREES, BOOSTED_TREES, LEARNING_RATE = 50, 60, 0.12
 MAX_CELLS = 4000  # that boosting learns from. Neighbouring settings say much the same
-ENOUGH_SETTINGS, ENOUGH_WORKLOADS = 24, 60
-WIDE_DOUBTS = np.array([0.18, 0.05])
-DOUBTS = np.array(list(product((0.05, 0.1, 0.2), (0.01, 0.03, 0.08))))
+SAMPLED_SETTINGS, SAMPLED_WORKLOADS = 24, 60
+WIDE_SHAPE_SCALES = np.array([0.18, 0.05])
+SHAPE_SCALES = np.array(list(product((0.05, 0.1, 0.2), (0.01, 0.03, 0.08))))
 
 
 def fit(examples: Examples) -> Methods:
@@ -36,7 +37,7 @@ def _fit(examples: Examples) -> Methods:
     log_time, log_power = np.hsplit(curves, 2)
     roofline = _roofline(grid, of, log_time)
     outputs = np.hsplit(with_energy(curves), 2)
-    some = _spaced(len(grid), ENOUGH_SETTINGS)
+    some = _spaced(len(grid), SAMPLED_SETTINGS)
     forest = ExtraTreesRegressor(FOREST_TREES, min_samples_leaf=max(2, len(examples) // 100), random_state=0)
     forest.fit(physics(roofline, inputs, inputs.values), np.hstack([output[:, some] for output in outputs]))
     cells = by_setting(roofline, inputs, inputs.values)
@@ -45,20 +46,20 @@ def _fit(examples: Examples) -> Methods:
         examples.programs,
         curves,
         roofline,
-        WIDE_DOUBTS,
+        WIDE_SHAPE_SCALES,
         _closest(roofline, of, log_time),
         power_law.fit(grid, of, log_time, log_power),
         as_arrays(forest.estimators_, scale=0),
         [_boosted(grid, cells, output) for output in outputs],
     )
-    return replace(methods, doubts=_doubts(methods, of, log_time))
+    return replace(methods, shape_scales=_shape_scales(methods, of, log_time))
 
 
-def _spaced(count: int, most: int) -> Indices:
-    return np.linspace(0, count - 1, min(count, most)).astype(np.intp)
+def _spaced(count: int, max_count: int) -> Indices:
+    return np.linspace(0, count - 1, min(count, max_count)).astype(np.intp)
 
 
-def _roofline(grid: Grid, of: Loads, log_time: Array) -> Roofline:
+def _roofline(grid: CurveGrid, of: Loads, log_time: Array) -> Roofline:
     depths = _core_depths(grid, log_time)
     means, sds = expected(of.units.shape[1])
     tolerance = 0.1 * grid.distances + 0.003
@@ -74,7 +75,7 @@ def _roofline(grid: Grid, of: Loads, log_time: Array) -> Roofline:
     return Roofline(grid, least_squares(misfit, means, x_scale=sds, bounds=bounds, ftol=1e-3, max_nfev=25).x, depths)
 
 
-def _core_depths(grid: Grid, log_time: Array) -> Array:
+def _core_depths(grid: CurveGrid, log_time: Array) -> Array:
     """Some GPUs slow more than their clock says far down, and some never reach the highest clocks asked for."""
     depths = grid.depths[:, CORE].copy()
     for nominal in set(depths.tolist()) - {0.0}:
@@ -85,29 +86,29 @@ def _core_depths(grid: Grid, log_time: Array) -> Array:
     return depths
 
 
-def _misfits(roofline: Roofline, own: Loads, doubts: Array, count: int, measured: Array) -> tuple[Array, Array]:
+def _misfits(roofline: Roofline, own: Loads, shape_scales: Array, count: int, measured: Array) -> tuple[Array, Array]:
     """Curves about the one that a workload's counters give, and how badly each fits."""
-    curves = roofline.log_time(around(roofline.shape(own), doubts, count), own)
+    curves = roofline.log_time(around(roofline.shape(own), shape_scales, count), own)
     return curves, 2 * (((curves - measured) / (0.04 * roofline.grid.distances + 0.004)) ** 2).mean(axis=1)
 
 
 def _closest(roofline: Roofline, of: Loads, log_time: Array) -> Array:
-    tried = (_misfits(roofline, of.row(at), WIDE_DOUBTS, DRAWS, measured) for at, measured in enumerate(log_time))
+    tried = (_misfits(roofline, of.row(at), WIDE_SHAPE_SCALES, DRAWS, measured) for at, measured in enumerate(log_time))
     return np.array([np.average(curves, axis=0, weights=np.exp(misfit.min() - misfit)) for curves, misfit in tried])
 
 
-def _doubts(methods: Methods, of: Loads, log_time: Array) -> Array:
-    """Counters tell more on some GPUs than on others. The mean of DOUBTS, by how likely each makes the curves."""
-    unbent, evidence = log_time - methods.bend(methods.ideal), np.zeros(len(DOUBTS))
-    for at, which in product(_spaced(len(log_time), ENOUGH_WORKLOADS).tolist(), range(len(DOUBTS))):
-        _, misfit = _misfits(methods.roofline, of.row(at), DOUBTS[which], DRAWS // 4, unbent[at])
+def _shape_scales(methods: Methods, of: Loads, log_time: Array) -> Array:
+    """Counters tell more on some GPUs than on others. The posterior mean over SHAPE_SCALES."""
+    unbent, evidence = log_time - methods.bend(methods.ideal), np.zeros(len(SHAPE_SCALES))
+    for at, which in product(_spaced(len(log_time), SAMPLED_WORKLOADS).tolist(), range(len(SHAPE_SCALES))):
+        _, misfit = _misfits(methods.roofline, of.row(at), SHAPE_SCALES[which], DRAWS // 4, unbent[at])
         evidence[which] += np.logaddexp.reduce(-5 * np.log1p(misfit / 5))
-    return np.asarray(np.exp(np.average(np.log(DOUBTS), axis=0, weights=np.exp((evidence - evidence.max()) / 2))))
+    return np.asarray(np.exp(np.average(np.log(SHAPE_SCALES), axis=0, weights=np.exp((evidence - evidence.max()) / 2))))
 
 
-def _boosted(grid: Grid, cells: Array, curves: Array) -> Trees:
+def _boosted(grid: CurveGrid, cells: Array, curves: Array) -> Trees:
     """It learns a curve's slope from the default, which changes less between settings than its height does."""
-    enough = min(len(cells), MAX_CELLS, ENOUGH_SETTINGS * len(curves))
+    enough = min(len(cells), MAX_CELLS, SAMPLED_SETTINGS * len(curves))
     some = np.random.default_rng(0).permutation(len(cells))[:enough]
     slopes, weights = (curves / grid.distances).ravel(), np.tile(grid.distances**2, len(curves))
     boosting = GradientBoostingRegressor(
@@ -133,8 +134,8 @@ def as_arrays(estimators: Sequence[Any], scale: float) -> Trees:
     return Trees(
         roots,
         np.where(leaf, LEAF, np.concatenate([tree.feature for tree in trees])),
-        np.concatenate([tree.threshold for tree in trees]) * ~leaf,
-        left * ~leaf,
-        right * ~leaf,
-        scale * np.concatenate([tree.value[:, 0, 0] for tree in trees]) * leaf,
+        np.where(leaf, 0, np.concatenate([tree.threshold for tree in trees])),
+        np.where(leaf, 0, left),
+        np.where(leaf, 0, right),
+        np.where(leaf, scale * np.concatenate([tree.value[:, 0, 0] for tree in trees]), 0),
     )

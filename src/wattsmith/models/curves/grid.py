@@ -1,6 +1,6 @@
 """The settings that a model describes, and how a curve is read between them.
 
-Depth is the logarithm of how far a knob is turned down from the default. A curve is 0 there.
+A knob's depth is log(default / value), so it rises as the knob is turned down. A curve is 0 at the default.
 """
 
 import math
@@ -9,13 +9,9 @@ from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wattsmith.core.arrays import Array
 from wattsmith.core.setting import Setting
-
-Array = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.intp]
 
 CORE, MEMORY, LIMIT = range(3)
 SAME = 0.002  # settings no further apart than this in any depth are one
@@ -24,7 +20,7 @@ BENDS_OVER = 0.4
 
 
 @dataclass(frozen=True)
-class Grid:
+class CurveGrid:
     default: Setting  # where the default row lies, for each knob that is known
     settings: Sequence[Setting]  # all the others
 
@@ -86,7 +82,7 @@ class Grid:
 
 
 def smoothness(a: Array, b: Array) -> Array:
-    """The covariance of a curve that is a straight line and gentle bends."""
+    """The covariance of a Gaussian process that is 0 at the default: a linear kernel plus Matérn 3/2."""
     return _bends(a, b) + 10 * a @ b.T
 
 

@@ -7,18 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
+from wattsmith.core.arrays import Array, Mask
 from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import Point
 from wattsmith.core.text import shown
-from wattsmith.models.curves.grid import Array, Mask
 from wattsmith.models.vocabulary import MEANINGS, SHARES, features
 
 POWER, SAG = "power_w", "clock_sag"
 TRAFFIC = ("dram", "dram_gb_s")
 CORE_WORK = ("ipc", "l2", "l2_gb_s", "shared", "shared_gb_s", "fp32", "fp64", "fp16", "tensor", "integer")
-TELLING = (POWER, *TRAFFIC, "mem_utilisation", "utilisation", "sm_active", "occupancy", *CORE_WORK)
+INFORMATIVE = (POWER, *TRAFFIC, "mem_utilisation", "utilisation", "sm_active", "occupancy", *CORE_WORK)
 ATTAINED = 0.85  # of peak DRAM bandwidth: by the best of a set of workloads, and while memory is in use
-LARGEST = 1e12
+MAX_VALUE = 1e12
 DONORS = 6
 OUTSIDE = 0.2  # of the training range's top, beyond either end
 ALONE = 1.25  # times as far from its nearest neighbour as any training workload is from its own
@@ -33,7 +33,7 @@ def describe(point: Point, default: Setting) -> dict[str, float]:
     # A GPU at its power limit runs below the default clock, and a ceiling between the two costs it nothing.
     seen_mhz = point.achieved.core_mhz
     known[SAG] = max(math.log(default.core_mhz / seen_mhz), 0) if seen_mhz and default.core_mhz else 0.0
-    return {name: value for name, value in known.items() if abs(value) < LARGEST}
+    return {name: value for name, value in known.items() if abs(value) < MAX_VALUE}
 
 
 def in_words(name: str) -> str:
@@ -54,13 +54,13 @@ class Inputs:
     @cached_property
     def tops(self) -> Array:
         """What each is measured against. A pipe that hardly anything used must not look full."""
-        least = np.array([0.25 if name in SHARES else 1e-9 for name in self.names])
-        return np.asarray(np.maximum(np.abs(self.values).max(axis=0), least))
+        floor = np.array([0.25 if name in SHARES else 1e-9 for name in self.names])
+        return np.asarray(np.maximum(np.abs(self.values).max(axis=0), floor))
 
     @cached_property
-    def telling(self) -> Mask:
+    def informative(self) -> Mask:
         """The counters whose physics is known. All of them, where there are none such."""
-        known = np.isin(self.names, TELLING)
+        known = np.isin(self.names, INFORMATIVE)
         return known if known.sum() > 1 else np.array([name != SAG for name in self.names])
 
     def column(self, rows: Array, name: str, otherwise: float) -> Array:
@@ -78,35 +78,35 @@ class Inputs:
             known = {"dram_gb_s": known["dram"] * peak_gb_s, **known}
         return np.array([known.get(name, math.nan) for name in self.names])
 
-    def stand_ins(self, row: Array) -> Array:
-        """Rows without gaps. Each borrows from another of the nearest workloads, so their spread is the doubt."""
+    def imputed(self, row: Array) -> Array:
+        """Multiple imputation: each row fills the gaps from another near workload, so they show the uncertainty."""
         gaps = np.isnan(row)
         if not gaps.any():
             return row[None]
         apart = self._apart(row)
-        lacking = gaps[self.telling].mean()
+        lacking = gaps[self.informative].mean()
         near = np.argsort(apart, kind="stable")[: max(DONORS, round(lacking**2 * len(apart)))]
         donors = near[np.linspace(0, len(near) - 1, min(DONORS, len(near))).astype(int)] if lacking else near[:1]
         return np.where(gaps, self.values[donors], row)
 
     def lacking(self, row: Array) -> list[str]:
-        return [in_words(name) for name, gap in zip(self.names, np.isnan(row) & self.telling, strict=True) if gap]
+        return [in_words(name) for name, gap in zip(self.names, np.isnan(row) & self.informative, strict=True) if gap]
 
     def unlike(self, row: Array) -> list[str]:
         low, high = self.values.min(axis=0), self.values.max(axis=0)
         margin = OUTSIDE * self.tops
-        outside = np.flatnonzero(self.telling & ((row < low - margin) | (row > high + margin)))
+        outside = np.flatnonzero(self.informative & ((row < low - margin) | (row > high + margin)))
         reasons = [
             f"{in_words(self.names[at])} is {row[at]:.3g}, and in training was {low[at]:.3g} to {high[at]:.3g}"
             for at in outside.tolist()
         ]
-        if not reasons and self._apart(row).min() > ALONE * self._loneliest:
+        if not reasons and self._apart(row).min() > ALONE * self._max_nearest_distance:
             return ["no training workload has such a mix of counters"]
         return reasons
 
     def _apart(self, row: Array) -> Array:
-        return np.asarray(np.sqrt(np.nansum((((self.values - row) / self.tops) ** 2)[:, self.telling], axis=1)))
+        return np.asarray(np.sqrt(np.nansum((((self.values - row) / self.tops) ** 2)[:, self.informative], axis=1)))
 
     @cached_property
-    def _loneliest(self) -> float:
+    def _max_nearest_distance(self) -> float:
         return max(float(np.partition(self._apart(row), 1)[1]) for row in self.values) + 0.05

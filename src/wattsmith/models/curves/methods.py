@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from wattsmith.core.arrays import Array, Indices
 from wattsmith.models.curves import power_law
-from wattsmith.models.curves.grid import Array, Grid, Indices
+from wattsmith.models.curves.grid import CurveGrid
 from wattsmith.models.curves.inputs import Inputs
+from wattsmith.models.curves.mixture import Mixture, shrunk
 from wattsmith.models.curves.roofline import Loads, Roofline, around, loads
-from wattsmith.models.curves.scenarios import Scenarios, shrunk
 from wattsmith.models.curves.trees import Trees
 
 DRAWS = 256
@@ -26,34 +27,34 @@ class Methods:
     programs: Indices
     curves: Array  # by workload: log time at each setting, then log power
     roofline: Roofline
-    doubts: Array  # how far shapes strayed from those that the counters gave
+    shape_scales: Array  # how far true shapes lie from those that the counters give, in balance and in host share
     ideal: Array  # the roofline's closest log time to each
     power_law: Array
     forest: Trees
     boosted: Sequence[Trees]  # of time, and of energy
 
     @property
-    def grid(self) -> Grid:
+    def grid(self) -> CurveGrid:
         return self.roofline.grid
 
-    def scenarios(self, rows: Array) -> list[Scenarios]:
+    def mixtures(self, rows: Array) -> list[Mixture]:
         """In the order of `core.methods`. `rows` are one workload's inputs, or several guesses at them."""
         each = [loads(self.inputs, row[None]) for row in rows]
         like = self._likeness(self.roofline.log_time(self.roofline.shape(each[0]), each[0]))[0]
         scatter = like @ np.abs(self._time_errors) / like.sum()
         several = (self._by_roofline(each), self._by_neighbours(each), self._by_forest(rows))
         mean = _even(self.curves.mean(axis=0)[None], self._total_covariance)
-        return [*(replace(belief, time_scatter=scatter) for belief in several), self._by_boosting(rows), mean]
+        return [*(replace(mixture, time_scatter=scatter) for mixture in several), self._by_boosting(rows), mean]
 
-    def _by_roofline(self, each: Sequence[Loads]) -> Scenarios:
+    def _by_roofline(self, each: Sequence[Loads]) -> Mixture:
         """Shapes about the one that the counters give, each bent as like curves were in training."""
         curves = []
         for of in each:
-            ideal = self.roofline.log_time(around(self.roofline.shape(of), self.doubts, DRAWS // len(each)), of)
+            ideal = self.roofline.log_time(around(self.roofline.shape(of), self.shape_scales, DRAWS // len(each)), of)
             curves.append(self._with_power(of, ideal + self.bend(ideal)))
         return _even(np.vstack(curves), self._roofline_covariance)
 
-    def _by_neighbours(self, each: Sequence[Loads]) -> Scenarios:
+    def _by_neighbours(self, each: Sequence[Loads]) -> Mixture:
         """The measured times of the workloads whose counters give a like shape."""
         curves, weights = [], []
         for of in each:
@@ -63,17 +64,17 @@ class Methods:
             weights.append(near / near.sum() / len(each))
         stacked = np.vstack(curves)
         covariance = shrunk(self.grid, stacked - stacked.mean(axis=0), 0.008, 0.002)
-        return Scenarios(stacked, np.concatenate(weights), covariance, adds=0.01)
+        return Mixture(stacked, np.concatenate(weights), covariance, adds=0.01)
 
-    def _by_forest(self, rows: Array) -> Scenarios:
+    def _by_forest(self, rows: Array) -> Mixture:
         """A quantile forest: the measured curves of the workloads that share its leaves."""
         together = self.forest.leaves(physics(self.roofline, self.inputs, rows))[:, None] == self._leaves
         weights = (together / np.maximum(together.sum(axis=1, keepdims=True), 1)).mean(axis=(0, 2))
         weights += ANYWHERE / len(weights)
-        return Scenarios(self.curves, weights / weights.sum(), 0.3 * self._total_covariance, adds=0.03)
+        return Mixture(self.curves, weights / weights.sum(), 0.3 * self._total_covariance, adds=0.03)
 
-    def _by_boosting(self, rows: Array) -> Scenarios:
-        """GPOEO's method."""
+    def _by_boosting(self, rows: Array) -> Mixture:
+        """Gradient boosting, as in GPOEO."""
         cells = by_setting(self.roofline, self.inputs, rows)
         time, energy = (trees.total(cells).reshape(len(rows), -1) * self.grid.distances for trees in self.boosted)
         return _even(np.hstack([time, energy - time]), 0.3 * self._total_covariance)
@@ -129,7 +130,7 @@ class Methods:
 
 def physics(roofline: Roofline, inputs: Inputs, rows: Array) -> Array:
     """The few counters that tell most, and the shape that they give."""
-    return np.hstack([(rows / inputs.tops)[:, inputs.telling], roofline.shape(loads(inputs, rows)).position()])
+    return np.hstack([(rows / inputs.tops)[:, inputs.informative], roofline.shape(loads(inputs, rows)).position()])
 
 
 def by_setting(roofline: Roofline, inputs: Inputs, rows: Array) -> Array:
@@ -140,5 +141,5 @@ def by_setting(roofline: Roofline, inputs: Inputs, rows: Array) -> Array:
     return np.hstack([np.repeat(known, len(where), axis=0), np.tile(where, (len(rows), 1))])
 
 
-def _even(curves: Array, covariance: Array) -> Scenarios:
-    return Scenarios(curves, np.full(len(curves), 1 / len(curves)), covariance)
+def _even(curves: Array, covariance: Array) -> Mixture:
+    return Mixture(curves, np.full(len(curves), 1 / len(curves)), covariance)

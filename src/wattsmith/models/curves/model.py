@@ -5,24 +5,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wattsmith.core.arrays import Z_90, Array
 from wattsmith.core.prediction import Prediction
 from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import Point
 from wattsmith.models.curves.blend import Blend
-from wattsmith.models.curves.grid import Array, Grid
+from wattsmith.models.curves.grid import CurveGrid
 from wattsmith.models.curves.inputs import describe
 from wattsmith.models.curves.methods import Methods
-from wattsmith.models.curves.scenarios import Z_90, Evidence, Scenarios
+from wattsmith.models.curves.mixture import Evidence, Mixture
 
 Measured = Sequence[tuple[Setting, float, float]]
 """Further rows: each setting, with the logarithms of its time and power over the default row's."""
 
-SURPRISE = 3.0  # times the reach of the interval
+SURPRISE = 3.0  # times the half-width of the interval
 MIN_SURPRISE = 0.05
 
 
 @dataclass(frozen=True)
-class Model:
+class CurveModel:
     methods: Methods
     from_default: Blend
     with_more: Blend
@@ -31,7 +32,7 @@ class Model:
     simulated: bool = False
 
     @property
-    def grid(self) -> Grid:
+    def grid(self) -> CurveGrid:
         return self.methods.grid
 
     @property
@@ -46,43 +47,43 @@ class Model:
         """From a workload's row at the default setting. What it lacks widens the prediction."""
         inputs = self.methods.inputs
         known = inputs.row(describe(row, self.default))
-        beliefs = self.methods.scenarios(inputs.stand_ins(known))
+        mixtures = self.methods.mixtures(inputs.imputed(known))
         blends = (self.from_default, self.with_more)
-        return believed(self.grid, beliefs, blends, more, inputs.unlike(known), inputs.lacking(known))
+        return blended_prediction(self.grid, mixtures, blends, more, inputs.unlike(known), inputs.lacking(known))
 
 
-def believed(
-    grid: Grid,
-    beliefs: Sequence[Scenarios],
+def blended_prediction(
+    grid: CurveGrid,
+    mixtures: Sequence[Mixture],
     blends: tuple[Blend, Blend],
     more: Measured,
     unlike: Sequence[str],
     lacking: Sequence[str] = (),
 ) -> Prediction:
-    """Several methods' beliefs as one. The second blend is for when there are further rows."""
-    blend, summary = blends[0], blends[0].of(summaries(beliefs))
+    """Blend several methods' distributions into one prediction. The second blend is for when there are further rows."""
+    blend, summary = blends[0], blends[0].of(summaries(mixtures))
     if more:
         found = evidence(grid, more)
         unlike = [*unlike, *_surprise(summary, found)]
-        beliefs = [belief.given(found) for belief in beliefs]
-        blend, summary = blends[1], blends[1].of(summaries(beliefs))
+        mixtures = [mixture.given(found) for mixture in mixtures]
+        blend, summary = blends[1], blends[1].of(summaries(mixtures))
     middle, below, above = summary
-    spread = sum(weight * belief.spread() for weight, belief in zip(blend.weights[0], beliefs, strict=True))
+    spread = sum(weight * mixture.spread() for weight, mixture in zip(blend.weights[0], mixtures, strict=True))
     scale = (below + above) / (2 * Z_90) / np.sqrt(np.diag(spread))
     time, energy = np.split(middle, 2)
     covariance, interval = spread * np.outer(scale, scale), np.array([middle - below, middle + above])
 
     def slower_than(log_time: float) -> Array:
-        return np.asarray(blend.weights[0] @ np.array([belief.slower_than(log_time) for belief in beliefs]))
+        return np.asarray(blend.weights[0] @ np.array([mixture.slower_than(log_time) for mixture in mixtures]))
 
     return Prediction(grid.default, grid.settings, time, energy, covariance, unlike, interval, lacking, slower_than)
 
 
-def summaries(beliefs: Sequence[Scenarios]) -> Array:
-    return np.array([belief.summary() for belief in beliefs])
+def summaries(mixtures: Sequence[Mixture]) -> Array:
+    return np.array([mixture.summary() for mixture in mixtures])
 
 
-def evidence(grid: Grid, more: Measured) -> Evidence:
+def evidence(grid: CurveGrid, more: Measured) -> Evidence:
     readings = np.array([grid.reading(setting) for setting, _, _ in more])
     return Evidence(np.kron(np.eye(2), readings), np.array([ratios for _, *ratios in more]).T.ravel())
 
@@ -92,4 +93,4 @@ def _surprise(summary: Array, found: Evidence) -> list[str]:
     time, power = np.split(found.values, 2)
     off = np.append(time, time + power) - middle
     reach = np.maximum(SURPRISE * np.abs(np.where(off > 0, above, below)), MIN_SURPRISE)
-    return ["its measured rows are far from what its default row suggests"] * bool((np.abs(off) > reach).any())
+    return ["its measured rows are far from what its default row suggests"] if (np.abs(off) > reach).any() else []

@@ -5,32 +5,37 @@ Each setting has coefficients of its own, so the voltage ridge is learnt whereve
 
 import numpy as np
 
-from wattsmith.models.curves.grid import Array, Grid
+from wattsmith.core.arrays import Array
+from wattsmith.models.curves.grid import CurveGrid
 from wattsmith.models.curves.roofline import Loads, limits
 
 TERMS = 5
 RIDGE = 0.002
 
 
-def _terms(grid: Grid, of: Loads, log_time: Array) -> Array:
+def _terms(grid: CurveGrid, of: Loads, log_time: Array) -> Array:
     speed, limits_w = np.exp(-log_time), limits(grid)
     capped = np.where(np.isinf(limits_w), 0, of.power * np.minimum(limits_w / of.power_w, 1))
     return np.stack(np.broadcast_arrays(1, of.power * speed, 0.3 * of.traffic * speed, speed, 3 * capped), axis=-1)
 
 
-def log_power(coefficients: Array, grid: Grid, of: Loads, log_time: Array) -> Array:
+def log_power(coefficients: Array, grid: CurveGrid, of: Loads, log_time: Array) -> Array:
     power = np.einsum("nkp,kp->nk", _terms(grid, of, log_time), coefficients)
     return np.asarray(np.log(np.maximum(power / of.power, 0.02)))
 
 
-def fit(grid: Grid, of: Loads, log_time: Array, measured: Array) -> Array:
+def fit(grid: CurveGrid, of: Loads, log_time: Array, measured: Array) -> Array:
     """By least absolute error, because a power reading is now and then far off."""
-    terms, power = _terms(grid, of, log_time), np.exp(measured) * of.power
-    ridge = np.diag([1e-9] + [RIDGE] * (TERMS - 1)) * min(len(power), 30)
-    weights = np.full_like(power, 20)
+    ridge = np.diag([1e-9] + [RIDGE] * (TERMS - 1)) * min(len(measured), 30)
+    return least_absolute(_terms(grid, of, log_time), np.exp(measured) * of.power, ridge, 0.01)
+
+
+def least_absolute(terms: Array, target: Array, ridge: Array, floor: float) -> Array:
+    """One regression for each setting, by iteratively reweighted least squares. Errors under `floor` are squared."""
+    weights = np.full_like(target, 20)
     for _ in range(6):
         weighted = terms * weights[..., None]
-        squares, products = np.einsum("nkp,nkq->kpq", weighted, terms), np.einsum("nkp,nk->kp", weighted, power)
+        squares, products = np.einsum("nkp,nkq->kpq", weighted, terms), np.einsum("nkp,nk->kp", weighted, target)
         coefficients: Array = np.linalg.solve(squares + ridge, products[..., None])[..., 0]
-        weights = 1 / np.hypot(power - np.einsum("nkp,kp->nk", terms, coefficients), 0.01)
+        weights = 1 / np.hypot(target - np.einsum("nkp,kp->nk", terms, coefficients), floor)
     return coefficients

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattsmith.models.curves.grid import CORE, MEMORY, Array, Grid
+from wattsmith.core.arrays import Array
+from wattsmith.models.curves.grid import CORE, MEMORY, CurveGrid
 from wattsmith.models.curves.inputs import CORE_WORK, POWER, SAG, TRAFFIC, Inputs
 
 # Each parameter as expected before any data: its value, and its standard deviation.
 EXPECTED = {
     "log_traffic_load": (-0.5, 0.4),  # DRAM traffic passes through the core's clock domain too
-    "log_least_load": (-1.2, 0.5),
+    "log_min_load": (-1.2, 0.5),
     "log_sharpness": (1.8, 0.5),  # of the knee between the two bounds
     "log_overlap": (1.4, 0.3),  # of the core's units: high where only the busiest counts
     "log_unexplained_load": (-0.7, 0.6),  # where memory is not saturated, something in the core is the bound
@@ -84,7 +85,7 @@ def expected(units: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Roofline:
-    grid: Grid
+    grid: CurveGrid
     parameters: Array  # those of EXPECTED, a weight for each unit of the core, and one each for few warps and power
     core_depths: Array  # how much work on the core slows at each setting, which is not always by its clock
 
@@ -92,9 +93,9 @@ class Roofline:
         named, weights = self._named, np.exp(self.parameters[len(EXPECTED) :])
         overlap = np.exp(named["log_overlap"])
         core = (np.hstack([of.units, of.few_warps, of.power]) * weights) ** overlap
-        least = (np.exp(named["log_traffic_load"]) * of.traffic) ** overlap + np.exp(overlap * named["log_least_load"])
-        least += (np.exp(named["log_unexplained_load"]) * np.maximum(1 - of.traffic**4, 0) ** 0.25) ** overlap
-        balance = np.log(core.sum(axis=1, keepdims=True) + least) / overlap - np.log(of.traffic)
+        floor = (np.exp(named["log_traffic_load"]) * of.traffic) ** overlap + np.exp(overlap * named["log_min_load"])
+        floor += (np.exp(named["log_unexplained_load"]) * np.maximum(1 - of.traffic**4, 0) ** 0.25) ** overlap
+        balance = np.log(core.sum(axis=1, keepdims=True) + floor) / overlap - np.log(of.traffic)
         host = named["host"] + named["host_by_idle"] * of.idle + named["host_by_idle_sms"] * of.idle_sms
         latency = of.traffic * (named["latency_by_traffic"] + named["latency_by_few_warps"] * of.few_warps)
         sharpness = np.exp(named["log_sharpness"] - named["softness_by_few_warps"] * (of.few_warps - 0.2))
@@ -127,7 +128,7 @@ class Roofline:
         return np.where(self.grid.depths[:, CORE] == 0, by_limit, np.maximum(depths, np.where(by_limit, by_limit, -9)))
 
 
-def limits(grid: Grid) -> Array:
+def limits(grid: CurveGrid) -> Array:
     return np.array([setting.power_limit_w or np.inf for setting in grid.settings])
 
 
@@ -136,21 +137,21 @@ def bounded(shape: Shape) -> Shape:
 
 
 @cache
-def _strays(count: int) -> list[Array]:
-    """Four columns of Student's t with two degrees of freedom. Halton's numbers, which no later NumPy can change."""
+def _t_draws(count: int) -> list[Array]:
+    """Four columns of Student's t with two degrees of freedom, from a Halton sequence, which no NumPy can change."""
     index, base = np.arange(1, count + 1)[:, None], np.array([2, 3, 5, 7])
     even = sum(index // base**digit % base / base ** (digit + 1.0) for digit in range(9))
     return np.hsplit((2 * even - 1) / np.sqrt(2 * even * (1 - even)), 4)
 
 
-def around(shape: Shape, doubts: Array, count: int) -> Shape:
-    """What one workload's shape may really be. `doubts` says how far its balance, and its host's share, can be off."""
-    balance, host, sharpness, latency = _strays(count)
+def around(shape: Shape, shape_scales: Array, count: int) -> Shape:
+    """Draws from the distribution of one workload's shape. `shape_scales` are of its balance and its host's share."""
+    balance, host, sharpness, latency = _t_draws(count)
     leeway = 4 * np.sqrt(np.maximum(shape.host * (1 - shape.host), 0) + 0.003)  # a share near 0 or 1 is surer
     return bounded(
         Shape(
-            shape.balance + doubts[0] * balance,
-            shape.host + doubts[1] * leeway * host,
+            shape.balance + shape_scales[0] * balance,
+            shape.host + shape_scales[1] * leeway * host,
             shape.sharpness * np.exp(0.35 * np.clip(sharpness, -2.5, 3)),
             shape.latency + 0.03 * latency,
         )

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from wattsmith.core.arrays import Array, Indices, Mask
 from wattsmith.core.methods import METHODS
 from wattsmith.models.curves.blend import choose
 from wattsmith.models.curves.examples import Examples
 from wattsmith.models.curves.fitting import fit
-from wattsmith.models.curves.grid import Array, Grid, Indices, Mask
+from wattsmith.models.curves.grid import CurveGrid
 from wattsmith.models.curves.inputs import describe
 from wattsmith.models.curves.methods import Methods
-from wattsmith.models.curves.model import Measured, Model, evidence, summaries
-from wattsmith.models.curves.scenarios import Scenarios, with_energy
+from wattsmith.models.curves.mixture import Mixture, with_energy
+from wattsmith.models.curves.model import CurveModel, Measured, evidence, summaries
 
 FOLDS = 5
 PROBINGS = 3  # pairs of further rows that are tried for each workload
@@ -20,7 +21,7 @@ MAX_TRIED = 40  # workloads in each fold
 USUAL_FROM_DEFAULT, USUAL_WITH_MORE = np.array([[0.75, 0.08, 0.17, 0, 0], [0.4, 0.3, 0.3, 0, 0]])  # by METHODS
 
 
-def train(examples: Examples, method: str | None = None) -> Model:
+def train(examples: Examples, method: str | None = None) -> CurveModel:
     """With `method`, that one alone counts."""
     rng = np.random.default_rng(0)
     alone: list[tuple[Array, Array, int]] = []
@@ -28,46 +29,50 @@ def train(examples: Examples, method: str | None = None) -> Model:
     for held in folds(examples.programs, FOLDS):
         methods = fit(examples.take(~held))
         for at in rng.permutation(np.flatnonzero(held))[:MAX_TRIED].tolist():
-            beliefs, measured, program = beliefs_of(methods, examples, at), examples.measured[at], examples.programs[at]
-            alone.append((summaries(beliefs), with_energy(measured), program))
+            mixtures, measured, program = (
+                mixtures_of(methods, examples, at),
+                examples.measured[at],
+                examples.programs[at],
+            )
+            alone.append((summaries(mixtures), with_energy(measured), program))
             settings = measured_at(measured)
             for _ in range(PROBINGS if len(settings) > 1 else 0):
                 more, rest = reveal(examples.grid, measured, rng.permutation(settings)[: min(2, len(settings) - 1)])
                 found = evidence(examples.grid, more)
-                probed.append((summaries([belief.given(found) for belief in beliefs]), rest, program))
+                probed.append((summaries([mixture.given(found) for mixture in mixtures]), rest, program))
 
     only = METHODS.index(method) if method else None
-    said, truths, programs = _stacked(alone)
-    from_default = choose(said, truths, programs, USUAL_FROM_DEFAULT, only)
+    predicted, truths, programs = _stacked(alone)
+    from_default = choose(predicted, truths, programs, USUAL_FROM_DEFAULT, only)
     with_more = choose(*_stacked(probed), USUAL_WITH_MORE, only) if probed else from_default
-    blended = np.array([from_default.of(one)[0] for one in said])
-    errors = [*errors_pct(blended, truths), *errors_pct(said[:, METHODS.index("mean"), 0], truths)]
-    return Model(fit(examples), from_default, with_more, errors)
+    blended = np.array([from_default.of(one)[0] for one in predicted])
+    errors = [*errors_pct(blended, truths), *errors_pct(predicted[:, METHODS.index("mean"), 0], truths)]
+    return CurveModel(fit(examples), from_default, with_more, errors)
 
 
 def _stacked(cases: Sequence[tuple[Array, Array, int]]) -> tuple[Array, Array, Indices]:
-    said, truths, programs = map(np.array, zip(*cases, strict=True))
-    return said, truths, programs
+    predicted, truths, programs = map(np.array, zip(*cases, strict=True))
+    return predicted, truths, programs
 
 
-def folds(programs: Indices, most: int) -> Iterator[Mask]:
+def folds(programs: Indices, max_count: int) -> Iterator[Mask]:
     """Which workloads to hold out, in turn. A program is never on both sides."""
     _, program = np.unique(programs, return_inverse=True)
     count = program.max() + 1
-    fold = np.random.default_rng(0).permutation(count)[program] % most
-    return (fold == at for at in range(min(count, most)))
+    fold = np.random.default_rng(0).permutation(count)[program] % max_count
+    return (fold == at for at in range(min(count, max_count)))
 
 
-def beliefs_of(methods: Methods, examples: Examples, at: int) -> list[Scenarios]:
+def mixtures_of(methods: Methods, examples: Examples, at: int) -> list[Mixture]:
     inputs = methods.inputs
-    return methods.scenarios(inputs.stand_ins(inputs.row(describe(examples.defaults[at], examples.grid.default))))
+    return methods.mixtures(inputs.imputed(inputs.row(describe(examples.defaults[at], examples.grid.default))))
 
 
 def measured_at(measured: Array) -> Indices:
     return np.flatnonzero(~np.isnan(measured[: len(measured) // 2]))
 
 
-def reveal(grid: Grid, measured: Array, settings: Sequence[int] | Indices) -> tuple[Measured, Array]:
+def reveal(grid: CurveGrid, measured: Array, settings: Sequence[int] | Indices) -> tuple[Measured, Array]:
     """The rows at these settings, and the time and energy that are left to score."""
     time, power = measured.reshape(2, -1)
     rest = with_energy(measured).reshape(2, -1)
@@ -75,7 +80,16 @@ def reveal(grid: Grid, measured: Array, settings: Sequence[int] | Indices) -> tu
     return [(grid.settings[at], time[at], power[at]) for at in settings], rest.ravel()
 
 
-def errors_pct(said: Array, truths: Array) -> tuple[float, float]:
+def errors_pct(predicted: Array, truths: Array) -> tuple[float, float]:
     """The mean absolute percentage errors of time and of energy."""
-    time, energy = (100 * float(np.nanmean(half)) for half in np.split(np.abs(np.expm1(said - truths)), 2, axis=-1))
+    time, energy = (
+        100 * float(np.nanmean(half)) for half in np.split(np.abs(np.expm1(predicted - truths)), 2, axis=-1)
+    )
+    return time, energy
+
+
+def covered_pct(intervals: Array, truths: Array) -> tuple[float, float]:
+    """How often the intervals of time, and of energy, held the truth. Each is a row of lows and one of highs."""
+    inside = np.where(np.isnan(truths), np.nan, (intervals[:, 0] <= truths) & (truths <= intervals[:, 1]))
+    time, energy = (100 * float(np.nanmean(half)) for half in np.hsplit(inside, 2))
     return time, energy

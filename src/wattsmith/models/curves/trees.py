@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattsmith.models.curves.grid import Array, Indices
+from wattsmith.core.arrays import Array, Indices
 
 LEAF = -1
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattsmith.models.power.learners import Predictor
-from wattsmith.models.power.table import Array, Table
+from wattsmith.core.arrays import Array
+from wattsmith.models.power.learners import PowerPredictor
+from wattsmith.models.power.table import PowerTable
 
 MAX_ROWS = 100  # averaged over
 
@@ -27,7 +28,7 @@ class Dependence:
         return missed, missed / whole if whole > 1e-9 * self.power_w.max() else 0.0
 
 
-def dependence(predict: Predictor, table: Table, columns: Sequence[int], points: int) -> Dependence:
+def dependence(predict: PowerPredictor, table: PowerTable, columns: Sequence[int], points: int) -> Dependence:
     grids = [_grid(table.x[:, column], points) for column in columns]
     places = np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1)
     rows = np.random.default_rng(0).permutation(table.x)[:MAX_ROWS]

@@ -7,27 +7,28 @@ import numpy as np
 from wattsmith.core import words
 from wattsmith.core.explanation import quantity
 from wattsmith.core.text import listed, shown
-from wattsmith.models.power.study import NO_BETTER, Json
+from wattsmith.models.power.study import NO_BETTER
+from wattsmith.results.explain import CounterImportance, DependenceCurve, PowerFindings, PowerStudy, Trust
 
 FEW_PROGRAMS, ENOUGH_PROGRAMS = 10, 30
 SHAKY_PCT, STEADY_PCT = 50, 80  # of the halves, with the leading counter among their first three
 MAX_DRIVERS = 5
 
 
-def in_words(study: Json) -> Json:
+def in_words(study: PowerStudy) -> PowerFindings:
     counters = {counter["counter"]: counter for counter in study["counters"]}
     errors = {model["model"]: model["error_pct"] for model in study["models"]}
     trust, verdict = _verdict(study, errors)
-    findings = [*_drivers(study, counters), *_second_opinion(study, errors)]
+    findings = [*_drivers(study, counters), *_blend_findings(study, errors)]
     return {"trust": trust, "findings": findings, "cautions": [verdict, *_cautions(study, counters, trust)]}
 
 
-def _named(counter: Json) -> str:
+def _named(counter: CounterImportance) -> str:
     name, meaning = counter["counter"], counter["meaning"]
     return shown(name, 60) if name == meaning else f"{meaning} ({name})"
 
 
-def _drivers(study: Json, counters: Mapping[str, Json]) -> Iterator[str]:
+def _drivers(study: PowerStudy, counters: Mapping[str, CounterImportance]) -> Iterator[str]:
     curves = [curve for curve in study["dependence"] if counters[curve["counter"]]["driver"]][:MAX_DRIVERS]
     drivers = [name for name, counter in counters.items() if counter["driver"]]
     if not drivers:
@@ -42,7 +43,7 @@ def _drivers(study: Json, counters: Mapping[str, Json]) -> Iterator[str]:
             yield f"The effect of {first} depends on {second}."
 
 
-def _shape(curve: Json, counter: Json) -> str:
+def _shape(curve: DependenceCurve, counter: CounterImportance) -> str:
     x, power_w = np.array(curve["x"]), np.array(curve["power_w"])
     span_w, net_w = float(np.ptp(power_w)), power_w[-1] - power_w[0]
     if abs(net_w) <= span_w / 2:
@@ -62,7 +63,7 @@ def _shape(curve: Json, counter: Json) -> str:
     return f"Power {'rises' if net_w > 0 else 'falls'} with {_named(counter)}, by {words.figure(abs(net_w))} W{where}."
 
 
-def _second_opinion(study: Json, errors: Mapping[str, float]) -> Iterator[str]:
+def _blend_findings(study: PowerStudy, errors: Mapping[str, float]) -> Iterator[str]:
     """A forest of a few dozen rows sees the largest effects only, and flattens those."""
     if errors["blend"] < NO_BETTER * min(errors["forest"], errors["mean"]):
         leading = sorted(study["counters"], key=lambda counter: -abs(counter["blend_swing_w"]))[:3]
@@ -71,7 +72,7 @@ def _second_opinion(study: Json, errors: Mapping[str, float]) -> Iterator[str]:
             yield f"The blend of models errs less than the forest. Its largest effects: {'; '.join(swings)}."
 
 
-def _verdict(study: Json, errors: Mapping[str, float]) -> tuple[str, str]:
+def _verdict(study: PowerStudy, errors: Mapping[str, float]) -> tuple[Trust, str]:
     both = f"On programs that it has not seen, the forest errs by {errors['forest']:.1f}%, "
     both += f"and guessing the mean by {errors['mean']:.1f}%."
     if errors["forest"] >= NO_BETTER * errors["mean"]:
@@ -85,7 +86,7 @@ def _verdict(study: Json, errors: Mapping[str, float]) -> tuple[str, str]:
     return "good" if good else "fair", both
 
 
-def _cautions(study: Json, counters: Mapping[str, Json], trust: str) -> Iterator[str]:
+def _cautions(study: PowerStudy, counters: Mapping[str, CounterImportance], trust: str) -> Iterator[str]:
     if study["program_count"] < ENOUGH_PROGRAMS:
         yield f"{study['program_count']} programs are few: a real driver can be missed, and the errors are rough."
     if trust == "none":
@@ -108,7 +109,7 @@ def _cautions(study: Json, counters: Mapping[str, Json], trust: str) -> Iterator
     )
 
 
-def _stability(counters: Sequence[Json]) -> str:
+def _stability(counters: Sequence[CounterImportance]) -> str:
     leader = counters[0]
     places = f"first in {leader['first_pct']:.0f}%"
     if len(counters) > 3:

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
-from wattsmith.models.power.table import Array, Indices, Mask, Table
+from wattsmith.core.arrays import Array, Indices, Mask
+from wattsmith.models.power.table import PowerTable
+from wattsmith.results.explain import TreeNode
 
-SMALLEST_SPLIT = 5
+MIN_SPLIT = 5
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Forest:
         return np.asarray((per_tree * self.unseen).sum(axis=0) / np.maximum(self.unseen.sum(axis=0), 1))
 
 
-def grow(table: Table, size: int, seed: int = 0) -> Forest:
-    """scikit-learn's forest draws rows, so a kernel out of the bag would still have its relatives in it."""
+def grow(table: PowerTable, size: int, seed: int = 0) -> Forest:
+    """scikit-learn's forest draws rows, so a kernel out of the bag would still have its program's others in it."""
     random, seeds = np.random.default_rng(seed), np.random.RandomState(seed)
     names, programs = np.unique(table.programs, return_inverse=True)
     draws = random.multinomial(len(names), np.full(len(names), 1 / len(names)), size)[:, programs]
@@ -46,29 +47,28 @@ def grow(table: Table, size: int, seed: int = 0) -> Forest:
     trees = []
     with config_context(skip_parameter_validation=True):  # it takes longer than such a small tree
         for copies in draws:
-            tree = DecisionTreeRegressor(max_features=tried, min_samples_split=SMALLEST_SPLIT, random_state=seeds)
+            tree = DecisionTreeRegressor(max_features=tried, min_samples_split=MIN_SPLIT, random_state=seeds)
             trees.append(tree.fit(x.repeat(copies, axis=0), table.power_w.repeat(copies), check_input=False))
     return Forest(trees, draws == 0)
 
 
-def readable_tree(table: Table) -> DecisionTreeRegressor:
+def readable_tree(table: PowerTable) -> DecisionTreeRegressor:
     smallest = max(2, len(table.x) // 20)
     tree = DecisionTreeRegressor(max_depth=3, max_leaf_nodes=6, min_samples_leaf=smallest, random_state=0)
     return tree.fit(table.x, table.power_w)
 
 
-def outline(tree: DecisionTreeRegressor, table: Table, node: int = 0) -> dict[str, Any]:
+def outline(tree: DecisionTreeRegressor, table: PowerTable, node: int = 0) -> TreeNode:
     nodes = tree.tree_
-    summary = {"power_w": float(nodes.value[node, 0, 0]), "workload_count": int(nodes.n_node_samples[node])}
-    if nodes.children_left[node] < 0:
-        return summary | dict.fromkeys(("counter", "threshold", "below", "above"))
-    counter = table.counters[nodes.feature[node]]
-    return summary | {
-        "counter": counter.name,
-        "threshold": float(nodes.threshold[node]) * counter.scale,
-        "below": outline(tree, table, nodes.children_left[node]),
-        "above": outline(tree, table, nodes.children_right[node]),
-    }
+    counter = table.counters[nodes.feature[node]] if nodes.children_left[node] >= 0 else None
+    return TreeNode(
+        power_w=float(nodes.value[node, 0, 0]),
+        workload_count=int(nodes.n_node_samples[node]),
+        counter=counter.name if counter else None,
+        threshold=float(nodes.threshold[node]) * counter.scale if counter else None,
+        below=outline(tree, table, nodes.children_left[node]) if counter else None,
+        above=outline(tree, table, nodes.children_right[node]) if counter else None,
+    )
 
 
 def _single(x: Array) -> np.typing.NDArray[np.float32]:

@@ -1,4 +1,4 @@
-"""Which counters the forest leans on, and whether it would with other programs."""
+"""Which counters the forest depends on, and how stable that is across programs."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,9 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.stats import rankdata
 
+from wattsmith.core.arrays import Array, Indices
 from wattsmith.models.power.forest import Forest, grow
-from wattsmith.models.power.table import Array, Indices, Table
+from wattsmith.models.power.table import PowerTable
 
 ALIKE = 0.8  # the rank correlation from which counters are taken to move together
 HALVES, HALF_TREES = 40, 40
@@ -20,8 +21,8 @@ def by_splits(forest: Forest) -> Array:
     return np.asarray(100 * removed / (np.max(removed) or 1))
 
 
-def by_shuffling(forest: Forest, table: Table, groups: Sequence[Sequence[int]]) -> tuple[Array, Array]:
-    """The rise in out-of-bag squared error, in percent, as each group of columns is shuffled; and its standard error.
+def by_shuffling(forest: Forest, table: PowerTable, groups: Sequence[Sequence[int]]) -> tuple[Array, Array]:
+    """Permutation importance of each group of columns: the rise in out-of-bag squared error, and its standard error.
 
     Programs are what was sampled, so the standard error is across them. More trees would not shrink it.
     """
@@ -40,7 +41,7 @@ def by_shuffling(forest: Forest, table: Table, groups: Sequence[Sequence[int]]) 
     return scale * rises.sum(axis=1), scale * rises.std(axis=1, ddof=1) * np.sqrt(rises.shape[1])
 
 
-def alike(table: Table) -> list[list[int]]:
+def alike(table: PowerTable) -> list[list[int]]:
     """Groups of columns that move together, and so share their importance."""
     if len(table.counters) < 2:
         return []
@@ -51,7 +52,7 @@ def alike(table: Table) -> list[list[int]]:
     return [group for group in groups if len(group) > 1]
 
 
-def ranks_in_halves(table: Table) -> Indices:
+def ranks_in_halves(table: PowerTable) -> Indices:
     """Each counter's place by splits, from 0, in forests that each see a random half of the programs.
 
     Halves differ from the whole about as much as the whole would from as many other programs.

@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 from scipy.optimize import nnls
 
+from wattsmith.core.arrays import Array, Mask
 from wattsmith.models.power.forest import grow, readable_tree
-from wattsmith.models.power.table import RATIOS, Array, Mask, Table
+from wattsmith.models.power.table import RATIOS, PowerTable
 
-Predictor = Callable[[Array], Array]
-Learner = Callable[[Table], Predictor]
+PowerPredictor = Callable[[Array], Array]
+Learner = Callable[[PowerTable], PowerPredictor]
 
 ONE_AT_A_TIME = 50  # programs. More are held out a tenth at a time
 INNER_FOLDS = 10
@@ -19,7 +20,7 @@ FOLD_TREES = 100
 SHARPNESS = 4  # a member of the blend with half the error counts 16 times as much
 
 
-def folds(table: Table, one_at_a_time: int = ONE_AT_A_TIME) -> list[Mask]:
+def folds(table: PowerTable, one_at_a_time: int = ONE_AT_A_TIME) -> list[Mask]:
     programs = np.random.default_rng(0).permutation(np.unique(table.programs))
     count = len(programs) if len(programs) <= one_at_a_time else INNER_FOLDS
     return [np.isin(table.programs, some) for some in np.array_split(programs, count)]
@@ -29,7 +30,7 @@ def errors_pct(predicted_w: Array, power_w: Array) -> Array:
     return 100 * abs(predicted_w / power_w - 1)
 
 
-def held_out(table: Table) -> dict[str, Array]:
+def held_out(table: PowerTable) -> dict[str, Array]:
     """Each model's predictions. Medians, scales, penalties and weights all come from the training programs."""
     predicted: dict[str, Array] = {}
     for held in folds(table):
@@ -40,11 +41,11 @@ def held_out(table: Table) -> dict[str, Array]:
     return predicted
 
 
-def mean(table: Table) -> Predictor:
+def mean(table: PowerTable) -> PowerPredictor:
     return lambda x: np.full(len(x), table.power_w.mean())
 
 
-def linear(table: Table, penalty: float = 0.0) -> Predictor:
+def linear(table: PowerTable, penalty: float = 0.0) -> PowerPredictor:
     """Least squares on standardised counters; with a penalty, ridge regression."""
     centre, spread, mean_w = table.x.mean(axis=0), table.x.std(axis=0), table.power_w.mean()
     spread[spread < 1e-9] = np.inf
@@ -53,7 +54,7 @@ def linear(table: Table, penalty: float = 0.0) -> Predictor:
     return lambda x: mean_w + (x - centre) / spread @ slopes
 
 
-def physical(table: Table, exponent: float, penalty: float) -> Predictor:
+def physical(table: PowerTable, exponent: float, penalty: float) -> PowerPredictor:
     """Idle power, plus a cost that is never negative for each kind of activity, fitted for relative error.
 
     With an exponent of 1 each event has a fixed energy. With less, waking a unit costs more than keeping it busier.
@@ -80,11 +81,11 @@ PHYSICAL = [partial(physical, exponent=power, penalty=penalty) for power in (1, 
 
 @dataclass(frozen=True)
 class _Member:
-    predict: Predictor
+    predict: PowerPredictor
     error_pct: float  # on training programs that it had not seen
 
 
-def fit_all(table: Table) -> dict[str, Predictor]:
+def fit_all(table: PowerTable) -> dict[str, PowerPredictor]:
     forest = grow(table, FOLD_TREES)
     forest_error = errors_pct(forest.out_of_bag(forest.each(table.x)), table.power_w).mean()
     ridge = min(_tried(table, RIDGES), key=lambda member: member.error_pct)
@@ -98,14 +99,14 @@ def fit_all(table: Table) -> dict[str, Predictor]:
     }
 
 
-def _tried(table: Table, learners: Sequence[Learner]) -> Iterator[_Member]:
+def _tried(table: PowerTable, learners: Sequence[Learner]) -> Iterator[_Member]:
     splits = [(table.take(~held), table.take(held)) for held in folds(table, INNER_FOLDS)]
     for learn in learners:
         errors = [errors_pct(_bounded(learn(known)(held.x), known), held.power_w) for known, held in splits]
         yield _Member(learn(table), np.concatenate(errors).mean())
 
 
-def _blend(table: Table, physicals: Sequence[_Member], others: Sequence[_Member]) -> Predictor:
+def _blend(table: PowerTable, physicals: Sequence[_Member], others: Sequence[_Member]) -> PowerPredictor:
     """With a few dozen programs the model that looks best is often not, so each counts by how well it did.
 
     The physical models count as one between them. Another joins only where it beats them all.
@@ -117,6 +118,6 @@ def _blend(table: Table, physicals: Sequence[_Member], others: Sequence[_Member]
     return lambda x: np.average([_bounded(member.predict(x), table) for member in members], axis=0, weights=weights)
 
 
-def _bounded(predicted_w: Array, known: Table) -> Array:
+def _bounded(predicted_w: Array, known: PowerTable) -> Array:
     """Power saturates at the GPU's limit, for which the most that was seen stands in."""
     return np.asarray(np.clip(predicted_w, known.power_w.min() / 2, known.power_w.max()))

@@ -4,13 +4,14 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
 
+from wattsmith.core.arrays import Array, Indices, Mask
 from wattsmith.models.power.forest import Forest
-from wattsmith.models.power.table import Array, Indices, Mask, Table
+from wattsmith.models.power.table import PowerTable
 
 ISOLATED = 0.6  # of the median workload's proximity to its nearest
 
 
-def proximities(forest: Forest, table: Table) -> Array:
+def proximities(forest: Forest, table: PowerTable) -> Array:
     """For each two workloads, the share of trees in which they reach the same leaf."""
     leaves = forest.leaves(table.x)
     trees, rows = np.indices(leaves.shape).reshape(2, -1)
@@ -28,7 +29,7 @@ def scaled(distances: Array) -> tuple[Array, float]:
     return vectors * np.sqrt(values), min(1.0, float(values.sum() / (np.trace(products) or 1)))
 
 
-def neighbours(proximity: Array, table: Table) -> tuple[Indices, Array, Mask]:
+def neighbours(proximity: Array, table: PowerTable) -> tuple[Indices, Array, Mask]:
     """Each workload's nearest in another program, their proximity, and whether that leaves it isolated."""
     others = np.where(table.programs[:, None] == table.programs, -1, proximity)
     nearness = others.max(axis=1)

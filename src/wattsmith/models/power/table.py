@@ -5,23 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import linregress
 
+from wattsmith.core.arrays import Array, Indices, Mask
 from wattsmith.core.default import default_point
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
 from wattsmith.core.sweep import Point, Sweep, Workload, require
-from wattsmith.core.text import listed
+from wattsmith.core.text import counted, listed
 from wattsmith.models.vocabulary import MEANINGS, SHARES, features
-
-Array = NDArray[np.float64]
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
 
 MIN_PROGRAMS = 5
 MAX_COUNTERS, MAX_CELLS = 300, 200_000
-LARGEST = 1e29  # a result holds nothing larger
+MAX_VALUE = 1e29  # a result holds nothing larger
 COUNTS = re.compile(r"inst_.*|flop_count_.*|.*(_transactions|_executed|_issued|\.sum)")  # in nvprof and Nsight Compute
 # These say how work is done and not how much, so they cost no energy of their own.
 SHARES_OF_WORK = frozenset({"active_lanes", "uniform_branches", "l1_hits", "texture_hits"})
@@ -29,7 +25,7 @@ RATIOS = SHARES_OF_WORK | {"load_sectors", "store_sectors", "shared_load_conflic
 
 
 @dataclass(frozen=True)
-class Counter:
+class CounterColumn:
     name: str
     meaning: str
     unit: str | None
@@ -37,24 +33,24 @@ class Counter:
 
 
 @dataclass(frozen=True)
-class Table:
-    counters: Sequence[Counter]
+class PowerTable:
+    counters: Sequence[CounterColumn]
     x: Array  # each column over its largest size, since trees work in single precision. NaN is missing
     power_w: Array
     programs: Indices  # each row's, as a number
 
-    def take(self, rows: Mask) -> "Table":
+    def take(self, rows: Mask) -> "PowerTable":
         return replace(self, x=self.x[rows], power_w=self.power_w[rows], programs=self.programs[rows])
 
     @property
     def medians(self) -> Array:
         return np.asarray(np.nanmedian(np.where(np.isnan(self.x).all(axis=0), 0, self.x), axis=0))
 
-    def filled(self, medians: Array) -> "Table":
+    def filled(self, medians: Array) -> "PowerTable":
         return replace(self, x=np.where(np.isnan(self.x), medians, self.x))
 
 
-def tabulate(sweep: Sweep, default: Setting | None) -> tuple[Table, list[tuple[Workload, Point]], list[str]]:
+def tabulate(sweep: Sweep, default: Setting | None) -> tuple[PowerTable, list[tuple[Workload, Point]], list[str]]:
     """The table, where each of its rows came from, and notes on what was left out."""
     # By name, so that the order of a file's rows changes nothing.
     every = [(one, default_point(sweep, one, default)) for one in sorted(sweep.workloads, key=lambda one: one.name)]
@@ -65,7 +61,7 @@ def tabulate(sweep: Sweep, default: Setting | None) -> tuple[Table, list[tuple[W
     apps, programs = np.unique([workload.app for workload, _ in rows], return_inverse=True)
     if len(apps) < MIN_PROGRAMS:
         raise BadInput(
-            f"{sweep.name} has power and counters for {len(apps)} program{'s' * (len(apps) > 1)} "
+            f"{sweep.name} has power and counters for {counted(len(apps), 'program')} "
             f"({listed(apps.tolist())}), and an explanation needs at least {MIN_PROGRAMS}. "
             "Sweep more programs, or tell them apart in the column app."
         )
@@ -78,36 +74,38 @@ def tabulate(sweep: Sweep, default: Setting | None) -> tuple[Table, list[tuple[W
     counters, x, remarks = _columns(sweep.name, [point for _, point in rows])
     remarks = {"Left out for lack of power or counters": lacking, **remarks}
     notes = [f"{remark}: {listed(names)}." for remark, names in remarks.items() if names]
-    return Table(counters, x, power_w, programs), rows, notes
+    return PowerTable(counters, x, power_w, programs), rows, notes
 
 
-def _columns(source: str, points: Sequence[Point]) -> tuple[list[Counter], Array, Mapping[str, Sequence[str]]]:
+def _columns(source: str, points: Sequence[Point]) -> tuple[list[CounterColumn], Array, Mapping[str, Sequence[str]]]:
     rows = [features(point) for point in points]
     names = sorted({name for row in rows for name in row})
-    if len(names) > (most := min(MAX_COUNTERS, MAX_CELLS // len(rows))):
+    if len(names) > (max_count := min(MAX_COUNTERS, MAX_CELLS // len(rows))):
         raise BadInput(
-            f"{source} has {len(names):,} counters, and the limit for {len(rows):,} workloads is {most}. "
+            f"{source} has {len(names):,} counters, and the limit for {len(rows):,} workloads is {max_count}. "
             "Remove some columns."
         )
     time_s = np.array([point.time_s or np.nan for point in points])
     counters, columns, sparse, constant, counts, gappy = [], [], [], [], [], []
     for name in names:
         values = np.array([row.get(name, np.nan) for row in rows])
-        values[~(abs(values) < LARGEST)] = np.nan
-        counted = name not in MEANINGS and _is_count(name, values, time_s)
-        if counted:
-            values = np.minimum(values / time_s, LARGEST)
+        values[~(abs(values) < MAX_VALUE)] = np.nan
+        is_count = name not in MEANINGS and _is_count(name, values, time_s)
+        if is_count:
+            values = np.minimum(values / time_s, MAX_VALUE)
         known = values[~np.isnan(values)]
         if 2 * len(known) < len(values):
             sparse.append(name)
         elif _constant(known):
             constant.append(name)
         else:
-            counts += [name] * counted
-            gappy += [name] * (len(known) < len(values))
+            if is_count:
+                counts.append(name)
+            if len(known) < len(values):
+                gappy.append(name)
             size = float(abs(known).max())
-            unit = "/s" if counted else _unit(name)
-            counters.append(Counter(name, MEANINGS.get(name, name), unit, size * (100 if unit == "%" else 1)))
+            unit = "/s" if is_count else _unit(name)
+            counters.append(CounterColumn(name, MEANINGS.get(name, name), unit, size * (100 if unit == "%" else 1)))
             columns.append(values / size)
     if not counters:
         raise BadInput(

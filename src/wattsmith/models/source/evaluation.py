@@ -5,30 +5,31 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from wattsmith.core.methods import PREDICTORS
-from wattsmith.models.curves.grid import Array
-from wattsmith.models.curves.scenarios import with_energy
+from wattsmith.core.arrays import Array
+from wattsmith.models.curves.mixture import with_energy
 from wattsmith.models.curves.training import folds
 from wattsmith.models.source import svr
-from wattsmith.models.source.examples import Kernels
+from wattsmith.models.source.examples import KernelExamples
 from wattsmith.models.source.training import MAX_FOLDS, mean_curve, train
+
+PREDICTORS = ("model", "with_one_run", "svr", "mean")
 
 
 @dataclass(frozen=True)
-class Case:
+class HeldOutKernel:
     """Curves are log time then log energy, on the grid of the training set."""
 
     at: int
     truth: Array  # NaN where it was not measured
-    said: dict[str, Array]  # by each of PREDICTORS
+    predicted: dict[str, Array]  # by each of PREDICTORS
     interval: Array  # of the model
 
 
-def hold_out(kernels: Kernels) -> list[Case]:
+def hold_out(kernels: KernelExamples) -> list[HeldOutKernel]:
     """Each program in turn, by models of the others."""
     helds = list(folds(kernels.swept.programs, MAX_FOLDS))
     by_fold = Parallel(n_jobs=-1, prefer="threads")(
-        delayed(judge)(kernels.take(~held), kernels.take(held)) for held in helds
+        delayed(evaluate)(kernels.take(~held), kernels.take(held)) for held in helds
     )
     cases = [
         replace(case, at=int(at))
@@ -38,7 +39,7 @@ def hold_out(kernels: Kernels) -> list[Case]:
     return sorted(cases, key=lambda case: case.at)
 
 
-def judge(training: Kernels, unseen: Kernels) -> list[Case]:
+def evaluate(training: KernelExamples, unseen: KernelExamples) -> list[HeldOutKernel]:
     """`unseen` is judged at the settings that both have."""
     model, reference, mean, grid = train(training), svr.fit(training), mean_curve(training), training.swept.grid
     places = [unseen.swept.grid.find(setting) for setting in grid.settings]
@@ -49,7 +50,9 @@ def judge(training: Kernels, unseen: Kernels) -> list[Case]:
         )
         alone, run = model.predict(features), model.predict(features, unseen.powers_w[at])
         curves = (np.append(one.log_time, one.log_energy) for one in (alone, run))
-        said = (*curves, with_energy(reference.curves(grid, features, model.names)), mean)
+        predicted = (*curves, with_energy(reference.curves(grid, features, model.names)), mean)
         assert alone.interval is not None
-        cases.append(Case(at, with_energy(truth), dict(zip(PREDICTORS, said, strict=True)), alone.interval))
+        cases.append(
+            HeldOutKernel(at, with_energy(truth), dict(zip(PREDICTORS, predicted, strict=True)), alone.interval)
+        )
     return cases

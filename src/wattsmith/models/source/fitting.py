@@ -1,24 +1,26 @@
-"""Fit the default method. Kernels are few and features say little, so each weight is drawn towards the physics."""
+"""Fit the default method. Kernels are few and features say little, so each weight has a prior from the physics."""
 
 from itertools import product
 from statistics import NormalDist
 
 import numpy as np
 
-from wattsmith.models.curves.grid import MEMORY, Array, Grid, Indices
-from wattsmith.models.source.balance import RANKS, Balance, Line, times_at
-from wattsmith.models.source.examples import Kernels
+from wattsmith.core.arrays import Array, Indices
+from wattsmith.models.curves.grid import MEMORY, CurveGrid
+from wattsmith.models.curves.power_law import least_absolute
+from wattsmith.models.source.balance import RANKS, Balance, LinearFit, times_at
+from wattsmith.models.source.examples import KernelExamples
 from wattsmith.models.source.terms import terms
 
 BY_BALANCE, BY_BALANCE_SD = 0.5, 0.25  # ranks gained for e times the work a word of traffic: the roofline prior
 # The variance that the classes' shares may explain, with its prior chance. Among few kernels they explain by luck.
 EXPLAINED = {0.0: 0.8, 0.1: 0.1, 0.3: 0.07, 1.0: 0.03}
 UNEXPLAINED = (0.03, 0.1, 0.25, 0.5, 1.0)
-KIN = 0.5  # the share of that which variants of one program have in common
+PROGRAM_CORRELATION = 0.5  # the share of that which variants of one program have in common
 NEAR = 0.4  # how far in rank the kernels lie that make a curve
 
 
-def fit(kernels: Kernels) -> Balance:
+def fit(kernels: KernelExamples) -> Balance:
     swept = kernels.swept
     values = np.array([terms(features, kernels.names) for features in kernels.features])
     time, power = np.hsplit(swept.curves(), 2)
@@ -36,7 +38,7 @@ def fit(kernels: Kernels) -> Balance:
         _line(values, ranks, swept.programs, {0: (BY_BALANCE, BY_BALANCE_SD)}),
         _line(np.c_[values, levels], ranks, swept.programs, {0: (BY_BALANCE, BY_BALANCE_SD), -1: (0, 0.3)}),
         # A few kernels that leave the GPU idle would drag a mean down.
-        Line(np.append(slopes, np.median(levels - values @ slopes)), level.sd),
+        LinearFit(np.append(slopes, np.median(levels - values @ slopes)), level.sd),
         scale,
         times,
         powers,
@@ -44,7 +46,7 @@ def fit(kernels: Kernels) -> Balance:
     )
 
 
-def _ranks(grid: Grid, time: Array) -> Array:
+def _ranks(grid: CurveGrid, time: Array) -> Array:
     """Normal scores along the main way in which times differ. They rise towards the kernels that the core bounds."""
     apart = np.clip(time - np.median(time, axis=0), -1, 1)
     direction = np.linalg.svd(apart, full_matrices=False)[2][0]
@@ -66,16 +68,11 @@ def _powers(time: Array, power: Array, levels: Array) -> Array:
     """By least absolute error, for each setting."""
     usual = time.mean(axis=0)
     design = np.stack(np.broadcast_arrays(1, time - usual, levels[:, None]), axis=-1)
-    weights = np.full_like(power, 20)
-    for _ in range(6):
-        weighted = design * weights[..., None]
-        squares, products = np.einsum("nkp,nkq->kpq", weighted, design), np.einsum("nkp,nk->kp", weighted, power)
-        found = np.linalg.solve(squares + np.diag([1e-9, 0.2, 20]), products[..., None])[..., 0]
-        weights = 1 / np.hypot(power - np.einsum("nkp,kp->nk", design, found), 0.02)
+    found = least_absolute(design, power, np.diag([1e-9, 0.2, 20]), 0.02)
     return np.array([found[:, 0] - found[:, 1] * usual, found[:, 1], found[:, 2]])
 
 
-def _line(values: Array, target: Array, programs: Indices, expected: dict[int, tuple[float, float]]) -> Line:
+def _line(values: Array, target: Array, programs: Indices, expected: dict[int, tuple[float, float]]) -> LinearFit:
     """Bayesian regression, averaged over how much may be explained. `expected` has some weights' means and sds."""
     centre = values.mean(axis=0)
     design = np.c_[values - centre, np.ones(len(values))]
@@ -83,7 +80,7 @@ def _line(values: Array, target: Array, programs: Indices, expected: dict[int, t
     for at, (mean, sd) in expected.items():
         means[at % len(centre)], fixed[at % len(centre)], shares[at % len(centre)] = mean, sd**2, 0
     shares /= max((design**2 @ shares).mean(), 0.01)
-    noise = KIN * (programs[:, None] == programs) + (1 - KIN) * np.eye(len(target))
+    noise = PROGRAM_CORRELATION * (programs[:, None] == programs) + (1 - PROGRAM_CORRELATION) * np.eye(len(target))
     whitener = np.linalg.inv(np.linalg.cholesky(noise))
     x, y = whitener @ design, whitener @ (target - design @ means)
 
@@ -97,4 +94,4 @@ def _line(values: Array, target: Array, programs: Indices, expected: dict[int, t
         evidence.append(np.log(chance) - (misfit + np.linalg.slogdet(precision)[1] + len(y) * np.log(unexplained)) / 2)
         found.append(np.append(means + sds * steps, unexplained))
     *weights, intercept, variance = np.average(found, axis=0, weights=np.exp(np.array(evidence) - max(evidence)))
-    return Line(np.append(weights, intercept - centre @ weights), float(np.sqrt(variance)))
+    return LinearFit(np.append(weights, intercept - centre @ weights), float(np.sqrt(variance)))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wattsmith.core.arrays import Array
 from wattsmith.core.front import pareto
-from wattsmith.models.curves.grid import Array
 
 WORST_ENERGY = 2.0  # with a speedup of 0, the corner from which areas are taken
 DEFAULT = 0  # its place among the settings
@@ -24,13 +24,15 @@ class Fronts:
     predicted: list[int]
 
     @classmethod
-    def of(cls, truth: Array, said: Array) -> "Fronts":
+    def of(cls, truth: Array, predicted: Array) -> "Fronts":
         """From curves of log time then log energy. Only settings that were measured can be on either."""
-        (time, energy), (said_time, said_energy) = (np.c_[[0, 0], both.reshape(2, -1)] for both in (truth, said))
+        (time, energy), (predicted_time, predicted_energy) = (
+            np.c_[[0, 0], both.reshape(2, -1)] for both in (truth, predicted)
+        )
         known = np.flatnonzero(~np.isnan(time))
         true, predicted = (
             known[pareto(x[known].tolist(), y[known].tolist())].tolist()
-            for x, y in ((time, energy), (said_time, said_energy))
+            for x, y in ((time, energy), (predicted_time, predicted_energy))
         )
         return cls(np.exp(-time), np.exp(energy), true, predicted)
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wattsmith.core.arrays import Array
 from wattsmith.core.prediction import Prediction
 from wattsmith.models.curves.blend import Blend
-from wattsmith.models.curves.grid import Array, Grid
-from wattsmith.models.curves.model import Measured, believed
+from wattsmith.models.curves.grid import CurveGrid
+from wattsmith.models.curves.model import Measured, blended_prediction
 from wattsmith.models.source.balance import Balance
 from wattsmith.models.source.svr import Svr
 from wattsmith.models.source.terms import Code, Features, terms
@@ -19,7 +20,7 @@ RARE = 0.2  # a share of operations that a model should have been able to see
 
 @dataclass(frozen=True)
 class SourceModel:
-    grid: Grid
+    grid: CurveGrid
     code: Code
     names: list[str]  # the features that it reads
     method: Balance | Svr
@@ -33,14 +34,17 @@ class SourceModel:
 
     def predict(self, features: Features, power_w: float | None = None, more: Measured = ()) -> Prediction:
         """`power_w` is from a run at the default setting, and `more` from runs at others."""
-        belief = self.method.scenarios(self.grid, features, self.names, power_w)
+        mixture = self.method.mixture(self.grid, features, self.names, power_w)
         blend = Blend(np.ones((2, 1)), self.stretch)
-        return believed(self.grid, [belief], (blend, blend), more, self._unlike(features))
+        return blended_prediction(self.grid, [mixture], (blend, blend), more, self._unlike(features))
 
     def _unlike(self, features: Features) -> list[str]:
         apart = np.linalg.norm(terms(features, self.names)[1:] - self.usual_mix)
-        reasons = ["its mix of instructions is far from any that was seen"] * bool(apart > FAR * self.furthest)
-        if "loop_tensor" not in self.names:
-            reasons += ["it uses tensor cores, which the model cannot see"] * bool(features.get("tensor"))
-            reasons += ["it works in half precision, which the model cannot see"] * (features.get("half", 0) > RARE)
+        reasons, sees_widths = [], "loop_tensor" in self.names
+        if apart > FAR * self.furthest:
+            reasons.append("its mix of instructions is far from any that was seen")
+        if not sees_widths and features.get("tensor"):
+            reasons.append("it uses tensor cores, which the model cannot see")
+        if not sees_widths and features.get("half", 0) > RARE:
+            reasons.append("it works in half precision, which the model cannot see")
         return reasons

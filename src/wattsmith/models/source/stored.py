@@ -1,18 +1,53 @@
 """A model of source as the JSON under a model file's `source`."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta, Struct
 
 from wattsmith.core.methods import BALANCE, SVR
-from wattsmith.models.checks import Damaged, check, grid_fields, grid_of, numbers, origin_of
-from wattsmith.models.source.balance import RANKS, Balance, Line
+from wattsmith.models.records import Inconsistent, Number, StoredModel, Stretch, array, check, grid_fields, within
+from wattsmith.models.source.balance import RANKS, Balance, LinearFit
 from wattsmith.models.source.model import SourceModel
 from wattsmith.models.source.svr import MAX_ROWS, Svr
-from wattsmith.models.source.terms import fractions, terms, usable
+from wattsmith.models.source.terms import Code, fractions, terms, usable
 
-MAX_LOG = 50  # of a ratio
+LogRatio = Annotated[float, within(50)]
+
+
+class StoredLine(Struct):
+    weights: list[Annotated[float, within(1e4)]]
+    sd: Annotated[float, within(100)]
+
+
+class StoredBalance(Struct):
+    rank: StoredLine
+    rank_given_level: StoredLine
+    level: StoredLine
+    level_scale: tuple[LogRatio, Annotated[float, Meta(ge=0.01, le=50)]]
+    times: list[list[LogRatio]]
+    powers: list[list[LogRatio]]
+    scatter: list[LogRatio]
+
+
+class StoredSvr(Struct):
+    speedup: list[Annotated[float, within(1e9)]]
+    vectors: list[list[Annotated[float, within(1)]]]
+    energy: Annotated[list[Annotated[float, within(1e6)]], Meta(min_length=1, max_length=MAX_ROWS + 1)]
+    bounds: list[list[Annotated[float, Meta(gt=0, le=1e4)]]]
+    scatter: list[LogRatio]
+
+
+class StoredSourceModel(StoredModel):
+    code: Code
+    features: Annotated[list[str], Meta(min_length=1)]
+    stretch: Stretch
+    usual_mix: list[Annotated[float, within(1)]]
+    furthest: Number
+    credit: str | None = None
+    balance: StoredBalance | None = None
+    svr: StoredSvr | None = None
 
 
 def source_fields(model: SourceModel) -> dict[str, Any]:
@@ -31,58 +66,44 @@ def source_fields(model: SourceModel) -> dict[str, Any]:
     }
 
 
-def source_model(document: Any) -> SourceModel:
-    check(isinstance(document, dict), "source")
-    code, names, credit = document.get("code"), document.get("features"), document.get("credit")
-    if not (isinstance(names, list) and names and all(isinstance(name, str) for name in names)):
-        raise Damaged("features")
+def source_model(stored: StoredSourceModel) -> SourceModel:
+    grid, names, blank = stored.grid(), stored.features, dict.fromkeys(stored.features, 0.0)
     check(usable(names) == names, "features")
-    check(code in ("ir", "ptx"), "code")
-    check(isinstance(credit, str | None), "credit")
-    grid, blank = grid_of(document), dict.fromkeys(names, 0.0)
-    count, stretch = len(terms(blank, names)), numbers(document, "stretch", (2, 2), 100)
-    check(stretch.min() > 0, "stretch")
+    count = len(terms(blank, names))
+    method: Balance | Svr
+    if stored.svr:
+        method = _svr(stored.svr, len(grid), len(fractions(blank, names)) + 3)
+    elif stored.balance:
+        method = _balance(stored.balance, len(grid), count)
+    else:
+        raise Inconsistent(BALANCE)
+    stretch, usual_mix = array(stored.stretch, "stretch", 2, 2), array(stored.usual_mix, "usual_mix", count - 1)
+    origin = stored.gpu, stored.simulated, stored.credit
     return SourceModel(
-        grid,
-        code,
-        names,
-        _svr(document, len(grid), len(fractions(blank, names)) + 3)
-        if SVR in document
-        else _balance(document, len(grid), count),
-        stretch,
-        numbers(document, "usual_mix", (count - 1,), 1),
-        float(numbers(document, "furthest", ())),
-        numbers(document, "errors_pct", (4,)).tolist(),
-        *origin_of(document),
-        credit,
+        grid, stored.code, names, method, stretch, usual_mix, stored.furthest, stored.errors_pct, *origin
     )
 
 
-def _balance(document: dict[str, Any], settings: int, count: int) -> Balance:
-    def line(key: str, width: int) -> Line:
-        weights, sd = numbers(document, f"{BALANCE}.{key}.weights", (width + 1,), 1e4), f"{BALANCE}.{key}.sd"
-        return Line(weights, float(numbers(document, sd, (), 100)))
+def _balance(stored: StoredBalance, settings: int, count: int) -> Balance:
+    def line(own: StoredLine, width: int) -> LinearFit:
+        return LinearFit(array(own.weights, BALANCE, width + 1), own.sd)
 
-    scale = numbers(document, f"{BALANCE}.level_scale", (2,), MAX_LOG)
-    check(scale[1] >= 0.01, f"{BALANCE}.level_scale")
     return Balance(
-        line("rank", count),
-        line("rank_given_level", count + 1),
-        line("level", count),
-        scale,
-        numbers(document, f"{BALANCE}.times", (len(RANKS), settings), MAX_LOG),
-        numbers(document, f"{BALANCE}.powers", (3, settings), MAX_LOG),
-        numbers(document, f"{BALANCE}.scatter", (2 * settings,), MAX_LOG),
+        line(stored.rank, count),
+        line(stored.rank_given_level, count + 1),
+        line(stored.level, count),
+        np.array(stored.level_scale),
+        array(stored.times, BALANCE, len(RANKS), settings),
+        array(stored.powers, BALANCE, 3, settings),
+        array(stored.scatter, BALANCE, 2 * settings),
     )
 
 
-def _svr(document: dict[str, Any], settings: int, width: int) -> Svr:
-    energy, bounds = numbers(document, f"{SVR}.energy", (None,), 1e6), numbers(document, f"{SVR}.bounds", (2, 2), 1e4)
-    check(0 < len(energy) <= MAX_ROWS + 1, f"{SVR}.energy")
-    check(bounds.min() > 0, f"{SVR}.bounds")
-    # Where every row lies within the tube there is no support vector.
-    vectors = (
-        numbers(document, f"{SVR}.vectors", (len(energy) - 1, width), 1) if len(energy) > 1 else np.empty((0, width))
+def _svr(stored: StoredSvr, settings: int, width: int) -> Svr:
+    return Svr(
+        array(stored.speedup, SVR, width + 1),
+        array(stored.vectors, SVR, len(stored.energy) - 1, width),  # none, where every row lies within the tube
+        np.array(stored.energy),
+        array(stored.bounds, SVR, 2, 2),
+        array(stored.scatter, SVR, 2 * settings),
     )
-    scatter = numbers(document, f"{SVR}.scatter", (2 * settings,), MAX_LOG)
-    return Svr(numbers(document, f"{SVR}.speedup", (width + 1,), 1e9), vectors, energy, bounds, scatter)

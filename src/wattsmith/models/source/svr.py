@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattsmith.models.curves.grid import Array, Grid
-from wattsmith.models.curves.scenarios import Scenarios
+from wattsmith.core.arrays import Array
+from wattsmith.models.curves.grid import CurveGrid
+from wattsmith.models.curves.mixture import Mixture
 from wattsmith.models.source.balance import departures
-from wattsmith.models.source.examples import Kernels
+from wattsmith.models.source.examples import KernelExamples
 from wattsmith.models.source.terms import Features, fractions
 
 C, EPSILON, GAMMA = 1000, 0.1, 0.1
@@ -26,20 +27,22 @@ class Svr:
     bounds: Array  # the least and most speedup, and energy, that were seen: a line can go below zero
     scatter: Array
 
-    def curves(self, grid: Grid, features: Features, names: list[str]) -> Array:
-        """Over its own prediction at the default, which changes no front and is kind to its errors."""
+    def curves(self, grid: CurveGrid, features: Features, names: list[str]) -> Array:
+        """Over its own prediction at the default, which changes no front and lowers its errors."""
         rows = _rows(fractions(features, names), _clocks(grid))
         likeness = np.exp(-GAMMA * ((rows[:, None] - self.vectors) ** 2).sum(axis=2))
-        said = [np.c_[x, np.ones(len(x))] @ weights for x, weights in ((rows, self.speedup), (likeness, self.energy))]
-        speedup, energy = np.log(np.clip(said, self.bounds[:, :1], self.bounds[:, 1:]))
+        predicted = [
+            np.c_[x, np.ones(len(x))] @ weights for x, weights in ((rows, self.speedup), (likeness, self.energy))
+        ]
+        speedup, energy = np.log(np.clip(predicted, self.bounds[:, :1], self.bounds[:, 1:]))
         time = speedup[0] - speedup[1:]
         return np.append(time, energy[1:] - energy[0] - time)
 
-    def scenarios(self, grid: Grid, features: Features, names: list[str], power_w: float | None) -> Scenarios:
-        return Scenarios(self.curves(grid, features, names)[None], np.ones(1), departures(grid, self.scatter))
+    def mixture(self, grid: CurveGrid, features: Features, names: list[str], power_w: float | None) -> Mixture:
+        return Mixture(self.curves(grid, features, names)[None], np.ones(1), departures(grid, self.scatter))
 
 
-def fit(kernels: Kernels) -> Svr:
+def fit(kernels: KernelExamples) -> Svr:
     from sklearn.svm import SVR
 
     grid, curves = kernels.swept.grid, kernels.swept.curves()
@@ -71,7 +74,7 @@ def _linear(rows: Array, target: Array) -> Array:
     return weights
 
 
-def _clocks(grid: Grid) -> Array:
+def _clocks(grid: CurveGrid) -> Array:
     """Each knob from 0 to 1, at the default and then at each setting."""
     turned = np.exp(-np.vstack([np.zeros(3), grid.depths]))
     return np.asarray((turned - turned.min(axis=0)) / np.maximum(np.ptp(turned, axis=0), 1e-9))

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from wattsmith.models.curves.grid import Array
+from wattsmith.core.arrays import Array
 
 Code = Literal["ir", "ptx"]
 Features = Mapping[str, float]
@@ -41,11 +41,11 @@ def code_of(names: Collection[str]) -> Code:
 def usable(names: Collection[str]) -> list[str]:
     """The best whole family among these, with the paper's ten classes. None is usable if it is empty."""
     has = set(names)
-    classes = list(CLASSES) * has.issuperset(CLASSES)
+    classes = list(CLASSES) if has.issuperset(CLASSES) else []
     if classes and has.issuperset(LOOPS):
         return [*classes, *LOOPS]
     if has.issuperset(ACCESSES) and "add" in has:
-        return [*classes, *(name for name in TALLIES if name in has), *list(SPACES) * has.issuperset(SPACES)]
+        return [*classes, *(name for name in TALLIES if name in has), *(SPACES if has.issuperset(SPACES) else ())]
     return classes
 
 
@@ -53,8 +53,8 @@ def terms(features: Features, names: Sequence[str]) -> Array:
     """First the balance, which is the logarithm of work over memory traffic. Then the root of each class's share."""
     own = {name: features[name] for name in names}
     counts, work, traffic, floor = (_looped if LOOPS[0] in own else _tallied if "ld" in own else _classed)(own)
-    least = floor * (work + traffic) or 1.0
-    return np.append(np.log((work + least) / (traffic + least)), np.sqrt(_shares(counts)))
+    offset = floor * (work + traffic) or 1.0
+    return np.append(np.log((work + offset) / (traffic + offset)), np.sqrt(_shares(counts)))
 
 
 def fractions(features: Features, names: Sequence[str]) -> Array:

@@ -3,46 +3,46 @@
 from collections.abc import Callable
 
 from wattsmith.core import words
-from wattsmith.core.methods import CODES, PREDICTORS
+from wattsmith.core.methods import CODES
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
-from wattsmith.store.result import Result
+from wattsmith.results.model_source import SourceErrors, SourceEvaluation, SourceTrainingSet
+
+PREDICTORS = {"model": "the model", "with_one_run": "with one run", "svr": "the SVR pair", "mean": "the mean curve"}
 
 
-def features(source: Result) -> str:
+def features(source: SourceTrainingSet) -> str:
     return f"{len(source['features'])} features from {CODES[source['code']]}, of {source['workload_count']:,} kernels"
 
 
-def evaluated(source: Result) -> list[str]:
-    errors = [source["errors"][name] for name in PREDICTORS]
+def held_out(folds: int, programs: int) -> tuple[str, str]:
+    return "held out", "each program in turn" if folds == programs else f"whole programs, in {folds} groups"
 
-    def row(label: str, cell: Callable[[Result], str]) -> tuple[str, ...]:
-        return label, *map(cell, errors)
 
-    def pair(label: str, form: str, keys: tuple[str, str], part: Callable[[Result], Result]) -> tuple[str, ...]:
-        return row(label, lambda one: " / ".join(f"{part(one)[key]:{form}}" for key in keys))
+def evaluated(source: SourceEvaluation) -> list[str]:
+    def row(label: str, cell: Callable[[SourceErrors], str]) -> tuple[str, ...]:
+        return label, *(cell(source["errors"][name]) for name in PREDICTORS)
 
     def by_memory(at: int, mem_mhz: int | None) -> tuple[str, ...]:
         label = "RMSE of speedup / energy" + (f" at memory {mem_mhz} MHz" if mem_mhz else "") + ", %"
-        return pair(label, ".1f", ("speedup_rmse_pct", "energy_rmse_pct"), lambda one: one["by_memory"][at])
+        return row(label, lambda one: "{speedup_rmse_pct:.1f} / {energy_rmse_pct:.1f}".format_map(one["by_memory"][at]))
 
-    gap, model = ("speedup", "energy"), errors[0]
+    gap, model = "{speedup:.3f} / {energy:.3f}", source["errors"]["model"]
     rows = [
         ("from source", *PREDICTORS.values()),
-        pair("error of time / energy, %", ".1f", ("time_error_pct", "energy_error_pct"), lambda one: one),
+        row("error of time / energy, %", lambda one: f"{one['time_error_pct']:.1f} / {one['energy_error_pct']:.1f}"),
         *(by_memory(at, level["mem_mhz"]) for at, level in enumerate(model["by_memory"])),
-        pair("fastest is off, in speedup / energy", ".3f", gap, lambda one: one["fastest_gap"]),
-        pair("least energy is off, in speedup / energy", ".3f", gap, lambda one: one["least_energy_gap"]),
+        row("fastest is off, in speedup / energy", lambda one: gap.format_map(one["fastest_gap"])),
+        row("least energy is off, in speedup / energy", lambda one: gap.format_map(one["least_energy_gap"])),
         row("its energy above the least, %", lambda one: f"{one['energy_excess_pct']:.1f}"),
         row("coverage difference", lambda one: f"{one['coverage_difference']:.4f}"),
         row(f"settings in the set (truly {model['true_front_size']:.1f})", lambda one: f"{one['front_size']:.1f}"),
         row("of those, beat the default, %", lambda one: _percent(one["beats_default_pct"])),
     ]
     folds, single = source["fold_count"], source["best_single"]
-    held = "each program in turn" if folds == source["program_count"] else f"whole programs, in {folds} groups"
-    head = [("source", features(source)), ("held out", held) if folds else ("trained", f"on {source['trained_on']}")]
+    protocol = held_out(folds, source["program_count"]) if folds else ("trained", f"on {source['trained_on']}")
     return [
-        *run.table(head),
+        *run.table([("source", features(source)), protocol]),
         "",
         *aligned(rows),
         "",

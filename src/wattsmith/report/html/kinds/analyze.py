@@ -2,7 +2,6 @@
 
 import math
 import statistics
-from dataclasses import dataclass
 from pathlib import PurePath
 
 from wattsmith.report.html import units
@@ -19,130 +18,86 @@ from wattsmith.report.html.parts import (
     Spans,
     Table,
     Tone,
-    Values,
 )
-from wattsmith.store.fields import Fields
+from wattsmith.results.analyze import AnalyzeResult, LoggedDevice, PowerSeries
 
 ALIKE = 0.02  # periods this close are one job's
 MAX_GAPS = 200
 LATE = 10  # times a trace's own length
 
 
-@dataclass(frozen=True)
-class Curve:
-    time_s: Values
-    power_w: Values
-    low_w: Values
-    high_w: Values
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Curve":
-        time_s = fields.numbers("time_s")
-        columns = {key: fields.numbers(key) or [None] * len(time_s) for key in ("power_w", "low_w", "high_w")}
-        for key, values in columns.items():
-            if len(values) != len(time_s):
-                fields.refuse(key, f"as long as time_s ({len(time_s):,})", values)
-        return cls(time_s, **columns)
-
-    @property
-    def peak_w(self) -> float:
-        return max(filter(None, [*self.power_w, *self.high_w]), default=0)
-
-    @property
-    def empty(self) -> bool:
-        return all(None in point for point in zip(self.time_s, self.power_w, strict=True))
-
-    def marks(self, scale: units.TimeScale, line: str, band: str, colour: Colour) -> list[Mark]:
-        x = scale(self.time_s)
-        spread = [Band(band, x, self.low_w, self.high_w, colour)] if self.low_w != self.high_w else []
-        return [*spread, Line(line, x, self.power_w, colour)]
-
-
-def section(result: Fields) -> Section:
-    devices = result.records("devices")
-    curves = [(Curve.read(device.record("trace")), Curve.read(device.record("iteration"))) for device in devices]
+def section(result: AnalyzeResult) -> Section:
+    devices = result["devices"]
     # One scale for all traces, so that a device that differs stands out.
-    peak_w = max((trace.peak_w for trace, _ in curves), default=0)
+    peak_w = max((watts for one in devices for watts in (*one["trace"]["power_w"], *one["trace"]["high_w"])), default=0)
     power = Axis("Power", "W", view=(0, 1.05 * peak_w) if peak_w > 0 else None)
-    blocks = [_device(device, *pair, power, len(devices) == 1) for device, pair in zip(devices, curves, strict=True)]
+    blocks = [_device(device, power, len(devices) == 1) for device in devices]
     alerts: list[tuple[Tone, str]] = [
         ("bad", f"The sensor of {_label(device)} looks stuck, so its figures are in doubt.")
         for device in devices
-        if device.flag("stuck")
+        if device["stuck"]
     ]
     return Section(
-        PurePath(result.text("log") or "").name or "A power log",
-        [("Format", result.text("log_format"))],
+        PurePath(result["log"]).name or "A power log",
+        [("Format", result["log_format"])],
         alerts,
         _headlines(result, devices),
         [Block("Devices", table=_table(devices)), *blocks] if devices else [],
     )
 
 
-def _label(device: Fields) -> str:
-    identity = device.values.get("id")  # a log may give an index
-    identity = str(identity) if type(identity) is int else device.text("id") or "unknown"
-    name = device.text("name")
+def _label(device: LoggedDevice) -> str:
+    identity, name = device["id"] or "unknown", device["name"]
     return (f"GPU {identity}" if identity.isdecimal() else identity) + (f" ({name})" if name else "")
 
 
-def _total(devices: list[Fields], key: str) -> float | None:
-    known = [value for device in devices if (value := device.number(key)) is not None]
-    return sum(known) if known and len(known) == len(devices) else None
-
-
-def _headlines(result: Fields, devices: list[Fields]) -> list[Headline]:
+def _headlines(result: AnalyzeResult, devices: list[LoggedDevice]) -> list[Headline]:
     together = f"{len(devices)} devices together" if len(devices) > 1 else ""
-    energy_j, duration_s = result.number("energy_j"), result.number("duration_s")
-    mean_w = energy_j / duration_s if energy_j is not None and duration_s else None
-    gaps = "the log has gaps" if any(device.number("gap_count") for device in devices) else ""
+    energy_j, duration_s = result["energy_j"], result["duration_s"]
+    mean_w = energy_j / duration_s if duration_s > 1e-9 else None
+    gaps = "the log has gaps" if any(device["gap_count"] for device in devices) else ""
     return [
-        Headline(
-            "GPU energy",
-            units.joules(energy_j),
-            "measured",
-            units.listed("the log's power, integrated", gaps),
-        ),
+        Headline("GPU energy", units.joules(energy_j), "measured", units.listed("the log's power, integrated", gaps)),
         Headline("Duration", units.seconds(duration_s), "measured"),
         Headline("Mean power", units.watts(mean_w), "measured", together),
         *_iteration(devices),
     ]
 
 
-def _iteration(devices: list[Fields]) -> list[Headline]:
-    periods = [period_s for device in devices if (period_s := device.number("period_s"))]
+def _iteration(devices: list[LoggedDevice]) -> list[Headline]:
+    periods = [period_s for device in devices if (period_s := device["period_s"])]
     if not periods:
         return [Headline("Iteration", "none found")]
     where = f"on {len(periods)} of {len(devices)} devices" if len(devices) > 1 else _confidence(devices[0])
     if max(periods) > (1 + ALIKE) * min(periods):
         span = f"{units.seconds(min(periods))} to {units.seconds(max(periods))}"
         return [Headline("Iteration", span, "estimated", f"{where}, which differ")]
-    repeating = [device for device in devices if device.number("period_s")]
-    together = f"{len(repeating)} of {len(devices)} devices together" if len(devices) > 1 else ""
-    energy = units.joules(_total(repeating, "energy_per_iteration_j"))
+    energies_j = [device["energy_per_iteration_j"] for device in devices if device["period_s"]]
+    together = f"{len(periods)} of {len(devices)} devices together" if len(devices) > 1 else ""
+    energy = None if None in energies_j else units.joules(sum(filter(None, energies_j)))
     return [
         Headline("Iteration", units.seconds(statistics.median(periods)), "estimated", where),
         Headline("Energy an iteration", energy, "estimated", together, compared=False),
     ]
 
 
-def _confidence(device: Fields) -> str:
-    confidence = device.number("period_confidence")
+def _confidence(device: LoggedDevice) -> str:
+    confidence = device["period_confidence"]
     return "" if confidence is None else f"confidence {confidence:.2f} of 1"
 
 
-def _table(devices: list[Fields]) -> Table:
+def _table(devices: list[LoggedDevice]) -> Table:
     columns = ("Device", "Energy", "Mean", "Peak", "Idle", "Iteration", "Its energy", "Samples", "Gaps")
     rows = [
         (
             _label(device),
-            units.joules(device.number("energy_j")),
-            units.watts(device.number("mean_power_w")),
-            units.watts(device.number("peak_power_w")),
-            units.percent(device.number("idle_pct")),
-            units.seconds(device.number("period_s")) or "none found",
-            units.joules(device.number("energy_per_iteration_j")) if device.number("period_s") else "\u2013",
-            units.count(device.number("samples")),
+            units.joules(device["energy_j"]),
+            units.watts(device["mean_power_w"]),
+            units.watts(device["peak_power_w"]),
+            units.percent(device["idle_pct"]),
+            units.seconds(device["period_s"]) or "none found",
+            units.joules(device["energy_per_iteration_j"]) if device["period_s"] else "\u2013",
+            units.count(device["samples"]),
             _gaps(device),
         )
         for device in devices
@@ -150,34 +105,43 @@ def _table(devices: list[Fields]) -> Table:
     return Table(columns, rows, figures=columns[1:])
 
 
-def _gaps(device: Fields) -> str | None:
-    count, length = device.number("gap_count"), units.seconds(device.number("gap_s"))
+def _gaps(device: LoggedDevice) -> str | None:
+    count, length = device["gap_count"], units.seconds(device["gap_s"])
     return f"{units.count(count)} ({length})" if count and length else units.count(count)
 
 
-def _device(device: Fields, trace: Curve, iteration: Curve, power: Axis, alone: bool) -> Block:
-    charts = []
-    if not trace.empty:
-        known_s = [time_s for time_s in trace.time_s if time_s is not None]
-        first_s = min(known_s)
+def _marks(series: PowerSeries, scale: units.TimeScale, line: str, band: str, colour: Colour) -> list[Mark]:
+    x, low_w, high_w = scale(series["time_s"]), series["low_w"], series["high_w"]
+    spread = [Band(band, x, low_w, high_w, colour)] if low_w != high_w and len(low_w) == len(high_w) == len(x) else []
+    return [*spread, Line(line, x, series["power_w"], colour)]
+
+
+def _can_draw(series: PowerSeries) -> bool:
+    return len(series["time_s"]) == len(series["power_w"]) > 0
+
+
+def _device(device: LoggedDevice, power: Axis, alone: bool) -> Block:
+    charts, trace, iteration = [], device["trace"], device["iteration"]
+    if _can_draw(trace):
+        first_s = min(trace["time_s"])
         # A minute from late in a long log would be a sliver of an axis in hours.
-        origin_s = math.floor(first_s) if first_s > LATE * (max(known_s) - first_s) else 0
-        scale = units.TimeScale.of(trace.time_s, origin_s)
-        marks = trace.marks(scale, "power", "lowest to highest", Colour.POWER)
-        ends = [scale([gap.number("from_s"), gap.number("to_s")]) for gap in device.records("gaps")[:MAX_GAPS]]
+        origin_s = math.floor(first_s) if first_s > LATE * (max(trace["time_s"]) - first_s) else 0
+        scale = units.TimeScale.of(trace["time_s"], origin_s)
+        marks = _marks(trace, scale, "power", "lowest to highest", Colour.POWER)
+        ends = [scale([gap["from_s"], gap["to_s"]]) for gap in device["gaps"][:MAX_GAPS]]
         if gaps := [(start, end) for start, end in ends if start is not None and end is not None]:
             marks.append(Spans("gap in the log", gaps))
         title = f"Time from {origin_s:,} s into the log" if origin_s else "Time in the log"
         charts.append(Chart("Trace", scale.axis(title, first_s - origin_s), power, marks))
-    if not iteration.empty:
-        scale = units.TimeScale.of(iteration.time_s)
-        marks = iteration.marks(scale, "median", "10th to 90th percentile", Colour.SAVING)
+    if iteration and _can_draw(iteration):
+        scale = units.TimeScale.of(iteration["time_s"])
+        marks = _marks(iteration, scale, "median", "10th to 90th percentile", Colour.SAVING)
         # On its own scale: a busy GPU's iteration may be a ripple of 1%.
         charts.append(Chart("Folded iteration", scale.axis("Time in the iteration"), Axis("Power", "W"), marks))
     found = "No iteration was found"
-    if period := units.seconds(device.number("period_s")):
+    if period := units.seconds(device["period_s"]):
         found = ", ".join(filter(None, [f"It repeats every {period}", _confidence(device)]))
-    note = device.text("period_note")
+    note = device["period_note"]
     text = f"{found}: {note.rstrip('.')}." if note else f"{found}."
-    text = "The log has no power for it." if trace.empty else text
+    text = text if _can_draw(trace) else "The result has no power for it, or its lists differ in length."
     return Block(_label(device), text, charts=charts, layout="column" if alone else "row")

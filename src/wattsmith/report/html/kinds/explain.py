@@ -1,13 +1,17 @@
 """`model explain`: what drives power, and the figures behind that."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
 from statistics import median
+from typing import Literal
 
-from wattsmith.core import explanation, words
+from wattsmith.core import words
+from wattsmith.core.errors import BadInput
+from wattsmith.core.explanation import quantity
 from wattsmith.core.text import shown
-from wattsmith.report.html import timeline, units
+from wattsmith.report.html import units
 from wattsmith.report.html.kinds.measure import basis
 from wattsmith.report.html.parts import (
     Axis,
@@ -24,29 +28,29 @@ from wattsmith.report.html.parts import (
     Mark,
     Section,
     Tone,
-    Values,
 )
-from wattsmith.store.fields import Fields
+from wattsmith.report.text.explain import MODELS, held_out
+from wattsmith.results.explain import CounterImportance, ExplainedWorkload, ExplainResult, TreeNode
+from wattsmith.store.schema import convert_result
 
-Counters = Mapping[str | None, Fields]
+Counters = Mapping[str, CounterImportance]
+Coordinate = Literal["x", "y", "power_w", "forest_w", "blend_w"]
 
-MAX_BARS, MAX_CURVES, MAX_LABELS, DEEPEST = 10, 6, 15, 6
+MAX_BARS, MAX_CURVES, MAX_LABELS, MAX_DEPTH = 10, 6, 15, 6
 LABEL_WIDTH, LABEL_HEIGHT = 0.33, 0.06  # in the map's units, in which no two workloads are more than 1 apart
-WILD = 2  # an error over this many times the mean's runs off its chart
+OFF_CHART = 2  # an error over this many times the mean's runs off its chart
 BLEND = (
     "The blend averages models of idle power plus a cost for each kind of activity, "
     "and takes in ridge regression or the forest where they beat those."
 )
-TONES: dict[str | None, Tone] = {"none": "bad", "weak": "warn"}
+TONES: dict[str, Tone] = {"none": "bad", "weak": "warn"}
 
 
-def section(result: Fields) -> Section:
-    counters = {counter.text("counter"): counter for counter in result.records("counters")}
-    cautions, tone = result.texts("cautions"), TONES.get(result.text("trust"))
+def section(result: ExplainResult) -> Section:
+    counters = {counter["counter"]: counter for counter in result["counters"]}
+    cautions, tone = result["cautions"], TONES.get(result["trust"])
     blocks = [
-        Block(
-            "What drives power", "Predicted, with the other counters as they were.", bullets=result.texts("findings")
-        ),
+        Block("What drives power", "Predicted, with the other counters as they were.", bullets=result["findings"]),
         Block("How far to trust that", bullets=cautions),
         _importance(list(counters.values())[:MAX_BARS], len(counters)),
         _dependence(result, counters),
@@ -54,16 +58,12 @@ def section(result: Fields) -> Section:
         _map(result),
         _errors(result),
     ]
-    if (root := result.record("tree")).values:
+    with suppress(BadInput):  # a damaged tree is left out
         text = "The mean power in each branch. It is easier to read than the forest, and usually less accurate."
-        blocks.append(Block("One tree", text, tree=_branch(root, "All", counters)))
-    default = result.record("default")
-    facts = [
-        ("GPU", result.text("gpu")),
-        ("Setting", words.setting(timeline.knobs(default)) if default.values else None),
-    ]
+        blocks.append(Block("One tree", text, tree=_branch(result["tree"], "All", counters)))
+    facts = [("GPU", result["gpu"]), ("Setting", words.setting(result["default"]) if result["default"] else None)]
     return Section(
-        f"Power in {PurePath(result.text('sweep') or 'a sweep').name}",
+        f"Power in {PurePath(result['sweep'] or 'a sweep').name}",
         facts,
         [(tone, cautions[0])] if tone and cautions else [],
         _headlines(result),
@@ -71,35 +71,28 @@ def section(result: Fields) -> Section:
     )
 
 
-def _headlines(result: Fields) -> list[Headline]:
-    models = {model.text("model"): model for model in result.records("models")}
+def _headlines(result: ExplainResult) -> list[Headline]:
+    models = {model["model"]: model for model in result["models"]}
     headlines = []
-    for name, label in (
-        ("blend", "Error of the blend"),
-        ("forest", "Error of the forest"),
-        ("mean", "Error of the mean"),
-    ):
+    for name in ("blend", "forest", "mean"):
         if model := models.get(name):
-            ends = model.interval("error_interval_pct")
-            interval = ends and f"{ends[0]:.1f} to {ends[1]:.1f}%"
-            error = units.percent(model.number("error_pct"))
-            headlines.append(Headline(label, error, basis(result, "measured"), "on programs held out", interval))
-    programs = result.number("program_count")
-    sizes = programs and f"{units.counted(len(result.records('workloads')), 'workload')} of {programs:,.0f} programs"
-    return [*headlines, Headline("Trust", result.text("trust"), detail=sizes or "")]
+            error, (low, high) = units.percent(model["error_pct"]), model["error_interval_pct"]
+            detail, interval = "on programs held out", f"{low:.1f} to {high:.1f}%"
+            headlines.append(Headline(f"Error of the {name}", error, basis(result, "measured"), detail, interval))
+    sizes = f"{units.counted(len(result['workloads']), 'workload')} of {result['program_count']:,} programs"
+    return [*headlines, Headline("Trust", result["trust"], detail=sizes)]
 
 
-def _meaning(name: str | None, counters: Counters) -> str:
-    return shown((name in counters and counters[name].text("meaning")) or name or "unknown", 45)
+def _meaning(name: str, counters: Counters) -> str:
+    return shown((name in counters and counters[name]["meaning"]) or name or "unknown", 45)
 
 
-def _unit(name: str | None, counters: Counters) -> str:
-    return (name in counters and counters[name].text("unit")) or ""
+def _unit(name: str, counters: Counters) -> str:
+    return (name in counters and counters[name]["unit"]) or ""
 
 
-def _axis(name: str | None, counters: Counters, values: Values) -> Axis:
-    known = [value for value in values if value is not None]
-    view = (min(known), max(known)) if len(set(known)) > 1 else None
+def _axis(name: str, counters: Counters, values: Sequence[float]) -> Axis:
+    view = (min(values), max(values)) if len(set(values)) > 1 else None
     return Axis(shown(name or "unknown", 30), _unit(name, counters), view=view)
 
 
@@ -107,9 +100,9 @@ def _bars(title: str, x: Axis, bars: Bars, caption: str) -> Chart:
     return Chart(title, x, Axis("", ""), [bars], caption, height_px=60 + 32 * len(bars.labels))
 
 
-def _importance(counters: Sequence[Fields], total: int) -> Block:
-    labels = [shown(counter.text("meaning") or counter.text("counter") or "unknown", 45) for counter in counters]
-    rises, splits = ([counter.number(key) for counter in counters] for key in ("shuffle_rise_pct", "split_importance"))
+def _importance(counters: Sequence[CounterImportance], total: int) -> Block:
+    labels = [shown(counter["meaning"] or counter["counter"] or "unknown", 45) for counter in counters]
+    rises, splits = [one["shuffle_rise_pct"] for one in counters], [one["split_importance"] for one in counters]
     charts = [
         _bars(
             "By shuffling",
@@ -128,32 +121,30 @@ def _importance(counters: Sequence[Fields], total: int) -> Block:
     return Block("Importance", text, charts=charts if counters else [], layout="row")
 
 
-def _dependence(result: Fields, counters: Counters) -> Block:
-    curves = result.records("dependence")[:MAX_CURVES]
-    known = [power for curve in curves for power in curve.numbers("power_w") if power is not None]
+def _dependence(result: ExplainResult, counters: Counters) -> Block:
+    curves = result["dependence"][:MAX_CURVES]
+    known = [power for curve in curves for power in curve["power_w"]]
     low, high = min(known, default=0), max(known, default=0)
     y = Axis("Power", "W", view=(low - (high - low) / 12, high + (high - low) / 12) if high > low else None)
     charts = []
     for curve in curves:
-        name, x = curve.text("counter"), curve.numbers("x")
-        driver = name in counters and counters[name].flag("driver")
-        label, power_w = "predicted" if driver else "predicted; no proven driver", curve.numbers("power_w")
+        name, x = curve["counter"], curve["x"]
+        driver = name in counters and counters[name]["driver"]
+        label, power_w = "predicted" if driver else "predicted; no proven driver", curve["power_w"]
         line = Line(label, x, power_w, Colour.POWER, "solid" if driver else "dotted")
         charts.append(Chart(_meaning(name, counters), _axis(name, counters, x), y, [line], height_px=190))
     text = "The forest's mean prediction when every workload is given the same value of one counter."
     return Block("Dependence on one counter", text, charts=charts, layout="row")
 
 
-def _surfaces(result: Fields, counters: Counters) -> Block:
+def _surfaces(result: ExplainResult, counters: Counters) -> Block:
     charts = []
-    for surface in result.records("surfaces")[:MAX_CURVES]:
-        if len(names := surface.texts("counters")) != 2:
-            continue
-        x, y = surface.numbers("x"), surface.numbers("y")
-        heat = Heat("predicted", x, y, [row.numbers("power_w") for row in surface.records("rows")], "W", Colour.POWER)
-        verdict = "They interact." if surface.flag("interacts") else "No interaction is shown."
-        missed = units.watts(surface.number("interaction_w"))
-        caption = f"{verdict} Two separate curves miss this surface by {missed} (RMS)." if missed else ""
+    for surface in result["surfaces"][:MAX_CURVES]:
+        names, x, y = surface["counters"], surface["x"], surface["y"]
+        heat = Heat("predicted", x, y, [row["power_w"] for row in surface["rows"]], "W", Colour.POWER)
+        verdict = "They interact." if surface["interacts"] else "No interaction is shown."
+        missed = units.watts(surface["interaction_w"])
+        caption = f"{verdict} Two separate curves miss this surface by {missed} (RMS)."
         title = " and ".join(_meaning(name, counters) for name in names)
         axes = _axis(names[0], counters, x), _axis(names[1], counters, y)
         charts.append(Chart(title, *axes, [heat], caption, height_px=300))
@@ -161,22 +152,22 @@ def _surfaces(result: Fields, counters: Counters) -> Block:
     return Block("Dependence on two counters", text, charts=charts, layout="row")
 
 
-def _dots(name: str, workloads: Sequence[Fields], x: str, y: str, colour: Colour) -> Dots:
-    remarks = [f"{one.text('workload')}: {units.watts(one.number('power_w')) or 'unknown'}" for one in workloads]
-    places = ([one.number(key) for one in workloads] for key in (x, y))
-    return Dots(name, next(places), next(places), colour, [min(0.03, 1 / len(workloads)) for _ in workloads], remarks)
+def _dots(name: str, workloads: Sequence[ExplainedWorkload], x: Coordinate, y: Coordinate, colour: Colour) -> Dots:
+    remarks = [f"{one['workload']}: {units.watts(one['power_w'])}" for one in workloads]
+    weights = [min(0.03, 1 / len(workloads)) for _ in workloads]
+    return Dots(name, [one[x] for one in workloads], [one[y] for one in workloads], colour, weights, remarks)
 
 
-def _map(result: Fields) -> Block:
-    workloads = sorted(result.records("workloads"), key=lambda one: one.number("power_w") or 0)
+def _map(result: ExplainResult) -> Block:
+    workloads = sorted(result["workloads"], key=lambda one: one["power_w"])
     marks: list[Mark] = []
     for at, colour in enumerate((Colour.POWER, Colour.OTHER, Colour.SLOWDOWN)):
         if third := workloads[len(workloads) * at // 3 : len(workloads) * (at + 1) // 3]:
-            low, high = (units.watts(one.number("power_w")) or "unknown" for one in (third[0], third[-1]))
+            low, high = (units.watts(one["power_w"]) for one in (third[0], third[-1]))
             marks.append(_dots(f"{low} to {high}", third, "x", "y", colour))
-    share = result.number("map_shows_pct")
+    share = result["map_shows_pct"]
     caption = f"The plane shows {share:.0f}% of the spread. " if share else ""
-    if isolated := [one for one in workloads if one.flag("isolated")]:
+    if isolated := [one for one in workloads if one["isolated"]]:
         marks.append(replace(_dots("isolated", isolated, "x", "y", Colour.INK), style="diamond"))
         caption += "An isolated workload is unlike any other program, wherever it falls here."
     axes = Axis("First coordinate", ""), Axis("Second coordinate", "")
@@ -185,30 +176,28 @@ def _map(result: Fields) -> Block:
     return Block("Proximity", text, charts=[chart] if marks else [], layout="column")
 
 
-def _names(workloads: Sequence[Fields]) -> Labels:
-    """As many as have room, from the loneliest on."""
+def _names(workloads: Sequence[ExplainedWorkload]) -> Labels:
+    """As many as have room, the most isolated first."""
     named: dict[tuple[float, float], str] = {}
-    for workload in sorted(workloads, key=lambda one: one.number("proximity") or 0):
-        x, y = workload.number("x"), workload.number("y")
-        if x is None or y is None or len(named) == MAX_LABELS:
-            continue
+    for workload in sorted(workloads, key=lambda one: one["proximity"]):
+        x, y = workload["x"], workload["y"]
+        if len(named) == MAX_LABELS:
+            break
         if all(abs(x - other_x) > LABEL_WIDTH or abs(y - other_y) > LABEL_HEIGHT for other_x, other_y in named):
-            named[x, y] = shown(workload.text("workload") or "unknown", 16)
+            named[x, y] = shown(workload["workload"] or "unknown", 16)
     return Labels([x for x, _ in named], [y for _, y in named], list(named.values()))
 
 
-def _errors(result: Fields) -> Block:
-    errors = {model.text("model") or "unknown": model.number("error_pct") for model in result.records("models")}
+def _errors(result: ExplainResult) -> Block:
+    errors = {model["model"]: model["error_pct"] for model in result["models"]}
     charts = []
-    if known := [error for error in errors.values() if error is not None]:
-        labels = [
-            f"{explanation.MODELS.get(name, name)}: {units.percent(errors[name]) or 'unknown'}" for name in errors
-        ]
-        edge = WILD * (errors.get("mean") or median(known))
+    if known := list(errors.values()):
+        labels = [f"{MODELS.get(name, name)}: {units.percent(error)}" for name, error in errors.items()]
+        edge = OFF_CHART * (errors.get("mean") or median(known))
         x = Axis("Mean absolute error", "%", from_zero=True, view=(0, edge) if max(known) > edge > 0 else None)
-        charts.append(_bars("Error", x, Bars("held out", labels, list(errors.values()), Colour.INK), ""))
-    workloads = result.records("workloads")
-    if powers := [power for one in workloads if (power := one.number("power_w")) is not None]:
+        charts.append(_bars("Error", x, Bars("held out", labels, known, Colour.INK), ""))
+    workloads = result["workloads"]
+    if powers := [one["power_w"] for one in workloads]:
         ends = [min(powers), max(powers)]
         marks: list[Mark] = [
             Line("exact", ends, ends, Colour.INK, "dotted"),
@@ -217,19 +206,14 @@ def _errors(result: Fields) -> Block:
         ]
         x = Axis(f"{basis(result, 'measured').capitalize()} power", "W")
         charts.append(Chart("Each workload", x, Axis("Predicted power", "W"), marks, height_px=252))
-    programs, folds = result.number("program_count"), result.number("fold_count")
-    text = f"Holding out {explanation.held_out(programs, folds)}." if programs and folds else ""
-    return Block("Held-out error", f"{text} {BLEND}".strip(), charts=charts, layout="row")
+    return Block("Held-out error", f"Holding out {held_out(result)}. {BLEND}", charts=charts, layout="row")
 
 
-def _branch(node: Fields, text: str, counters: Counters, depth: int = 0) -> Branch:
-    name, threshold, count = node.text("counter"), node.number("threshold"), node.number("workload_count")
-    branches = []
-    if threshold is not None and depth < DEEPEST:
-        split = explanation.quantity(threshold, _unit(name, counters))
-        branches = [
-            _branch(node.record(side), f"{_meaning(name, counters)} {sign} {split}", counters, depth + 1)
-            for side, sign in (("below", "≤"), ("above", ">"))
-        ]
-    detail = units.counted(round(count), "workload") if count else ""
-    return Branch(text, units.watts(node.number("power_w")), detail, branches)
+def _branch(node: TreeNode, text: str, counters: Counters, depth: int = 0) -> Branch:
+    name, threshold, branches = node["counter"] or "", node["threshold"], []
+    if threshold is not None and depth < MAX_DEPTH:
+        split = quantity(threshold, _unit(name, counters))
+        for child, sign in ((node["below"], "≤"), (node["above"], ">")):
+            label = f"{_meaning(name, counters)} {sign} {split}"
+            branches.append(_branch(convert_result(child, TreeNode, "the tree"), label, counters, depth + 1))
+    return Branch(text, units.watts(node["power_w"]), units.counted(node["workload_count"], "workload"), branches)

@@ -1,96 +1,81 @@
 """How well a model predicts from source: the paper's metrics, and predicted against measured fronts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from wattsmith.core import words
-from wattsmith.core.methods import PREDICTORS
-from wattsmith.report.html import timeline, units
-from wattsmith.report.html.parts import Axis, Block, Chart, Colour, Dots, Line, Table
-from wattsmith.store.fields import Fields
+from wattsmith.report.html import units
+from wattsmith.report.html.parts import Axis, Block, Chart, Colour, Dots, Line, Table, Values
+from wattsmith.report.text.model_source import PREDICTORS
+from wattsmith.results.model_source import EvaluatedKernel, KernelPoint, SourceErrors, SourceEvaluation
 
 MAX_CHARTS = 30
 SPEEDUP, ENERGY = Axis("speedup", ""), Axis("energy, of the default", "")
 
 
-def blocks(source: Fields) -> list[Block]:
-    workloads = sorted(source.records("workloads"), key=lambda one: -(one.number("coverage_difference") or 0))
-    trained_on, single = source.text("trained_on"), source.record("best_single")
+def blocks(source: SourceEvaluation) -> list[Block]:
+    workloads = sorted(source["workloads"], key=lambda one: -one["coverage_difference"])
+    trained_on, single = source["trained_on"], source["best_single"]
     text = (
         (f"Trained on {trained_on}." if trained_on else "Each kernel was predicted without its program.")
         + " A predicted setting counts at what was measured there. With hindsight, the best single setting for all is "
-        + f"{_setting(single)}, {units.pct_of(single, 'energy_excess') or 'an unknown share'} above the least energy."
+        + f"{words.setting(single['setting'])}, {units.pct_of(single, 'energy_excess')} above the least energy."
     )
     about = "Dots on the measured front were good choices. The least covered kernels come first."
     if len(workloads) > MAX_CHARTS:
         about += f" These are {MAX_CHARTS} of {len(workloads):,}."
     return [
-        Block("From source", text, _metrics(source.record("errors"))),
+        Block("From source", text, _metrics(source["errors"])),
         Block("Predicted against measured fronts", about, charts=[*map(_fronts, workloads[:MAX_CHARTS])], layout="row"),
     ]
 
 
-def front(name: str, points: Sequence[Fields], figures: str, colour: Colour) -> Line:
-    """`figures` is how their keys begin."""
-    ordered = sorted(points, key=lambda point: point.number(f"{figures}_time") or 0)
-    return Line(name, *place(ordered, figures), colour, "solid" if figures == "measured" else "dashed")
+def coordinates(ratios: Sequence[tuple[float, float]]) -> tuple[Values, Values]:
+    """Speedups and energies, from pairs of relative time and energy."""
+    return [1 / time if time > 1e-30 else None for time, _ in ratios], [energy for _, energy in ratios]
 
 
-def place(points: Sequence[Fields], figures: str) -> tuple[list[float | None], list[float | None]]:
-    times = [point.number(f"{figures}_time") for point in points]
-    return [1 / time if time else None for time in times], [point.number(f"{figures}_energy") for point in points]
+def _metrics(errors: Mapping[str, SourceErrors]) -> Table:
+    def row(label: str, cell: Callable[[SourceErrors], str | None]) -> tuple[str | None, ...]:
+        return label, *(cell(errors[name]) if name in errors else None for name in PREDICTORS)
 
-
-def _metrics(errors: Fields) -> Table:
-    def row(label: str, cell: Callable[[Fields], str | None]) -> tuple[str | None, ...]:
-        return label, *(cell(errors.record(name)) for name in PREDICTORS)
-
-    def at_memory(mem_mhz: float | None, figure: str) -> tuple[str | None, ...]:
-        def cell(one: Fields) -> str | None:
-            levels = [level for level in one.records("by_memory") if level.number("mem_mhz") == mem_mhz]
+    def at_memory(mem_mhz: int | None, figure: str) -> tuple[str | None, ...]:
+        def cell(one: SourceErrors) -> str | None:
+            levels = [level for level in one["by_memory"] if level["mem_mhz"] == mem_mhz]
             return units.pct_of(levels[0], f"{figure}_rmse") if levels else None
 
-        return row(f"RMSE of {figure}" + (f" at memory {mem_mhz:g} MHz" if mem_mhz else ""), cell)
+        return row(f"RMSE of {figure}" + (f" at memory {mem_mhz} MHz" if mem_mhz else ""), cell)
 
-    def gap(end: str, figure: str) -> tuple[str | None, ...]:
-        label = f"{end.replace('_', ' ').capitalize()} is off, in {figure}"
-        return row(label, lambda one: _plain(one.record(f"{end}_gap").number(figure)))
-
-    clocks = [level.number("mem_mhz") for level in errors.record("model").records("by_memory")]
+    clocks = [level["mem_mhz"] for level in errors["model"]["by_memory"]] if "model" in errors else []
     rows = [
-        row("Error in time", lambda one: units.pct_of(one, "time_error")),
-        row("Error in energy", lambda one: units.pct_of(one, "energy_error")),
+        row("Error in time", lambda one: units.percent(one["time_error_pct"])),
+        row("Error in energy", lambda one: units.percent(one["energy_error_pct"])),
         *(at_memory(mhz, figure) for mhz in clocks for figure in ("speedup", "energy")),
-        *(gap(end, figure) for end in ("fastest", "least_energy") for figure in ("speedup", "energy")),
-        row("Energy above the least", lambda one: units.pct_of(one, "energy_excess")),
-        row("Coverage difference", lambda one: _plain(one.number("coverage_difference"))),
-        row("Settings that beat the default", lambda one: units.pct_of(one, "beats_default")),
+        row("Fastest is off, in speedup", lambda one: f"{one['fastest_gap']['speedup']:.3f}"),
+        row("Fastest is off, in energy", lambda one: f"{one['fastest_gap']['energy']:.3f}"),
+        row("Least energy is off, in speedup", lambda one: f"{one['least_energy_gap']['speedup']:.3f}"),
+        row("Least energy is off, in energy", lambda one: f"{one['least_energy_gap']['energy']:.3f}"),
+        row("Energy above the least", lambda one: units.percent(one["energy_excess_pct"])),
+        row("Coverage difference", lambda one: f"{one['coverage_difference']:.3f}"),
+        row("Settings that beat the default", lambda one: units.percent(one["beats_default_pct"])),
     ]
     columns = [label[0].upper() + label[1:] for label in PREDICTORS.values()]
     return Table(("", *columns), rows, columns)
 
 
-def _fronts(workload: Fields) -> Chart:
-    points = workload.records("points")
+def _fronts(workload: EvaluatedKernel) -> Chart:
+    def dots(name: str, some: Sequence[KernelPoint], colour: Colour, weight: float) -> Dots:
+        x, y = coordinates([(point["measured_time"], point["measured_energy"]) for point in some])
+        return Dots(name, x, y, colour, [weight] * len(some), [words.setting(point["setting"]) for point in some])
 
-    def on(flag: str) -> list[Fields]:
-        return [point for point in points if point.flag(flag)]
-
-    def dots(name: str, some: Sequence[Fields], colour: Colour, weight: float) -> Dots:
-        return Dots(name, *place(some, "measured"), colour, [weight] * len(some), [*map(_setting, some)])
-
+    points = workload["points"]
+    chosen = [point for point in points if point["on_front"]]
+    true = sorted((point["measured_time"], point["measured_energy"]) for point in points if point["on_true_front"])
+    predicted = sorted((point["relative_time"], point["relative_energy"]) for point in chosen)
     marks = (
-        dots("other settings", [point for point in points if not point.flag("on_front")], Colour.INK, 0),
-        dots("predicted set, as measured", on("on_front"), Colour.SETTING, 0.02),
-        front("measured front", on("on_true_front"), "measured", Colour.SAVING),
-        front("predicted front", on("on_front"), "relative", Colour.SETTING),
+        dots("other settings", [point for point in points if not point["on_front"]], Colour.INK, 0),
+        dots("predicted set, as measured", chosen, Colour.SETTING, 0.02),
+        Line("measured front", *coordinates(true), Colour.SAVING),
+        Line("predicted front", *coordinates(predicted), Colour.SETTING, "dashed"),
     )
-    caption = f"Coverage difference {_plain(workload.number('coverage_difference')) or 'unknown'}"
-    return Chart(workload.text("workload") or "unnamed", SPEEDUP, ENERGY, marks, caption, height_px=300)
-
-
-def _setting(point: Fields) -> str:
-    return words.setting(timeline.knobs(point.record("setting")))
-
-
-def _plain(value: float | None) -> str | None:
-    return None if value is None else f"{value:.3f}"
+    caption = f"Coverage difference {workload['coverage_difference']:.3f}"
+    return Chart(workload["workload"] or "unnamed", SPEEDUP, ENERGY, marks, caption, height_px=300)

@@ -1,15 +1,15 @@
-"""What one method believes of a workload: weighted curves, each with the same Gaussian doubt about it."""
+"""One method's distribution over a workload's curves: a mixture of Gaussians that share a covariance."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from wattsmith.models.curves.grid import Array, Grid
+from wattsmith.core.arrays import Z_90, Array
+from wattsmith.models.curves.grid import CurveGrid
 
-Z_90 = 1.645
 NOISE = 0.003  # of any one measurement
-FREEDOM = 8  # a measured row may be an outlier
+FREEDOM = 8  # of the Student's t likelihood, since a measured row may be an outlier
 
 
 class Evidence(NamedTuple):
@@ -20,14 +20,15 @@ class Evidence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scenarios:
+class Mixture:
     curves: Array  # each is log time at every setting, then log power
     weights: Array
     covariance: Array
     adds: float = 1.0  # the share of the covariance that the spread of the curves does not hold already
     time_scatter: Array | None = None  # about each curve, where like workloads tell it better than the covariance
 
-    def given(self, evidence: Evidence) -> "Scenarios":
+    def given(self, evidence: Evidence) -> "Mixture":
+        """The posterior: a Kalman update of each component, which is weighed again by its likelihood."""
         readings, values = evidence
         shared = readings @ self.covariance
         inverse = np.linalg.inv(shared @ readings.T + NOISE**2 * np.eye(len(values)))
@@ -36,7 +37,7 @@ class Scenarios:
         likelihood = -(FREEDOM + len(values)) / 2 * np.log1p(misfit / FREEDOM)
         weights = self.weights * np.exp(likelihood - likelihood.max())
         gain = inverse @ shared
-        return Scenarios(self.curves + errors @ gain, weights / weights.sum(), self.covariance - shared.T @ gain)
+        return Mixture(self.curves + errors @ gain, weights / weights.sum(), self.covariance - shared.T @ gain)
 
     def summary(self) -> Array:
         """Three rows over time then energy: the median, and how far the 90% interval reaches below and above it."""
@@ -67,8 +68,8 @@ def with_energy(curves: Array) -> Array:
     return np.concatenate([time, time + power], axis=-1)
 
 
-def shrunk(grid: Grid, departures: Array, smooth: float, rough: float) -> Array:
-    """Their covariance, drawn towards that of a smooth curve and of plain noise, since there are few to go by."""
+def shrunk(grid: CurveGrid, departures: Array, smooth: float, rough: float) -> Array:
+    """A shrinkage estimate of their covariance, towards that of a smooth curve and of white noise."""
     seen = departures.T @ departures / len(departures)
     sizes = np.sqrt(np.diag(seen))
     plain = np.kron(np.eye(2), smooth * grid.correlation + rough * np.eye(len(grid)))

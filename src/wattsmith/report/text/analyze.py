@@ -1,0 +1,38 @@
+"""The result of `analyze`, as text."""
+
+from wattsmith.core import words
+from wattsmith.report.text import run
+from wattsmith.report.text.columns import aligned
+from wattsmith.results.analyze import AnalyzeResult, LoggedDevice
+
+
+def lines(result: AnalyzeResult) -> list[str]:
+    devices = result["devices"]
+    names = ", ".join(dict.fromkeys(device["name"] for device in devices if device["name"]))
+    count = f"{len(devices)} GPUs" if len(devices) > 1 else "1 GPU"
+    rows = [
+        ("log", f"{result['log']} ({result['log_format']}), {count}{f': {names}' if names else ''}"),
+        ("energy", f"{words.joules(result['energy_j'])} in {words.duration(result['duration_s'])}"),
+    ]
+    grid = [("GPU", "energy", "mean", "peak", "idle", "gaps", "period", "an iteration"), *map(_cells, devices)]
+    remarks = list(result["notes"])
+    if any(device["idle_basis"] == "power" for device in devices):
+        remarks.append("~ is estimated from power, because the log has no utilisation.")
+    for reason in dict.fromkeys(device["period_note"] for device in devices if device["period_note"]):
+        ids = ", ".join(device["id"] for device in devices if device["period_note"] == reason)
+        remarks.append(f"No period on GPU {ids}: {reason.rstrip('.')}.")
+    return [*run.table(rows), "", *aligned(grid, text=()), *([""] if remarks else []), *remarks]
+
+
+def _cells(device: LoggedDevice) -> tuple[str, ...]:
+    idle, period, each = device["idle_pct"], device["period_s"], device["energy_per_iteration_j"]
+    return (
+        device["id"],
+        words.joules(device["energy_j"]) + (" (stuck?)" if device["stuck"] else ""),
+        f"{words.figure(device['mean_power_w'])} W",
+        f"{words.figure(device['peak_power_w'])} W",
+        "unknown" if idle is None else f"{'~' if device['idle_basis'] == 'power' else ''}{idle:.0f}%",
+        f"{device['gap_count']:,}",
+        "none" if period is None else f"{words.figure(period)} s",
+        "-" if each is None else words.joules(each),
+    )
