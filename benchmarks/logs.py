@@ -88,7 +88,9 @@ def speed(options: argparse.Namespace) -> None:
                 # In a process of its own, because a child's peak memory starts from its parent's.
                 write = f"import logs; logs.write_log(logs.Path({path!r}), {rows}, {options.gpus}, {cells == 'units'})"
                 subprocess.run([sys.executable, "-c", write], cwd=Path(__file__).parent, check=True)
-                commands = [[*ANALYZE, path]] + [[sys.executable, "-c", PANDAS, path]] * (rows <= options.pandas_up_to)
+                commands = [[*ANALYZE, path]]
+                if rows <= options.pandas_up_to:
+                    commands.append([sys.executable, "-c", PANDAS, path])
                 runs = [[cost(command) for command in commands] for _ in range(options.repeats)]
             columns = [
                 f"{statistics.median(s for s, _ in side):7.2f} s {max(mb for _, mb in side):5.0f} MB"

@@ -184,7 +184,7 @@ def test_less_risk_takes_a_milder_setting(guess):
 
 def test_counters_at_other_settings_are_never_read(guess, predicted):
     spoilt = [row if row["core_mhz"] == "1410" else row | {"counter_dram_active": "0.99"} for row in ROWS]
-    assert guess(spoilt)["predictions"] == predicted["predictions"]
+    assert json.loads(json.dumps(guess(spoilt)["predictions"])) == predicted["predictions"]
 
 
 def test_gpm_names_give_the_same_prediction(guess, predicted):

@@ -23,13 +23,13 @@ def run(folder, content, *options):
 
 
 def small_blocks(monkeypatch, lines):
-    whole = text.Text.blocks
+    whole = text.LogText.blocks
 
     def blocks(self):
         every = "".join(whole(self)).splitlines(keepends=True)
         return ("".join(every[at : at + lines]) for at in range(0, len(every), lines))
 
-    monkeypatch.setattr(text.Text, "blocks", blocks)
+    monkeypatch.setattr(text.LogText, "blocks", blocks)
 
 
 def energies(result):

@@ -15,7 +15,7 @@ from wattsmith.core.sweep import Point
 from wattsmith.models.curves.fitting import as_arrays
 from wattsmith.models.curves.grid import CurveGrid
 from wattsmith.models.curves.inputs import Inputs
-from wattsmith.models.curves.mixture import Evidence, Mixture
+from wattsmith.models.curves.mixture import MeasuredRows, Mixture
 from wattsmith.models.curves.training import folds
 from wattsmith.models.stored import MAX_BYTES, model_text, read_model
 from wattsmith.models.vocabulary import features
@@ -83,7 +83,7 @@ def test_a_measured_row_picks_its_scenario():
     curves = np.array([[0.0, 0.0, -0.1, -0.2], [0.1, 0.3, -0.2, -0.4]])
     belief = Mixture(curves, np.array([0.9, 0.1]), 1e-5 * np.eye(4))
     assert belief.summary()[0][1] < 0.05
-    assert belief.given(Evidence(np.eye(4)[[0, 2]], np.array([0.1, -0.2]))).summary()[0] == pytest.approx(
+    assert belief.given(MeasuredRows(np.eye(4)[[0, 2]], np.array([0.1, -0.2]))).summary()[0] == pytest.approx(
         [0.1, 0.3, -0.1, -0.1], abs=0.005
     )
 

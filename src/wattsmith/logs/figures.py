@@ -1,7 +1,6 @@
 """The figures of one trace. Power is taken to move in a straight line between samples."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +64,7 @@ def gaps(trace: PowerTrace, usual_step_s: float) -> Array:
     return np.concatenate(found)
 
 
-def idle(trace: PowerTrace) -> tuple[float, Literal["utilisation", "power"]] | tuple[None, None]:
+def idle(trace: PowerTrace) -> tuple[float, str] | tuple[None, None]:
     """The share of the time, and what it goes by. Power tells only if it has a floor far below its peak."""
     idle_s = known_s = 0.0
     for piece in trace.pieces():

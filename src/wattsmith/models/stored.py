@@ -18,7 +18,7 @@ from wattsmith.models.curves.examples import MAX_COUNTERS, MAX_WORKLOADS
 from wattsmith.models.curves.inputs import POWER, Inputs
 from wattsmith.models.curves.methods import Methods, by_setting, physics
 from wattsmith.models.curves.model import CurveModel
-from wattsmith.models.curves.roofline import Roofline, expected, loads
+from wattsmith.models.curves.roofline import RooflineModel, expected, loads
 from wattsmith.models.curves.trees import LEAF, Trees
 from wattsmith.models.records import Inconsistent, Number, StoredModel, Stretch, array, check, grid_fields, within
 from wattsmith.models.source.model import SourceModel
@@ -152,7 +152,7 @@ def _methods(stored: StoredCurveModel) -> Methods:
     means, sds = expected(loads(inputs, first).units.shape[1])
     parameters = array(stored.roofline, "roofline", len(means))
     check((np.abs(parameters - means) <= 6 * sds).all(), "roofline")
-    roofline = Roofline(grid, parameters, array(stored.core_depths, "core_depths", len(grid)))
+    roofline = RooflineModel(grid, parameters, array(stored.core_depths, "core_depths", len(grid)))
     width = by_setting(roofline, inputs, first).shape[1]
     return Methods(
         inputs,

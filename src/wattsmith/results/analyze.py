@@ -1,6 +1,6 @@
 """The result of `analyze`."""
 
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, TypedDict
 
 from wattsmith.results.base import Notes, Result
 
@@ -32,7 +32,7 @@ class LoggedDevice(TypedDict):
     mean_power_w: Annotated[float, "The energy over the duration."]
     peak_power_w: Annotated[float, "The highest reading."]
     idle_pct: Annotated[float | None, "The share of the time for which it was idle."]
-    idle_basis: Annotated[Literal["utilisation", "power"] | None, "What `idle_pct` goes by. Null if that is unknown."]
+    idle_basis: Annotated[str | None, "`utilisation` or `power`. Null when `idle_pct` is."]
     gap_count: Annotated[int, "The number of gaps."]
     gap_s: Annotated[float, "Their total length."]
     gaps: Annotated[list[LogGap], "The longest 100, in order of time."]

@@ -106,7 +106,8 @@ def evaluate(
         notes += _no_better(from_source["errors"], SOURCE_NO_BETTER)
     if not examples:
         about = data.described("evaluate", method, notes)
-        return masked(EvaluateResult(**about, from_source=from_source))  # type: ignore[typeddict-item]  # no optional keys
+        # mypy wants the keys that may be absent too, when ** is used.
+        return masked(EvaluateResult(**about, from_source=from_source))  # type: ignore[typeddict-item]
 
     alone, probed = evaluation.hold_out(examples, method)
     from_default = _task(alone)

@@ -16,7 +16,7 @@ from wattsmith.models.curves.examples import Examples
 from wattsmith.models.curves.grid import CORE, CurveGrid
 from wattsmith.models.curves.methods import DRAWS, Methods, by_setting, physics
 from wattsmith.models.curves.mixture import with_energy
-from wattsmith.models.curves.roofline import Loads, Roofline, around, expected, loads
+from wattsmith.models.curves.roofline import Loads, RooflineModel, around, expected, loads
 from wattsmith.models.curves.trees import LEAF, Trees
 
 FOREST_TREES, BOOSTED_TREES, LEARNING_RATE = 50, 60, 0.12
@@ -59,20 +59,22 @@ def _spaced(count: int, max_count: int) -> Indices:
     return np.linspace(0, count - 1, min(count, max_count)).astype(np.intp)
 
 
-def _roofline(grid: CurveGrid, of: Loads, log_time: Array) -> Roofline:
+def _roofline(grid: CurveGrid, of: Loads, log_time: Array) -> RooflineModel:
     depths = _core_depths(grid, log_time)
     means, sds = expected(of.units.shape[1])
     tolerance = 0.1 * grid.distances + 0.003
 
     def misfit(parameters: Array) -> Array:
-        roofline = Roofline(grid, parameters, depths)
+        roofline = RooflineModel(grid, parameters, depths)
         errors = (roofline.log_time(roofline.shape(of), of) - log_time) / tolerance
         robust = np.sign(errors) * np.sqrt((np.hypot(1, 2 * errors) - 1) / 2)
         # A workload's errors at different settings are much the same error, and count as eight.
         return np.append(robust * np.sqrt(8 / len(grid)), (parameters - means) / sds)
 
     bounds = (means - 5 * sds, means + 5 * sds)
-    return Roofline(grid, least_squares(misfit, means, x_scale=sds, bounds=bounds, ftol=1e-3, max_nfev=25).x, depths)
+    return RooflineModel(
+        grid, least_squares(misfit, means, x_scale=sds, bounds=bounds, ftol=1e-3, max_nfev=25).x, depths
+    )
 
 
 def _core_depths(grid: CurveGrid, log_time: Array) -> Array:
@@ -86,13 +88,15 @@ def _core_depths(grid: CurveGrid, log_time: Array) -> Array:
     return depths
 
 
-def _misfits(roofline: Roofline, own: Loads, shape_scales: Array, count: int, measured: Array) -> tuple[Array, Array]:
+def _misfits(
+    roofline: RooflineModel, own: Loads, shape_scales: Array, count: int, measured: Array
+) -> tuple[Array, Array]:
     """Curves about the one that a workload's counters give, and how badly each fits."""
     curves = roofline.log_time(around(roofline.shape(own), shape_scales, count), own)
     return curves, 2 * (((curves - measured) / (0.04 * roofline.grid.distances + 0.004)) ** 2).mean(axis=1)
 
 
-def _closest(roofline: Roofline, of: Loads, log_time: Array) -> Array:
+def _closest(roofline: RooflineModel, of: Loads, log_time: Array) -> Array:
     tried = (_misfits(roofline, of.row(at), WIDE_SHAPE_SCALES, DRAWS, measured) for at, measured in enumerate(log_time))
     return np.array([np.average(curves, axis=0, weights=np.exp(misfit.min() - misfit)) for curves, misfit in tried])
 

@@ -11,7 +11,7 @@ from wattsmith.models.curves import power_law
 from wattsmith.models.curves.grid import CurveGrid
 from wattsmith.models.curves.inputs import Inputs
 from wattsmith.models.curves.mixture import Mixture, shrunk
-from wattsmith.models.curves.roofline import Loads, Roofline, around, loads
+from wattsmith.models.curves.roofline import Loads, RooflineModel, around, loads
 from wattsmith.models.curves.trees import Trees
 
 DRAWS = 256
@@ -26,7 +26,7 @@ class Methods:
     inputs: Inputs
     programs: Indices
     curves: Array  # by workload: log time at each setting, then log power
-    roofline: Roofline
+    roofline: RooflineModel
     shape_scales: Array  # how far true shapes lie from those that the counters give, in balance and in host share
     ideal: Array  # the roofline's closest log time to each
     power_law: Array
@@ -120,7 +120,7 @@ class Methods:
 
     @cached_property
     def _time_errors(self) -> Array:
-        others = self._likeness(self.ideal) * (self.programs[:, None] != self.programs)
+        others = np.where(self.programs[:, None] != self.programs, self._likeness(self.ideal), 0)
         return self._log_time - self.ideal - self._bend(others)
 
     @cached_property
@@ -128,12 +128,12 @@ class Methods:
         return shrunk(self.grid, self.curves - self.curves.mean(axis=0), 0.045, 0.005)
 
 
-def physics(roofline: Roofline, inputs: Inputs, rows: Array) -> Array:
+def physics(roofline: RooflineModel, inputs: Inputs, rows: Array) -> Array:
     """The few counters that tell most, and the shape that they give."""
     return np.hstack([(rows / inputs.tops)[:, inputs.informative], roofline.shape(loads(inputs, rows)).position()])
 
 
-def by_setting(roofline: Roofline, inputs: Inputs, rows: Array) -> Array:
+def by_setting(roofline: RooflineModel, inputs: Inputs, rows: Array) -> Array:
     """A row for each workload at each setting: every counter, the shape, and the setting's depths."""
     known = np.hstack([rows / inputs.tops, roofline.shape(loads(inputs, rows)).position()])
     depths, distances = roofline.grid.depths, roofline.grid.distances[:, None]

@@ -12,7 +12,7 @@ NOISE = 0.003  # of any one measurement
 FREEDOM = 8  # of the Student's t likelihood, since a measured row may be an outlier
 
 
-class Evidence(NamedTuple):
+class MeasuredRows(NamedTuple):
     """Further rows of a workload: `readings @ curves` was measured as `values`."""
 
     readings: Array
@@ -27,7 +27,7 @@ class Mixture:
     adds: float = 1.0  # the share of the covariance that the spread of the curves does not hold already
     time_scatter: Array | None = None  # about each curve, where like workloads tell it better than the covariance
 
-    def given(self, evidence: Evidence) -> "Mixture":
+    def given(self, evidence: MeasuredRows) -> "Mixture":
         """The posterior: a Kalman update of each component, which is weighed again by its likelihood."""
         readings, values = evidence
         shared = readings @ self.covariance

@@ -13,7 +13,7 @@ from wattsmith.models.curves.blend import Blend
 from wattsmith.models.curves.grid import CurveGrid
 from wattsmith.models.curves.inputs import describe
 from wattsmith.models.curves.methods import Methods
-from wattsmith.models.curves.mixture import Evidence, Mixture
+from wattsmith.models.curves.mixture import MeasuredRows, Mixture
 
 Measured = Sequence[tuple[Setting, float, float]]
 """Further rows: each setting, with the logarithms of its time and power over the default row's."""
@@ -35,18 +35,10 @@ class CurveModel:
     def grid(self) -> CurveGrid:
         return self.methods.grid
 
-    @property
-    def default(self) -> Setting:
-        return self.grid.default
-
-    @property
-    def settings(self) -> Sequence[Setting]:
-        return self.grid.settings
-
     def predict(self, row: Point, more: Measured = ()) -> Prediction:
         """From a workload's row at the default setting. What it lacks widens the prediction."""
         inputs = self.methods.inputs
-        known = inputs.row(describe(row, self.default))
+        known = inputs.row(describe(row, self.grid.default))
         mixtures = self.methods.mixtures(inputs.imputed(known))
         blends = (self.from_default, self.with_more)
         return blended_prediction(self.grid, mixtures, blends, more, inputs.unlike(known), inputs.lacking(known))
@@ -83,12 +75,12 @@ def summaries(mixtures: Sequence[Mixture]) -> Array:
     return np.array([mixture.summary() for mixture in mixtures])
 
 
-def evidence(grid: CurveGrid, more: Measured) -> Evidence:
+def evidence(grid: CurveGrid, more: Measured) -> MeasuredRows:
     readings = np.array([grid.reading(setting) for setting, _, _ in more])
-    return Evidence(np.kron(np.eye(2), readings), np.array([ratios for _, *ratios in more]).T.ravel())
+    return MeasuredRows(np.kron(np.eye(2), readings), np.array([ratios for _, *ratios in more]).T.ravel())
 
 
-def _surprise(summary: Array, found: Evidence) -> list[str]:
+def _surprise(summary: Array, found: MeasuredRows) -> list[str]:
     middle, below, above = summary @ found.readings.T
     time, power = np.split(found.values, 2)
     off = np.append(time, time + power) - middle

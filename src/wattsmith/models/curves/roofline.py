@@ -84,7 +84,7 @@ def expected(units: int) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Roofline:
+class RooflineModel:
     grid: CurveGrid
     parameters: Array  # those of EXPECTED, a weight for each unit of the core, and one each for few warps and power
     core_depths: Array  # how much work on the core slows at each setting, which is not always by its clock

@@ -80,7 +80,9 @@ def _line(values: Array, target: Array, programs: Indices, expected: dict[int, t
     for at, (mean, sd) in expected.items():
         means[at % len(centre)], fixed[at % len(centre)], shares[at % len(centre)] = mean, sd**2, 0
     shares /= max((design**2 @ shares).mean(), 0.01)
-    noise = PROGRAM_CORRELATION * (programs[:, None] == programs) + (1 - PROGRAM_CORRELATION) * np.eye(len(target))
+    noise = np.where(programs[:, None] == programs, PROGRAM_CORRELATION, 0) + (1 - PROGRAM_CORRELATION) * np.eye(
+        len(target)
+    )
     whitener = np.linalg.inv(np.linalg.cholesky(noise))
     x, y = whitener @ design, whitener @ (target - design @ means)
 

@@ -10,7 +10,7 @@ from typing import Literal
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.explanation import quantity
-from wattsmith.core.text import shown
+from wattsmith.core.text import counted, shown
 from wattsmith.report.html import units
 from wattsmith.report.html.kinds.measure import basis
 from wattsmith.report.html.parts import (
@@ -79,7 +79,7 @@ def _headlines(result: ExplainResult) -> list[Headline]:
             error, (low, high) = units.percent(model["error_pct"]), model["error_interval_pct"]
             detail, interval = "on programs held out", f"{low:.1f} to {high:.1f}%"
             headlines.append(Headline(f"Error of the {name}", error, basis(result, "measured"), detail, interval))
-    sizes = f"{units.counted(len(result['workloads']), 'workload')} of {result['program_count']:,} programs"
+    sizes = f"{counted(len(result['workloads']), 'workload')} of {result['program_count']:,} programs"
     return [*headlines, Headline("Trust", result["trust"], detail=sizes)]
 
 
@@ -216,4 +216,4 @@ def _branch(node: TreeNode, text: str, counters: Counters, depth: int = 0) -> Br
         for child, sign in ((node["below"], "≤"), (node["above"], ">")):
             label = f"{_meaning(name, counters)} {sign} {split}"
             branches.append(_branch(convert_result(child, TreeNode, "the tree"), label, counters, depth + 1))
-    return Branch(text, units.watts(node["power_w"]), units.counted(node["workload_count"], "workload"), branches)
+    return Branch(text, units.watts(node["power_w"]), counted(node["workload_count"], "workload"), branches)

@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from wattsmith.core import words
 from wattsmith.core.setting import KnobKey
+from wattsmith.core.text import counted
 from wattsmith.report.html import units
 from wattsmith.report.html.kinds import model, model_source
 from wattsmith.report.html.kinds.run import OBJECTIVES
@@ -49,7 +50,7 @@ def section(result: PredictResult) -> Section:
     ]
     alerts: list[tuple[Tone, str]] = []
     if unlike := sum(bool(one["unlike"]) for one in workloads):
-        alerts.append(("warn", f"Unlike the training set, and not to be trusted: {units.counted(unlike, 'workload')}."))
+        alerts.append(("warn", f"Unlike the training set, and not to be trusted: {counted(unlike, 'workload')}."))
     headlines = model.error_headlines(result, result["held_out"])
     if len(workloads) == 1:
         headlines[:0] = [

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from statistics import median
 
 from wattsmith.core import words
+from wattsmith.core.text import counted
 from wattsmith.report.html import units
 from wattsmith.report.html.kinds import measure
 from wattsmith.report.html.kinds.run import OBJECTIVES
@@ -46,9 +47,7 @@ def section(result: RecommendResult) -> Section:
     ]
     alerts: list[tuple[Tone, str]] = []
     if above := sum(one["above_default"] for one in workloads):
-        alerts.append(
-            ("warn", f"Overclocking: the setting is above the default for {units.counted(above, 'workload')}.")
-        )
+        alerts.append(("warn", f"Overclocking: the setting is above the default for {counted(above, 'workload')}."))
     title = PurePath(result["sweep"] or "Sweep").name  # a page is for sharing, so it shows no folders
     allowed = f"{limit:g}% allowed"
     if len(workloads) == 1:
@@ -149,7 +148,7 @@ def _chart(workload: Recommendation, title: str, limit: float) -> Chart:
     caption = units.listed(
         f"{_setting(workload)}: {units.pct_of(workload, 'saved') or 'unknown'} saved",
         _remark(workload),
-        f"{units.counted(hidden, 'slower row')} out of view" if hidden else "",
+        f"{counted(hidden, 'slower row')} out of view" if hidden else "",
     )
     x_axis, y_axis = _axes(near, limit, reach=1.2)
     return Chart(title, x_axis, y_axis, [*_too_slow(x_axis, limit), *marks], caption)
