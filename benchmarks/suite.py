@@ -12,7 +12,7 @@ from wattsmith.suite.hosts import Case, OnDevice, OnThreads
 BY_BLAS = ("sgemm", "lud")
 
 
-def least_s(action, repeats):
+def min_time_s(action, repeats):
     sleep(0.3)  # for the last library's threads to stop spinning
     times_s = []
     for _ in range(repeats):
@@ -24,7 +24,7 @@ def least_s(action, repeats):
 
 def verified_s(case, host, repeats):
     host.run()
-    time_s = least_s(host.run, repeats)
+    time_s = min_time_s(host.run, repeats)
     if fault := case.fault(host.read):
         raise SystemExit(f"{case.name}: {fault}")
     return time_s
@@ -44,7 +44,7 @@ def main():
     print("program      reference ms  OpenMP ms  speed-up    Gop/s  of copy  OpenCL ms")
     for name in options.programs:
         case = Case(name, options.size)
-        reference_s = least_s(lambda case=case: case.program.reference(case.given), min(options.repeats, 2))
+        reference_s = min_time_s(lambda case=case: case.program.reference(case.given), min(options.repeats, 2))
         time_s, work = verified_s(case, OnThreads(case, openmp), options.repeats), case.program.work(case.given)
         opencl_ms = f"{1000 * verified_s(case, OnDevice(case, opencl), 1):10.0f}" if opencl else ""
         speedups[name] = reference_s / time_s

@@ -159,7 +159,8 @@ def rig(options):
                 scores[seconds].append(kept(costs, found, picked, options.budget / 100))
                 saved_pct, slowdown_pct = 100 * (1 - picked[1] / found[1]), 100 * (picked[0] / found[0] - 1)
                 line += f" | {seconds:g} s: {saved_pct:5.1f}% of {scores[seconds][-1][1]:5.1%}, {slowdown_pct:4.1f}%"
-                errors += [abs(advice["saved_pct"] - saved_pct)] * (seconds == options.seconds)
+                if seconds == options.seconds:
+                    errors.append(abs(advice["saved_pct"] - saved_pct))
             print(line)
     for seconds, own in scores.items():
         print(describe(f"on a job of {seconds:g} s", own))

@@ -1,18 +1,18 @@
 """`bench`, with real programs on the CPU, and with a program of the stand-in's own on its GPU."""
 
 import json
-import re
 import shutil
 
 import pytest
 
-from tests.e2e.test_docs import keys
-from tests.report.test_report import refusals_to_draw
+from tests.report.test_report import assert_survives_conversion, refusals_to_draw
 from tests.report.test_report_page import MARKUP, browser, charts, fits, report  # noqa: F401
 from tests.report.test_report_page import pytestmark as needs_chromium
-from tests.support.machine import ROOT, Machine, manual_page
+from tests.support.machine import FIXTURES, ROOT, Machine
 from tests.support.tuned import needs_compilers, refusal, result_of
 from wattsmith.core.outcome import Outcome
+from wattsmith.results.bench import BenchResult, ProgramsResult
+from wattsmith.results.comparison import ComparisonResult
 from wattsmith.suite.base import Work
 from wattsmith.suite.figures import Figure, Roofline, Rounds
 
@@ -72,7 +72,9 @@ def on_gpu(tmp_path_factory, library):
 
 
 def test_the_sixteen_are_listed(machine):
-    assert [one["program"] for one in result_of(machine, "bench", "--list")["programs"]] == SIXTEEN.split()
+    result = result_of(machine, "bench", "--list")
+    assert [one["program"] for one in result["programs"]] == SIXTEEN.split()
+    assert_survives_conversion(result, ProgramsResult)
 
 
 def test_each_thread_count_is_verified_and_timed_and_energy_is_never_estimated(on_cpu):
@@ -176,7 +178,7 @@ def test_the_nearer_roof_bounds_a_program():
     ],
 )
 def test_what_cannot_be_done_says_why(machine, options, cause):
-    a = {"format": 1, "kind": "bench", "size": "small", "results": [{"program": "nn", "verified": True, "time_s": 1}]}
+    a = json.loads((FIXTURES / "format-1/results/bench.json").read_text())
     others = {
         "light": {"size": "light"},
         "other": {"kind": "run"},
@@ -192,9 +194,10 @@ def test_a_missing_compiler_is_named(machine):
     assert "needs a C compiler" in refusal(machine, "bench", "--backend", "openmp")
 
 
-def test_results_are_documented_and_a_damaged_one_is_drawn_or_refused(on_cpu, on_gpu):
-    pages = "".join(manual_page(name).read_text() for name in ("bench", "results"))
-    assert keys([*on_cpu.values(), on_gpu[1]]) <= set(re.findall(r"`(\w+)`", pages))
+def test_results_fit_their_types_and_a_damaged_one_is_drawn_or_refused(on_cpu, on_gpu):
+    for result in (on_cpu["openmp"], on_cpu["opencl"], on_gpu[1]):
+        assert_survives_conversion(result, BenchResult)
+    assert_survives_conversion(on_cpu["compared"], ComparisonResult)
     assert refusals_to_draw((on_gpu[1], on_cpu["compared"])) > 50
 
 

@@ -7,12 +7,12 @@ import subprocess
 import pytest
 
 from tests.commands.test_bench import with_programs
-from tests.e2e.test_docs import keys
-from tests.report.test_report import refusals_to_draw
+from tests.report.test_report import assert_survives_conversion, refusals_to_draw
 from tests.support.machine import WATTSMITH, Machine, eventually, manual_page
 from tests.support.tuned import needs_compilers, refusal, result_of
-from wattsmith.commands.collect.settings import spread
+from wattsmith.commands.collect.spread import spread
 from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
+from wattsmith.results.collect import CollectResult, MicroBenchmarksResult
 from wattsmith.store.static import read_static
 from wattsmith.store.sweep import read_sweep
 from wattsmith.store.table import read_table
@@ -24,9 +24,16 @@ COLLECT = ("model", "collect", "-o", "micro.csv", "--size", "small")
 COMMAND = (*COLLECT, "mem_gl-1", "int_mul-1", "flt_fma-4x4", "dbl_add-1", "--settings", "3")
 # The stand-in runs no code, so only the benchmark that is meant to fail is verified.
 UNVERIFIED = """
-Data.fault = lambda data, read, fault=Data.fault: data._benchmark.family == "int_mul" and fault(data, read)
+fault = BenchmarkData.fault
+BenchmarkData.fault = lambda data, read: data._benchmark.family == "int_mul" and fault(data, read)
 MicroWorker.has_double = lambda self: False
 """
+
+
+def skip_verification(machine):
+    with_programs(machine)
+    with (machine.folder / "copy/wattsmith/suite/micro/worker.py").open("a") as worker:
+        worker.write(UNVERIFIED)
 
 
 def rows_of(machine):
@@ -39,9 +46,7 @@ def collected(tmp_path_factory, library):
     """Killed while it holds a setting, and then run again."""
     machine = Machine(tmp_path_factory.mktemp("gpu"), library)
     machine.fit(ridge_mhz=900, two_memories=1)
-    with_programs(machine)
-    with (machine.folder / "copy/wattsmith/suite/micro/worker.py").open("a") as worker:
-        worker.write(UNVERIFIED)
+    skip_verification(machine)
     with subprocess.Popen(
         [*WATTSMITH, *COMMAND], cwd=machine.folder, env=machine.env, stderr=subprocess.PIPE, text=True
     ) as process:
@@ -135,6 +140,7 @@ def test_settings_are_spread_over_both_clocks_and_a_resumed_plan_keeps_those_beg
         ({}, "-o micro.csv --mem-clocks 800", "the memory clock of GPU 0 cannot be set"),
         ({}, "-o micro.csv --backend cuda --code ir", "only from OpenCL C"),
         ({}, "", "Give -o SWEEP.csv"),
+        ({}, "--list --scheduler scheduler.json", "--scheduler cannot apply"),
     ],
 )
 def test_what_cannot_be_done_says_why_before_any_trial(machine, traits, options, cause):
@@ -143,12 +149,12 @@ def test_what_cannot_be_done_says_why_before_any_trial(machine, traits, options,
     assert not (machine.folder / "micro.csv").exists() and machine.as_found
 
 
-def test_options_and_results_are_documented_and_a_damaged_one_is_drawn_or_refused(collected):
+def test_options_are_documented_and_results_fit_their_types_and_a_damaged_one_is_drawn_or_refused(collected):
     machine, *_, result = collected
     listed = result_of(machine, "model", "collect", "--list", "mix_all")
     assert [one["workload"] for one in listed["benchmarks"]] == ["mix_all-1", "mix_all-4x64"]
-    pages = "".join(manual_page(name).read_text() for name in ("collect", "results"))
-    assert keys([result, listed]) <= set(re.findall(r"`(\w+)`", pages))
+    assert_survives_conversion(result, CollectResult)
+    assert_survives_conversion(listed, MicroBenchmarksResult)
+    assert refusals_to_draw([result]) > 20
     options = set(re.findall(r"--[a-z-]+", machine.wattsmith("model", "collect", "--help").stdout)) - {"--help"}
     assert options <= set(re.findall(r"--[a-z-]+", manual_page("collect").read_text()))
-    assert refusals_to_draw([result]) > 20

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import re
 
 import networkx
 import numpy as np
@@ -10,11 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.e2e.test_docs import keys
-from tests.report.test_report import refusals_to_draw, with_each_value_replaced
+from tests.report.test_report import assert_survives_conversion, refusals_to_draw, with_each_value_replaced
 from tests.report.test_report_page import MARKUP, browser, charts, fits, headlines, report  # noqa: F401
 from tests.report.test_report_page import pytestmark as needs_chromium
-from tests.support.machine import Machine, manual_page
+from tests.support.machine import Machine
 from tests.support.tuned import CLOCKS, SHARED, cache, measured, needs_shared, refusal, result_of, watts
 from wattsmith.commands import calibrate
 from wattsmith.commands.tune.landscape import landscape
@@ -22,6 +20,9 @@ from wattsmith.commands.tune.replay import replay
 from wattsmith.commands.tune.search import Plan
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Outcome
+from wattsmith.results.calibrate import CalibrateResult
+from wattsmith.results.landscape import LandscapeResult
+from wattsmith.results.tune import TuneResult
 from wattsmith.tuning import power
 from wattsmith.tuning.landscape import flow
 from wattsmith.tuning.recorded import read_recorded
@@ -231,7 +232,7 @@ def test_clocks_that_were_not_reached_are_named_and_do_not_bend_the_fit(saved):
     assert result["ridge_mhz"] == pytest.approx(1000, abs=15) and "1400 MHz ran at 1320" in result["notes"][0]
 
 
-def test_a_sweep_file_calibrates_and_work_that_waits_on_memory_is_doubted(saved):
+def test_a_sweep_file_calibrates_and_work_that_waits_on_memory_gets_a_note(saved):
     rows = "".join(f"copy;{mhz};2,5;{watts(mhz):.0f}\n" for mhz in CLOCKS)
     result = calibrate.from_file(saved(f"workload;core_mhz;time_s;power_w\n{rows}", "sweep.csv"))
     assert result["ridge_mhz"] == pytest.approx(1000, abs=25) and "does not saturate" in result["notes"][0]
@@ -287,9 +288,9 @@ def test_other_recordings_open(saved):
         assert len(read_recorded(str(SHARED / f"{name}.json.gz")).space) == size
 
 
-def test_every_key_is_documented(results):
-    pages = "".join(manual_page(name).read_text() for name in ("tune", "calibrate", "landscape", "results"))
-    assert keys(results) <= set(re.findall(r"`(\w+)`", pages))
+def test_each_result_fits_its_type(results):
+    for result, kind in zip(results, (TuneResult, CalibrateResult, LandscapeResult), strict=True):
+        assert_survives_conversion(result, kind)
 
 
 def test_a_damaged_result_is_drawn_or_refused(results):
@@ -315,7 +316,9 @@ def test_the_page_draws_each_and_names_stay_text(report, results):  # noqa: F811
 
 def test_the_best_clock_is_not_beyond_those_that_were_measured():
     curve = {mhz: Outcome(1 / mhz, power_w=watts(mhz)) for mhz in range(400, 901, 100)}
-    result = calibrate._fitted(None, "measured", calibrate.Readings("GPU", "work", curve, range(300, 1501, 15)), [])
+    result = calibrate._fitted(
+        None, "measured", calibrate.PowerReadings("GPU", "work", curve, range(300, 1501, 15)), []
+    )
     assert (result["ridge_mhz"], result["best_mhz"]) == (None, 900)
 
 

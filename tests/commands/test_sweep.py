@@ -7,7 +7,9 @@ import time
 
 import pytest
 
+from tests.report.test_report import assert_survives_conversion
 from tests.support.machine import JOB, TIMEOUT_S, eventually, manual_page
+from wattsmith.results.sweep import SweepResult
 from wattsmith.store.sweep import read_sweep
 
 BRIEF = ("--seconds", "1.25")
@@ -75,8 +77,9 @@ def test_it_is_killed_resumes_and_then_has_nothing_to_do(machine):
 
     page = machine.wattsmith("report", "result.json", "-o", "page.html")
     assert page.returncode == 0 and f"{lower['core_mhz']} MHz" in (machine.folder / "page.html").read_text()
+    assert_survives_conversion(result, SweepResult)
     manual = manual_page("sweep").read_text()
-    assert not [key for key in (*result, *result["settings"][0], *found) if f"`{key}`" not in manual]
+    assert not [key for key in found if f"`{key}`" not in manual]
     options = {word.rstrip(",") for word in machine.wattsmith("sweep", "--help").stdout.split() if word[:2] == "--"}
     assert not [option for option in options - {"--", "--help"} if option not in manual]
 

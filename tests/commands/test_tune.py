@@ -161,6 +161,13 @@ def test_a_journal_cut_at_any_byte_keeps_every_whole_trial(tmp_path):
         journal.close()
 
 
+@pytest.mark.parametrize("time_s", ["null", "-1", "NaN", "1e30", "true", '"1"', "[]"])
+def test_a_trial_with_an_impossible_time_counts_as_damaged(tmp_path, time_s):
+    (tmp_path / "journal").write_text(STORED.read_text().replace('"time_s": 0.002', f'"time_s": {time_s}'))
+    journal = Journal(tmp_path / "journal", "kept", lambda _: None)
+    assert (journal.get("works"), journal.damaged, list(journal.outcomes)) == (None, 1, ["fails"])
+
+
 def test_a_journal_of_format_1_opens_whole(tmp_path):
     (tmp_path / "journal").write_bytes(STORED.read_bytes())
     journal = Journal(tmp_path / "journal", "kept", lambda _: None)
@@ -253,7 +260,7 @@ def call(source=SCALE, **options):
     return wattsmith.tune(source, "scale", [x, 8, x], {"WORK": [1]}, global_size=8, device="cpu", quiet=True, **options)
 
 
-def test_a_setting_that_failed_is_tried_again_and_an_idle_answer_is_doubted(tmp_path, monkeypatch):
+def test_a_setting_that_failed_is_tried_again_and_an_idle_answer_gets_a_note(tmp_path, monkeypatch):
     outcomes = [Outcome(0.5), Outcome(failure=Failure.SETTING, reason="it did not hold")]
     monkeypatch.setattr(testbed.Testbed, "measure", lambda *_: outcomes.pop())
     first, second = (call(journal=tmp_path / "journal", answer=[np.zeros(8), None, None]) for _ in range(2))

@@ -11,12 +11,20 @@ from pathlib import Path
 
 import pytest
 
+from tests.commands import test_collect
 from tests.commands.test_bench import ECHO, with_programs
 from tests.commands.test_tune_gpu import SPEC, gpu  # noqa: F401
+from tests.report.test_report import assert_survives_conversion
 from tests.standin.cluster import Cluster
 from tests.standin.gpus import uuid
 from tests.support.machine import ROOT, TIMEOUT_S, WATTSMITH, eventually
-from tests.support.tuned import refusal, result_of
+from tests.support.tuned import needs_compilers, refusal, result_of
+from wattsmith.results.bench import BenchResult
+from wattsmith.results.collect import CollectResult
+from wattsmith.results.tune import TuneResult
+from wattsmith.store.static import read_static
+from wattsmith.store.sweep import read_sweep
+from wattsmith.store.table import read_table
 
 CARD_JOB = [sys.executable, str(ROOT / "tests" / "standin" / "card_job.py"), "1.25"]
 
@@ -101,7 +109,7 @@ def test_when_the_client_ends_the_workers_end_their_jobs_and_restore(machine, cl
     process.send_signal(number)
     assert process.wait(TIMEOUT_S) == -number
     eventually(lambda: machine.as_found and not machine.journals and not machine.pids(b"card_job"))
-    eventually(lambda: not machine.pids(b"pool.agent"))
+    eventually(lambda: not machine.pids(b"pool.process"))
     assert rows(machine) and "Traceback" not in machine.said()
 
 
@@ -123,6 +131,7 @@ def test_a_tuner_loses_no_trial_with_a_worker_and_one_machine_goes_on_with_its_j
     alone = result_of(machine, *tune)
     assert (alone["resumed_count"], alone["best"], alone["journal"]) == (4, result["best"], result["journal"])
     assert set(result) - set(alone) == {"cards"}
+    assert_survives_conversion(result, TuneResult)
 
 
 def test_a_benchmark_gives_each_program_to_one_card(machine, cluster):
@@ -134,6 +143,36 @@ def test_a_benchmark_gives_each_program_to_one_card(machine, cluster):
     assert found == [(name, mhz, True) for name in ("echo", "again") for mhz in (None, 900)]
     assert len({(row["program"], row["card"]) for row in result["results"]}) == len(result["cards"]) == 2
     assert machine.as_found and len(result_of(machine, "recommend", "sweep.csv")["workloads"]) == 2
+    assert_survives_conversion(result, BenchResult)
+
+
+@needs_compilers
+def test_collect_goes_on_with_a_lost_workers_benchmark_and_one_machine_goes_on_with_its_file(machine, cluster):
+    machine.fit(2, ridge_mhz=900)
+    test_collect.skip_verification(machine)
+    dask, collect = cluster(2), (*test_collect.COLLECT, "mem_gl-1", "flt_fma-4x4", "--core-clocks")
+    process = launch(machine, *collect, "900", "--scheduler", dask.address, "--json", "result.json")
+    eventually(lambda: "are to be made on 2 cards" in machine.said())
+    lost = steered_card(machine)
+    os.kill(dask.pids[lost], signal.SIGKILL)
+    assert process.wait(2 * TIMEOUT_S) == 0 and "has gone" in machine.said(), machine.said()
+    eventually(lambda: machine.as_found and not machine.journals)
+    result, every = machine.result(), test_collect.rows_of(machine)
+    assert result["trials"] == result["new_trials"] == len(every) == 4 and len(result["cards"]) == 2
+    assert {(row["core_mhz"], row["card"]) for row in every} == {
+        ("", uuid(lost)),
+        ("", uuid(1 - lost)),
+        ("900", uuid(1 - lost)),
+    }
+    assert sum(float(row["power_factor"]) != 1 for row in every) <= 1 and "[2/2]" in machine.said()
+    assert_survives_conversion(result, CollectResult)
+
+    alone = result_of(machine, *collect, "900,1200")
+    assert (alone["trials"], alone["new_trials"]) == (6, 2) and set(result) - set(alone) == {"cards"}
+    assert all(row["card"] and row["time_factor"] for row in test_collect.rows_of(machine))
+    path = str(machine.folder / "micro.csv")
+    assert [len(one.points) for one in read_sweep(path).workloads] == [3, 3]
+    assert read_static(read_table(path), ["loop_flt_mul"])["flt_fma-4x4"] == {"loop_flt_mul": 64}
 
 
 def test_a_cluster_that_cannot_be_used_is_refused_with_its_cause(machine, gpu, cluster):  # noqa: F811

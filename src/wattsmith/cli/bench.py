@@ -1,4 +1,4 @@
-"""`bench`: its options, and its results as text."""
+"""`bench`: its options."""
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
@@ -6,17 +6,13 @@ from pathlib import Path
 
 from wattsmith.cli import tune, values
 from wattsmith.cli.messages import say
-from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.text import shown
-from wattsmith.core.tuning import first_error
-from wattsmith.report.text import run
-from wattsmith.report.text.columns import aligned
-from wattsmith.store.result import Result
+from wattsmith.report.text.bench import bench_lines, comparison_lines, program_lines
+from wattsmith.results.base import Result
 
 MAX_THREADS = 4096
 OF_A_RUN = ("backend", "size", "seed", "seconds", "threads", "output", "device", "timeout", "knobs", "sudo")
-OF_A_CLUSTER = ("scheduler", "wait")
 
 
 def _counts(text: str) -> list[int]:
@@ -42,27 +38,30 @@ def add_options(parser: ArgumentParser) -> None:
 
 def perform(options: Namespace) -> tuple[Result, list[str]]:
     if options.list:
-        return _listed()
+        from wattsmith.commands.bench.command import list_programs
+
+        programs = list_programs()
+        return programs, program_lines(programs)
     if options.sources is not None:
         from wattsmith.commands.bench.command import write_sources
 
-        result = write_sources(options.programs, Path(options.sources))
-        return result, [shown(name, 4096) for name in result["files"]]
+        sources = write_sources(options.programs, Path(options.sources))
+        return sources, [shown(name, 4096) for name in sources["files"]]
     if options.compare:
         from wattsmith.commands.bench.compare import compare
 
         if options.programs:
             raise BadInput("--compare takes every program that its results share. Name none.")
-        tune.refuse_unused(options, (*OF_A_RUN, *OF_A_CLUSTER, *values.LISTS.values()), "--compare")
-        result = compare(options.compare)
-        return result, _compared(result)
-    from wattsmith.commands.bench.command import TIMEOUT_S, Request, bench
+        tune.refuse_unused(options, (*OF_A_RUN, *tune.OF_A_POOL), "--compare")
+        compared = compare(options.compare)
+        return compared, comparison_lines(compared)
+    from wattsmith.commands.bench.command import TIMEOUT_S, BenchRequest, bench
     from wattsmith.kernels.base import Language
 
-    wishes = values.wishes_of(options)
-    if (wishes or options.knobs) and options.output is None:
+    requested = values.wishes_of(options)
+    if (requested or options.knobs) and options.output is None:
         raise BadInput("clocks and limits are measured into a sweep file. Give -o SWEEP.csv.")
-    request = Request(
+    request = BenchRequest(
         programs=options.programs,
         backend=options.backend and Language(options.backend),
         size=options.size,
@@ -71,89 +70,8 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         access=replace(tune.access(options), timeout_s=options.timeout or TIMEOUT_S),
         threads=options.threads or (),
         sweep=None if options.output is None else Path(options.output),
-        wishes=wishes,
+        requested=requested,
         cluster=values.cluster_of(options),
     )
     result = bench(request, say)
-    return result, _lines(result)
-
-
-def _listed() -> tuple[Result, list[str]]:
-    from wattsmith.store.result import new_result
-    from wattsmith.suite import catalog
-
-    programs = {name: catalog.load(name) for name in catalog.names()}
-    rows = [{"program": name, "summary": one.SUMMARY, "sizes": one.SIZES} for name, one in programs.items()]
-    lines = aligned([("program", "computes"), *((name, one.SUMMARY) for name, one in programs.items())], text=(0, 1))
-    return new_result("programs", programs=rows), lines
-
-
-def _figure(record: Result, key: str, scale: float = 1, unit: str = "", spread: bool = False) -> str:
-    if record[key] is None:
-        return ""
-    error = record["spread_pct"][key] if spread else None
-    return f"{words.figure(record[key] * scale)}{unit}" + ("" if error is None else f" ± {error:.1f}%")
-
-
-def _lines(result: Result) -> list[str]:
-    rows, peaks = result["results"], (("peak_operations_per_s", " GFLOP/s"), ("peak_bytes_per_s", " GB/s"))
-    head = [
-        ("device", f"{shown(result['device'])}, by {result['backend']}; measured at size {result['size']}"),
-        ("sensor", result["sensor"] or "none, so energy is not measured"),
-        ("idle", _figure(result, "idle_power_w", 1, " W", spread=True)),
-        ("roofline", ", ".join(filter(None, (_figure(result, key, 1e-9, unit, spread=True) for key, unit in peaks)))),
-    ]
-    by_threads = len({row["threads"] for row in rows}) > 1
-    table = [
-        (
-            *(row["program"], str(row["threads"]) * by_threads, words.setting(row["setting"]) * bool(result["sweep"])),
-            *(
-                _figure(row, "time_s", 1000, spread=True),
-                _figure(row, "power_w"),
-                _figure(row, "energy_j", spread=True),
-            ),
-            *(
-                _figure(row, "edp_j_s", 1000),
-                _figure(row, "operations_per_s", 1e-9),
-                _figure(row, "operations_per_j", 1e-9),
-            ),
-            _figure(row, "roofline_pct", 1, "%"),
-            "" if row["upload_s"] is None else words.figure(1000 * (row["upload_s"] + row["download_s"])),
-            f"FAILED ({row['failure']}): {shown(first_error(row['reason']), 200)}" if row["failure"] else "verified",
-        )
-        for row in rows
-    ]
-    columns = ("program", "threads", "setting", "ms a pass", "W", "J a pass", "J ms", "Gop/s", "Gop/J", "of roofline")
-    remarks = [*result["notes"], *["The benchmark was stopped."] * (not result["finished"])]
-    remarks += (
-        [f"For each program's best setting: wattsmith recommend {shown(result['sweep'], 4096)}"]
-        if result["sweep"]
-        else []
-    )
-    grid = aligned([(*columns, "transfers ms", ""), *table], text=(0, 2, 11))
-    return [*run.table([row for row in head if row[1]]), "", *grid, *[""] * bool(remarks), *remarks]
-
-
-def _compared(result: Result) -> list[str]:
-    devices = result["devices"]
-    head = [
-        (str(at + 1), f"{shown(one['label'])}; sensor: {shown(one['sensor'] or 'none')}")
-        for at, one in enumerate(devices)
-    ]
-    figures = (("time_s", 1000, "ms"), ("operations_per_j", 1e-9, "Gop/J"))
-    ratios = (("speed_ratio", "speed"), ("efficiency_ratio", "efficiency"))
-    columns = [(at, key, scale, f"{unit} {at + 1}") for key, scale, unit in figures for at in range(len(devices))]
-    columns += [(at, key, 1, f"{name} {at + 1}/1") for key, name in ratios for at in range(1, len(devices))]
-    rows = [
-        (shown(first["program"]), *(_figure(devices[at]["results"][row], key, scale) for at, key, scale, _ in columns))
-        for row, first in enumerate(devices[0]["results"])
-    ]
-    means = ("geometric mean", *(_figure(devices[at], key) if key in devices[at] else "" for at, key, _, _ in columns))
-    grid = aligned([("program", *(title for *_, title in columns)), *rows, means])
-    return [
-        *run.table([*head, ("size", shown(result["size"] or "unknown"))]),
-        "",
-        *grid,
-        *[""] * bool(result["notes"]),
-        *result["notes"],
-    ]
+    return result, bench_lines(result)

@@ -1,6 +1,5 @@
-"""`wattsmith sweep`."""
+"""`sweep`: its options."""
 
-import shlex
 import unicodedata
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
@@ -10,13 +9,12 @@ from wattsmith.cli.control_options import add_control_options, control_options, 
 from wattsmith.cli.messages import say
 from wattsmith.cli.values import add_cluster_options, add_list_options, add_sudo_option, cluster_of, whole, wishes_of
 from wattsmith.control.options import ControlOptions
-from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.masking import mask_command
 from wattsmith.core.text import shown
 from wattsmith.core.trial import Span
+from wattsmith.report.text.sweep import sweep_lines
 from wattsmith.store.files import to_text
-from wattsmith.store.result import Result
 
 SETTINGS, MAX_SETTINGS, MAX_REPEATS, MAX_NAME = 8, 200, 100, 200
 
@@ -49,17 +47,17 @@ def add_options(parser: ArgumentParser) -> None:
 
 def perform(options: Namespace) -> int:
     command, asked = wrapping.command_of(options), control_options(options)
-    output, wishes = Path(options.output), wishes_of(options)
+    output, requested = Path(options.output), wishes_of(options)
     with one_thread():
         from wattsmith.commands.sweep.command import sweep
         from wattsmith.commands.sweep.runs import name_of
-        from wattsmith.commands.sweep.scope import Request
+        from wattsmith.commands.sweep.scope import SweepRequest
 
     try:
         workload = options.workload or _name(name_of(mask_command(command)))
     except ArgumentTypeError as error:
         raise BadInput(f"{error}. Give --workload.") from None
-    request = Request(
+    request = SweepRequest(
         command,
         output,
         workload,
@@ -67,37 +65,15 @@ def perform(options: Namespace) -> int:
         asked,
         settings=None if options.grid else options.settings or SETTINGS,
         repeats=options.repeats,
-        wishes=wishes,
+        requested=requested,
         span=options.span and Span(options.span),
         sudo=options.sudo,
         progress_regex=options.progress_regex,
         cluster=cluster_of(options),
     )
     status, result = sweep(request, say)
-    for line in _summary(result, asked):
+    for line in sweep_lines(result, asked.objective, ControlOptions().objective):
         say(line)
     if options.json:
         paths.write(options, "--json", to_text(result))
     return status
-
-
-def _summary(result: Result, control_options: ControlOptions) -> list[str]:
-    trials, path = result["trials"], result["file"]
-    held = f"{shown(path, 4096)} holds {trials} trial{'s' * (trials != 1)} of {result['workload']}"
-    if not result["finished"]:
-        return [f"{held}. The same command goes on from there."] if trials else []
-    lines = [f"{held}, {'simulated' if result['simulated'] else 'measured'} on {result['gpu']}:"]
-    names = [words.setting(one["setting"]) for one in result["settings"]]
-    for name, one in zip(names, result["settings"], strict=True):
-        lines.append(
-            f"  {name:{max(map(len, names))}}  {words.duration(one['time_s']):>12} {words.joules(one['energy_j']):>8}"
-            + f"  {one['saved_pct']:z5.1f}% saved  {one['slowdown_pct']:z5.1f}% slower" * any(one["setting"].values())
-        )
-    if len(names) == 1:
-        return lines
-    usual, asked = ControlOptions().objective, control_options.objective
-    command = ["wattsmith", "recommend", f"./{path}" if path.startswith("-") else path]
-    command += ["--max-slowdown", f"{result['max_slowdown_pct']:g}"]
-    command += ["--objective", asked.metric.value] * (asked.metric != usual.metric)
-    command += ["--host-watts", f"{asked.host_w:g}"] * bool(asked.host_w)
-    return [*lines, f"For the best of them, allowing for noise: {shown(shlex.join(command), 8192)}"]

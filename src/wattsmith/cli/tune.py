@@ -1,8 +1,7 @@
-"""`tune`: its options, and its result as text."""
+"""`tune`: its options."""
 
 import json
 from argparse import ArgumentParser, Namespace
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,21 +9,17 @@ from wattsmith.cli import paths, values
 from wattsmith.cli.messages import say
 from wattsmith.cli.values import number, whole
 from wattsmith.core.errors import BadInput
-from wattsmith.core.text import shown
-from wattsmith.core.tuning import APPROACHES, COMPARISONS, STRATEGY_NAMES, config_text, value_text
-from wattsmith.report.text import run
-from wattsmith.report.text.columns import aligned
-from wattsmith.store.result import Result
+from wattsmith.core.tuning import APPROACHES, COMPARISONS, STRATEGY_NAMES
+from wattsmith.report.text.tune import space_lines, tune_lines
+from wattsmith.results.base import Result
 
 if TYPE_CHECKING:
-    from wattsmith.commands.tune.search import Found
+    from wattsmith.commands.tune.search import SearchOutcome
+    from wattsmith.results.tune import TuneResult
     from wattsmith.trials.testbed import Access
 
-MAX_ROWS, MAX_LOG_LINES = 12, 20
-OF_A_DEVICE = (
-    *("device", "timeout", "sudo", "knobs", "energy", "as_found", "journal", "fresh", "model", "scheduler", "wait"),
-    *values.LISTS.values(),
-)
+OF_A_POOL = ("scheduler", "wait", *values.LISTS.values())
+OF_A_DEVICE = ("device", "timeout", "sudo", "knobs", "energy", "as_found", "journal", "fresh", "model", *OF_A_POOL)
 
 
 def add_direction_options(parser: ArgumentParser) -> None:
@@ -94,21 +89,21 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         from wattsmith.tuning.spec import domain_of, read_spec
 
         result = count(domain_of(read_spec(options.spec, whole=False)))
-        return result, run.table([("problem", result["source"]), ("space", space_text(result))])
+        return result, space_lines(result)
     found = _search(options)
     if options.t4:
         from wattsmith.tuning.t4 import as_t4
 
         text = json.dumps(as_t4(found.trials, found.goal, found.result["device"], found.result["kernel"]))
         paths.write(options, "--t4", text + "\n")
-    lines = _lines(found.result)
+    lines = tune_lines(found.result)
     if options.fresh and not found.result["finished"]:
         lines.append("Leave out --fresh then, or it starts again.")
     return found.result, lines
 
 
-def _search(options: Namespace) -> "Found":
-    from wattsmith.commands.tune.command import Request, tune
+def _search(options: Namespace) -> "SearchOutcome[TuneResult]":
+    from wattsmith.commands.tune.command import TuneRequest, tune
     from wattsmith.commands.tune.replay import replay
     from wattsmith.commands.tune.search import Plan
     from wattsmith.tuning.spec import files_of, problem_of, read_spec
@@ -133,7 +128,7 @@ def _search(options: Namespace) -> "Found":
     outputs = {"--json": options.json, "--t4": options.t4, "--journal": options.journal}
     paths.keep_apart([str(folder / name) for name in files_of(spec)], "a file of the spec", outputs)
     journal = Path(options.journal) if options.journal else None
-    request = Request(
+    request = TuneRequest(
         plan,
         access(options),
         values.wishes_of(options),
@@ -145,97 +140,3 @@ def _search(options: Namespace) -> "Found":
         cluster=values.cluster_of(options),
     )
     return tune(problem, request, say)
-
-
-def space_text(result: Result) -> str:
-    count = len(result["parameters"])
-    return (
-        f"{result['configuration_count']:,} configurations, of {result['combination_count']:,} "
-        f"combinations of {count} parameter{'s' * (count > 1)}"
-    )
-
-
-def subject(result: Result) -> str:
-    device = f" on {shown(result['device'])}" if result["device"] else ""
-    return f"{shown(result['kernel'] or 'a kernel')} in {result['source']}, {result['basis']}{device}"
-
-
-def _lines(result: Result) -> list[str]:
-    varied = [one["name"] for one in result["parameters"] if len(one["values"]) > 1]
-    trials, best, unit = result["evaluated"], result["best"], result["unit"] or result["objective"]
-    failures = Counter(one["failure"] for one in trials if one["failure"])
-    failed = f"; failed: {', '.join(f'{count:,} {kind}' for kind, count in failures.items())}" * bool(failures)
-    resumed = f", {result['resumed_count']:,} from the journal" if result.get("resumed_count") else ""
-    limit = "" if result["max_slowdown_pct"] is None else f", within {result['max_slowdown_pct']:g}% of the fastest"
-    aim = "the front of time and energy" if result["objective"] == "front" else None
-    rows = [
-        ("kernel", subject(result)),
-        ("space", space_text(result)),
-        ("goal", f"{aim or ('most ' if result['maximize'] else 'least ') + shown(result['objective'])}{limit}"),
-        ("trials", f"{len(trials):,} by {result['strategy']} search{resumed}{failed}"),
-    ]
-    if best:
-        rows += [("best", config_text(best["config"], varied)), ("", _figures(best, result))]
-    if best and best["config"] != result["fastest"]["config"]:
-        saving = "" if best["saved_pct"] is None else f", and saves {best['saved_pct']:z.1f}% of its energy"
-        rows += [("", f"{best['slowdown_pct']:.1f}% slower than the fastest{saving}")]
-        rows += [("fastest", config_text(result["fastest"]["config"], varied))]
-    if (optimum := result.get("optimum")) and (optimum["ratio"] or 0) >= 1:
-        rows.append(
-            ("optimum", f"{value_text(optimum['value'], unit)}; the best found is {optimum['ratio'] - 1:.2%} from it")
-        )
-    parts = [run.table(rows), _comparison(result, varied, unit), _front(result, varied), _remarks(result)]
-    return [line for part in parts if part for line in ("", *part)][1:]
-
-
-def _figures(one: Result, result: Result) -> str:
-    error = f" ± {100 * one['time_error_s'] / one['time_s']:.1f}%" if one["time_error_s"] is not None else ""
-    figures = [value_text(1000 * one["time_s"], "ms") + error]
-    figures += [value_text(one[key], unit) for key, unit in (("energy_j", "J"), ("power_w", "W")) if one[key]]
-    named = one["metrics"] if result["basis"] == "measured" else {}
-    if result["unit"] not in ("ms", "J", "W"):
-        named = named | {result["unit"] or result["objective"]: one["value"]}
-    return ", ".join([*figures, *(value_text(value, name) for name, value in named.items())])
-
-
-def _row(one: Result | None, varied: list[str]) -> tuple[str, ...]:
-    if not one:
-        return "", "", "nothing worked"
-    saved = "" if one["saved_pct"] is None else f"{one['saved_pct']:z.1f}%"
-    return f"{one['slowdown_pct']:.1f}%", saved, config_text(one["config"], varied)
-
-
-def _comparison(result: Result, varied: list[str], unit: str) -> list[str]:
-    rows = [
-        (
-            *(one["approach"], f"{one['trial_count']:,}", value_text(one["best"] and one["best"]["value"], "")),
-            *(f"{one['ratio']:.3f}" if one["ratio"] else "", *_row(one["best"], varied)),
-        )
-        for one in result["comparison"]
-    ]
-    return aligned([("approach", "trials", shown(unit), "ratio", "slowdown", "saved", ""), *rows], text=(0, 6))
-
-
-def _front(result: Result, varied: list[str]) -> list[str]:
-    front = result["front"] * (result["objective"] == "front")
-    some = (
-        [front[round(at * (len(front) - 1) / (MAX_ROWS - 1))] for at in range(MAX_ROWS)]
-        if len(front) > MAX_ROWS
-        else front
-    )
-    rows = [(value_text(1000 * one["time_s"], ""), value_text(one["energy_j"], ""), *_row(one, varied)) for one in some]
-    more = [f"--json has all {len(front):,}."] * (len(front) > MAX_ROWS)
-    return aligned([("ms", "J", "slowdown", "saved", "the front"), *rows], text=(4,)) + more
-
-
-def _remarks(result: Result) -> list[str]:
-    remarks = list(result["notes"])
-    if not result["finished"]:
-        remarks.append("The search was stopped." + " The same command goes on from here." * bool(result.get("journal")))
-    first = next((one for one in result["evaluated"] if one["failure"]), None)
-    if not result["best"] and first:
-        remarks.append(f"No configuration worked. The first to fail was {config_text(first['config'], ())}:")
-        remarks += [f"  {shown(line.expandtabs(), 300)}" for line in first["reason"].splitlines()[:MAX_LOG_LINES]]
-    elif not result["best"] and result["evaluated"]:
-        remarks.append(f"{shown(result['objective'])} has no value for any trial. Check it for a division by zero.")
-    return remarks

@@ -1,26 +1,33 @@
 """`calibrate`: fit a GPU's power model, and find the clocks that are worth tuning."""
 
+# mypy: no-extra-checks
+# They forbid `**` in a TypedDict that leaves out an optional key.
+
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput, Denied, Unavailable
+from wattsmith.core.notes import Notes
 from wattsmith.core.outcome import Outcome
-from wattsmith.core.setting import Knob, Setting
+from wattsmith.core.setting import Knob
 from wattsmith.core.text import shown
 from wattsmith.core.tuning import config_text
+from wattsmith.devices.discover import discover
 from wattsmith.kernels.base import Language
 from wattsmith.kernels.saturating import saturating
+from wattsmith.results.base import header
+from wattsmith.results.calibrate import CalibrateResult, CalibrationBasis, PowerModelRecord
 from wattsmith.store import calibrations
-from wattsmith.store.result import Result, new_result
+from wattsmith.store.result import masked
 from wattsmith.store.sweep import read_sweep
 from wattsmith.sweeping.space import Range
-from wattsmith.trials import settings as tune_settings
-from wattsmith.trials.testbed import Access, Needs, Testbed
+from wattsmith.trials.settings import choose
+from wattsmith.trials.testbed import Access, Needs, Testbed, default_language
 from wattsmith.tuning import power
 from wattsmith.tuning.goal import TIME
 from wattsmith.tuning.problem import knobs_in
@@ -32,27 +39,28 @@ REACHED_WITHIN = 0.02
 POOR_FIT = 0.02
 CORE_BOUND = 0.8  # time falls with at least this power of the clock
 
-Curve = dict[int, Outcome]
+ByClock = dict[int, Outcome]
 """By the clock that was asked for."""
 
 
 @dataclass(frozen=True)
-class Readings:
+class PowerReadings:
     gpu: str | None
     work: str
-    curve: Curve
+    curve: ByClock
     offered: Sequence[int]
-    as_found_mhz: int | None = None  # the clock that stands for none
+    as_found_mhz: int | None = None  # the clock that means "as found"
 
 
-def from_file(source: str) -> Result:
-    curves: dict[str, Curve]
+def from_file(source: str) -> CalibrateResult:
+    curves: dict[str, ByClock]
+    basis: CalibrationBasis
     if source.lower().endswith((".csv", ".tsv", ".txt")):
         sweep = read_sweep(source)
         name, gpu, basis, curves = sweep.name, sweep.gpu, "simulated" if sweep.simulated else "replayed", {}
         for workload in sweep.workloads:
             for point in workload.points:
-                rest = words.setting(asdict(replace(point.setting, core_mhz=None))).replace("as found", "")
+                rest = words.setting(replace(point.setting, core_mhz=None)).replace("as found", "")
                 if mhz := point.place.core_mhz:
                     outcome = Outcome(point.time_s, point.energy_j, point.power_w, achieved=point.achieved)
                     curves.setdefault(f"{shown(workload.name)} {rest}".strip(), {})[mhz] = outcome
@@ -63,16 +71,16 @@ def from_file(source: str) -> Result:
     if not any(powered.values()):
         raise BadInput(f"{name} has no power readings at a known core clock, which a calibration needs.")
     work, curve = max(powered.items(), key=lambda it: (len(it[1]), sum(one.power_w or 0 for one in it[1].values())))
-    notes = [f"Of {len(curves):,} curves, the one with the most clocks and the most power is used."] * (len(curves) > 1)
-    result = _fitted(name, basis, Readings(gpu, work, curve, sorted(curve)), notes)
+    notes = [f"Of {len(curves):,} curves, the one with the most clocks and the most power is used."]
+    result = _fitted(name, basis, PowerReadings(gpu, work, curve, sorted(curve)), notes if len(curves) > 1 else [])
     return _kept(result, gpu if basis == "replayed" else None)
 
 
-def _recorded_curves(source: str) -> tuple[str, str | None, dict[str, Curve]]:
+def _recorded_curves(source: str) -> tuple[str, str | None, dict[str, ByClock]]:
     recorded = read_recorded(source)
     space, clock = recorded.space, knobs_in(recorded.space.parameters).get(Knob.CORE)
     varied = [name for name, values in space.parameters.items() if len(values) > 1 and name != clock]
-    curves: dict[str, Curve] = defaultdict(dict)
+    curves: dict[str, ByClock] = defaultdict(dict)
     for row, outcome in enumerate(recorded.outcomes):
         config = space.config(row)
         work = f"{shown(recorded.kernel or 'a kernel')} {config_text(config, varied) if varied else ''}".strip()
@@ -82,45 +90,43 @@ def _recorded_curves(source: str) -> tuple[str, str | None, dict[str, Curve]]:
     return recorded.name, recorded.device, curves
 
 
-def on_gpu(language: Language, access: Access, listed: Sequence[Range], say: Callable[[str], None]) -> Result:
-    notes: list[str] = []
-
-    def note(text: str) -> None:
-        notes.append(text)
-        say(text)
-
+def on_gpu(
+    language: Language | None, access: Access, listed: Sequence[Range], say: Callable[[str], None]
+) -> CalibrateResult:
+    language, note = language or default_language(discover().gpus), Notes(say)
     with Testbed(language, Path(), access, Needs(energy=True, settings=True), note) as testbed:
         device, offered = testbed.runner.device, testbed.supported.core_mhz or (1,)
         top = min(testbed.reached.core_mhz or offered[0], offered[0])
         usual = [Range(mhz, mhz) for mhz in power.spread(offered, LOWEST * top, top, CLOCKS)]
-        settings = tune_settings.choose(testbed, [Knob.CORE], {Knob.CORE: listed or usual}, None, TIME, note)
+        settings = choose(testbed, [Knob.CORE], {Knob.CORE: listed or usual}, None, TIME, note)
         variant, arguments = saturating(language, device)
         testbed.runner.load(arguments, {}, None)
         curve, clocks = {}, settings.values[Knob.CORE][::-1]
         _check_enough("the list of clocks", len(clocks))
         for mhz in clocks:
-            setting: Setting = settings.of({"core_mhz": mhz})
+            setting = settings.of({"core_mhz": mhz})
             outcome = testbed.measure(variant, setting)
             if outcome.failure or not outcome.power_w:
                 raise Unavailable(f"calibration failed at {mhz} MHz: {outcome.reason}.")
             curve[mhz] = outcome
-            say(f"[{len(curve)}/{len(clocks)}] {words.setting(asdict(setting))}: {words.figure(outcome.power_w)} W")
+            say(f"[{len(curve)}/{len(clocks)}] {words.setting(setting)}: {words.figure(outcome.power_w)} W")
     assert testbed.gpu
     usable = [mhz for mhz in offered if mhz <= top]
-    readings = Readings(device.name, "the saturating kernel", curve, usable, offered[0])
-    result = _fitted(None, "measured", readings, notes) | {"restored": testbed.restored}
+    readings = PowerReadings(device.name, "the saturating kernel", curve, usable, offered[0])
+    result = _fitted(None, "measured", readings, note.said)
+    result["restored"] = testbed.restored
     return _kept(result, testbed.gpu.device.identity.id)
 
 
 def _check_enough(what: str, count: int) -> None:
     if not power.MIN_CLOCKS <= count <= MAX_CLOCKS:
         raise BadInput(
-            f"{what} has {count:,} different core clock{'s' * (count != 1)}, "
+            f"{what} has {count:,} different core clock{'' if count == 1 else 's'}, "
             f"and a calibration takes {power.MIN_CLOCKS} to {MAX_CLOCKS}."
         )
 
 
-def _fitted(source: str | None, basis: str, readings: Readings, notes: list[str]) -> Result:
+def _fitted(source: str | None, basis: CalibrationBasis, readings: PowerReadings, notes: list[str]) -> CalibrateResult:
     curve = dict(sorted(readings.curve.items()))
     ran = {mhz: one.achieved.core_mhz or mhz for mhz, one in curve.items()}
     _check_enough(source or "what the GPU ran at", len(set(ran.values())))
@@ -130,8 +136,8 @@ def _fitted(source: str | None, basis: str, readings: Readings, notes: list[str]
         pairs = ", ".join(f"{mhz} MHz ran at {ran[mhz]}" for mhz in missed[:5])
         notes.append(f"Not every clock was reached ({pairs}). The fit uses the clocks that ran.")
     best_mhz = fit.best_among([mhz for mhz in readings.offered if min(curve) <= mhz <= max(curve)])
-    return new_result(
-        "calibrate",
+    result = CalibrateResult(
+        **header("calibrate"),
         basis=basis,
         source=source,
         gpu=readings.gpu,
@@ -141,7 +147,7 @@ def _fitted(source: str | None, basis: str, readings: Readings, notes: list[str]
         clocks_mhz=power.worth_tuning(best_mhz, readings.offered),
         offered_count=len(readings.offered),
         error_pct=100 * fit.error,
-        model=asdict(fit.model),
+        model=_model_record(fit.model),
         points=[
             {
                 "core_mhz": mhz,
@@ -158,31 +164,42 @@ def _fitted(source: str | None, basis: str, readings: Readings, notes: list[str]
             {"core_mhz": mhz, "fitted_w": round(float(fit.model(mhz)), 3)}
             for mhz in np.linspace(min(ran.values()), max(ran.values()), CURVE_POINTS).round(1).tolist()
         ],
-        notes=[*notes, *_doubts(fit, curve, ran)],
+        notes=[*notes, *_warnings(fit, curve, ran)],
+        kept=None,
+    )
+    return masked(result)
+
+
+def _model_record(model: power.PowerModel) -> PowerModelRecord:
+    return PowerModelRecord(
+        idle_w=model.idle_w,
+        w_per_mhz=model.w_per_mhz,
+        ridge_mhz=model.ridge_mhz,
+        rise_per_mhz=model.rise_per_mhz,
+        max_w=model.max_w,
     )
 
 
-def _doubts(fit: power.Fit, curve: Curve, ran: dict[int, int]) -> list[str]:
-    doubts, low, high = [], min(ran.values()), max(ran.values())
+def _warnings(fit: power.Fit, curve: ByClock, ran: dict[int, int]) -> list[str]:
+    warnings, low, high = [], min(ran.values()), max(ran.values())
     if not fit.has_ridge:
         side = {low: " It is probably lower.", high: " It is probably higher."}.get(fit.best_among([*ran.values()]), "")
-        doubts.append(
+        warnings.append(
             f"The sweep misses the ridge: power shows none from {low} to {high} MHz.{side} "
             "The best clock is only the best of those, so calibrate over a wider range."
         )
     if fit.error > POOR_FIT:
-        doubts.append(f"The model is off by {fit.error:.1%} on average, so take its clocks as rough.")
+        warnings.append(f"The model is off by {fit.error:.1%} on average, so take its clocks as rough.")
     timed = np.log([(ran[mhz], one.time_s) for mhz, one in curve.items() if one.time_s])
     if len(timed) == len(curve) and -np.polyfit(timed[:, 0], timed[:, 1], 1)[0] < CORE_BOUND:
-        doubts.append(
+        warnings.append(
             "This work does not speed up with the clock, so it does not saturate the GPU. Its own best clock is lower."
         )
-    return doubts
+    return warnings
 
 
-def _kept(result: Result, gpu: str | None) -> Result:
-    """One that misses the ridge would steer the tuner away from it."""
-    result["kept"] = None
+def _kept(result: CalibrateResult, gpu: str | None) -> CalibrateResult:
+    """Store it for `tune`, unless it misses the ridge and would steer the tuner away from that."""
     if gpu and result["ridge_mhz"]:
         try:
             result["kept"] = str(calibrations.keep(gpu, result))

@@ -1,4 +1,4 @@
-"""The tuner's choices and findings in words, for those who show them without loading it."""
+"""Trials and the tuner's choices in words, for those who show them without loading the tuner."""
 
 from collections.abc import Collection, Mapping
 
@@ -33,3 +33,7 @@ def value_text(value: float | None, unit: str) -> str:
 def first_error(log: str) -> str:
     lines = log.strip().splitlines() or [""]
     return next((line for line in lines if "error" in line), lines[0]).strip()
+
+
+def failure_text(failure: str, reason: str | None) -> str:
+    return f"FAILED ({failure}): {shown(first_error(reason or ''), 200)}"

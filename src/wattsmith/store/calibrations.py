@@ -6,12 +6,14 @@ from pathlib import Path
 
 from wattsmith.core.errors import BadInput, Denied
 from wattsmith.core.text import source_name
+from wattsmith.results.calibrate import CalibrateResult
 from wattsmith.store.files import replace_json
-from wattsmith.store.result import Result, read_result
+from wattsmith.store.result import read_result
+from wattsmith.store.schema import convert_result
 from wattsmith.store.state import state_folder
 
 
-def keep(gpu: str, result: Result) -> Path:
+def keep(gpu: str, result: CalibrateResult) -> Path:
     """`gpu` is one card's id, or a model's name."""
     path = _path(gpu)
     try:
@@ -28,13 +30,13 @@ def kept(*gpus: str) -> str | None:
 
 
 def read_best_mhz(source: str) -> float:
-    result = read_result(source)
-    best_mhz = result.get("best_mhz")
-    if result["kind"] != "calibrate" or not (isinstance(best_mhz, int | float) and 0 < best_mhz < 1e5):
-        raise BadInput(f"{source_name(source)} is not a calibration. Give what `wattsmith calibrate --json` wrote.")
-    if not result.get("ridge_mhz"):
-        raise BadInput(f"{source_name(source)} missed the ridge, and would mislead. Calibrate over more clocks.")
-    return best_mhz
+    stored, name = read_result(source), source_name(source)
+    result = convert_result(stored, CalibrateResult, name) if stored["kind"] == "calibrate" else None
+    if not (result and 0 < result["best_mhz"] < 1e5):
+        raise BadInput(f"{name} is not a calibration. Give what `wattsmith calibrate --json` wrote.")
+    if not result["ridge_mhz"]:
+        raise BadInput(f"{name} missed the ridge, and would mislead. Calibrate over more clocks.")
+    return result["best_mhz"]
 
 
 def _path(gpu: str) -> Path:

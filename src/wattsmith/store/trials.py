@@ -1,19 +1,19 @@
-"""A journal of a tuner's trials: one line of JSON each, on the disk before anybody hears of it."""
+"""A journal of a tuner's trials: one line of JSON each, on the disk before it is reported."""
 
 import fcntl
 import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
 from wattsmith.core.errors import BadInput, Busy
-from wattsmith.core.outcome import Config, Failure, Outcome
-from wattsmith.core.setting import Setting
+from wattsmith.core.outcome import Config, Outcome, Value
 from wattsmith.core.text import source_name
 from wattsmith.store.outputs import refuse_planted
+from wattsmith.store.schema import convert
 
 FORMAT = 1
 HEAD = {"format": FORMAT, "kind": "tuning journal"}
@@ -97,8 +97,9 @@ class Journal:
             last = line
             try:
                 self._take(_parsed(line))
-            except (KeyError, TypeError, ValueError):
-                self.damaged += bool(line.strip())
+            except (KeyError, TypeError, BadInput):
+                if line.strip():
+                    self.damaged += 1
         if not last.endswith(b"\n"):
             self._file.write(b"\n")
 
@@ -109,10 +110,21 @@ class Journal:
         elif entry.get("forget"):
             self.outcomes, self.configs, self._asked = {}, {}, {}
         elif "search" in entry:
-            self._asked.setdefault(entry["search"], []).append(dict(entry["config"]))
+            self._asked.setdefault(entry["search"], []).append(self._config(entry))
         else:
-            outcome, config = _outcome(**entry["outcome"]), dict(entry["config"])
+            outcome, config = self._outcome(entry), self._config(entry)
             self.outcomes[entry["trial"]], self.configs[entry["trial"]] = outcome, config
+
+    def _config(self, entry: dict[str, Any]) -> Config:
+        return convert(entry["config"], dict[str, Value], self.name, "")
+
+    def _outcome(self, entry: dict[str, Any]) -> Outcome:
+        """Without its counters, which are not used again."""
+        one = convert({**entry["outcome"], "figures": {}}, Outcome, self.name, "")
+        numbers = (one.time_s, one.energy_j, one.power_w, one.power_error_w, one.temperature_c, *astuple(one.achieved))
+        if not (all(0 <= (number or 0) < 1e30 for number in (*numbers, *one.times_s)) and (one.failure or one.time_s)):
+            raise BadInput("a figure is out of range")
+        return one
 
     def _append(self, entry: dict[str, Any]) -> None:
         try:
@@ -132,12 +144,3 @@ def _parsed(line: bytes) -> dict[str, Any]:
         if isinstance(entry := json.loads(line), dict):
             return entry
     return {}
-
-
-def _outcome(achieved: Any, failure: Any, reason: Any, times_s: Any, figures: Any, **numbers: Any) -> Outcome:
-    seen = Setting(**achieved)
-    every = (*times_s, *(one for one in (*numbers.values(), *achieved.values()) if one is not None))
-    if not all(type(one) in (int, float) and 0 <= one < 1e30 for one in every) or not (failure or numbers["time_s"]):
-        raise ValueError(numbers)
-    why = Failure(failure) if failure else None
-    return Outcome(times_s=times_s, achieved=seen, failure=why, reason=why and str(reason), **numbers)

@@ -14,7 +14,7 @@ from wattsmith.leases.occupancy import FREE_GPU
 from wattsmith.trials.recording import Recording, Track
 
 SWITCH_S = 0.5  # the longest that a clock has been seen to take
-CALM_S = 5.0  # for a GPU to let go of a process that has ended, and to lower its clock
+CALM_S = 5.0  # for a GPU to stop listing a process that has ended, and to lower its clock
 HEAT = {"heat", "hardware slowdown", "power brake"}
 
 
@@ -37,14 +37,14 @@ class NoKeeper:
         return []
 
 
-def look_at(devices: Sequence[Gpu], minds_locks: bool, just_freed: bool) -> list[GpuState]:
+def look_at(devices: Sequence[Gpu], wait_for_unlock: bool, just_freed: bool) -> list[GpuState]:
     """A GPU whose job has only just ended looks taken, and then locked, so it is given a little time."""
     until_s = monotonic() + CALM_S
     while True:
         gpus = [GpuState(device) for device in devices]
         for gpu in gpus:
             gpu.barred = occupancy.barred(gpu, gpu.found)
-        unsettled = (just_freed if gpu.barred else minds_locks and gpu.signs.sign for gpu in gpus)
+        unsettled = (just_freed if gpu.barred else wait_for_unlock and gpu.signs.sign for gpu in gpus)
         if monotonic() >= until_s or not any(unsettled):
             return gpus
         sleep(SWITCH_S)
@@ -91,7 +91,7 @@ def watch(leases: GpuLeases, recording: Recording, owner: Owner) -> None:
 
 
 def wait_until_free(leases: GpuLeases) -> None:
-    """Between trials any process is a stranger, which shows even where ids cannot be matched."""
+    """Between trials any process is somebody else's, so this works even where ids cannot be matched."""
     until_s = monotonic() + CALM_S
     for gpu in leases.leased:
         while pids := gpu.status().pids:

@@ -1,7 +1,7 @@
 """Measure the variant that a runner has ready: its time alone, or with a CPU's or a GPU's energy."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from statistics import fmean, median
 from time import monotonic
 from typing import Protocol
@@ -20,8 +20,8 @@ from wattsmith.trials.recording import Recording
 
 RAMP_S = 0.05  # for a device to leave its idle state
 MIN_S, MAX_S = 0.1, 0.5  # for time alone
-BY_POWER_S, BY_COUNTER_S = 1.2, 5.0
-MAX_MEAN_S = 1.0  # that a power reading is known to be
+BY_POWER_S, BY_COUNTER_S = 1.2, 5.0  # a trial's length, by which sensor the GPU has
+MAX_MEAN_S = 1.0  # the longest that a power reading is known to average over
 MAX_PAUSED = 3
 
 
@@ -46,7 +46,7 @@ class CpuMeter:
         self._runner, self._zones, self._sampler = runner, zones, Sampler()
 
     def measure(self, setting: Setting) -> Outcome:
-        self._runner.repeat(0, MIN_S, MIN_S)  # a rail's first reading must not be of the rest before
+        self._runner.repeat(0, MIN_S, MIN_S)  # so that a sensor's first reading is not of the idle time before
         start = self._sampler.open(lambda: self._zones)
         try:
             repeats = self._runner.repeat(0, MAX_S, 2 * MAX_S)
@@ -60,10 +60,10 @@ class CpuMeter:
 class GpuMeter:
     def __init__(self, runner: Runner, leases: GpuLeases, needs_energy: bool) -> None:
         self._runner, self._leases, self._needs_energy = runner, leases, needs_energy
-        (self._member,) = leases.leased
-        gpu = self._member.device
+        (self._gpu,) = leases.leased
+        gpu = self._gpu.device
         self._lead_s = (gpu.identity.power_window_s or MAX_MEAN_S) + 2 * gpu.identity.refresh_s
-        self._window_s = BY_POWER_S if self._member.gauge.totals().samples else BY_COUNTER_S
+        self._window_s = BY_POWER_S if self._gpu.gauge.totals().samples else BY_COUNTER_S
         self._held_s = 0.0
 
     def measure(self, setting: Setting) -> Outcome:
@@ -73,18 +73,16 @@ class GpuMeter:
         raise Unavailable("the machine stalled in one trial after another. Run again when it is less busy.")
 
     def _once(self, setting: Setting) -> Outcome | None:
-        leases, runner, gpu = self._leases, self._runner, self._member
-        # A keeper that has heard nothing, as during a long compilation, has put the GPU back meanwhile.
+        leases, runner, gpu = self._leases, self._runner, self._gpu
+        # Without keep-alives, as during a long compilation, the keeper has restored the GPU meanwhile.
         switches = setting != leases.setting or (setting != AS_FOUND and monotonic() - self._held_s > BY_COUNTER_S)
         if not leases.apply(setting, confirm=True):
             raise Failed(Failure.SETTING, "the driver refused the setting")
         with Recording([gpu], lambda seen: watch(leases, seen, runner.owns), rests=False) as recording:
-            repeats = runner.repeat(self._lead_s + SWITCH_S * switches, self._window_s, self._window_s)
+            repeats = runner.repeat(self._lead_s + (SWITCH_S if switches else 0), self._window_s, self._window_s)
             temperature_c = gpu.device.temperature_c()
         watch(leases, recording, runner.owns)
-        leases.apply(
-            setting, confirm=True
-        )  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
+        leases.apply(setting, confirm=True)  # raises if the keeper has gone, or somebody has changed the GPU
         self._held_s = monotonic()
         if recording.paused:
             return None
@@ -94,8 +92,8 @@ class GpuMeter:
             raise no_sensor(gpu.label)
         achieved = trial.achieved_in(track, repeats.window)
         track.activities[:] = [seen for seen in track.activities if seen[0] >= repeats.window[0]]
-        if knob := trial.unheld(setting, leases.reached, track, achieved, power_w or 0):
-            ran = f"{words.setting(asdict(achieved))}{f' and drew {power_w:.0f} W' if power_w else ''}"
+        if knob := trial.ignored_knob(setting, leases.reached, track, achieved, power_w or 0):
+            ran = f"{words.setting(achieved)}{f' and drew {power_w:.0f} W' if power_w else ''}"
             raise Failed(Failure.SETTING, f"the {knob} setting did not hold: the GPU ran at {ran}")
         outcome, counters = _outcome(repeats, power_w), trial.counters_in([track], repeats.window)
         return replace(outcome, power_error_w=error_w, achieved=achieved, temperature_c=temperature_c, figures=counters)

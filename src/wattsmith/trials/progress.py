@@ -1,38 +1,21 @@
-"""A line for each trial as it ends."""
+"""How long the remaining trials will take."""
 
-from collections.abc import Callable
+import math
 from time import monotonic
 
-from wattsmith.core import words
-from wattsmith.core.outcome import Config, Outcome
-from wattsmith.core.text import shown
-from wattsmith.core.tuning import config_text, first_error, value_text
-from wattsmith.tuning.goal import Goal, Trial
-from wattsmith.tuning.space import Space
 
+class Eta:
+    """From the mean time of those so far."""
 
-class Progress:
-    def __init__(self, space: Space, goal: Goal, most: int, say: Callable[[str], None]) -> None:
-        self._varied = [name for name, values in space.parameters.items() if len(values) > 1]
-        self._goal, self._most, self._say = goal, most, say
-        self._trials: list[Trial] = []
-        self._resumed = self._told = 0
-        self._began_s = monotonic()
+    def __init__(self) -> None:
+        self.count = 0
+        self._total_s, self._last_s = 0.0, monotonic()
 
-    def report(self, config: Config, outcome: Outcome, resumed: bool) -> None:
-        goal, trial = self._goal, Trial(config, outcome)
-        self._trials.append(trial)
-        self._resumed += resumed
-        if resumed:
-            return
-        if self._resumed and not self._told:
-            self._told = self._resumed
-            self._say(f"The journal had {self._resumed:,} of the trials already.")
-        done, value = len(self._trials), goal.value(outcome)
-        if outcome.failure:
-            verdict = f"failed ({outcome.failure}): {shown(first_error(outcome.reason or ''), 120)}"
-        else:
-            verdict = value_text(value, goal.unit or goal.name) + ", the best yet" * (goal.best(self._trials) is trial)
-        left_s = (monotonic() - self._began_s) / (done - self._resumed) * (self._most - done)
-        outlook = f". About {words.duration(left_s)} left" * (left_s > 10)
-        self._say(f"[{done}/{self._most}] {config_text(config, self._varied)}: {verdict}{outlook}")
+    def add(self, took_s: float | None = None) -> None:
+        """One has ended. By default it took the time since the last, which allows for workers that run at once."""
+        now_s = monotonic()
+        self._total_s += now_s - self._last_s if took_s is None else took_s
+        self.count, self._last_s = self.count + 1, now_s
+
+    def left_s(self, trials: int, workers: int = 1) -> float:
+        return math.ceil(trials / max(workers, 1)) * self._total_s / self.count

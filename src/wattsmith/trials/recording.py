@@ -36,7 +36,7 @@ class Track:
 
 
 class Recording:
-    """A context manager. `each_tick` is called after every sample, and an error of its is raised at the end."""
+    """A context manager. `each_tick` is called after every sample, and any error from it is raised on exit."""
 
     def __init__(self, gpus: Sequence[GpuState], each_tick: Callable[["Recording"], None], rests: bool = True) -> None:
         self._rests = rests

@@ -1,16 +1,16 @@
-"""The clocks and power limits that are tuned beside the code."""
+"""The clocks and power limits to try on a testbed's GPU."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
 from wattsmith.core.errors import Unsupported
 from wattsmith.core.outcome import Config
-from wattsmith.core.setting import Knob, Setting, SupportedSettings
-from wattsmith.sweeping.space import NAMES as WORDS
-from wattsmith.sweeping.space import Range, Wishes, value_of, wished
-from wattsmith.trials.pool.base import Unfit
+from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
+from wattsmith.sweeping.space import NAMES as KNOB_WORDS
+from wattsmith.sweeping.space import Range, Wishes, below, candidates, value_of, wished
+from wattsmith.trials.pool.base import Note, Unfit
 from wattsmith.trials.testbed import Testbed
 from wattsmith.tuning import power
 from wattsmith.tuning.expression import Expression
@@ -19,12 +19,15 @@ from wattsmith.tuning.problem import NAMES, Domain, knobs_in
 
 USUAL_COUNT, FASTER_COUNT, MEMORY_COUNT = 10, 5, 4
 USUAL_LOWEST = 0.45  # of the highest clock
+SEE_DOCTOR = "`wattsmith doctor` shows what it offers."
 
 
 @dataclass(frozen=True)
-class Settings:
+class TunedSettings:
+    """Each knob's values, as parameters of a search."""
+
     values: Mapping[Knob, Sequence[int]]
-    tops: Mapping[Knob, int]  # which hold nothing back, and so stand for "as found"
+    tops: Mapping[Knob, int]  # each knob's highest value, which stands for "as found"
     only: Sequence[Setting] = ()  # the combinations to try, if not all
 
     def added_to(self, domain: Domain) -> Domain:
@@ -55,18 +58,24 @@ class Settings:
         settings = dict.fromkeys(self.of(dict(pairs)) for pairs in product(*columns))
         return [setting for setting in settings if not (setting.core_mhz and setting.power_limit_w)]
 
-    def check_reach(self, reached: Setting) -> None:
-        """Of another card than they were chosen on. A ceiling above what it reaches could raise its clock."""
-        for knob, values in self.values.items():
-            if (mhz := value_of(reached, knob)) and any(mhz < value < self.tops[knob] for value in values):
-                raise Unfit(f"its {WORDS[knob]} reaches only {mhz} MHz, which is under some that are tried.")
+
+def check_reach(settings: Sequence[Setting], reached: Setting) -> None:
+    """For settings that were chosen on another GPU. A ceiling above what this one reaches could raise its clock."""
+    for knob in Knob:
+        if (mhz := value_of(reached, knob)) and any((value_of(one, knob) or 0) > mhz for one in settings):
+            raise Unfit(f"its {KNOB_WORDS[knob]} reaches only {mhz} MHz, which is under some that are tried.")
+
+
+def _require_knobs(asked: Collection[Knob], supported: SupportedSettings, gpu: str) -> None:
+    if lacking := sorted(set(asked) - supported.knobs):
+        raise Unsupported(f"the {KNOB_WORDS[lacking[0]]} of {gpu} cannot be set. {SEE_DOCTOR}")
 
 
 def _setting(values: Mapping[Knob, int]) -> Setting:
     return Setting(*(values.get(knob) for knob in Knob))
 
 
-def wishes_of(domain: Domain) -> dict[Knob, list[Range]]:
+def requested_in(domain: Domain) -> dict[Knob, list[Range]]:
     return {
         knob: [Range(round(float(value)), round(float(value))) for value in domain.parameters[name]]
         for knob, name in knobs_in(domain.parameters).items()
@@ -74,7 +83,7 @@ def wishes_of(domain: Domain) -> dict[Knob, list[Range]]:
 
 
 def steered(best_mhz: float, clocks: Sequence[int], goal: Goal) -> list[int]:
-    """The clocks near the least energy, with the highest. A goal that minds time gets some between them too."""
+    """The clocks near the least energy, with the highest. A goal that counts time gets some between them too."""
     chosen, top = power.worth_tuning(best_mhz, clocks), max(clocks)
     if goal.name != "energy" or goal.max_slowdown is not None:
         chosen += power.spread(clocks, max(chosen), top, FASTER_COUNT)
@@ -84,48 +93,66 @@ def steered(best_mhz: float, clocks: Sequence[int], goal: Goal) -> list[int]:
 def choose(
     testbed: Testbed,
     asked: Collection[Knob],
-    wishes: Wishes,
+    requested: Wishes,
     best_mhz: float | None,
     goal: Goal,
-    note: Callable[[str], None],
-) -> Settings:
+    note: Note,
+) -> TunedSettings:
     """With no knob asked for, the core clock, or else the power limit."""
     while True:
         supported = testbed.supported
-        if lacking := sorted(set(asked) - supported.knobs):
-            raise Unsupported(
-                f"the {WORDS[lacking[0]]} of {testbed.runner.device.name} cannot be set. "
-                "`wattsmith doctor` shows what it offers."
-            )
+        _require_knobs(asked, supported, testbed.runner.device.name)
         knobs = sorted(asked) or [knob for knob in (Knob.CORE, Knob.POWER) if knob in supported.knobs][:1]
         tops = {knob: _offered(supported, knob)[0] for knob in knobs}
         values = {}
         for knob in knobs:
             reached = value_of(testbed.reached, knob) or tops[knob]
-            below = [value for value in _offered(supported, knob) if value < reached]  # a higher ceiling could raise it
-            if knob in wishes:
-                listed = [value or tops[knob] for value in wished(knob, _offered(supported, knob), wishes)]
+            lower = [value for value in _offered(supported, knob) if value < reached]  # a higher ceiling could raise it
+            if knob in requested:
+                listed = [value or tops[knob] for value in wished(knob, _offered(supported, knob), requested)]
                 if any(reached < value < tops[knob] for value in listed):
-                    note(f"The {WORDS[knob]} reaches only {reached} MHz by itself, so those above count as found.")
-                chosen = [value if value in below else tops[knob] for value in listed]
-                chosen += [tops[knob]] * ({Knob.CORE, Knob.POWER} <= set(knobs))
+                    note(f"The {KNOB_WORDS[knob]} reaches only {reached} MHz by itself, so those above count as found.")
+                chosen = [value if value in lower else tops[knob] for value in listed]
+                if {Knob.CORE, Knob.POWER} <= set(knobs):  # each is lowered with the other as found
+                    chosen.append(tops[knob])
             else:
-                usual = _usual(knob, [round(reached), *below], best_mhz, goal)
-                chosen = [tops[knob], *(value for value in usual if value in below)]
+                usual = _usual(knob, [round(reached), *lower], best_mhz, goal)
+                chosen = [tops[knob], *(value for value in usual if value in lower)]
             values[knob] = sorted(set(chosen))
         lowered = ({knob: value} for knob in knobs for value in [one for one in values[knob] if one < tops[knob]][-1:])
         if all(testbed.can_hold(_setting(one)) for one in lowered):
-            return Settings(values, tops)
+            return TunedSettings(values, tops)
 
 
-def among(testbed: Testbed, listed: Sequence[Setting], goal: Goal, note: Callable[[str], None]) -> Settings:
+def every_candidate(testbed: Testbed, asked: Collection[Knob], requested: Wishes, floor: float) -> list[Setting]:
+    """As a sweep's, with the one as found first. `floor` is the lowest core clock, as a share of the one reached."""
+    assert testbed.gpu
+    while True:
+        supported, reached, label = testbed.supported, testbed.reached, testbed.gpu.label
+        _require_knobs(asked, supported, label)
+        settings = below(candidates(supported, requested, grid=False), reached)
+        if Knob.CORE not in requested:
+            min_mhz = floor * (reached.core_mhz or max(supported.core_mhz, default=0))
+            settings = [one for one in settings if not one.core_mhz or one.core_mhz >= min_mhz]
+        if Knob.MEMORY not in requested:
+            settings = [one for one in settings if one.mem_mhz in (None, *supported.mem_mhz[:MEMORY_COUNT])]
+        if not settings:
+            raise Unsupported(
+                f"there is no setting to try on {label} below those at which it runs by itself. {SEE_DOCTOR}"
+            )
+        one_of_each = (next((one for one in settings if value_of(one, knob)), None) for knob in Knob)
+        if all(testbed.can_hold(one) for one in dict.fromkeys(one_of_each) if one):
+            return [AS_FOUND, *settings]
+
+
+def among(testbed: Testbed, listed: Sequence[Setting], goal: Goal, note: Note) -> TunedSettings:
     """These clocks, which are on offer, and the setting as found."""
-    wishes: dict[Knob, list[Range]] = {}
+    requested: dict[Knob, list[Range]] = {}
     for knob in (Knob.CORE, Knob.MEMORY):
         top, clocks = _offered(testbed.supported, knob)[:1], {round(value_of(one, knob) or 0) for one in listed} - {0}
         if knob is Knob.CORE or clocks - set(top):
-            wishes[knob] = [Range(mhz, mhz) for mhz in (*top, *clocks)]
-    chosen = choose(testbed, wishes, wishes, None, goal, note)
+            requested[knob] = [Range(mhz, mhz) for mhz in (*top, *clocks)]
+    chosen = choose(testbed, requested, requested, None, goal, note)
     held = (
         {knob: mhz for knob, values in chosen.values.items() for mhz in values if mhz == value_of(one, knob)}
         for one in listed
@@ -146,7 +173,7 @@ def _usual(knob: Knob, offered: Sequence[int], best_mhz: float | None, goal: Goa
         return offered[:MEMORY_COUNT]
     if knob is Knob.POWER:
         return power.spread(offered, offered[-1], top, USUAL_COUNT)
-    # Work that the core bounds keeps its limit down to this clock, and no further.
+    # The lowest clock at which compute-bound work stays within the slowdown limit.
     edge = [min(mhz for mhz in offered if mhz * (1 + (goal.max_slowdown or 0)) >= top)]
     if best_mhz:
         return steered(best_mhz, offered, goal) + edge

@@ -1,7 +1,7 @@
 """A device on which variants are measured, with its GPU leased where that is needed."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -21,15 +21,13 @@ from wattsmith.leases import occupancy
 from wattsmith.leases.gpu_leases import GpuLeases
 from wattsmith.leases.gpu_state import GpuState
 from wattsmith.leases.occupancy import FREE_GPU
-from wattsmith.trials import gpus as trial_gpus
-from wattsmith.trials.gpus import NoKeeper, look_at, refuse_barred
+from wattsmith.trials.gpus import NoKeeper, look_at, note_heat, refuse_barred, warm_up
 from wattsmith.trials.meters import CpuMeter, GpuMeter, Meter, Timer, no_sensor
-from wattsmith.trials.pool.base import Wanted
+from wattsmith.trials.pool.base import DeviceFilter, Note
 from wattsmith.trials.recording import Recording
 
 WARM_UP_S = 3.0
 TIMEOUT_S = 60.0
-OTHERWISE = " Its time can still be tuned."
 
 
 @dataclass(frozen=True)
@@ -46,33 +44,34 @@ class Access:
 class Needs:
     energy: bool = False
     settings: bool = False
-    welcomes_energy: bool = False  # where there is a sensor
-    welcomes_settings: bool = False  # where there are the rights
+    optional_energy: bool = False  # where there is a sensor
+    optional_settings: bool = False  # where there are the rights
 
 
 def default_language(gpus: Sequence[Gpu]) -> Language:
+    """Every command's default back end for these GPUs."""
     nvidia = any(gpu.identity.vendor == "nvidia" for gpu in gpus)
     return Language.CUDA if nvidia and find_spec("cuda") else Language.OPENCL
 
 
-def wanted_by(access: Access, language: Language | None) -> Wanted:
+def device_filter(access: Access, language: Language | None) -> DeviceFilter:
     """On a cluster, `--device` chooses among the workers."""
     name = (access.device or "").strip().lower()
     if name.isdecimal() and len(name) < 3:
         raise BadInput("workers number their devices as they like. Give --device a part of a model's name, or cpu.")
     if language is Language.OPENMP or (language is Language.OPENCL and name == "cpu"):
-        return Wanted(cpu=True)
-    return Wanted(None if name == "gpu" else name)
+        return DeviceFilter(cpu=True)
+    return DeviceFilter(None if name == "gpu" else name)
 
 
-def on_a_worker(access: Access, language: Language) -> Access:
-    """It sees only its own GPU by now. OpenCL would take the CPU if it had no driver for that."""
-    kind = "(cpu)" if wanted_by(access, language).cpu else "(gpu)"
+def remote_access(access: Access, language: Language) -> Access:
+    """For a cluster's worker, which sees only its own GPU. OpenCL would take the CPU if it had no driver for that."""
+    kind = "(cpu)" if device_filter(access, language).cpu else "(gpu)"
     return replace(access, device=kind if language is Language.OPENCL else None)
 
 
 class Testbed(ExitStack):
-    """A context manager, at whose end the worker has gone and the GPU is as it was found."""
+    """A context manager, at whose end the kernels' process has gone and the GPU is as it was found."""
 
     def __init__(
         self,
@@ -80,7 +79,7 @@ class Testbed(ExitStack):
         folder: Path,
         access: Access,
         needs: Needs,
-        note: Callable[[str], None],
+        note: Note,
         worker: str = WORKER,
     ) -> None:
         super().__init__()
@@ -118,7 +117,7 @@ class Testbed(ExitStack):
             return self.measure(variant, setting, False) if again and isinstance(failed, Killed) else failed.outcome
 
     def can_hold(self, setting: Setting) -> bool:
-        """Find a refusal before any trial. What was refused is then no longer on offer."""
+        """Find a refusal before any trial. A refused knob is dropped from `supported`, so the caller chooses again."""
         assert self.leases
         try:
             return self.leases.apply(setting) and self.leases.apply(AS_FOUND)
@@ -127,10 +126,6 @@ class Testbed(ExitStack):
             self.leases.supported = SupportedSettings()
             return False
 
-    def note_heat(self) -> None:
-        if self.leases:
-            trial_gpus.note_heat(self.leases, self._note)
-
     def _do_without(self, error: Denied) -> None:
         if self._needs.settings:
             raise error
@@ -138,8 +133,8 @@ class Testbed(ExitStack):
 
     def _open(self, language: Language, folder: Path, worker: str) -> None:
         access, needs = self._access, self._needs
-        writes = needs.settings or needs.welcomes_settings
-        # Before the worker is there, any process on a GPU is somebody else's.
+        writes = needs.settings or needs.optional_settings
+        # Before the kernels' process starts, any process on a GPU is somebody else's.
         machine = discover()
         gpus = look_at(machine.gpus, writes and access.knobs is None, just_freed=needs.energy or needs.settings)
         for gpu in gpus:
@@ -148,14 +143,14 @@ class Testbed(ExitStack):
         self.runner = Runner(language, access.device, folder, access.timeout_s, worker)
         self.callback(self.runner.close)
         device = self.runner.device
-        makes = [one for one in gpus if device.vendor and one.device.identity.vendor == device.vendor]
-        gpus = [one for one in makes if one.device.identity.id == device.id] or makes
+        same_vendor = [one for one in gpus if device.vendor and one.device.identity.vendor == device.vendor]
+        gpus = [one for one in same_vendor if one.device.identity.id == device.id] or same_vendor
         self.limits_w = [gpu.found.power_limit_w for gpu in gpus]  # of each GPU that it may be
         self.meter: Meter = Timer(self.runner)
-        if needs.energy or needs.settings or needs.welcomes_energy:
+        if needs.energy or needs.settings or needs.optional_energy:
             try:
                 self.meter = (
-                    self._take(gpus, self._keeper() if writes else NoKeeper()) if gpus else self._without_gpu(machine)
+                    self._lease(gpus, self._keeper() if writes else NoKeeper()) if gpus else self._without_gpu(machine)
                 )
             except (Unavailable, Busy) as error:
                 if needs.energy or needs.settings:
@@ -178,12 +173,13 @@ class Testbed(ExitStack):
             raise Unsupported(f"no clock or power limit can be set on {device.name}: {why}")
         if device.kind != "cpu" or not machine.cpus:
             why = machine.no_cpu if device.kind == "cpu" else why
-            raise Unavailable(f"the energy of {device.name} cannot be measured: {why}{OTHERWISE * self._needs.energy}")
+            remedy = " Its time can still be tuned." if self._needs.energy else ""
+            raise Unavailable(f"the energy of {device.name} cannot be measured: {why}{remedy}")
         self._note("The energy is that of the whole machine's processors and memory, so leave it otherwise idle.")
         self.covers = ", ".join(dict.fromkeys(zone.identity.covers or zone.identity.name for zone in machine.cpus))
         return CpuMeter(self.runner, machine.cpus)
 
-    def _take(self, gpus: Sequence[GpuState], keeper: KeeperProtocol) -> Meter:
+    def _lease(self, gpus: Sequence[GpuState], keeper: KeeperProtocol) -> Meter:
         """The warm-up shows which GPU the device is, and what it does when left alone."""
         if all(gpu.barred for gpu in gpus):
             raise refuse_barred(gpus[0])
@@ -192,7 +188,7 @@ class Testbed(ExitStack):
         leases.recover()
 
         def watch(recording: Recording) -> None:
-            trial_gpus.warm_up(leases, recording, runner.owns, True, self._note)
+            warm_up(leases, recording, runner.owns, True, self._note)
             if leases.leased and leases.supported is None:
                 leases.choose_knobs()
 
@@ -215,3 +211,28 @@ class Testbed(ExitStack):
         elif self._needs.energy or not self._needs.settings:
             raise no_sensor(gpu.label)
         return GpuMeter(runner, leases, bool(self.covers))
+
+
+class TestbedWorker:
+    """The base of the pool's workers that run kernels."""
+
+    _opened: Testbed | None = None
+
+    @property
+    def testbed(self) -> Testbed:
+        assert self._opened
+        return self._opened
+
+    def open_testbed(
+        self, language: Language, folder: Path, access: Access, needs: Needs, note: Note, worker: str = WORKER
+    ) -> Testbed:
+        self._opened, self._note = Testbed(language, folder, access, needs, note, worker), note
+        return self._opened
+
+    def close(self) -> bool:
+        if not self._opened:
+            return True
+        if self._opened.leases:
+            note_heat(self._opened.leases, self._note)
+        self._opened.close()
+        return self._opened.restored

@@ -23,16 +23,16 @@ MIN_READINGS = 4
 
 
 def _work(track: Track, recording: Recording) -> list[tuple[float, float]]:
-    """The length of each stretch of a recording, and the seconds of it that the GPU worked."""
+    """The length of each interval of a recording, and the seconds of it that the GPU worked."""
     stamped = [sample for sample in track.utilisation if recording.began_s < sample[0] <= recording.now_s]
     polled = [(at_s, now.utilisation) for at_s, now in track.activities if now.utilisation is not None]
     samples = stamped if any(share for _, share in stamped) else polled
-    stretches, then_s = [], recording.began_s
+    intervals, then_s = [], recording.began_s
     for at_s, share in [*samples, (recording.now_s, 0.0)]:
         busy = (min(share, 1) - track.resting) / (1 - track.resting)
-        stretches.append((at_s - then_s, max(busy, 0) * min(at_s - then_s, 1.0)))
+        intervals.append((at_s - then_s, max(busy, 0) * min(at_s - then_s, 1.0)))
         then_s = at_s
-    return stretches
+    return intervals
 
 
 def work_window(recording: Recording, tracks: Sequence[Track]) -> Window | None:
@@ -45,7 +45,7 @@ def work_window(recording: Recording, tracks: Sequence[Track]) -> Window | None:
 
 
 def _lead_s(work: Sequence[tuple[float, float]]) -> float:
-    """The wait before the work. A wait counts less the more was done before it, so no blip tips a whole wait in."""
+    """The idle time before the work. It counts less as work accumulates, so one blip does not end it."""
     enough_s = EDGE_SHARE * sum(busy for _, busy in work)
     lead_s = done_s = 0.0
     for seconds, busy in work:
@@ -81,7 +81,7 @@ def measure(
     time_s = window[1] - window[0]
     powers_w = [_energy_j(track, window, note) / time_s for track in tracks]
     each = [achieved_in(track, window) for track in tracks]
-    problems = (unheld(setting, found, *gpu) for gpu in zip(tracks, each, powers_w, strict=True))
+    problems = (ignored_knob(setting, found, *gpu) for gpu in zip(tracks, each, powers_w, strict=True))
     achieved = Setting(
         min(filter(None, (gpu.core_mhz for gpu in each)), default=None),
         min(filter(None, (gpu.mem_mhz for gpu in each)), default=None),
@@ -92,7 +92,7 @@ def measure(
 
 
 def _energy_j(track: Track, window: Window, note: Callable[[str], None]) -> float:
-    """The gauge judges its sensors over the whole recording, and the window gets its share of that."""
+    """The gauge checks its sensors over the whole recording, and the window gets its share of that."""
     whole = track.gpu.gauge.since(track.totals[0])
     if whole.energy_j is None:
         raise Unavailable(f"the energy of {track.gpu.label} cannot be measured: {whole.note}.")
@@ -133,7 +133,7 @@ def achieved_in(track: Track, window: Window) -> Setting:
     return Setting(median_low(cores) if cores else None, median_low(memories) if memories else None, limit_w)
 
 
-def unheld(asked: Setting, found: Setting, track: Track, achieved: Setting, power_w: float) -> Knob | None:
+def ignored_knob(asked: Setting, found: Setting, track: Track, achieved: Setting, power_w: float) -> Knob | None:
     working = [now for _, now in track.activities if track.at_work(now)]
     return ignored_in_trial(asked, found, working, achieved.power_limit_w, power_w)
 

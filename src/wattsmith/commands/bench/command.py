@@ -3,40 +3,41 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import partial
 from itertools import product
-from operator import methodcaller
 from pathlib import Path
 from time import gmtime, strftime
 
-from wattsmith.commands.bench import rows as bench_rows
-from wattsmith.commands.bench.sweep import Study
-from wattsmith.commands.bench.worker import BenchStation, Measured, Opened, usual_backend
+from wattsmith.commands.bench.rows import bench_row, device_peaks
+from wattsmith.commands.bench.sweep import BenchSweep
+from wattsmith.commands.bench.worker import BenchHandle, BenchWorker, BenchWorkerInfo, ProgramRun, usual_backend
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.notes import Notes
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.text import shown, source_name
-from wattsmith.core.tuning import first_error, value_text
+from wattsmith.core.tuning import failure_text, value_text
 from wattsmith.job.user import User
 from wattsmith.kernels.base import Language
+from wattsmith.results.base import header
+from wattsmith.results.bench import BenchResult, BenchRow, DevicePeaks, ProgramsResult, SourcesResult
 from wattsmith.store.files import replacing
 from wattsmith.store.outputs import refuse_planted
-from wattsmith.store.result import Result, new_result
+from wattsmith.store.result import masked
 from wattsmith.suite import catalog
 from wattsmith.sweeping.space import Wishes
-from wattsmith.trials.pool.base import Card, Cluster, Errand, Pool, Wanted
+from wattsmith.trials.pool.base import Call, Cluster, DeviceFilter, Pool, Task
 from wattsmith.trials.pool.choose import pool_of
-from wattsmith.trials.testbed import Access, wanted_by
+from wattsmith.trials.testbed import Access, device_filter
 
 TIMEOUT_S = 600.0
 
 
 @dataclass(frozen=True)
-class Request:
+class BenchRequest:
     programs: Sequence[str] = ()
     backend: Language | None = None
     size: str | None = None
@@ -45,15 +46,26 @@ class Request:
     access: Access = Access(timeout_s=TIMEOUT_S)
     threads: Sequence[int] = ()
     sweep: Path | None = None
-    wishes: Wishes = field(default_factory=dict)
+    requested: Wishes = field(default_factory=dict)
     cluster: Cluster | None = None
 
 
-def bench(request: Request, say: Callable[[str], None]) -> Result:
+def bench(request: BenchRequest, say: Callable[[str], None]) -> BenchResult:
     return _Bench(request, say).run()
 
 
-def write_sources(programs: Sequence[str], folder: Path) -> Result:
+def list_programs() -> ProgramsResult:
+    programs = {name: catalog.load(name) for name in catalog.names()}
+    return ProgramsResult(
+        **header("programs"),
+        programs=[
+            {"program": name, "summary": one.SUMMARY, "sizes": {size: dict(each) for size, each in one.SIZES.items()}}
+            for name, one in programs.items()
+        ],
+    )
+
+
+def write_sources(programs: Sequence[str], folder: Path) -> SourcesResult:
     """One text serves both languages, so a program's two files are alike."""
     texts = {
         folder / f"{name}.{suffix}": catalog.kernel_source(name)
@@ -73,7 +85,7 @@ def write_sources(programs: Sequence[str], folder: Path) -> Result:
                     file.write(text.encode())
     except OSError as error:
         raise BadInput(f"{source_name(str(folder))} cannot be written to ({error.strerror}). Give another.") from error
-    return new_result("sources", files=list(map(str, texts)))
+    return SourcesResult(**header("sources"), files=list(map(str, texts)))
 
 
 def _programs(asked: Sequence[str]) -> list[str]:
@@ -88,14 +100,14 @@ def _programs(asked: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class _Program:
-    """A card has a program to itself, so that all its rows are against that card's own default."""
+    """One worker runs all of a program, so that its rows compare with that GPU's own default."""
 
     name: str
     steps: deque[tuple[int | None, Setting]]  # the threads and the setting of each row to come
 
 
 class _Bench:
-    def __init__(self, request: Request, say: Callable[[str], None]) -> None:
+    def __init__(self, request: BenchRequest, say: Callable[[str], None]) -> None:
         self._request, self._say = request, say
         self._names = _programs(request.programs)
         self._backend = request.backend or (Language.OPENMP if request.threads else None)
@@ -109,109 +121,115 @@ class _Bench:
             raise BadInput("--threads is for --backend openmp. Leave one out.")
         self._note = Notes(say)
         self._waiting = deque(self._names)
-        self._running: dict[Card[Opened], _Program] = {}
-        self._rows: dict[str, list[Result]] = {name: [] for name in self._names}
-        self._surveys: dict[Card[Opened], Result] = {}
-        self._study: Study | None = None
+        self._running: dict[BenchHandle, _Program] = {}
+        self._rows: dict[str, list[BenchRow]] = {name: [] for name in self._names}
+        self._peaks: dict[BenchHandle, DevicePeaks] = {}
+        self._sweep: BenchSweep | None = None
 
-    def run(self) -> Result:
+    def run(self) -> BenchResult:
         request, started, finished = self._request, strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()), True
         with closing(self._pool()) as pool, ExitStack() as stack:
-            cards = pool.open()
-            # Every card can hold the ceilings of the one that reaches least.
-            opened = min((card.facts for card in cards), key=lambda one: (one.gpu and one.gpu.reached.core_mhz) or 0)
-            device = opened.device
+            workers = pool.open()
+            # Every GPU can hold the ceilings of the one that reaches the lowest clock.
+            info = min((worker.info for worker in workers), key=lambda one: (one.gpu and one.gpu.reached.core_mhz) or 0)
+            device = info.device
             if request.sweep:
-                self._study = Study(request.sweep, opened, request.seed, bool(request.cluster), self._note)
-                stack.callback(self._study.close)
+                self._sweep = BenchSweep(request.sweep, info, request.seed, bool(request.cluster), self._note)
+                stack.callback(self._sweep.close)
             if max(request.threads, default=0) > device.units:
                 self._note(f"Only {device.units} processors are ours, so more threads than that share them.")
-            where = f"{len(cards)} of " * (len(cards) > 1) + device.name
-            self._say(f"Running {len(self._names)} of the programs at size {opened.size}, on {where}.")
+            where = f"{len(workers)} of {device.name}" if len(workers) > 1 else device.name
+            self._say(f"Running {len(self._names)} of the programs at size {info.size}, on {where}.")
             try:
-                pool.run(self._take)
+                pool.run(self._next_task)
             except KeyboardInterrupt:
                 finished = False
         rows = [row for own in self._rows.values() for row in own]
         unsettled = list(dict.fromkeys(row["program"] for row in rows if row["settled"] is False))
-        if unsettled and opened.size != "small":
+        if unsettled and info.size != "small":
             self._note(
                 f"Not settled to 1%: {', '.join(unsettled)}. A larger --seconds, or an idle machine, would help."
             )
-        first, survey = next(iter(self._surveys.items()), (cards[0], bench_rows.of_device(None, None)))
-        return new_result(
-            "bench",
+        first, peaks = next(iter(self._peaks.items()), (workers[0], device_peaks(None, None)))
+        result = BenchResult(
+            **header("bench"),
             basis="measured",
             host=first.host,
             started=started,
             device=device.name,
             driver=device.driver,
-            backend=opened.backend.value,
-            size=opened.size,
+            backend=info.backend.value,
+            size=info.size,
             seed=request.seed,
-            sensor=opened.sensor,
-            **survey,
+            sensor=info.sensor,
+            **peaks,
             sweep=str(request.sweep) if request.sweep else None,
             finished=finished,
             restored=pool.restored,
             results=rows,
-            **pool.summary(),
+            **pool.result_keys(),
             notes=self._note.said,
         )
+        return masked(result)
 
-    def _pool(self) -> Pool[Opened]:
+    def _pool(self) -> Pool[BenchWorker, BenchWorkerInfo]:
         request, cluster = self._request, self._request.cluster
-        wishes = request.wishes if request.sweep else None
-        station = BenchStation(
-            self._backend, request.size, request.seed, request.seconds, request.access, wishes, bool(cluster)
+        requested = request.requested if request.sweep else None
+        worker = BenchWorker(
+            self._backend, request.size, request.seed, request.seconds, request.access, requested, bool(cluster)
         )
-        wanted = wanted_by(request.access, self._backend) if cluster else Wanted()
-        return pool_of(station, cluster, wanted, self._say, self._note)
+        wanted = device_filter(request.access, self._backend) if cluster else DeviceFilter()
+        return pool_of(worker, cluster, wanted, self._say, self._note)
 
-    def _take(self, card: Card[Opened]) -> Errand | None:
+    def _next_task(self, worker: BenchHandle) -> Task[BenchWorker] | None:
         for other, program in list(self._running.items()):
             if other.gone and self._running.pop(other).steps:
                 self._waiting.appendleft(program.name)
-        if card not in self._surveys and self._waiting:
-            if self._study:
-                self._study.check(card)
-            return Errand("the survey", methodcaller("survey"), partial(self._surveys.__setitem__, card))
-        while not (card in self._running and self._running[card].steps):
+        if worker not in self._peaks and self._waiting:
+            if self._sweep:
+                self._sweep.check(worker)
+            return Task("the survey", Call(BenchWorker.measure_device), partial(self._peaks.__setitem__, worker))
+        while not (worker in self._running and self._running[worker].steps):
             if not self._waiting:
                 return None
-            self._running[card] = self._begin(self._waiting.popleft(), card.facts)
-        program = self._running[card]
-        step, done = (program.name, *program.steps[0]), partial(self._add, card, program)
+            self._running[worker] = self._begin(self._waiting.popleft(), worker.info)
+        program = self._running[worker]
+        step, done = (program.name, *program.steps[0]), partial(self._add, worker, program)
 
         def give_up(reason: str) -> None:
-            done(Measured(bench_rows.failed(*step, None, Failed(Failure.CRASH, reason)), ends_program=True))
+            done(ProgramRun(bench_row(*step, Failed(Failure.CRASH, reason)), ends_program=True))
 
-        name = f"{program.name}, {words.setting(asdict(step[2]))}"
-        return Errand(name, methodcaller("measure", *step), done, give_up=give_up)
+        name = f"{program.name}, {words.setting(step[2])}"
+        return Task(name, Call(BenchWorker.measure, *step), done, give_up=give_up)
 
-    def _begin(self, name: str, opened: Opened) -> _Program:
-        self._rows[name] = []  # a lost card's are no match for this one's
-        units = opened.device.units if opened.backend is Language.OPENMP else None
+    def _begin(self, name: str, info: BenchWorkerInfo) -> _Program:
+        self._rows[name] = []  # a lost worker's rows do not compare with this one's
+        units = info.device.units if info.backend is Language.OPENMP else None
         counts: Sequence[int | None] = self._request.threads or (units,)
-        return _Program(name, deque(product(counts, self._study.begin(name) if self._study else [AS_FOUND])))
+        return _Program(name, deque(product(counts, self._sweep.begin(name) if self._sweep else [AS_FOUND])))
 
-    def _add(self, card: Card[Opened], program: _Program, measured: Measured) -> None:
+    def _add(self, worker: BenchHandle, program: _Program, run: ProgramRun) -> None:
         _, setting = program.steps.popleft()
-        if measured.ends_program:
+        if run.ends_program:
             program.steps.clear()
-        if self._study and measured.rounds:
-            self._study.add(card, program.name, setting, measured.rounds)
-        self._rows[program.name].append(self._said(measured.row | ({"card": card.id} if card.worker else {})))
+        if self._sweep and run.rounds:
+            self._sweep.add(worker, program.name, setting, run.rounds)
+        if worker.address:
+            run.row["card"] = worker.id
+        self._rows[program.name].append(run.row)
+        self._report(run.row)
 
-    def _said(self, row: Result) -> Result:
-        how = [f"{row['threads']} thread{'s' * (row['threads'] != 1)}"] * bool(self._request.threads)
-        how += [words.setting(row["setting"])] * (row["setting"] != asdict(AS_FOUND))
+    def _report(self, row: BenchRow) -> None:
+        what = [row["program"]]
+        if self._request.threads:
+            what.append(f"{row['threads']} thread{'' if row['threads'] == 1 else 's'}")
+        if any(row["setting"].values()):
+            what.append(words.setting(row["setting"]))
         if row["failure"]:
-            figures = f"FAILED ({row['failure']}): {shown(first_error(row['reason']), 200)}"
+            figures = [failure_text(row["failure"], row["reason"])]
         else:
-            figures = value_text(1000 * row["time_s"], "ms") + (
-                f", {value_text(row['energy_j'], 'J')}" if row["energy_j"] else ""
-            )
+            figures = [value_text(1000 * (row["time_s"] or 0), "ms")]
+        if row["energy_j"]:
+            figures.append(value_text(row["energy_j"], "J"))
         place = f"[{self._names.index(row['program']) + 1}/{len(self._names)}]"
-        self._say(f"{place} {', '.join([row['program'], *how])}: {figures}")
-        return row
+        self._say(f"{place} {', '.join(what)}: {', '.join(figures)}")

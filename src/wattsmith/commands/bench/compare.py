@@ -1,79 +1,94 @@
 """`bench --compare`: devices side by side, from their result files."""
 
-from collections import Counter
 from collections.abc import Sequence
 from statistics import geometric_mean
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.text import listed, source_name
-from wattsmith.store.fields import Fields
-from wattsmith.store.result import Result, new_result, read_result
+from wattsmith.results.base import header
+from wattsmith.results.bench import BenchResult, BenchRow
+from wattsmith.results.comparison import ComparedDevice, ComparedProgram, ComparisonResult
+from wattsmith.store.result import masked, read_result
+from wattsmith.store.schema import convert_result
 
 MAX_FILES = 20
-FIGURES = ("time_s", "energy_j", "operations_per_s", "operations_per_j")
-RATIOS = {"speed_ratio": "time_s", "efficiency_ratio": "energy_j"}
+TINY = 1e-30  # a ratio to less could overflow
 
 
-def compare(sources: Sequence[str]) -> Result:
+def compare(sources: Sequence[str]) -> ComparisonResult:
     """Ratios are to the first, and above 1 is better."""
     if not 2 <= len(sources) <= MAX_FILES:
         raise BadInput(f"--compare takes 2 to {MAX_FILES} results of `wattsmith bench --json`.")
     results = [_read(source) for source in sources]
-    for key, remedy in (("size", "--size"), ("seed", "--seed")):
-        if len({repr(result.values.get(key)) for result in results}) > 1:
-            raise BadInput(f"the results differ in their {key}, and so in their work. Run each with the same {remedy}.")
+    for key, values in (("size", {one["size"] for one in results}), ("seed", {one["seed"] for one in results})):
+        if len(values) > 1:
+            raise BadInput(f"the results differ in their {key}, and so in their work. Run each with the same --{key}.")
     tables = [_plain_rows(result) for result in results]
     common = [name for name in tables[0] if all(name in table for table in tables)]
     if not common:
         raise BadInput("no program is verified in all of the results.")
     devices = [
-        {"file": source_name(source), "label": label, **_device(result, table, tables[0], common)}
+        _device(source, label, result, [_compared(table[name], tables[0][name]) for name in common])
         for source, label, result, table in zip(sources, _labels(results), results, tables, strict=True)
     ]
-    sensors = {device["sensor"] for device in devices}
-    left_out = sorted({name for table in tables for name in table} - set(common))
-    notes = [f"Left out, as not verified in every result: {listed(left_out, 20)}."] * bool(left_out)
-    notes += ["A device with no sensor has no energy, and none is estimated."] * (None in sensors)
-    notes += ["The sensors cover different parts, which favours the one that covers less."] * (
-        len(sensors - {None}) > 1
-    )
-    return new_result("comparison", basis="measured", size=results[0].text("size"), devices=devices, notes=notes)
+    sensors, notes = {device["sensor"] for device in devices}, []
+    if left_out := sorted({name for table in tables for name in table} - set(common)):
+        notes.append(f"Left out, as not verified in every result: {listed(left_out, 20)}.")
+    if None in sensors:
+        notes.append("A device with no sensor has no energy, and none is estimated.")
+    if len(sensors - {None}) > 1:
+        notes.append("The sensors cover different parts, which favours the one that covers less.")
+    size = results[0]["size"]
+    return masked(ComparisonResult(**header("comparison"), basis="measured", size=size, devices=devices, notes=notes))
 
 
-def _read(source: str) -> Fields:
+def _read(source: str) -> BenchResult:
     result = read_result(source)
     if result["kind"] != "bench":
         raise BadInput(f"{source_name(source)} is not a benchmark. Give what `wattsmith bench --json` wrote.")
-    return Fields(result, source_name(source))
+    return convert_result(result, BenchResult, source_name(source))
 
 
-def _plain_rows(result: Fields) -> dict[str, Fields]:
+def _plain_rows(result: BenchResult) -> dict[str, BenchRow]:
     """Each program's at the settings as found, with the most threads."""
-    rows = [row for row in result.records("results") if row.flag("verified") and (row.number("time_s") or 0) > 0]
-    plain = [row for row in rows if not any(row.record("setting").values.values())]
-    return {row.text("program") or "": row for row in sorted(plain, key=lambda row: row.number("threads") or 0)}
+    rows = [row for row in result["results"] if row["verified"] and (row["time_s"] or 0) > TINY]
+    plain = [row for row in rows if not any(row["setting"].values())]
+    return {row["program"]: row for row in sorted(plain, key=lambda row: row["threads"] or 0)}
 
 
-def _labels(results: Sequence[Fields]) -> list[str]:
-    labels = [f"{result.text('device')}, {result.text('backend')}" for result in results]
-    repeated = {label for label, count in Counter(labels).items() if count > 1}
-    return [f"{label} ({at + 1})" if label in repeated else label for at, label in enumerate(labels)]
+def _labels(results: Sequence[BenchResult]) -> list[str]:
+    labels = [f"{result['device']}, {result['backend']}" for result in results]
+    return [f"{label} ({at + 1})" if labels.count(label) > 1 else label for at, label in enumerate(labels)]
 
 
-def _device(result: Fields, table: dict[str, Fields], first: dict[str, Fields], common: Sequence[str]) -> Result:
-    def ratio(name: str, figure: str) -> float | None:
-        own, theirs = table[name].number(figure) or 0, first[name].number(figure) or 0
-        return theirs / own if own > 0 and theirs > 0 else None
+def _compared(row: BenchRow, first: BenchRow) -> ComparedProgram:
+    def ratio(theirs: float | None, own: float | None) -> float | None:
+        return theirs / own if theirs and own and min(theirs, own) > TINY else None
 
-    rows = [
-        {"program": name, **{key: table[name].number(key) for key in FIGURES}}
-        | {key: ratio(name, figure) for key, figure in RATIOS.items()}
-        for name in common
-    ]
-    columns = {key: [ratio(name, figure) for name in common] for key, figure in RATIOS.items()}
-    return {
-        **{key: result.text(key) for key in ("device", "backend", "host", "sensor")},
-        "idle_power_w": result.number("idle_power_w"),
-        **{key: geometric_mean(filter(None, ratios)) if all(ratios) else None for key, ratios in columns.items()},
-        "results": rows,
-    }
+    return ComparedProgram(
+        program=row["program"],
+        time_s=row["time_s"],
+        energy_j=row["energy_j"],
+        operations_per_s=row["operations_per_s"],
+        operations_per_j=row["operations_per_j"],
+        speed_ratio=ratio(first["time_s"], row["time_s"]),
+        efficiency_ratio=ratio(first["energy_j"], row["energy_j"]),
+    )
+
+
+def _device(source: str, label: str, result: BenchResult, rows: list[ComparedProgram]) -> ComparedDevice:
+    def mean(ratios: list[float | None]) -> float | None:
+        return geometric_mean(filter(None, ratios)) if all(ratios) else None
+
+    return ComparedDevice(
+        file=source_name(source),
+        label=label,
+        device=result["device"],
+        backend=result["backend"],
+        host=result["host"],
+        sensor=result["sensor"],
+        idle_power_w=result["idle_power_w"],
+        speed_ratio=mean([row["speed_ratio"] for row in rows]),
+        efficiency_ratio=mean([row["efficiency_ratio"] for row in rows]),
+        results=rows,
+    )

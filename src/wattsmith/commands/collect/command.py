@@ -1,38 +1,44 @@
-"""`model collect`: sweep the micro-benchmarks on a GPU, with the features of their source."""
+"""`model collect`: sweep the micro-benchmarks on a GPU, or on a cluster's, with the features of their source."""
 
-import os
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from time import gmtime, monotonic, strftime
-from typing import Literal
+from time import gmtime, strftime
 
-from wattsmith.commands.collect import settings as collect_settings
-from wattsmith.commands.collect.file import Collection
+from wattsmith.commands.collect.file import CollectFile
+from wattsmith.commands.collect.spread import spread
+from wattsmith.commands.collect.worker import CollectHandle, CollectWorker, CollectWorkerInfo, features_of
 from wattsmith.core import words
-from wattsmith.core.errors import BadInput, Unavailable, Unsupported
+from wattsmith.core.errors import BadInput, Unsupported
 from wattsmith.core.notes import Notes
-from wattsmith.core.outcome import Failed, Failure
+from wattsmith.core.outcome import Failure, Outcome
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.text import listed, shown
-from wattsmith.core.tuning import first_error
-from wattsmith.devices.discover import discover
+from wattsmith.core.tuning import failure_text
 from wattsmith.kernels.base import Language
-from wattsmith.kernels.static.extract import Code, count_source
-from wattsmith.store.result import Result, new_result
-from wattsmith.suite.micro.benchmarks import Benchmark, named
+from wattsmith.kernels.static.extract import Code
+from wattsmith.results.base import header, setting_record
+from wattsmith.results.collect import CollectResult, ListedMicroBenchmark, MicroBenchmarksResult
+from wattsmith.store.result import masked
+from wattsmith.suite.micro.benchmarks import named
 from wattsmith.suite.micro.source import source
 from wattsmith.sweeping.space import MISSES, Wishes
 from wattsmith.trials.gpus import SWITCH_S
-from wattsmith.trials.testbed import Access, Needs, Testbed, default_language
+from wattsmith.trials.pool.base import Call, Cluster, DeviceFilter, Note, Pool, Task
+from wattsmith.trials.pool.choose import pool_of
+from wattsmith.trials.progress import Eta
+from wattsmith.trials.settings import check_reach
+from wattsmith.trials.testbed import Access, device_filter
 
-WORKER = "wattsmith.suite.micro.worker"
+__all__ = ["CollectRequest", "collect", "features_of", "list_benchmarks"]
+
 SET_UP_S = 3.0  # to build a benchmark and move its data, roughly
 
 
 @dataclass(frozen=True)
-class Request:
+class CollectRequest:
     sweep: Path
     settings: int  # how many, with the one as found
     benchmarks: Sequence[str] = ()
@@ -40,173 +46,158 @@ class Request:
     code: Code = "ptx"
     size: str = "normal"
     access: Access = Access()
-    wishes: Wishes = field(default_factory=dict)
+    requested: Wishes = field(default_factory=dict)
+    cluster: Cluster | None = None
 
 
-def collect(request: Request, say: Callable[[str], None]) -> Result:
-    benchmarks, backend = named(request.benchmarks), _backend(request)
-    started, note = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()), Notes(say)
-    with Testbed(backend, Path(), request.access, Needs(energy=True, settings=True), note, WORKER) as testbed:
-        assert testbed.leases
-        collector, finished = _Collector(request, testbed, benchmarks, say, note), True
+def list_benchmarks(names: Sequence[str]) -> MicroBenchmarksResult:
+    rows = [
+        ListedMicroBenchmark(
+            workload=one.name,
+            app=one.family,
+            trips=one.trips,
+            parts=[{"pattern": pattern, "rounds": rounds} for pattern, rounds in one.rounds.items()],
+            source=source([one]),
+        )
+        for one in named(names)
+    ]
+    return MicroBenchmarksResult(**header("micro-benchmarks"), benchmarks=rows)
+
+
+def collect(request: CollectRequest, say: Note) -> CollectResult:
+    benchmarks, backend, remote = named(request.benchmarks), request.backend, bool(request.cluster)
+    if request.code == "ir" and backend is Language.CUDA:
+        raise BadInput("LLVM IR is counted only from OpenCL C. Give --backend opencl, or leave out --code.")
+    started, note, finished = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()), Notes(say), True
+    worker = CollectWorker(benchmarks, backend, request.code, request.size, request.access, request.requested, remote)
+    wanted = device_filter(request.access, backend) if remote else DeviceFilter()
+    with closing(pool_of(worker, request.cluster, wanted, say, note)) as pool, ExitStack() as stack:
+        workers: list[CollectHandle] = pool.open()
+        # Every GPU can hold the ceilings of the one that reaches the lowest clock.
+        info = min((one.info for one in workers), key=lambda one: one.reached.core_mhz or 0)
+        benchmarks = [one for one in benchmarks if one.name in info.features]
+        file = CollectFile(stack, request.sweep, benchmarks, info, request.code, request.size, remote)
+        collector = _Collector(file, spread(info.candidates, file.settings, request.settings), say, note)
         try:
-            collector.run()
+            collector.run(pool, len(workers))
         except KeyboardInterrupt:
             finished = False
-        testbed.note_heat()
-    return new_result(
-        "collect",
+    rows = [file.summary(one, collector.failures.get(one.name)) for one in benchmarks]
+    result = CollectResult(
+        **header("collect"),
         basis="measured",
-        host=os.uname().nodename,
+        host=workers[0].host,
         started=started,
-        device=testbed.runner.device.name,
-        driver=testbed.runner.device.driver,
-        backend=backend.value,
+        device=info.device.name,
+        driver=info.device.driver,
+        backend=info.backend.value,
         code=request.code,
         size=request.size,
         sweep=str(request.sweep),
         finished=finished,
-        restored=testbed.restored,
-        **collector.summary(),
+        restored=pool.restored,
+        settings=list(map(setting_record, collector.settings)),
+        trials=sum(row["trials"] for row in rows),
+        new_trials=collector.eta.count,
+        results=rows,
+        **pool.result_keys(),
         notes=note.said,
     )
-
-
-def features_of(benchmarks: Sequence[Benchmark], backend: Language, code: Code) -> Mapping[str, Mapping[str, float]]:
-    language: Literal["cuda", "opencl"] = "cuda" if backend is Language.CUDA else "opencl"
-    counted = {kernel.name: kernel.features for kernel in count_source(source(benchmarks), language, code)}
-    return {one.name: counted[one.kernel] for one in benchmarks}
-
-
-def _backend(request: Request) -> Language:
-    if request.code == "ir" and request.backend is Language.CUDA:
-        raise BadInput("LLVM IR is counted only from OpenCL C. Give --backend opencl, or leave out --code.")
-    if request.backend:
-        return request.backend
-    machine = discover()
-    if not machine.gpus:
-        raise Unavailable(f"there is no GPU to sweep: {machine.no_gpu}")
-    return default_language(machine.gpus) if request.code == "ptx" else Language.OPENCL
+    return masked(result)
 
 
 class _Collector:
-    """Whatever can be refused is refused when it is made, before the first trial."""
+    """Gives each micro-benchmark to one worker. If that is lost, another goes on with the settings that are left."""
 
-    def __init__(
-        self, request: Request, testbed: Testbed, benchmarks: list[Benchmark], say: Callable[[str], None], note: Notes
-    ) -> None:
-        self._testbed, self._size, self._say, self._note = testbed, request.size, say, note
-        offered = collect_settings.on_offer(testbed, request.wishes, request.access.knobs or ())
-        self._benchmarks = self._supported(benchmarks)
-        features = features_of(self._benchmarks, testbed.runner.language, request.code)
-        self._file = Collection(testbed, request.sweep, self._benchmarks, features, request.code, request.size)
-        self._held = set(self._file.settings)
-        self._settings = collect_settings.spread(offered, self._held, request.settings)
-        self._misses: Counter[Setting] = Counter()
-        self._failures: dict[str, Failed] = {}
-        self._new_trials = 0
+    def __init__(self, file: CollectFile, settings: list[Setting], say: Note, note: Note) -> None:
+        self._file, self.settings, self._say, self._note = file, settings, say, note
+        self.failures: dict[str, Outcome] = {}
+        self.eta = Eta()
+        self._misses: dict[Setting, set[str]] = defaultdict(set)  # the benchmarks in which it did not hold
+        self._waiting = deque(name for name in file.rows if self._lacking(name))
+        self._running: dict[CollectHandle, str] = {}
+        self._count = len(self._waiting)
 
-    def _supported(self, benchmarks: list[Benchmark]) -> list[Benchmark]:
-        doubles, runner = [one for one in benchmarks if "double" in one.parts], self._testbed.runner
-        try:
-            if not doubles or runner.ask("has_double"):
-                return benchmarks
-        except Failed as failed:
-            raise Unavailable(f"no kernel can be built for {runner.device.name}: {failed}.") from failed
-        if doubles == benchmarks:
-            raise Unsupported(f"{runner.device.name} has no double precision. Name other micro-benchmarks.")
-        families = listed(list(dict.fromkeys(one.family for one in doubles)))
-        self._note(f"{runner.device.name} has no double precision, so these are skipped: {families}.")
-        return [one for one in benchmarks if one not in doubles]
-
-    def _lacking(self, benchmark: Benchmark) -> list[Setting]:
-        done = self._file.trials(benchmark.name)
-        return [setting for setting in self._settings if setting not in done]
-
-    def run(self) -> None:
-        waiting = [one for one in self._benchmarks if self._lacking(one)]
-        if not waiting:
+    def run(self, pool: Pool[CollectWorker, CollectWorkerInfo], workers: int) -> None:
+        if not self._waiting:
             return
-        self._announce(waiting)
-        began_s = monotonic()
-        for at, benchmark in enumerate(waiting, 1):
-            try:
-                self._sweep(benchmark)
-                said = f"{len(self._settings) - len(self._lacking(benchmark))} of {len(self._settings)} settings"
-            except Failed as failed:
-                self._failures[benchmark.name] = failed
-                said = f"FAILED ({failed.failure}): {shown(first_error(str(failed)), 200)}"
-            left = sum(len(self._lacking(one)) for one in waiting[at:])
-            if left and self._new_trials:
-                said += f"; about {words.duration(left * (monotonic() - began_s) / self._new_trials)} to go"
-            self._say(f"[{at}/{len(waiting)}] {benchmark.name}: {said}")
+        timer: list[CollectHandle] = []  # the one worker that times a trial
 
-    def _announce(self, waiting: Sequence[Benchmark]) -> None:
-        """How long a trial takes depends on the sensor, so one is timed, on the kernel that warmed the GPU up."""
-        began_s = monotonic()
-        try:
-            self._testbed.meter.measure(AS_FOUND)
-        except Failed as failed:
-            raise Unavailable(f"the warm-up kernel failed: {first_error(str(failed))}.") from failed
-        trials, every = sum(len(self._lacking(one)) for one in waiting), len(self._benchmarks) * len(self._settings)
-        seconds = trials * (monotonic() - began_s + SWITCH_S) + len(waiting) * SET_UP_S
+        def timing(worker: CollectHandle) -> Task[CollectWorker] | None:
+            if timer:
+                return None
+            timer.append(worker)
+            announce = partial(self._announce, worker.info.device.name, workers)
+            return Task("the warm-up kernel", Call(CollectWorker.time_a_trial), announce, undo=timer.clear)
+
+        pool.run(timing)
+        self.eta = Eta()
+        pool.run(self._next_task)
+
+    def _announce(self, device: str, workers: int, trial_s: float) -> None:
+        trials, every = self._trials_left(), len(self._file.rows) * len(self.settings)
+        seconds = (trials * (trial_s + SWITCH_S) + self._count * SET_UP_S) / min(workers, self._count)
+        where = f"{workers} cards of {device}" if workers > 1 else device
         self._say(
-            f"{trials:,} of {every:,} trials are to be made on {self._testbed.runner.device.name}, in about "
-            f"{words.duration(seconds)}. Stop at any time: the same command goes on from there."
+            f"{trials:,} of {every:,} trials are to be made on {where}, in about {words.duration(seconds)}. "
+            "Stop at any time: the same command goes on from there."
         )
 
-    def _sweep(self, benchmark: Benchmark) -> None:
-        if settings := self._lacking(benchmark):
-            self._testbed.runner.ask("begin", benchmark.name, self._size)
-        for setting in settings:
-            try:
-                self._file.add(benchmark.name, setting, self._testbed.meter.measure(setting))
-            except Failed as failed:
-                if failed.failure is not Failure.SETTING:
-                    raise
-                self._missed(setting, failed)
-            else:
-                self._held.add(setting)
-                self._new_trials += 1
+    def _lacking(self, name: str) -> list[Setting]:
+        """The settings that it is still to be tried at."""
+        if name in self.failures:
+            return []
+        done = self._file.trials(name)
+        return [setting for setting in self.settings if setting not in done and name not in self._misses[setting]]
 
-    def _missed(self, setting: Setting, failed: Failed) -> None:
-        """One that has never held is given up, or it would cost a trial of every benchmark."""
-        self._misses[setting] += 1
-        name = words.setting(asdict(setting))
-        if self._misses[setting] == 1:
-            self._note(f"A trial at {name} is left out, since {failed}.")
-        if setting not in self._held and self._misses[setting] >= MISSES:
-            self._settings.remove(setting)
-            self._note(f"{name} has never held, and is given up.")
-            if self._settings == [AS_FOUND]:
+    def _trials_left(self) -> int:
+        return sum(len(self._lacking(name)) for name in (*self._waiting, *self._running.values()))
+
+    def _next_task(self, worker: CollectHandle) -> Task[CollectWorker] | None:
+        for lost in [other for other in self._running if other.gone]:
+            self._waiting.appendleft(self._running.pop(lost))
+        check_reach(self.settings, worker.info.reached)
+        while not (worker in self._running and self._lacking(self._running[worker])):
+            if worker in self._running:
+                self._report(self._running.pop(worker))
+            if not self._waiting:
+                return None
+            self._running[worker] = self._waiting.popleft()
+        name = self._running[worker]
+        setting = AS_FOUND if self._file.rows[name].needs_reference(worker) else self._lacking(name)[0]
+        done = partial(self._add, worker, name, setting)
+        return Task(
+            f"{name}, {words.setting(setting)}",
+            Call(CollectWorker.measure, name, setting),
+            done,
+            give_up=lambda reason: done(Outcome(failure=Failure.CRASH, reason=reason)),
+        )
+
+    def _add(self, worker: CollectHandle, name: str, setting: Setting, outcome: Outcome) -> None:
+        if outcome.failure is Failure.SETTING and setting != AS_FOUND:
+            self._missed(name, setting, outcome.reason)
+        elif outcome.failure:
+            self.failures[name] = outcome
+        elif self._file.add(worker, name, setting, outcome):
+            self.eta.add()
+
+    def _missed(self, name: str, setting: Setting, reason: str | None) -> None:
+        """A setting that has never held is given up, or it would cost a trial of every benchmark."""
+        misses = self._misses[setting]
+        misses.add(name)
+        if len(misses) == 1:
+            self._note(f"A trial at {words.setting(setting)} is left out, since {reason}.")
+        if setting in self.settings and setting not in self._file.settings and len(misses) >= MISSES:
+            self.settings.remove(setting)
+            self._note(f"{words.setting(setting)} has never held, and is given up.")
+            if self.settings == [AS_FOUND]:
                 raise Unsupported("the GPU ignores every setting. Try other --knobs, which `wattsmith doctor` shows.")
 
-    def summary(self) -> Result:
-        rows = [self._row(one) for one in self._benchmarks]
-        return {
-            "settings": [asdict(setting) for setting in self._settings],
-            "trials": sum(row["trials"] for row in rows),
-            "new_trials": self._new_trials,
-            "results": rows,
-        }
-
-    def _row(self, benchmark: Benchmark) -> Result:
-        trials, failed = self._file.trials(benchmark.name), self._failures.get(benchmark.name)
-        found, least = trials.get(AS_FOUND), None
-        if found and len(trials) > 1:
-            best = min(trials.values(), key=lambda trial: trial.energy_j)
-            least = {
-                "setting": asdict(best.setting),
-                "saved_pct": 100 * (1 - best.energy_j / found.energy_j),
-                "slowdown_pct": 100 * (best.time_s / found.time_s - 1),
-            }
-        return {
-            "workload": benchmark.name,
-            "app": benchmark.family,
-            "trials": len(trials),
-            "failure": failed and failed.failure.value,
-            "reason": failed and str(failed),
-            "time_s": found and found.time_s,
-            "power_w": found and found.power_w,
-            "least_energy": least,
-        }
+    def _report(self, name: str) -> None:
+        if failed := self.failures.get(name):
+            line = failure_text(str(failed.failure), failed.reason)
+        else:
+            line = f"{len(self._file.trials(name).keys() & self.settings)} of {len(self.settings)} settings"
+        if (left := self._trials_left()) and self.eta.count:
+            line += f"; about {words.duration(self.eta.left_s(left))} to go"
+        self._say(f"[{self._count - len(self._waiting) - len(self._running)}/{self._count}] {name}: {line}")

@@ -3,17 +3,16 @@
 import os
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
-from operator import methodcaller
 from signal import Signals
 from statistics import fmean
 from time import gmtime, strftime
 
 from wattsmith.commands.sweep import span, summary
 from wattsmith.commands.sweep.runs import Stopped
-from wattsmith.commands.sweep.scope import Held, Request, Scope
-from wattsmith.commands.sweep.worker import Place, Run, SweepStation, Warmed
+from wattsmith.commands.sweep.scope import FileSnapshot, SweepRequest, SweepScope
+from wattsmith.commands.sweep.worker import JobRun, SweepHandle, SweepWorker, SweepWorkerInfo, WorkingFolder
 from wattsmith.core import words
 from wattsmith.core.digest import command_digest
 from wattsmith.core.errors import Unsupported
@@ -23,32 +22,37 @@ from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.text import shown
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.ranks import beyond_reach
+from wattsmith.results.base import header
+from wattsmith.results.sweep import SweepResult
 from wattsmith.store.appending import Appender
-from wattsmith.store.result import Result, new_result
+from wattsmith.store.result import masked
 from wattsmith.store.sweep_writer import SweepWriter, digest_of
 from wattsmith.sweeping import planner
-from wattsmith.trials.normalise import CardRows, open_file
-from wattsmith.trials.pool.base import Card, Errand, Interrupted, Pool, Unfit, Wanted
+from wattsmith.trials.normalise import ScaledWriter, open_file
+from wattsmith.trials.pool.base import Call, DeviceFilter, Interrupted, Pool, Task, Unfit
 from wattsmith.trials.pool.choose import pool_of
+from wattsmith.trials.progress import Eta
+
+EXIT_NOT_RESTORED = 125
 
 
-def sweep(request: Request, say: Callable[[str], None]) -> tuple[int, Result]:
+def sweep(request: SweepRequest, say: Callable[[str], None]) -> tuple[int, SweepResult]:
     """Returns 0, the exit status of a job that failed, or minus the signal that ended the job or the sweep."""
     if request.progress_regex is not None:
         compile_pattern(request.progress_regex)
     if reason := beyond_reach(request.command, os.environ):
         advice = reason.replace("wattsmith run", "wattsmith sweep")
         raise Unsupported(f"a sweep must see the whole job, and {advice}")
-    file, has_cards = open_file(request.output, bool(request.cluster))
+    file, scaled = open_file(request.output, bool(request.cluster))
     with closing(file):
         writer = _writer(request, file)
         if file.dropped:
             say(f"Row {file.dropped} was cut short when a sweep was stopped, and is measured again.")
-        return _Sweep(request, writer, CardRows(writer, has_cards), say).run()
+        return _Sweep(request, ScaledWriter(writer, scaled), say).run()
 
 
-def _writer(request: Request, file: Appender) -> SweepWriter:
-    """A weak password could be guessed against the digest. But commands that differ in a setting must differ in it."""
+def _writer(request: SweepRequest, file: Appender) -> SweepWriter:
+    """Known secrets are left out of the digest, which a weak one could be guessed from. All else must count."""
     unmasked = command_digest(*request.command, request.progress_regex)
     if digest_of(file, request.workload) == unmasked:  # it has no secret, or an earlier release began it
         return SweepWriter(file, request.workload, mask(request.app or request.workload), unmasked)
@@ -57,15 +61,15 @@ def _writer(request: Request, file: Appender) -> SweepWriter:
 
 
 class _Sweep:
-    def __init__(self, request: Request, writer: SweepWriter, rows: CardRows, say: Callable[[str], None]) -> None:
-        self._request, self._writer, self._rows, self._say = request, writer, rows, say
-        self._scope = Scope(request, writer)
+    def __init__(self, request: SweepRequest, rows: ScaledWriter, say: Callable[[str], None]) -> None:
+        self._request, self._writer, self._rows, self._say = request, rows.writer, rows, say
+        self._scope = SweepScope(request, rows.writer)
         self._note = Notes(say)
-        self._runs_s: list[float] = []
-        self._running: dict[Card[Warmed], Setting] = {}
-        self._earlier = len(writer.trials)
+        self._eta = Eta()
+        self._running: dict[SweepHandle, Setting] = {}
+        self._earlier = len(rows.writer.trials)
 
-    def run(self) -> tuple[int, Result]:
+    def run(self) -> tuple[int, SweepResult]:
         request, writer = self._request, self._writer
         started, status, pool = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime()), 0, self._pool()
         with closing(pool):
@@ -78,8 +82,8 @@ class _Sweep:
                 self._note(f"{Signals(stop.number).name} has stopped the sweep.")
                 status = -stop.number
         conditions = writer.conditions
-        return status or 125 * (not pool.restored), new_result(
-            "sweep",
+        result = SweepResult(
+            **header("sweep"),
             simulated=bool(conditions and conditions.simulated),
             command=list(request.command),
             host=os.uname().nodename,
@@ -88,86 +92,87 @@ class _Sweep:
             file=str(request.output),
             workload=writer.workload,
             app=writer.app,
-            gpu=conditions and conditions.gpu,
-            gpu_count=conditions and conditions.gpu_count,
-            span=conditions and conditions.span.value,
-            objective=request.rules.objective.metric.value,
-            max_slowdown_pct=round(100 * request.rules.objective.max_slowdown, 9),
+            gpu=conditions.gpu if conditions else None,
+            gpu_count=conditions.gpu_count if conditions else None,
+            span=conditions.span.value if conditions else None,
+            objective=request.options.objective.metric.value,
+            max_slowdown_pct=round(100 * request.options.objective.max_slowdown, 9),
             finished=not status,
             restored=pool.restored,
             trials=len(self._scope.valid),
             new_trials=sum(not trial.problem for trial in writer.trials[self._earlier :]),
             suspect_trials=len(writer.trials) - len(self._scope.valid),
             settings=summary.settings(self._scope.valid),
-            **pool.summary(),
+            **pool.result_keys(),
             notes=self._note.said,
         )
+        return status or (0 if pool.restored else EXIT_NOT_RESTORED), masked(result)
 
-    def _pool(self) -> Pool[Warmed]:
-        request, held = self._request, Held.of(self._writer)
+    def _pool(self) -> Pool[SweepWorker, SweepWorkerInfo]:
+        request, snapshot = self._request, FileSnapshot.of(self._writer)
         if request.cluster:
-            station = SweepStation(request, held, Place.of(request.command), None)
+            worker = SweepWorker(request, snapshot, WorkingFolder.of(request.command), None)
         else:
-            station = SweepStation(request, held, None, self._say)
-        wanted = Wanted(min(held.gpus, default=None), exact=True)
-        return pool_of(station, request.cluster, wanted, self._say, self._note)
+            worker = SweepWorker(request, snapshot, None, self._say)
+        wanted = DeviceFilter(min(snapshot.gpus, default=None), exact=True)
+        return pool_of(worker, request.cluster, wanted, self._say, self._note)
 
-    def _measure(self, pool: Pool[Warmed]) -> None:
+    def _measure(self, pool: Pool[SweepWorker, SweepWorkerInfo]) -> None:
         if self._request.cluster:
             self._say(f"Each card warms up {shown(self._request.workload)} with a run that is not recorded.")
-        cards = pool.open()
-        first = cards[0].facts
+        workers = pool.open()
+        first = workers[0].info
         if not first.conditions:
             self._say(f"{self._scope.name} holds all that was asked for, so nothing was run.")
             return
-        self._runs_s = [first.run_s]
-        where = first.labels if len(cards) == 1 else f"any of {len(cards)} cards"
-        outlook = summary.outlook(self._scope.left(self._allowed(cards[0])), self._runs_s, len(cards))
+        self._eta.add(first.run_s)
+        where = first.labels if len(workers) == 1 else f"any of {len(workers)} cards"
+        outlook = summary.outlook(self._scope.left(self._allowed(workers[0])), self._eta, len(workers))
         self._say(f"A trial runs {span.ENDS[first.conditions.span]}, on {where}. {outlook}")
-        pool.run(self._take)
+        pool.run(self._next_task)
 
-    def _allowed(self, card: Card[Warmed]) -> list[Setting]:
-        return self._scope.allowed(card.facts.supported, card.facts.reached)
+    def _allowed(self, worker: SweepHandle) -> list[Setting]:
+        return self._scope.allowed(worker.info.supported, worker.info.reached)
 
-    def _take(self, card: Card[Warmed]) -> Errand | None:
-        scope, allowed = self._scope, self._allowed(card)
+    def _next_task(self, worker: SweepHandle) -> Task[SweepWorker] | None:
+        scope, allowed = self._scope, self._allowed(worker)
         if self._request.writes and not allowed and all(trial.setting == AS_FOUND for trial in scope.valid):
-            raise Unfit(card.facts.no_setting)
-        is_new = self._rows.needs_default(card)
+            raise Unfit(worker.info.no_setting)
+        needs_reference = self._rows.needs_reference(worker)
         setting = planner.next_setting(
-            scope.plan, card.facts.supported, allowed, scope.valid, [*self._running.values()]
+            scope.plan, worker.info.supported, allowed, scope.valid, [*self._running.values()]
         )
-        if is_new and scope.left(allowed):  # even with none for it now, since another card may be lost
+        if needs_reference and scope.left(allowed):  # even with none for it now, since another worker may be lost
             setting = AS_FOUND
         if setting is None:
             return None
-        if not (is_new and scope.valid):
-            self._running[card] = setting
-        forget = partial(self._forget, card)
-        return Errand(words.setting(asdict(setting)), methodcaller("run", setting), partial(self._add, card), forget)
+        if not (needs_reference and scope.valid):
+            self._running[worker] = setting
+        forget = partial(self._forget, worker)
+        return Task(words.setting(setting), Call(SweepWorker.run, setting), partial(self._add, worker), forget)
 
-    def _forget(self, card: Card[Warmed]) -> None:
-        self._running.pop(card, None)
+    def _forget(self, worker: SweepHandle) -> None:
+        self._running.pop(worker, None)
 
-    def _add(self, card: Card[Warmed], run: Run) -> None:
-        cards = len(self._running)
-        self._forget(card)
-        card.facts, trial = replace(card.facts, supported=run.supported), run.trial
+    def _add(self, worker: SweepHandle, run: JobRun) -> None:
+        workers = len(self._running)
+        self._forget(worker)
+        worker.info, trial = replace(worker.info, supported=run.supported), run.trial
         if not trial:
             return
         if done := trial.steps:  # a job that stops by the clock does less work when it is slower
             usual = next((one.steps for one in self._writer.trials if one.steps), None) or max(round(done), 1)
             trial = replace(trial, time_s=trial.time_s * usual / done, steps=usual)
-        assert card.facts.conditions
-        written = self._rows.add(card, card.facts.gpu_id, trial, card.facts.conditions)
-        self._runs_s.append(run.took_s)
+        assert worker.info.conditions
+        written = self._rows.add(worker, worker.info.gpu_id, trial, worker.info.conditions)
+        self._eta.add(run.took_s)
         valid = self._scope.valid
         if not written:
             time_s = fmean(one.time_s for one in valid if one.setting == AS_FOUND)
-            self._say(f"As found, {card.facts.gpu_id} takes {trial.time_s / time_s:.3f} times the file's default.")
+            self._say(f"As found, {worker.info.gpu_id} takes {trial.time_s / time_s:.3f} times the file's default.")
         elif written.problem:
-            self._note(summary.doubt(written))
+            self._note(summary.why_suspect(written))
         else:
-            left, name = self._scope.left(self._allowed(card)), words.setting(asdict(written.setting))
-            figures, outlook = summary.figures(written, valid), summary.outlook(left, self._runs_s, cards)
+            left, name = self._scope.left(self._allowed(worker)), words.setting(written.setting)
+            figures, outlook = summary.figures(written, valid), summary.outlook(left, self._eta, workers)
             self._say(f"[{len(valid)}/{len(valid) + left}] {name}: {figures}. {outlook}".rstrip())

@@ -1,4 +1,4 @@
-"""Run a sweep's command again and again, and hear of any signal that asks us to stop."""
+"""Run a sweep's command again and again, and catch any signal that asks us to stop."""
 
 import os
 import signal
@@ -22,8 +22,8 @@ from wattsmith.trials.recording import Recording
 TAG = "WATTSMITH_SWEEP"
 SCRIPTS = (".py", ".sh", ".jl", ".R", ".r", ".m", ".lua", ".js")
 
-Tending = Callable[[Recording, Owner, bool], None]
-"""Called after every sample, with whose a process is, and whether the job has marked a step."""
+OnTick = Callable[[Recording, Owner, bool], None]
+"""Called after every sample, with a test of who owns a process, and whether the job has reported a step."""
 
 
 class Stopped(WattsmithError):
@@ -38,18 +38,18 @@ class Stopped(WattsmithError):
 
 
 @dataclass
-class Steps:
-    """A job's first mark and its last."""
+class StepRange:
+    """A job's first step event and its last."""
 
     first: StepEvent | None = None
     last: StepEvent | None = None
     signal: str | None = None
 
-    def hear(self, listener: Listener | None, now_s: float, final: bool = False) -> None:
+    def update(self, listener: Listener | None, now_s: float, final: bool = False) -> None:
         if listener is None:
             return
         step_events = listener.poll(now_s, final).step_events
-        if listener.independent or listener.signal != self.signal:  # another kind of mark counts other steps
+        if listener.independent or listener.signal != self.signal:  # another signal counts other steps
             self.first, self.last, self.signal = None, None, listener.signal
         if step_events and not listener.independent:
             self.first, self.last = self.first or step_events[0], step_events[-1]
@@ -65,7 +65,7 @@ def name_of(command: Sequence[str]) -> str:
     return Path(command[0]).name
 
 
-def wait_for_orphans(tag: str, most_s: float, say: Callable[[str], None]) -> bool:
+def wait_for_orphans(tag: str, max_s: float, say: Callable[[str], None]) -> bool:
     """Whether there were any. The job of a sweep that was killed goes on, and may not have reached its GPU yet."""
 
     def tagged(process: Path) -> bool:
@@ -73,7 +73,7 @@ def wait_for_orphans(tag: str, most_s: float, say: Callable[[str], None]) -> boo
             return f"{TAG}={tag}".encode() in (process / "environ").read_bytes().split(b"\0")
         return False
 
-    orphans, until_s = list(filter(tagged, Path("/proc").glob("[0-9]*"))), monotonic() + most_s
+    orphans, until_s = list(filter(tagged, Path("/proc").glob("[0-9]*"))), monotonic() + max_s
     if orphans:
         say(f"Process {orphans[0].name} is left from an earlier run of this sweep. Waiting for it to end.")
     while any(map(tagged, orphans)) and monotonic() < until_s:
@@ -81,52 +81,54 @@ def wait_for_orphans(tag: str, most_s: float, say: Callable[[str], None]) -> boo
     return bool(orphans)
 
 
-class Runner:
+class JobRunner:
     """From now on, a signal ends the sweep only through `check`, so that the GPUs are restored first."""
 
     def __init__(self, command: Sequence[str], regex: str | None, tag: str, note: Callable[[str], None]) -> None:
         self._command, self._regex, self._note = command, regex, note
-        self._heard: list[int] = []
+        self._received: list[int] = []
         self._numbers = [number for number in ENDING if signal.getsignal(number) != signal.SIG_IGN]
         self._input_at: int | None = None
         with suppress(OSError):
             self._input_at = os.lseek(0, 0, os.SEEK_CUR)
         os.environ[TAG] = tag
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it inherited as ignored, every exit status would be lost
-        self._listen(passing_on=False)
+        self._install_handlers(passing_on=False)
 
-    def _listen(self, passing_on: bool) -> None:
+    def _install_handlers(self, passing_on: bool) -> None:
         for number in self._numbers:
-            signal.signal(number, partial(self._hear, signal.getsignal(number) if passing_on else None))
+            signal.signal(number, partial(self._on_signal, signal.getsignal(number) if passing_on else None))
 
-    def _hear(self, pass_on: object, number: int, frame: FrameType | None) -> None:
-        self._heard.append(number)
+    def _on_signal(self, pass_on: object, number: int, frame: FrameType | None) -> None:
+        self._received.append(number)
         if callable(pass_on):
             pass_on(number, frame)
 
     def check(self, status: int = 0) -> None:
-        """A job that catches a signal may end early and well, and is no trial even so."""
-        if self._heard:
-            number = self._heard[0]
+        """A job that catches a signal may end early and well, but that run is not a trial."""
+        if self._received:
+            number = self._received[0]
             name = signal.Signals(number).name if number in set(signal.Signals) else f"Signal {number}"
             raise Stopped(f"{name} has stopped the sweep.", status or -number)
         if status:
             how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
             raise Stopped(f"The job {how}, so that run is not recorded.", status)
 
-    def run(self, gpus: Sequence[GpuState], tend: Tending, give_up: Callable[[], None]) -> tuple[Recording, Steps]:
-        """If `tend` fails, `give_up` is called at once, and the error waits for the job's end."""
-        steps, job = Steps(), None
+    def run(
+        self, gpus: Sequence[GpuState], on_tick: OnTick, give_up: Callable[[], None]
+    ) -> tuple[Recording, StepRange]:
+        """If `on_tick` fails, `give_up` is called at once, and the error waits for the job's end."""
+        steps, job = StepRange(), None
         errors: list[Exception] = []
 
         def each_tick(recording: Recording) -> None:
             if job is None or errors:
                 return
             try:
-                steps.hear(job.listener, recording.now_s)
+                steps.update(job.listener, recording.now_s)
                 if job.listener and job.listener.spans_machines:
                     raise Unsupported(MANY_MACHINES)
-                tend(recording, job.owns, steps.first is not None)
+                on_tick(recording, job.owns, steps.first is not None)
             except Exception as error:
                 errors.append(error)
                 give_up()
@@ -140,12 +142,12 @@ class Runner:
         try:
             with Recording(gpus, each_tick) as recording:
                 job = Job(self._command, self._regex, self._note)
-                self._listen(passing_on=True)
+                self._install_handlers(passing_on=True)
                 status = job.wait()
             job.drain()
-            steps.hear(job.listener, monotonic(), final=True)
+            steps.update(job.listener, monotonic(), final=True)
         finally:
-            self._listen(passing_on=False)
+            self._install_handlers(passing_on=False)
             if job:
                 job.close()
         self.check(status)

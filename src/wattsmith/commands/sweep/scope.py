@@ -19,15 +19,15 @@ from wattsmith.trials.pool.base import Cluster
 
 
 @dataclass(frozen=True)
-class Request:
+class SweepRequest:
     command: Sequence[str]
     output: Path
     workload: str
     app: str | None  # by default the file's, or else the workload
-    rules: ControlOptions
+    options: ControlOptions
     settings: int | None  # None takes them all
     repeats: int
-    wishes: space.Wishes = field(default_factory=dict)
+    requested: space.Wishes = field(default_factory=dict)
     span: Span | None = None
     sudo: bool = False
     progress_regex: str | None = None
@@ -39,7 +39,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Held:
+class FileSnapshot:
     """What the file held at the start, for a machine that does not have it."""
 
     workload: str
@@ -49,14 +49,14 @@ class Held:
     conditions: Conditions | None
 
     @classmethod
-    def of(cls, writer: SweepWriter) -> "Held":
+    def of(cls, writer: SweepWriter) -> "FileSnapshot":
         return cls(writer.workload, writer.app, list(writer.trials), writer.gpus, writer.conditions)
 
 
-class Scope:
-    def __init__(self, request: Request, writer: SweepWriter | Held) -> None:
+class SweepScope:
+    def __init__(self, request: SweepRequest, writer: SweepWriter | FileSnapshot) -> None:
         self.name = source_name(str(request.output))
-        self.plan = planner.Plan(request.rules.objective, request.settings, request.repeats)
+        self.plan = planner.Plan(request.options.objective, request.settings, request.repeats)
         self._request, self._writer = request, writer
         if request.app not in (None, writer.app):
             raise BadInput(f"{shown(writer.workload)} is under the app {shown(writer.app)} already. Leave out --app.")
@@ -80,14 +80,14 @@ class Scope:
     def _candidates(self, supported: SupportedSettings) -> list[Setting]:
         """Listing the values of some knobs leaves the others alone, unless --knobs names them."""
         request = self._request
-        if request.wishes and not request.rules.knobs:
-            supported = supported.only(frozenset(request.wishes))
-        return space.candidates(supported, request.wishes, grid=request.settings is None)
+        if request.requested and not request.options.knobs:
+            supported = supported.only(frozenset(request.requested))
+        return space.candidates(supported, request.requested, grid=request.settings is None)
 
     def left(self, allowed: Sequence[Setting]) -> int:
         return planner.trials_left(self.plan, allowed, self.valid)
 
-    def check_at_rest(self, gpus: Sequence[GpuState]) -> None:
+    def check_before_run(self, gpus: Sequence[GpuState]) -> None:
         """Which GPUs the job will use is not known yet, so one that could do is enough."""
         refusals = []
         for gpu in sorted(gpus, key=lambda gpu: bool(gpu.barred)):
@@ -95,7 +95,7 @@ class Scope:
                 if gpu.barred:
                     raise refuse_barred(gpu)
                 self._check_model(gpu)
-                self.check_any(self._candidates(self._offer_at_rest(gpu)), gpu)
+                self.check_any(self._candidates(self._expected_support(gpu)), gpu)
                 return
             except WattsmithError as error:
                 refusals.append(error)
@@ -105,17 +105,17 @@ class Scope:
         for gpu in gpus:
             if self._found and self._writer.gpus == {gpu.device.identity.name}:
                 with suppress(BadInput):
-                    allowed = self.allowed(self._offer_at_rest(gpu))
+                    allowed = self.allowed(self._expected_support(gpu))
                     return bool(allowed or not self._request.writes) and not self.left(allowed)
         return False
 
-    def _offer_at_rest(self, gpu: GpuState) -> SupportedSettings:
+    def _expected_support(self, gpu: GpuState) -> SupportedSettings:
         """What the warm-up would most likely leave of it."""
-        supported, rules = gpu.device.supported(), self._request.rules
+        supported, options = gpu.device.supported(), self._request.options
         safe, _ = safe_knobs(gpu, supported, (self._found or AS_FOUND).mem_mhz or max(supported.mem_mhz, default=None))
-        return supported.only(rules.knobs or safe)
+        return supported.only(options.knobs or safe)
 
-    def check_crew(self, gpus: Sequence[GpuState]) -> None:
+    def check_gpus(self, gpus: Sequence[GpuState]) -> None:
         """The job's GPUs against the file."""
         first, then_w = gpus[0], (self._found or AS_FOUND).power_limit_w
         self._check_model(first)
@@ -135,19 +135,19 @@ class Scope:
             raise Unsupported(self.no_setting(gpu))
 
     def no_setting(self, gpu: GpuState) -> str:
-        _, doubt = safe_knobs(gpu, gpu.device.supported(), None)
-        if doubt and self._request.rules.knobs is None:
-            return f"there is no setting to try: {gpu.label} {doubt}. --knobs core overrides that."
+        _, warning = safe_knobs(gpu, gpu.device.supported(), None)
+        if warning and self._request.options.knobs is None:
+            return f"there is no setting to try: {gpu.label} {warning}. --knobs core overrides that."
         return f"there is no setting to try on {gpu.label}. `wattsmith doctor` shows what it offers."
 
     def explain(self, supported: SupportedSettings, reached: Setting, note: Callable[[str], None]) -> None:
         """Say what is left out of what the user asked for."""
-        wishes = self._request.wishes if self._request.writes else {}
-        for knob in sorted(set(wishes) - supported.knobs):
+        requested = self._request.requested if self._request.writes else {}
+        for knob in sorted(set(requested) - supported.knobs):
             note(f"The {knob} knob cannot be used here, so its list is left out.")
         for knob in sorted(space.ignored(self._writer.trials)):
             note(f"The {knob} knob is not used, because rows of {self.name} show that it does not hold.")
-        for knob in wishes:
+        for knob in requested:
             mhz = space.value_of(reached, knob)
             if mhz and any((space.value_of(setting, knob) or 0) > mhz for setting in self._candidates(supported)):
                 note(f"The {knob} clock reaches only {mhz} MHz by itself, so the clocks above that are left out.")

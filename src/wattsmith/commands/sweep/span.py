@@ -6,7 +6,7 @@ one stands for.
 
 from collections.abc import Callable, Sequence
 
-from wattsmith.commands.sweep.runs import Steps
+from wattsmith.commands.sweep.runs import StepRange
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.trial import Span
@@ -15,7 +15,7 @@ from wattsmith.trials.trial import Window, work_window, worked_s
 
 MIN_S, STEADY_S = 1.0, 10.0
 WINDOWS = 5  # of a sensor's own averaging, at least
-LONG_WAIT = 0.2
+LONG_WAIT = 0.2  # of a trial
 ENDS = {
     Span.STEPS: "from the job's first step to its last",
     Span.WORK: "from the GPU's first work to its last",
@@ -27,41 +27,40 @@ LACKS = {
 }
 
 
-def window_of(span: Span, recording: Recording, tracks: Sequence[Track], steps: Steps) -> Window:
+def window_of(span: Span, recording: Recording, tracks: Sequence[Track], steps: StepRange) -> Window:
     if not (window := _window(span, recording, tracks, steps)):
         raise BadInput(f"a trial runs {ENDS[span]}, but {LACKS[span]}.")
     return window
 
 
-def _window(span: Span, recording: Recording, tracks: Sequence[Track], steps: Steps) -> Window | None:
+def _window(span: Span, recording: Recording, tracks: Sequence[Track], steps: StepRange) -> Window | None:
     if span is Span.STEPS:
-        return (
-            (steps.first[0], steps.last[0]) if steps.first and steps.last and steps.first[0] < steps.last[0] else None
-        )
-    window = work_window(recording, tracks) if span is Span.WORK else (recording.began_s, recording.ended_s)
+        window = (steps.first[0], steps.last[0]) if steps.first and steps.last else None
+    else:
+        window = work_window(recording, tracks) if span is Span.WORK else (recording.began_s, recording.ended_s)
     return window if window and window[0] < window[1] else None
 
 
-def choose(recording: Recording, tracks: Sequence[Track], steps: Steps) -> Span:
+def choose_span(recording: Recording, tracks: Sequence[Track], steps: StepRange) -> Span:
     """Steps, if they hold most of the GPUs' work."""
-    marked, work = _window(Span.STEPS, recording, tracks, steps), _window(Span.WORK, recording, tracks, steps)
-    if marked and marked[1] - marked[0] >= MIN_S:
-        inside_s, all_s = (worked_s(recording, tracks[0], window)[0] for window in (marked, work or marked))
+    stepped, work = _window(Span.STEPS, recording, tracks, steps), _window(Span.WORK, recording, tracks, steps)
+    if stepped and stepped[1] - stepped[0] >= MIN_S:
+        inside_s, all_s = (worked_s(recording, tracks[0], window)[0] for window in (stepped, work or stepped))
         if inside_s >= all_s / 2:
             return Span.STEPS
     return Span.WORK if work else Span.COMMAND
 
 
-def judge(
+def check_length(
     span: Span, window: Window, recording: Recording, tracks: Sequence[Track], note: Callable[[str], None]
 ) -> None:
     """Refuse a job that is too short for the sensors, and say what else limits its trials."""
     seconds, first = window[1] - window[0], tracks[0]
     sampled = first.gpu.gauge.since(first.totals[0]).source == "sampled"
-    least_s = max(MIN_S, WINDOWS * (first.gpu.device.identity.power_window_s or 0) * sampled)
-    if seconds < least_s:
+    min_s = max(MIN_S, WINDOWS * (first.gpu.device.identity.power_window_s or 0)) if sampled else MIN_S
+    if seconds < min_s:
         raise BadInput(
-            f"the job takes {words.duration(seconds)} {ENDS[span]}, and the sensors need {least_s:g} s. "
+            f"the job takes {words.duration(seconds)} {ENDS[span]}, and the sensors need {min_s:g} s. "
             f"Give it {STEADY_S:g} s of work or more."
         )
     if seconds < STEADY_S:

@@ -1,18 +1,18 @@
 """What a sweep says of its trials."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
-from statistics import fmean, median
-from typing import Any
+from statistics import fmean
 
 from wattsmith.core import words
 from wattsmith.core.setting import AS_FOUND, Knob
 from wattsmith.core.trial import Trial
+from wattsmith.results.base import setting_record
+from wattsmith.results.sweep import SweptSetting
+from wattsmith.trials.progress import Eta
 
 
-def settings(trials: Sequence[Trial]) -> list[dict[str, Any]]:
+def settings(trials: Sequence[Trial]) -> list[SweptSetting]:
     """The mean of each setting's valid trials: the one as found, and then the fastest first."""
     groups = defaultdict(list)
     for trial in trials:
@@ -20,15 +20,15 @@ def settings(trials: Sequence[Trial]) -> list[dict[str, Any]]:
     means = {setting: _mean(group) for setting, group in groups.items()}
     found = means.get(AS_FOUND)
     return [
-        {
-            "setting": asdict(setting),
-            "repeats": len(groups[setting]),
-            "time_s": time_s,
-            "power_w": energy_j / time_s,
-            "energy_j": energy_j,
-            "slowdown_pct": found and 100 * (time_s / found[0] - 1),
-            "saved_pct": found and 100 * (1 - energy_j / found[1]),
-        }
+        SweptSetting(
+            setting=setting_record(setting),
+            repeats=len(groups[setting]),
+            time_s=time_s,
+            power_w=energy_j / time_s,
+            energy_j=energy_j,
+            slowdown_pct=100 * (time_s / found[0] - 1) if found else None,
+            saved_pct=100 * (1 - energy_j / found[1]) if found else None,
+        )
         for setting, (time_s, energy_j) in sorted(means.items(), key=lambda one: (one[0] != AS_FOUND, one[1]))
     ]
 
@@ -45,18 +45,17 @@ def figures(trial: Trial, trials: Sequence[Trial]) -> str:
     return f"{line} (energy {trial.energy_j / energy_j - 1:+z.1%}, time {trial.time_s / time_s - 1:+z.1%})"
 
 
-def outlook(left: int, runs_s: Sequence[float], cards: int) -> str:
+def outlook(left: int, eta: Eta, workers: int) -> str:
     if not left:
         return ""
-    rounds = math.ceil(left / max(cards, 1))
-    return f"{left} trial{'s' * (left > 1)} to go, about {words.duration(rounds * median(runs_s))}."
+    return f"{left} trial{'s' if left > 1 else ''} to go, about {words.duration(eta.left_s(left, workers))}."
 
 
-def doubt(trial: Trial) -> str:
+def why_suspect(trial: Trial) -> str:
     seen = {
         Knob.CORE: f"the core clock was {trial.achieved.core_mhz} MHz",
         Knob.MEMORY: f"the memory clock was {trial.achieved.mem_mhz} MHz",
         Knob.POWER: f"the GPU drew {words.figure(trial.power_w)} W",
     }
-    name = words.setting(asdict(trial.setting))
+    name = words.setting(trial.setting)
     return f"{name} did not hold: {seen[Knob(trial.problem or '')]}. Its row is marked suspect."

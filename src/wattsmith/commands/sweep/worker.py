@@ -1,4 +1,4 @@
-"""The part of a sweep that stands beside the GPUs: warm the job up, and run it at one setting after another."""
+"""A sweep's worker: warm the job up, and run it at one setting after another."""
 
 import hashlib
 import os
@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic, sleep
 
-from wattsmith.commands.sweep import span as sweep_span
-from wattsmith.commands.sweep.runs import SCRIPTS, Runner, wait_for_orphans
-from wattsmith.commands.sweep.scope import Held, Request, Scope
+from wattsmith.commands.sweep.runs import SCRIPTS, JobRunner, wait_for_orphans
+from wattsmith.commands.sweep.scope import FileSnapshot, SweepRequest, SweepScope
+from wattsmith.commands.sweep.span import STEADY_S, check_length, choose_span, window_of
 from wattsmith.core.digest import command_digest
 from wattsmith.core.errors import BadInput, Unavailable
 from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
@@ -23,7 +23,7 @@ from wattsmith.leases.gpu_state import GpuState, Owner
 from wattsmith.store.sweep_writer import ANOTHER, Conditions
 from wattsmith.trials import gpus
 from wattsmith.trials.gpus import SWITCH_S, NoKeeper, look_at
-from wattsmith.trials.pool.base import Note
+from wattsmith.trials.pool.base import Note, WorkerHandle
 from wattsmith.trials.recording import Recording
 from wattsmith.trials.trial import measure
 
@@ -34,14 +34,14 @@ SHARE_IT = "A sweep's command runs in the same folder on every worker. Start it 
 
 
 @dataclass(frozen=True)
-class Place:
+class WorkingFolder:
     """Where a command was given, for a machine that may have other files."""
 
     folder: str
     scripts: Mapping[str, str | None]  # those that the command names, with their digests
 
     @classmethod
-    def of(cls, command: Sequence[str]) -> "Place":
+    def of(cls, command: Sequence[str]) -> "WorkingFolder":
         return cls(os.getcwd(), {word: _digest(word) for word in command if word.endswith(SCRIPTS) and _digest(word)})
 
     def enter(self) -> None:
@@ -66,7 +66,7 @@ def _digest(name: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Warmed:
+class SweepWorkerInfo:
     """What the warm-up showed. There was none if the file holds all that was asked for."""
 
     conditions: Conditions | None = None
@@ -79,7 +79,7 @@ class Warmed:
     no_setting: str = ""  # what to say, should none be left
 
     @property
-    def likeness(self) -> Mapping[str, object]:
+    def must_match(self) -> Mapping[str, object]:
         return {
             "span": self.conditions and self.conditions.span,
             "power limit in watts": self.limit_w and round(self.limit_w),
@@ -87,35 +87,40 @@ class Warmed:
         }
 
 
+SweepHandle = WorkerHandle[SweepWorkerInfo]
+
+
 @dataclass(frozen=True)
-class Run:
-    trial: Trial | None  # None if it must be run again. Its steps are those that it made
+class JobRun:
+    trial: Trial | None  # None if it must be run again. Its `steps` are as counted
     supported: SupportedSettings  # without any knob that the driver has refused
     took_s: float
 
 
-class SweepStation:
-    """`place` is for a worker, and `say` for the machine where the command was given."""
+class SweepWorker:
+    """`folder` is for a cluster, and `say` for the machine where the command was given."""
 
-    def __init__(self, request: Request, held: Held, place: Place | None, say: Note | None) -> None:
-        self._request, self._held, self._place, self._say = request, held, place, say or _unsaid
-        self._scope = Scope(request, held)
+    def __init__(
+        self, request: SweepRequest, snapshot: FileSnapshot, folder: WorkingFolder | None, say: Note | None
+    ) -> None:
+        self._request, self._snapshot, self._folder, self._say = request, snapshot, folder, say or _say_nothing
+        self._scope = SweepScope(request, snapshot)
         self._tag = command_digest(str(request.output.resolve()))
         self._leases: GpuLeases | None = None
-        self._begun: list[GpuState] = []  # the GPUs that have been checked against the file
+        self._checked: list[GpuState] = []  # the GPUs that have been checked against the file
         self._paused = 0
 
-    def open(self, note: Note) -> Warmed:
+    def open(self, note: Note) -> SweepWorkerInfo:
         self._note, request = note, self._request
-        if self._place:
-            self._place.enter()
-        gpus = self._look()
+        if self._folder:
+            self._folder.enter()
+        gpus = self._find_gpus()
         if self._scope.is_finished(gpus):
-            return Warmed()
-        self._scope.check_at_rest(gpus)
+            return SweepWorkerInfo()
+        self._scope.check_before_run(gpus)
         keeper = KeeperClient(request.sudo) if request.writes else NoKeeper()
-        self._leases = leases = GpuLeases(gpus, keeper, request.rules.knobs, note)
-        self._runner = Runner(request.command, request.progress_regex, self._tag, note)
+        self._leases = leases = GpuLeases(gpus, keeper, request.options.knobs, note)
+        self._runner = JobRunner(request.command, request.progress_regex, self._tag, note)
         leases.recover()
         return self._warm_up(leases)
 
@@ -126,59 +131,62 @@ class SweepStation:
         self._leases.release()
         return not self._leases.unrestored
 
-    def run(self, setting: Setting) -> Run:
+    def run(self, setting: Setting) -> JobRun:
         leases = self._leases
         assert leases
         began_s, before, trial = monotonic(), leases.setting, None
         self._runner.check()
         gpus.wait_until_free(leases)
         if leases.apply(setting, confirm=True):
-            sleep(SWITCH_S * (setting != before))
-            trial = self._try(leases)
-        return Run(trial, leases.supported or SupportedSettings(), monotonic() - began_s)
+            if setting != before:
+                sleep(SWITCH_S)
+            trial = self._trial(leases)
+        return JobRun(trial, leases.supported or SupportedSettings(), monotonic() - began_s)
 
-    def _look(self) -> list[GpuState]:
+    def _find_gpus(self) -> list[GpuState]:
         machine = discover()
         if not machine.gpus:
             raise Unavailable(f"there is no GPU to sweep: {machine.no_gpu}")
-        if self._place:  # the jobs on this machine's other cards are no orphans
+        if self._folder:  # the jobs on this machine's other GPUs must not be taken for orphans
             self._tag = command_digest(self._tag, machine.gpus[0].identity.id)
-        longest_s = max((trial.time_s for trial in self._held.trials), default=0)
+        longest_s = max((trial.time_s for trial in self._snapshot.trials), default=0)
         just_freed = wait_for_orphans(self._tag, ORPHAN_S + 3 * longest_s, self._say) or bool(longest_s)
-        return look_at(machine.gpus, self._request.writes and self._request.rules.knobs is None, just_freed)
+        return look_at(machine.gpus, self._request.writes and self._request.options.knobs is None, just_freed)
 
-    def _warm_up(self, leases: GpuLeases) -> Warmed:
-        def learn(recording: Recording, owner: Owner, has_steps: bool) -> None:
+    def _warm_up(self, leases: GpuLeases) -> SweepWorkerInfo:
+        def on_tick(recording: Recording, owner: Owner, has_steps: bool) -> None:
             gpus.warm_up(leases, recording, owner, has_steps, self._note)
             if leases.leased and leases.supported is None:
                 leases.choose_knobs()
-            if leases.supported is not None and self._begun != leases.leased and _has_warmed_up(leases, recording):
-                self._begin(leases)
+            if leases.supported is not None and self._checked != leases.leased and _has_warmed_up(leases, recording):
+                self._check(leases)
 
-        request, earlier = self._request, self._held.conditions
-        resumed = f" {self._scope.name} has {len(self._scope.valid)} of its trials already." * bool(self._scope.valid)
+        request, earlier = self._request, self._snapshot.conditions
+        resumed = (
+            f" {self._scope.name} has {len(self._scope.valid)} of its trials already." if self._scope.valid else ""
+        )
         self._say(f"Warming up {shown(request.workload)} with a run that is not recorded.{resumed}")
-        recording, steps = self._runner.run(leases.gpus, learn, leases.release)
+        recording, steps = self._runner.run(leases.gpus, on_tick, leases.release)
         tracks = gpus.tracks(leases, recording)
         if not tracks:
             raise BadInput(
                 "the job was not seen at work on a free GPU. It must start its GPU processes itself, "
-                f"and keep them busy for {sweep_span.STEADY_S:g} s or so."
+                f"and keep them busy for {STEADY_S:g} s or so."
             )
-        span = self._span = (earlier and earlier.span) or request.span or sweep_span.choose(recording, tracks, steps)
-        window = sweep_span.window_of(span, recording, tracks, steps)
-        sweep_span.judge(span, window, recording, tracks, self._note)
+        span = self._span = (earlier and earlier.span) or request.span or choose_span(recording, tracks, steps)
+        window = window_of(span, recording, tracks, steps)
+        check_length(span, window, recording, tracks, self._note)
         measure(recording, tracks, window, AS_FOUND, AS_FOUND, self._note)  # a GPU with no sensor fails here
         if leases.supported is None:
             leases.choose_knobs(last_chance=True)
-        if self._begun != leases.leased:
-            self._begin(leases)
+        if self._checked != leases.leased:
+            self._check(leases)
         first, identity = leases.leased[0], leases.leased[0].device.identity
         if earlier and earlier.gpu_count != len(tracks):
             raise BadInput(f"the job worked on {len(tracks)} GPUs, and on {earlier.gpu_count} before. {ANOTHER}")
         if request.progress_regex is not None and steps.signal != "regex":
             self._note("--progress-regex matched nothing in the job's output.")
-        return Warmed(
+        return SweepWorkerInfo(
             Conditions(identity.name, len(tracks), span, identity.simulated),
             identity.id,
             ", ".join(gpu.label for gpu in leases.leased),
@@ -189,10 +197,10 @@ class SweepStation:
             self._scope.no_setting(first),
         )
 
-    def _begin(self, leases: GpuLeases) -> None:
+    def _check(self, leases: GpuLeases) -> None:
         """Check the job's GPUs against the file. Their first write comes now, so that a refusal comes early."""
-        scope, self._begun = self._scope, list(leases.leased)
-        scope.check_crew(leases.leased)
+        scope, self._checked = self._scope, list(leases.leased)
+        scope.check_gpus(leases.leased)
         scope.explain(leases.supported or SupportedSettings(), leases.reached, self._note)
         while self._request.writes:
             allowed = scope.allowed(leases.supported or SupportedSettings(), leases.reached)
@@ -201,22 +209,20 @@ class SweepStation:
                 break
         leases.apply(AS_FOUND)
 
-    def _try(self, leases: GpuLeases) -> Trial | None:
+    def _trial(self, leases: GpuLeases) -> Trial | None:
         setting, runner = leases.setting, self._runner
         recording, steps = runner.run(
             leases.leased, lambda seen, owner, _: gpus.watch(leases, seen, owner), leases.release
         )
         gpus.watch(leases, recording, lambda _: None)
-        leases.apply(
-            setting, confirm=True
-        )  # it fails if the keeper has gone, or if somebody has changed the GPU meanwhile
+        leases.apply(setting, confirm=True)  # raises if the keeper has gone, or somebody has changed the GPU
         self._paused = self._paused + 1 if recording.paused else 0
         if self._paused >= MAX_PAUSED:
             raise Unavailable("the machine stalled in one run after another. Run again when it is less busy.")
         if self._paused:
             self._note("The sweep was paused during a run, which is not recorded and is run again.")
             return None
-        window = sweep_span.window_of(self._span, recording, recording.tracks, steps)
+        window = window_of(self._span, recording, recording.tracks, steps)
         for track in recording.tracks:
             if not any(track.at_work(now) for _, now in track.activities):
                 raise BadInput(
@@ -234,5 +240,5 @@ def _has_warmed_up(leases: GpuLeases, recording: Recording) -> bool:
     return all(len(activities) >= WARM_READINGS for activities in busy)
 
 
-def _unsaid(line: str) -> None:
-    pass
+def _say_nothing(line: str) -> None:
+    """Not a lambda, which could not be sent to a cluster."""

@@ -6,10 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wattsmith.commands.tune import command as tuner
+from wattsmith.commands.tune import command
 from wattsmith.commands.tune.search import Plan
 from wattsmith.core.errors import BadInput
 from wattsmith.core.tuning import APPROACHES, STRATEGY_NAMES
+from wattsmith.results.tune import TuneResult
 from wattsmith.trials.testbed import TIMEOUT_S, Access
 from wattsmith.tuning.arguments import given
 from wattsmith.tuning.spec import problem_of
@@ -46,7 +47,7 @@ def tune(
     journal: str | os.PathLike[str] | None = None,
     fresh: bool = False,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> TuneResult:
     """Tune the kernel `name` of `source`, which is its code or its file. Returns what `wattsmith tune --json` writes.
 
     The arrays are copied, and never changed. Bad input raises ValueError.
@@ -69,9 +70,9 @@ def tune(
     if not call.number("timeout_s", 1e6):
         raise BadInput("in wattsmith.tune, timeout_s should be above 0.")
     access = Access(None if device is None else str(device), timeout_s, sudo)
-    request = tuner.Request(plan, access, journal=None if journal is None else Path(journal), fresh=fresh)
+    request = command.TuneRequest(plan, access, journal=None if journal is None else Path(journal), fresh=fresh)
     say = (lambda _: None) if quiet else (lambda line: print(f"wattsmith: {line}", file=sys.stderr))
-    result = tuner.tune(problem, request, say).result
+    result = command.tune(problem, request, say).result
     if not result["finished"]:
         raise KeyboardInterrupt
     return result
@@ -81,10 +82,10 @@ def _one_of(call: Table, key: str, choices: Collection[str]) -> str:
     return call.text(key) if call.text(key) in choices else call.refuse(key, f"one of {', '.join(choices)}")
 
 
-def _whole(call: Table, key: str, least: int) -> int:
+def _whole(call: Table, key: str, minimum: int) -> int:
     value = call.number(key, 2**53)
     return (
         int(value)
-        if value is not None and value >= least and value % 1 == 0
-        else call.refuse(key, f"a whole number from {least}")
+        if value is not None and value >= minimum and value % 1 == 0
+        else call.refuse(key, f"a whole number from {minimum}")
     )

@@ -1,28 +1,25 @@
-"""Hand a search's configurations to cards, unless the journal has them.
+"""Hand a search's configurations to workers, unless the journal has them.
 
-Cards of one model differ by more than good variants do. Where several share a journal, each first measures one variant
-as found, the *yardstick*, and its trials are scaled by what would bring that to the journal's.
+Where several GPUs share a journal, each first measures one variant as found: the reference trial that scales the rest.
 """
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass
 from functools import partial
-from operator import methodcaller
 
-from wattsmith.commands.tune import identity
-from wattsmith.commands.tune.identity import digest
-from wattsmith.commands.tune.journals import YARDSTICK, Journals
-from wattsmith.commands.tune.worker import Ready
+from wattsmith.commands.tune.identity import key_of, stamped
+from wattsmith.commands.tune.journals import REFERENCE_TRIAL, Journals
+from wattsmith.commands.tune.progress import TuneProgress
+from wattsmith.commands.tune.worker import TuneHandle, TuneWorker, TuneWorkerInfo
 from wattsmith.core.outcome import Config, Failed, Failure, Outcome
 from wattsmith.core.setting import Setting
 from wattsmith.core.text import shown
 from wattsmith.core.tuning import config_text, first_error
 from wattsmith.kernels.base import Variant
-from wattsmith.store.trials import Journal
-from wattsmith.trials.pool.base import Card, Errand, Pool, Unfit
-from wattsmith.trials.progress import Progress
-from wattsmith.trials.settings import Settings
+from wattsmith.trials.normalise import GpuScale
+from wattsmith.trials.pool.base import Call, Pool, Task, Unfit
+from wattsmith.trials.settings import TunedSettings, check_reach
 from wattsmith.tuning.campaign import Ask, Proposal
 from wattsmith.tuning.goal import with_metrics
 from wattsmith.tuning.problem import KNOBS, Problem
@@ -34,79 +31,77 @@ class _Trial:
     variant: Variant
     setting: Setting
     key: str
-    hung_key: str  # it may end when given longer
+    hung_key: str  # for a hang, which a longer timeout may cure
 
 
-class Trials:
+class Evaluator:
     """A campaign's `Measurer`. `search` is a digest of what decides the search's course."""
 
     def __init__(
         self,
         problem: Problem,
-        settings: Settings,
-        pool: Pool[Ready],
+        settings: TunedSettings,
+        pool: Pool[TuneWorker, TuneWorkerInfo],
         journals: Journals,
-        progress: Progress,
+        progress: TuneProgress,
         timeout_s: float,
         search: str,
     ) -> None:
-        self.resumed_count = 0
         self._problem, self._settings, self._pool, self._progress = problem, settings, pool, progress
         self._journals, self._journal, self._timeout_s, self._search = journals, journals.journal, timeout_s, search
-        self._kernel = identity.stamped(problem.kernel, problem.folder)
+        self._kernel = stamped(problem.kernel, problem.folder)
         self._waiting: deque[_Trial] = deque()
-        self._factors: dict[Card[Ready], tuple[float, float]] = {}  # of time, and of power
+        self._scales: dict[TuneHandle, GpuScale] = {}
 
     def recall(self, stage: str) -> Sequence[Config]:
-        return list(self._journal.asked(digest(self._search, stage)))
+        return list(self._journal.asked(key_of(self._search, stage)))
 
     def remember(self, stage: str, config: Config) -> None:
-        """What cards are asked for depends on which answers first, so a seed alone would not bring it back."""
+        """A search's course depends on which worker answers first, so its seed alone would not reproduce it."""
         if self._journals.shared:
-            self._journal.ask(digest(self._search, stage), config)
+            self._journal.ask(key_of(self._search, stage), config)
 
     def run(self, ask: Ask) -> None:
-        self._pool.run(partial(self._take, ask))
+        self._pool.run(partial(self._next_task, ask))
 
     def adopt(self) -> None:
-        """Bring what cards have measured alone into the shared journal."""
+        """Bring what GPUs have measured alone into the shared journal."""
         own = dict(self._journals.own)
 
-        def take(card: Card[Ready]) -> Errand | None:
-            journal = own.pop(card, None)
+        def next_task(worker: TuneHandle) -> Task[TuneWorker] | None:
+            journal = own.pop(worker, None)
             new = [key for key in journal.configs if not self._journal.get(key)] if journal else []
             worked = [key for key in new if journal and not journal.outcomes[key].failure]
             if not (journal and worked):
                 return None
+
+            def copy() -> None:
+                for key in new:
+                    self._add(worker, key, journal.configs[key], journal.outcomes[key])
+
             try:
-                errand = self._yardstick(card, journal.configs[worked[0]], lambda _: None)
+                return self._reference_task(worker, journal.configs[worked[0]], lambda _: None, copy)
             except Failed:  # the spec's sizes have changed since
                 return None
-            return replace(errand, done=partial(self._adopt, card, errand, journal, new))
 
-        self._pool.run(take)
+        self._pool.run(next_task)
 
-    def _adopt(self, card: Card[Ready], errand: Errand, journal: Journal, keys: Sequence[str], answer: Outcome) -> None:
-        errand.done(answer)
-        for key in keys if card in self._factors else ():
-            self._add(card, key, journal.configs[key], journal.outcomes[key])
-
-    def _take(self, ask: Ask, card: Card[Ready]) -> Errand | None:
+    def _next_task(self, ask: Ask, worker: TuneHandle) -> Task[TuneWorker] | None:
         while not self._waiting:
             if not (proposal := ask()):
                 return None
             self._consider(proposal)
         trial = self._waiting[0]
-        if self._journals.shared and card not in self._factors:
-            self._settings.check_reach(card.facts.reached)
-            return self._yardstick(card, trial.proposal.config, partial(self._rule_out, card, trial))
+        if self._journals.shared and worker not in self._scales:
+            check_reach(self._settings.every, worker.info.reached)
+            return self._reference_task(worker, trial.proposal.config, partial(self._rule_out, worker, trial))
         self._waiting.popleft()
-        return Errand(
+        return Task(
             config_text(trial.proposal.config, ()),
-            methodcaller("measure", trial.variant, trial.setting),
-            partial(self._measured, card, trial),
+            Call(TuneWorker.measure, trial.variant, trial.setting),
+            partial(self._measured, worker, trial),
             undo=partial(self._waiting.appendleft, trial),
-            give_up=lambda reason: self._measured(card, trial, Outcome(failure=Failure.CRASH, reason=reason)),
+            give_up=lambda reason: self._measured(worker, trial, Outcome(failure=Failure.CRASH, reason=reason)),
         )
 
     def _consider(self, proposal: Proposal) -> None:
@@ -116,7 +111,7 @@ class Trials:
         except Failed as failed:
             self._tell(proposal, failed.outcome, resumed=False)
             return
-        key = digest(sorted(_macros(config).items()), astuple(variant.geometry), astuple(setting))
+        key = key_of(sorted(_macros(config).items()), astuple(variant.geometry), astuple(setting))
         trial = _Trial(proposal, variant, setting, key, f"{key} in {self._timeout_s:g} s")
         earlier = self._journal.get(key) or self._journal.get(trial.hung_key)
         if earlier and earlier.failure is not Failure.SETTING:  # that was the GPU's state, and no fault of the variant
@@ -124,30 +119,35 @@ class Trials:
         else:
             self._waiting.append(trial)
 
-    def _measured(self, card: Card[Ready], trial: _Trial, outcome: Outcome) -> None:
+    def _measured(self, worker: TuneHandle, trial: _Trial, outcome: Outcome) -> None:
         key = trial.hung_key if outcome.failure is Failure.HANG else trial.key
-        self._tell(trial.proposal, self._add(card, key, trial.proposal.config, outcome), resumed=False)
+        self._tell(trial.proposal, self._add(worker, key, trial.proposal.config, outcome), resumed=False)
 
-    def _add(self, card: Card[Ready], key: str, config: Config, outcome: Outcome) -> Outcome:
-        if not (factors := self._factors.get(card)):
-            self._journal.add(key, config, outcome)
-            return outcome
-        outcome, name = _scaled(outcome, *factors), card.facts.gpu_id or card.facts.device.id or card.id or card.host
-        self._journal.add(key, config, outcome, card=name, time_factor=factors[0], power_factor=factors[1])
+    def _add(self, worker: TuneHandle, key: str, config: Config, outcome: Outcome) -> Outcome:
+        remarks = {}
+        if scale := self._scales.get(worker):
+            card = worker.info.gpu_id or worker.info.device.id or worker.id or worker.host
+            outcome, remarks = scale.outcome(outcome), {"card": card, **asdict(scale)}
+        self._journal.add(key, config, outcome, **remarks)
         return outcome
 
     def _tell(self, proposal: Proposal, outcome: Outcome, resumed: bool) -> None:
         problem = self._problem
-        self.resumed_count += resumed
         if not outcome.failure:
             outcome = with_metrics(outcome, problem.metrics, {**problem.domain.constants, **proposal.config})
         self._progress.report(proposal.config, outcome, resumed)
         proposal.tell(outcome)
 
-    def _yardstick(self, card: Card[Ready], candidate: Config, failed: Callable[[Outcome], None]) -> Errand:
-        """The first candidate that works becomes the journal's yardstick."""
+    def _reference_task(
+        self,
+        worker: TuneHandle,
+        candidate: Config,
+        failed: Callable[[Outcome], None],
+        scaled: Callable[[], None] = lambda: None,
+    ) -> Task[TuneWorker]:
+        """The first candidate that works becomes the journal's reference. `scaled` follows if it gives a scale."""
         journal = self._journal
-        known, macros = journal.get(YARDSTICK), journal.configs.get(YARDSTICK, _macros(candidate))
+        known, macros = journal.get(REFERENCE_TRIAL), journal.configs.get(REFERENCE_TRIAL, _macros(candidate))
 
         def done(outcome: Outcome) -> None:
             if outcome.failure and known:
@@ -155,40 +155,25 @@ class Trials:
             if outcome.failure:
                 failed(outcome)
                 return
-            if not journal.get(YARDSTICK):
-                journal.add(YARDSTICK, macros, outcome)
-            if journal.configs[YARDSTICK] == macros:  # or else another card was quicker, with another
-                usual = journal.outcomes[YARDSTICK]
-                self._factors[card] = _ratio(usual.time_s, outcome.time_s), _ratio(usual.power_w, outcome.power_w)
+            if not journal.get(REFERENCE_TRIAL):
+                journal.add(REFERENCE_TRIAL, macros, outcome)
+            if journal.configs[REFERENCE_TRIAL] == macros:  # or else another worker stored another variant first
+                self._scales[worker] = GpuScale.between([journal.outcomes[REFERENCE_TRIAL]], outcome)
+                scaled()
 
-        return Errand(
+        return Task(
             f"{config_text(macros, ())} as found",
-            methodcaller("yardstick", self._kernel.variant(macros, self._problem.domain.constants)),
+            Call(TuneWorker.measure_reference, self._kernel.variant(macros, self._problem.domain.constants)),
             done,
             give_up=None if known else lambda reason: failed(Outcome(failure=Failure.CRASH, reason=reason)),
         )
 
-    def _rule_out(self, card: Card[Ready], trial: _Trial, outcome: Outcome) -> None:
-        """A variant that fails as found has failed."""
+    def _rule_out(self, worker: TuneHandle, trial: _Trial, outcome: Outcome) -> None:
+        """A variant that fails as the reference is not tried again."""
         if trial in self._waiting:
             self._waiting.remove(trial)
-            self._measured(card, trial, outcome)
+            self._measured(worker, trial, outcome)
 
 
 def _macros(config: Config) -> Config:
     return {name: value for name, value in config.items() if name not in KNOBS}
-
-
-def _ratio(usual: float | None, own: float | None) -> float:
-    return usual / own if usual and own else 1.0
-
-
-def _scaled(outcome: Outcome, time: float, power: float) -> Outcome:
-    return replace(
-        outcome,
-        time_s=outcome.time_s and outcome.time_s * time,
-        energy_j=outcome.energy_j and outcome.energy_j * time * power,
-        power_w=outcome.power_w and outcome.power_w * power,
-        times_s=[time_s * time for time_s in outcome.times_s],
-        power_error_w=outcome.power_error_w and outcome.power_error_w * power,
-    )

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wattsmith.core.digest import digest
 from wattsmith.kernels.base import Array, Code, Device
 from wattsmith.tuning.problem import Data, Kernel, Problem
 
@@ -18,14 +19,14 @@ MAX_HEADERS, MAX_HEADER_BYTES = 1000, 16 * 2**20
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
 
 
-def digest(*content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
+def key_of(*content: object) -> str:
+    return digest(content, 24)
 
 
 def of_problem(problem: Problem, data: Data | str, device: Device, conditions: object) -> str:
     """`data` may be what `of_data` made of it, since large arrays take long to read."""
     kernels = [problem.kernel, *filter(None, [problem.reference])]
-    return digest(
+    return key_of(
         [(astuple(kernel.code), of_headers(kernel.code, problem.folder)) for kernel in kernels],
         [size for kernel in kernels[1:] for size in of_sizes(kernel, problem)],
         json.loads(data if isinstance(data, str) else of_data(data)),
@@ -55,7 +56,7 @@ def headers(code: Code, folder: Path) -> dict[Path, str]:
 
 
 def of_headers(code: Code, folder: Path) -> str:
-    return digest(*headers(code, folder).values())
+    return key_of(*headers(code, folder).values())
 
 
 def stamped(kernel: Kernel, folder: Path) -> Kernel:

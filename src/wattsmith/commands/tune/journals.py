@@ -1,4 +1,4 @@
-"""Which journal a tuner uses: its card's own, or one that all cards of a model share."""
+"""Which journal a tuner uses: its GPU's own, or one that all GPUs of a model share."""
 
 import os
 from collections.abc import Sequence
@@ -8,15 +8,15 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from wattsmith.commands.tune import identity as tune_identity
-from wattsmith.commands.tune.worker import Ready
+from wattsmith.commands.tune import identity
+from wattsmith.commands.tune.worker import TuneHandle, TuneWorkerInfo
 from wattsmith.job.user import User
 from wattsmith.store.state import state_folder
 from wattsmith.store.trials import Journal
-from wattsmith.trials.pool.base import Card, Note
+from wattsmith.trials.pool.base import Note
 from wattsmith.tuning.problem import Data, Problem
 
-YARDSTICK = "yardstick"  # in place of a trial's digest
+REFERENCE_TRIAL = "yardstick"  # its key in a journal
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class Journals:
     journal: Journal
     name: str | None  # None if it will not last
     shared: bool
-    own: dict[Card[Ready], Journal]  # beside a shared one: what cards have measured alone. These are closed
+    own: dict[TuneHandle, Journal]  # beside a shared one: what each GPU has measured alone, closed
 
 
 def open_journals(
     problem: Problem,
     data: Data,
-    cards: Sequence[Card[Ready]],
+    workers: Sequence[TuneHandle],
     energy: bool,
     given: Path | None,
     fresh: bool,
@@ -38,10 +38,10 @@ def open_journals(
     note: Note,
 ) -> Journals:
     """Once a cluster has begun a shared journal, one machine goes on with it too."""
-    identity, first = partial(tune_identity.of_problem, problem, tune_identity.of_data(data)), cards[0].facts
-    own_ids = {card: identity(card.facts.device, _conditions(card.facts, energy)) for card in cards}
-    alike = (bool(first.gpu_id), energy, first.likeness["power limit in watts"])
-    shared_id = identity(replace(first.device, id=None), (alike, tune_identity.of_sizes(problem.kernel, problem)))
+    id_of, first = partial(identity.of_problem, problem, identity.of_data(data)), workers[0].info
+    own_ids = {worker: id_of(worker.info.device, _conditions(worker.info, energy)) for worker in workers}
+    conditions = (bool(first.gpu_id), energy, first.must_match["power limit in watts"])
+    shared_id = id_of(replace(first.device, id=None), (conditions, identity.of_sizes(problem.kernel, problem)))
 
     def path_of(problem_id: str) -> Path:
         return given or state_folder("tuning") / f"{problem_id}.jsonl"
@@ -57,9 +57,9 @@ def open_journals(
                 journal.forget()
             return journal
 
-    shared = bool(cards[0].worker or ((begun := read(shared_id, False)) and begun.get(YARDSTICK)))
-    own = {card: journal for card in cards if shared and (journal := read(own_ids[card], fresh))}
-    problem_id = shared_id if shared else own_ids[cards[0]]
+    shared = bool(workers[0].address or ((begun := read(shared_id, False)) and begun.get(REFERENCE_TRIAL)))
+    own = {worker: journal for worker in workers if shared and (journal := read(own_ids[worker], fresh))}
+    problem_id = shared_id if shared else own_ids[workers[0]]
     path = path_of(problem_id)
     name: str | None = str(path)
     try:
@@ -78,5 +78,5 @@ def open_journals(
     return Journals(journal, name, shared, own)
 
 
-def _conditions(facts: Ready, energy: bool) -> object:
-    return (facts.gpu_id, facts.limits_w[0]) if facts.gpu_id else (energy, facts.limits_w)
+def _conditions(info: TuneWorkerInfo, energy: bool) -> object:
+    return (info.gpu_id, info.limits_w[0]) if info.gpu_id else (energy, info.limits_w)

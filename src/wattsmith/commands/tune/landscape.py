@@ -6,7 +6,9 @@ from wattsmith.commands.tune.replay import UNCLOSED, goal_in
 from wattsmith.commands.tune.search import sizes
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Knob
-from wattsmith.store.result import Result, new_result
+from wattsmith.results.base import header
+from wattsmith.results.landscape import LandscapeRecord, LandscapeResult
+from wattsmith.store.result import masked
 from wattsmith.tuning.campaign import at_highest
 from wattsmith.tuning.goal import Goal
 from wattsmith.tuning.landscape import flow
@@ -20,14 +22,12 @@ MAX_MINIMA = 500
 PARTIAL = "The measure needs the whole space: a neighbour that was not measured makes a false minimum."
 
 
-def landscape(source: str, objective: str | None, maximise: bool | None) -> Result:
+def landscape(source: str, objective: str | None, maximise: bool | None) -> LandscapeResult:
     recorded = read_recorded(source)
     space = recorded.space
     has_energy = any(outcome.energy_j for outcome in recorded.outcomes)
-    goals = [
-        goal_in(recorded, name, maximise)
-        for name in ([objective] if objective else ["time", "energy"][: 1 + has_energy])
-    ]
+    usual = ["time", "energy"] if has_energy else ["time"]
+    goals = [goal_in(recorded, name, maximise) for name in ([objective] if objective else usual)]
     if goals[0].name == "front":
         raise BadInput("a landscape is of one objective. Leave out --objective for both time and energy.")
     parts = {"": np.ones(len(space), bool)}
@@ -35,8 +35,11 @@ def landscape(source: str, objective: str | None, maximise: bool | None) -> Resu
         parts = {"clocks": at_highest(space, [Knob.POWER]), "limits": at_highest(space, [Knob.CORE, Knob.MEMORY])}
     landscapes = [one for goal in goals for by, mask in parts.items() if (one := _of(recorded, goal, by, mask))]
     sparse = any(one["edge_count"] < one["node_count"] - 1 for one in landscapes)
-    return new_result(
-        "landscape",
+    notes = [] if recorded.closed else [UNCLOSED]
+    if sparse or not recorded.closed:
+        notes.append(PARTIAL)
+    result = LandscapeResult(
+        **header("landscape"),
         basis="replayed",
         source=recorded.name,
         kernel=recorded.kernel,
@@ -44,11 +47,12 @@ def landscape(source: str, objective: str | None, maximise: bool | None) -> Resu
         **sizes(space),
         failed_count=sum(bool(outcome.failure) for outcome in recorded.outcomes),
         landscapes=landscapes,
-        notes=[UNCLOSED] * (not recorded.closed) + [PARTIAL] * (sparse or not recorded.closed),
+        notes=notes,
     )
+    return masked(result)
 
 
-def _of(recorded: Recorded, goal: Goal, by: str, mask: Mask) -> Result | None:
+def _of(recorded: Recorded, goal: Goal, by: str, mask: Mask) -> LandscapeRecord | None:
     values = np.array([goal.value(outcome) for outcome in recorded.outcomes], float)
     mask = mask & ~np.isnan(values)
     if not mask.any():
@@ -72,7 +76,7 @@ def _of(recorded: Recorded, goal: Goal, by: str, mask: Mask) -> Result | None:
         "centrality": [{"within_pct": gap, "proportion": found.proportion(gap / 100)} for gap in GAPS_PCT],
         "minima": [
             {
-                "config": space.config(found.minima[at]),
+                "config": dict(space.config(found.minima[at])),
                 "value": float(values[found.minima[at]]),
                 "gap_pct": 100 * float(found.gaps[at]),
                 "centrality": float(found.centralities[at]),

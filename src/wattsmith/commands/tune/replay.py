@@ -1,14 +1,19 @@
 """`tune --replay`: search a space that was measured already."""
 
+# mypy: no-extra-checks
+# They forbid `**` in a TypedDict that leaves out an optional key.
+
 from dataclasses import replace
 
 import numpy as np
 
-from wattsmith.commands.tune.search import Found, Plan, entry, ratio, search
+from wattsmith.commands.tune.search import Plan, SearchOutcome, entry, ratio, search
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Outcome
 from wattsmith.core.setting import Knob
-from wattsmith.store.result import new_result
+from wattsmith.results.base import header
+from wattsmith.results.tune import OptimumTrial, TuneResult
+from wattsmith.store.result import masked
 from wattsmith.trials.settings import steered
 from wattsmith.tuning.goal import Goal, Trial, of_columns
 from wattsmith.tuning.problem import knobs_in
@@ -26,7 +31,7 @@ def goal_in(recorded: Recorded, objective: str | None, maximise: bool | None) ->
     return goal
 
 
-def replay(source: str, plan: Plan) -> Found:
+def replay(source: str, plan: Plan) -> SearchOutcome[TuneResult]:
     recorded = read_recorded(source)
     goal = plan.limited(goal_in(recorded, plan.objective, plan.maximise))
     whole = recorded.space
@@ -39,18 +44,17 @@ def replay(source: str, plan: Plan) -> Found:
     optimum = goal.best(everything)
     assert optimum
     optimum = replace(optimum, config=whole.config(int(optimum.config["row"])))
-    best = found.result["best"] and Trial(found.result["best"]["config"], look_up(found.result["best"]["config"]))
-    result = new_result(
-        "tune",
+    result = TuneResult(
+        **header("tune"),
         basis="replayed",
         source=recorded.name,
         kernel=recorded.kernel,
         device=recorded.device,
-        optimum=entry(optimum, goal) | {"ratio": ratio(goal, best, optimum)},
-        notes=[UNCLOSED] * (not recorded.closed),
+        optimum=OptimumTrial(**entry(optimum, goal), ratio=ratio(goal, found.best, optimum)),
+        notes=[] if recorded.closed else [UNCLOSED],
         **found.result,
     )
-    return replace(found, result=result)
+    return found.with_result(masked(result))
 
 
 def _calibrated(recorded: Recorded, best_mhz: float | None, goal: Goal) -> Space:

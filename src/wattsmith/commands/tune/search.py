@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from wattsmith.core.outcome import Config, Outcome
 from wattsmith.core.tuning import APPROACHES, COMPARISONS
+from wattsmith.results.base import setting_record
+from wattsmith.results.tune import RankedTrial, SearchKeys, SpaceKeys, TuneResult, TuneTrial
 from wattsmith.store.calibrations import read_best_mhz
-from wattsmith.store.result import Result
 from wattsmith.tuning.campaign import Answer, Campaign, Measurer, OneByOne, check_knobs
 from wattsmith.tuning.goal import TIME, Goal, Trial, front
 from wattsmith.tuning.search.strategies import STRATEGIES
 from wattsmith.tuning.space import Space
 
 BUDGET = 100
-MAX_REASON = 300  # but for the first of each kind
+MAX_REASON = 300  # characters, but for the first failure of each kind
+
+R = TypeVar("R", bound=SearchKeys)
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Plan:
         return COMPARISONS[self.compare] if self.compare else [self.approach]
 
     @property
-    def most_trials(self) -> int | None:
+    def max_trials(self) -> int | None:
         """Of each approach."""
         return self.budget or (None if self.strategy == "exhaustive" else BUDGET)
 
@@ -50,17 +54,23 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Found:
-    result: Result
+class SearchOutcome(Generic[R]):
+    result: R
     trials: Sequence[Trial]
     goal: Goal
+    best: Trial | None
+
+    def with_result(self, result: TuneResult) -> "SearchOutcome[TuneResult]":
+        return SearchOutcome(result, self.trials, self.goal, self.best)
 
 
-def search(space: Space, measure: Measurer | Callable[[Config], Outcome], goal: Goal, plan: Plan) -> Found:
+def search(
+    space: Space, measure: Measurer | Callable[[Config], Outcome], goal: Goal, plan: Plan
+) -> SearchOutcome[SearchKeys]:
     """Ctrl-C ends it with what there is."""
     check_knobs(space, plan.approaches)
     measurer = OneByOne(measure) if callable(measure) else measure
-    campaign = Campaign(space, measurer, STRATEGIES[plan.strategy], plan.seed, plan.most_trials)
+    campaign = Campaign(space, measurer, STRATEGIES[plan.strategy], plan.seed, plan.max_trials)
     answers: list[Answer] = []
     try:
         for approach in plan.approaches:
@@ -71,29 +81,35 @@ def search(space: Space, measure: Measurer | Callable[[Config], Outcome], goal: 
     best = answers[0].best if finished and not plan.compare else goal.best(trials)
     fastest = TIME.best(trials)
 
-    def judged(trial: Trial | None) -> Result | None:
-        return entry(trial, goal) | _against(trial.outcome, fastest.outcome) if trial and fastest else None
+    def ranked(trial: Trial) -> RankedTrial:
+        assert fastest and trial.outcome.time_s and fastest.outcome.time_s
+        own_j, fastest_j = trial.outcome.energy_j, fastest.outcome.energy_j
+        return RankedTrial(
+            **entry(trial, goal),
+            slowdown_pct=100 * (trial.outcome.time_s / fastest.outcome.time_s - 1),
+            saved_pct=own_j and fastest_j and 100 * (1 - own_j / fastest_j),
+        )
 
-    result = {
+    result: SearchKeys = {
         "objective": goal.name,
         "unit": goal.unit,
         "maximize": goal.maximise,
         "max_slowdown_pct": goal.max_slowdown and round(100 * goal.max_slowdown, 9),
         "strategy": plan.strategy,
-        "budget": plan.most_trials,
+        "budget": plan.max_trials,
         "seed": plan.seed,
         "approach": None if plan.compare else plan.approach,
         **sizes(space),
         "finished": finished,
-        "best": judged(best),
-        "fastest": judged(fastest),
-        "front": [judged(trial) for trial in front(trials)],
+        "best": ranked(best) if best else None,
+        "fastest": ranked(fastest) if fastest else None,
+        "front": [ranked(trial) for trial in front(trials)],
         "comparison": [
             {
                 "approach": answer.approach,
                 "meaning": APPROACHES[answer.approach],
                 "trial_count": answer.trial_count,
-                "best": judged(answer.best),
+                "best": ranked(answer.best) if answer.best else None,
                 "ratio": ratio(goal, answer.best, best),
             }
             for answer in answers
@@ -101,10 +117,10 @@ def search(space: Space, measure: Measurer | Callable[[Config], Outcome], goal: 
         ],
         "evaluated": _evaluated(trials, goal),
     }
-    return Found(result, trials, goal)
+    return SearchOutcome(result, trials, goal, best)
 
 
-def sizes(space: Space) -> Result:
+def sizes(space: Space) -> SpaceKeys:
     return {
         "parameters": [{"name": name, "values": list(values)} for name, values in space.parameters.items()],
         "configuration_count": len(space),
@@ -114,13 +130,13 @@ def sizes(space: Space) -> Result:
 
 def ratio(goal: Goal, trial: Trial | None, best: Trial | None) -> float | None:
     """How many times worse it is."""
-    value, least = (one and goal.value(one.outcome) for one in (trial, best))
-    if not (isinstance(value, int | float) and isinstance(least, int | float) and value > 0 and least > 0):
+    value, best_value = (goal.value(one.outcome) if one else None for one in (trial, best))
+    if not (value and best_value and value > 0 and best_value > 0):
         return None
-    return least / value if goal.maximise else value / least
+    return best_value / value if goal.maximise else value / best_value
 
 
-def entry(trial: Trial, goal: Goal) -> Result:
+def entry(trial: Trial, goal: Goal) -> TuneTrial:
     outcome, samples = trial.outcome, trial.outcome.times_s
     return {
         "config": dict(trial.config),
@@ -132,7 +148,7 @@ def entry(trial: Trial, goal: Goal) -> Result:
         "energy_j": outcome.energy_j,
         "power_w": outcome.power_w,
         "power_error_w": outcome.power_error_w,
-        "achieved": asdict(outcome.achieved),
+        "achieved": setting_record(outcome.achieved),
         "temperature_c": outcome.temperature_c,
         "metrics": dict(outcome.figures),
     }
@@ -142,16 +158,10 @@ def _error(samples: Sequence[float]) -> float:
     return float(np.std(samples, ddof=1)) / math.sqrt(len(samples))
 
 
-def _evaluated(trials: Sequence[Trial], goal: Goal) -> list[Result]:
+def _evaluated(trials: Sequence[Trial], goal: Goal) -> list[TuneTrial]:
     entries, kinds = [entry(trial, goal) for trial in trials], set()
     for one in entries:
         if one["reason"] and one["failure"] in kinds:
             one["reason"] = one["reason"][:MAX_REASON]
         kinds.add(one["failure"])
     return entries
-
-
-def _against(outcome: Outcome, fastest: Outcome) -> Result:
-    assert outcome.time_s and fastest.time_s
-    saved = outcome.energy_j and fastest.energy_j and 1 - outcome.energy_j / fastest.energy_j
-    return {"slowdown_pct": 100 * (outcome.time_s / fastest.time_s - 1), "saved_pct": saved and 100 * saved}

@@ -1,8 +1,8 @@
-"""The part of a tuner that stands beside the device: choose its settings, load the arguments, and measure variants."""
+"""A tuner's worker: choose its settings, load the arguments, and measure variants."""
 
 import os
 from collections.abc import Collection, Mapping
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from wattsmith.commands.tune import identity as tune_identity
+from wattsmith.commands.tune import identity
 from wattsmith.commands.tune.shortlist import Shortlist
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Failed, Outcome
@@ -18,17 +18,18 @@ from wattsmith.core.setting import AS_FOUND, Knob, Setting
 from wattsmith.kernels.base import Array, Code, Device, Language, Variant
 from wattsmith.store import calibrations
 from wattsmith.sweeping.space import Wishes
-from wattsmith.trials import settings as tune_settings
-from wattsmith.trials.pool.base import Note, Unfit
-from wattsmith.trials.settings import Settings
-from wattsmith.trials.testbed import Access, Needs, Testbed
+from wattsmith.trials.pool.base import Note, Unfit, WorkerHandle
+from wattsmith.trials.settings import TunedSettings, among, choose
+from wattsmith.trials.testbed import Access, Needs, Testbed, TestbedWorker
 from wattsmith.tuning.goal import Goal
 from wattsmith.tuning.problem import Data
 
 UNVERIFIED = "No answer was given, so a variant that computes the wrong thing cannot be noticed."
-UNTELLING = "The outputs hold their answers from the start, so a variant that does nothing passes. Check the inputs."
+ANSWERS_IN_INPUTS = (
+    "The outputs hold their answers from the start, so a variant that does nothing passes. Check the inputs."
+)
 UNCALIBRATED = "This GPU has no calibration. `wattsmith calibrate` would find the few clocks that are worth tuning."
-YARDSTICK_ROUNDS = 2  # its error is in every trial of its card
+REFERENCE_ROUNDS = 2  # its error is in every trial of its GPU
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class Headers:
 
     @classmethod
     def of(cls, codes: Collection[Code], folder: Path) -> "Headers":
-        paths = (path for code in codes for path in tune_identity.headers(code, folder))
-        digests = {code: tune_identity.of_headers(code, folder) for code in codes}
+        paths = (path for code in codes for path in identity.headers(code, folder))
+        digests = {code: identity.of_headers(code, folder) for code in codes}
         return cls(digests, {Path(os.path.abspath(path)): path.read_bytes() for path in paths})
 
     def folder(self, original: Path, scratch: Path) -> Path:
@@ -59,34 +60,34 @@ class Headers:
 
     def _are_in(self, folder: Path) -> bool:
         return os.access(folder, os.R_OK | os.X_OK) and all(
-            tune_identity.of_headers(code, folder) == digest for code, digest in self.digests.items()
+            identity.of_headers(code, folder) == digest for code, digest in self.digests.items()
         )
 
 
 @dataclass(frozen=True)
-class Knobs:
+class KnobRequest:
     """Which settings to tune."""
 
     asked: Collection[Knob]
-    wishes: Wishes
+    requested: Wishes
     goal: Goal
     listed: Shortlist | None
     best_mhz: float | None  # of a calibration that was named
-    uses_kept: bool  # none was named, nor refused
+    uses_kept: bool  # whether to use the calibration that was kept for the GPU
 
 
 @dataclass(frozen=True)
-class Ready:
+class TuneWorkerInfo:
     device: Device
     gpu_id: str | None  # of a leased GPU
     limits_w: list[float | None]  # of each GPU that it may be
     reached: Setting
-    settings: Settings
+    settings: TunedSettings
     calibrated_mhz: float | None
     verified: bool
 
     @property
-    def likeness(self) -> Mapping[str, object]:
+    def must_match(self) -> Mapping[str, object]:
         return {
             "device": self.device.name,
             "driver": self.device.driver,
@@ -95,35 +96,36 @@ class Ready:
         }
 
 
+TuneHandle = WorkerHandle[TuneWorkerInfo]
+
+
 @dataclass
-class TuneStation:
+class TuneWorker(TestbedWorker):
     language: Language
     folder: Path
-    headers: Headers | None  # for a worker
+    headers: Headers | None  # on a cluster
     access: Access
     needs: Needs
-    knobs: Knobs
+    knobs: KnobRequest
     data: Data
     tolerance: float | None
     reference: Variant | None
-    _stack: ExitStack | None = None
-    _testbed: Testbed | None = None
+    _scratch: TemporaryDirectory[str] | None = None
 
-    def open(self, note: Note) -> Ready:
-        self._stack, folder = ExitStack(), self.folder
+    def open(self, note: Note) -> TuneWorkerInfo:
+        folder = self.folder
         if self.headers:
-            folder = self.headers.folder(folder, Path(self._stack.enter_context(TemporaryDirectory())))
-        testbed = self._testbed = self._stack.enter_context(
-            Testbed(self.language, folder, self.access, self.needs, note)
-        )
+            self._scratch = TemporaryDirectory()
+            folder = self.headers.folder(folder, Path(self._scratch.name))
+        testbed = self.open_testbed(self.language, folder, self.access, self.needs, note)
         settings, calibrated_mhz = self._settings(testbed, note)
         arguments, answers, gpu = self.data.arguments, self._answers(testbed), testbed.gpu
         testbed.runner.load(arguments, answers, self.tolerance)
         if not answers:
             note(UNVERIFIED)
         elif all(np.array_equal(arguments[name].ravel(), one.ravel()) for name, one in answers.items()):
-            note(UNTELLING)
-        return Ready(
+            note(ANSWERS_IN_INPUTS)
+        return TuneWorkerInfo(
             testbed.runner.device,
             gpu.device.identity.id if gpu else None,
             [gpu.limit_w] if gpu else testbed.limits_w,
@@ -134,35 +136,31 @@ class TuneStation:
         )
 
     def close(self) -> bool:
-        if self._testbed:
-            self._testbed.note_heat()
-        if self._stack:
-            self._stack.close()
-        return not self._testbed or self._testbed.restored
+        with self._scratch or nullcontext():
+            return super().close()
 
     def measure(self, variant: Variant, setting: Setting) -> Outcome:
-        assert self._testbed
-        return self._testbed.measure(variant, setting)
+        return self.testbed.measure(variant, setting)
 
-    def yardstick(self, variant: Variant) -> Outcome:
-        """As found, and more surely than a trial."""
-        rounds = [self.measure(variant, AS_FOUND)]
-        while len(rounds) < YARDSTICK_ROUNDS and not rounds[-1].failure:
+    def measure_reference(self, variant: Variant) -> Outcome:
+        """The mean of several trials as found."""
+        rounds = []
+        for _ in range(REFERENCE_ROUNDS):
             rounds.append(self.measure(variant, AS_FOUND))
-        if rounds[-1].failure:
-            return rounds[-1]
+            if rounds[-1].failure:
+                return rounds[-1]
         figures = {name: [getattr(one, name) for one in rounds] for name in ("time_s", "energy_j", "power_w")}
         means: dict[str, Any] = {name: sum(each) / len(each) for name, each in figures.items() if all(each)}
         return replace(rounds[0], **means)
 
-    def _settings(self, testbed: Testbed, note: Note) -> tuple[Settings, float | None]:
+    def _settings(self, testbed: Testbed, note: Note) -> tuple[TunedSettings, float | None]:
         knobs, gpu = self.knobs, testbed.gpu
         if knobs.listed:
             knobs.listed.check(gpu.device.identity.name if gpu else testbed.runner.device.name)
-            return tune_settings.among(testbed, knobs.listed.on(testbed.supported), knobs.goal, note), None
+            return among(testbed, knobs.listed.on(testbed.supported), knobs.goal, note), None
         best_mhz = knobs.best_mhz or (_kept_mhz(testbed, note) if knobs.uses_kept else None)
-        settings = tune_settings.choose(testbed, knobs.asked, knobs.wishes, best_mhz, knobs.goal, note)
-        steers = Knob.CORE in settings.values and Knob.CORE not in knobs.wishes
+        settings = choose(testbed, knobs.asked, knobs.requested, best_mhz, knobs.goal, note)
+        steers = Knob.CORE in settings.values and Knob.CORE not in knobs.requested
         if steers and not best_mhz and knobs.uses_kept:
             note(UNCALIBRATED)
         return settings, best_mhz if steers else None
@@ -184,8 +182,8 @@ def bad_reference(failed: Failed) -> BadInput:
 
 
 def _kept_mhz(testbed: Testbed, note: Note) -> float | None:
-    identity = testbed.gpu and testbed.gpu.device.identity
-    path = identity and calibrations.kept(identity.id, identity.name)
+    gpu = testbed.gpu and testbed.gpu.device.identity
+    path = gpu and calibrations.kept(gpu.id, gpu.name)
     try:
         return calibrations.read_best_mhz(path) if path else None
     except BadInput as error:

@@ -1,1 +1,1 @@
-"""The cards that a command hands its trials to: this machine's own, or one of each worker of a Dask cluster."""
+"""The workers that a command hands its trials to: one on this machine, or one for each GPU of a Dask cluster."""

@@ -1,17 +1,18 @@
-"""What a pool of cards is, and the one that holds only this machine's."""
+"""What a pool of workers is, and the pool that has only this machine's."""
 
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 from wattsmith.core.errors import Unavailable
+from wattsmith.results.trials import ClusterKeys
 
 Note = Callable[[str], None]
 
 
 class Unfit(Unavailable):
-    """This card cannot do the work, though another may."""
+    """This worker cannot do the work, though another may."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -22,50 +23,73 @@ class Interrupted(KeyboardInterrupt):
         self.number = number
 
 
-class Facts(Protocol):
-    """What a station found out about its card."""
+class WorkerInfo(Protocol):
+    """What a worker found out about its device."""
 
     @property
-    def likeness(self) -> Mapping[str, object]:
-        """What cards must share for their trials to be compared, by its name in a message."""
+    def must_match(self) -> Mapping[str, object]:
+        """What workers must share for their trials to be compared, by its name in a message."""
 
 
-F = TypeVar("F", bound=Facts)
-F_co = TypeVar("F_co", bound=Facts, covariant=True)
-
-
-class Station(Protocol[F_co]):
-    """The part of a command that stands beside a card. Until it is opened it is plain data, which can travel.
+class Worker(Protocol):
+    """The part of a command that runs where the device is. Until it is opened it can be pickled.
 
     Its methods are called one at a time, on a process's main thread.
     """
 
-    def open(self, note: Note) -> F_co: ...
+    def open(self, note: Note) -> WorkerInfo: ...
 
     def close(self) -> bool:
-        """Whether the card is as it was found. It is called even if `open` failed."""
+        """Whether the device is as it was found. It is called even if `open` failed."""
+
+
+Info = TypeVar("Info", bound=WorkerInfo)
+W = TypeVar("W", bound=Worker)
+T = TypeVar("T")
+R = TypeVar("R")
+P = ParamSpec("P")
 
 
 @dataclass(eq=False)
-class Card(Generic[F]):
-    """One opening of a station. A card that is lost and comes back is another."""
+class WorkerHandle(Generic[Info]):
+    """An opened worker, as its command sees it. One that is lost and comes back gets a new handle."""
 
-    facts: F
-    id: str = ""
+    info: Info
+    id: str = ""  # of its device, on a cluster
     host: str = field(default_factory=lambda: os.uname().nodename)
-    worker: str | None = None  # its address
+    address: str | None = None  # of its Dask worker
     gone: bool = False
 
 
-@dataclass(frozen=True)
-class Errand:
-    """A call of a station's method, and what follows it."""
+class Call(Generic[T, R]):
+    """A method with its arguments, as in `Call(SweepWorker.run, setting)`. Unlike a lambda, it can be pickled."""
 
-    name: str  # fit for a message. An errand that is tried again has the same
-    call: Callable[[Any], Any]
-    done: Callable[[Any], None]
-    undo: Callable[[], None] = lambda: None  # the card has gone, so another must do it
-    give_up: Callable[[str], None] | None = None  # instead, once it has lost too many. By default the work fails
+    def __init__(self, method: Callable[Concatenate[T, P], R], *arguments: P.args, **keywords: P.kwargs) -> None:
+        self._method: Callable[..., R] = method
+        self._arguments, self._keywords = arguments, keywords
+
+    def __call__(self, target: T) -> R:
+        return self._method(target, *self._arguments, **self._keywords)
+
+
+class Task(Generic[W]):
+    """A call on a worker, whose answer goes to `done`. `name` is for messages, and is the same when it is retried.
+
+    If the worker is lost, `undo` is called so that another can do it. After too many losses `give_up` is called
+    instead, with the reason, and without one the command fails.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        call: Call[W, R],
+        done: Callable[[R], None],
+        undo: Callable[[], None] = lambda: None,
+        give_up: Callable[[str], None] | None = None,
+    ) -> None:
+        self.name, self.undo, self.give_up = name, undo, give_up
+        self.call: Call[W, Any] = call
+        self.done: Callable[[Any], None] = done
 
 
 @dataclass(frozen=True)
@@ -75,47 +99,46 @@ class Cluster:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class DeviceFilter:
     """Which of a cluster's devices will do."""
 
-    name: str | None = None  # a part of the model's
-    exact: bool = False  # all of it
+    name: str | None = None  # a part of the model's name
+    exact: bool = False  # the whole name
     cpu: bool = False
 
 
-class Pool(Protocol[F]):
+class Pool(Protocol[W, Info]):
     restored: bool  # once it is closed
 
-    def open(self) -> list[Card[F]]:
-        """The first cards. More may come later."""
+    def open(self) -> list[WorkerHandle[Info]]:
+        """The first workers. More may join later."""
 
-    def run(self, take: Callable[[Card[F]], Errand | None]) -> None:
-        """Ask for an errand for each idle card, until none is busy and none gets one.
+    def run(self, next_task: Callable[[WorkerHandle[Info]], Task[W] | None]) -> None:
+        """Ask for a task for each idle worker, until none is busy and none gets one.
 
-        `take` and an errand's `done` may raise Unfit, to have that card left out.
+        `next_task` and a task's `done` may raise Unfit, to have that worker left out.
         """
 
     def close(self) -> None: ...
 
-    def summary(self) -> dict[str, Any]:
-        """What it adds to a result."""
+    def result_keys(self) -> ClusterKeys: ...
 
 
-class Here(Generic[F]):
-    def __init__(self, station: Station[F], note: Note) -> None:
+class LocalPool(Generic[W]):
+    def __init__(self, worker: W, note: Note) -> None:
         self.restored = True
-        self._station, self._note = station, note
+        self._worker, self._note = worker, note
 
-    def open(self) -> list[Card[F]]:
-        self._card = Card(self._station.open(self._note))
-        return [self._card]
+    def open(self) -> list[WorkerHandle[Any]]:
+        self._handle = WorkerHandle(self._worker.open(self._note))
+        return [self._handle]
 
-    def run(self, take: Callable[[Card[F]], Errand | None]) -> None:
-        while errand := take(self._card):
-            errand.done(errand.call(self._station))
+    def run(self, next_task: Callable[[WorkerHandle[Any]], Task[W] | None]) -> None:
+        while task := next_task(self._handle):
+            task.done(task.call(self._worker))
 
     def close(self) -> None:
-        self.restored = self._station.close()
+        self.restored = self._worker.close()
 
-    def summary(self) -> dict[str, Any]:
+    def result_keys(self) -> ClusterKeys:
         return {}

@@ -1,12 +1,15 @@
 """This machine's pool, or a cluster's."""
 
+from typing import Any
+
 from wattsmith.core.extras import extra
-from wattsmith.trials.pool.base import Cluster, F, Here, Note, Pool, Station, Wanted
+from wattsmith.trials.pool.base import Cluster, DeviceFilter, LocalPool, Note, Pool, W
 
 
-def pool_of(station: Station[F], cluster: Cluster | None, wanted: Wanted, say: Note, note: Note) -> Pool[F]:
+def pool_of(worker: W, cluster: Cluster | None, wanted: DeviceFilter, say: Note, note: Note) -> Pool[W, Any]:
+    """Each handle's `info` is what `worker.open` returned."""
     if cluster is None:
-        return Here(station, note)
+        return LocalPool(worker, note)
     with extra("cluster"):
-        from wattsmith.trials.pool.remote import Remote
-    return Remote(station, cluster, wanted, say, note)
+        from wattsmith.trials.pool.dask_pool import DaskPool
+    return DaskPool(worker, cluster, wanted, say, note)

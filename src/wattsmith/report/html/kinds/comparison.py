@@ -1,23 +1,28 @@
 """`bench --compare`: speed and efficiency by program and device."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from wattsmith.report.html import units
 from wattsmith.report.html.kinds.bench import MAX_PROGRAMS, figure, scaled
 from wattsmith.report.html.parts import Axis, Bars, Block, Chart, Colour, Section, Table
-from wattsmith.store.fields import Fields
+from wattsmith.results.comparison import ComparedDevice, ComparisonResult
 
 MAX_DEVICES = 20
-FIGURES = (("Work a joule", "operations_per_j", "Gop/J"), ("Speed", "operations_per_s", "Gop/s"))
+Rate = Literal["operations_per_j", "operations_per_s"]
+RATES: dict[Rate, tuple[str, str]] = {
+    "operations_per_j": ("Work a joule", "Gop/J"),
+    "operations_per_s": ("Speed", "Gop/s"),
+}
 
 
-def section(result: Fields) -> Section:
-    devices = result.records("devices")[:MAX_DEVICES]
+def section(result: ComparisonResult) -> Section:
+    devices = result["devices"][:MAX_DEVICES]
     columns = ("Device", "Sensor", "Idle power", "Speed", "Efficiency")
     rows = [
         (
-            *(one.text("label"), one.text("sensor") or "none", units.watts(one.number("idle_power_w"))),
-            *(figure(scaled(one, key, 1), "times") for key in ("speed_ratio", "efficiency_ratio")),
+            *(one["label"], one["sensor"] or "none", units.watts(one["idle_power_w"])),
+            *(figure(scaled(ratio), "times") for ratio in (one["speed_ratio"], one["efficiency_ratio"])),
         )
         for one in devices
     ]
@@ -26,15 +31,15 @@ def section(result: Fields) -> Section:
     ]
     blocks += [
         Block(title, charts=charts, layout="row")
-        for title, key, unit in FIGURES
+        for key, (title, unit) in RATES.items()
         if (charts := _charts(devices, key, unit))
     ]
-    return Section("Devices compared", [("Size", result.text("size"))], blocks=blocks)
+    return Section("Devices compared", [("Size", result["size"])], blocks=blocks)
 
 
-def _charts(devices: Sequence[Fields], key: str, unit: str) -> list[Chart]:
-    tables = [{row.text("program") or "": scaled(row, key, 1e-9) for row in one.records("results")} for one in devices]
-    labels, colour = [one.text("label") or "" for one in devices], Colour.SAVING if unit == "Gop/J" else Colour.POWER
+def _charts(devices: Sequence[ComparedDevice], key: Rate, unit: str) -> list[Chart]:
+    tables = [{row["program"]: scaled(row[key], 1e-9) for row in one["results"]} for one in devices]
+    labels, colour = [one["label"] for one in devices], Colour.SAVING if unit == "Gop/J" else Colour.POWER
     return [
         Chart(
             name,

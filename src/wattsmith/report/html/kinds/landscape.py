@@ -4,26 +4,27 @@ from itertools import cycle
 
 from wattsmith.core.tuning import config_text
 from wattsmith.report.html import units
-from wattsmith.report.html.kinds.tune import basis, varied_in
 from wattsmith.report.html.parts import Axis, Block, Chart, Colour, Dots, Headline, Line, Mark, Section
-from wattsmith.store.fields import Fields
+from wattsmith.report.text.tune import varied_in
+from wattsmith.results.landscape import LandscapeResult
 
 COLOURS = (Colour.SLOWDOWN, Colour.SAVING, Colour.POWER, Colour.OTHER)
 MAX_LANDSCAPES = 8
 
 
-def section(result: Fields) -> Section:
+def section(result: LandscapeResult) -> Section:
     headlines, varied = [], varied_in(result)
     lines: list[Mark] = []
     dots: list[Mark] = []
-    for one, colour in zip(result.records("landscapes")[:MAX_LANDSCAPES], cycle(COLOURS), strict=False):
-        name = ", by ".join(filter(None, (one.text("objective"), one.text("knobs"))))
-        minima, steps = one.records("minima"), one.records("centrality")
-        detail = f"{units.count(one.number('minimum_count'))} local minima"
-        headlines.append(Headline(f"Tuning for {name}", one.text("difficulty"), basis(result), detail))
-        lines.append(Line(name, _column(steps, "within_pct"), _column(steps, "proportion", 100), colour))
-        remarks = [config_text(minimum.record("config").values, varied) for minimum in minima]
-        x, y = _column(minima, "gap_pct"), _column(minima, "centrality", 100)
+    for one, colour in zip(result["landscapes"][:MAX_LANDSCAPES], cycle(COLOURS), strict=False):
+        name = ", by ".join(filter(None, (one["objective"], one["knobs"])))
+        minima, steps = one["minima"], one["centrality"]
+        detail = f"{units.count(one['minimum_count'])} local minima"
+        headlines.append(Headline(f"Tuning for {name}", one["difficulty"], result["basis"], detail))
+        gaps, shares = [step["within_pct"] for step in steps], [100 * step["proportion"] for step in steps]
+        lines.append(Line(name, gaps, shares, colour))
+        remarks = [config_text(minimum["config"], varied) for minimum in minima]
+        x, y = [minimum["gap_pct"] for minimum in minima], [100 * minimum["centrality"] for minimum in minima]
         dots.append(Dots(name, x, y, colour, [0.1] * len(x), remarks))
     far = "Distance from the optimum"
     charts = [
@@ -34,13 +35,9 @@ def section(result: Fields) -> Section:
     ]
     text = "A minimum's centrality is roughly the chance that a descent ends there. Higher and sooner is easier."
     facts = [
-        ("Source", result.text("source")),
-        ("Device", result.text("device")),
-        ("Configurations", units.count(result.number("configuration_count"))),
+        ("Source", result["source"]),
+        ("Device", result["device"]),
+        ("Configurations", units.count(result["configuration_count"])),
     ]
     block = Block("How hard it is to tune", text, charts=charts, layout="row")
-    return Section(f"Landscape of {result.text('kernel') or 'a kernel'}", facts, [], headlines, [block])
-
-
-def _column(rows: list[Fields], key: str, scale: float = 1) -> list[float | None]:
-    return [value and scale * value for value in (row.number(key) for row in rows)]
+    return Section(f"Landscape of {result['kernel'] or 'a kernel'}", facts, [], headlines, [block])

@@ -1,46 +1,50 @@
 """`sweep`: the mean of each setting that was measured."""
 
 from wattsmith.core import words
-from wattsmith.report.html import timeline, units
-from wattsmith.report.html.kinds import measure
+from wattsmith.report.html import units
 from wattsmith.report.html.kinds.run import NOT_RESTORED
-from wattsmith.report.html.parts import Axis, Block, Chart, Colour, Dots, Headline, Section, Table, Tone
-from wattsmith.store.fields import Fields
+from wattsmith.report.html.parts import Axis, Basis, Block, Chart, Colour, Dots, Headline, Section, Table, Tone
+from wattsmith.results.sweep import SweepResult, SweptSetting
 
 MAX_SETTINGS = 500
 SPANS = {"steps": "first step to last", "work": "first GPU work to last", "command": "the whole command"}
 COLUMNS = ("Setting", "Trials", "Time", "Energy of one GPU", "Slowdown", "Energy saved")
 
 
-def section(result: Fields) -> Section:
-    alerts: list[tuple[Tone, str]] = [("bad", NOT_RESTORED)] if result.flag("restored") is False else []
-    if result.flag("finished") is False:
-        alerts.append(("warn", "The sweep was stopped. The same command goes on from here."))
-    settings = result.records("settings")
+def trial_alerts(restored: bool, finished: bool = True, stopped: str = "") -> list[tuple[Tone, str]]:
+    """For every command that makes trials."""
+    alerts: list[tuple[Tone, str]] = [] if restored else [("bad", NOT_RESTORED)]
+    return alerts if finished else [*alerts, ("warn", stopped)]
+
+
+def section(result: SweepResult) -> Section:
+    stopped = "The sweep was stopped. The same command goes on from here."
+    alerts = trial_alerts(result["restored"], result["finished"], stopped)
+    settings = result["settings"]
     facts = [
-        ("File", result.text("file")),
-        ("GPU", result.text("gpu")),
-        ("Host", result.text("host")),
-        ("A trial", SPANS.get(result.text("span") or "")),
-        ("Suspect trials", units.count(result.number("suspect_trials") or None)),
+        ("File", result["file"]),
+        ("GPU", result["gpu"]),
+        ("Host", result["host"]),
+        ("A trial", SPANS.get(result["span"] or "")),
+        ("Suspect trials", units.count(result["suspect_trials"] or None)),
     ]
-    trials = units.count(result.number("trials"))
-    headline = Headline("Trials", trials, measure.basis(result, "measured"), units.counted(len(settings), "setting"))
-    return Section(f"Sweep of {result.text('workload') or 'a command'}", facts, alerts, [headline], _blocks(settings))
+    basis: Basis = "simulated" if result["simulated"] else "measured"
+    headline = Headline("Trials", units.count(result["trials"]), basis, units.counted(len(settings), "setting"))
+    return Section(f"Sweep of {result['workload'] or 'a command'}", facts, alerts, [headline], _blocks(settings))
 
 
-def _blocks(settings: list[Fields]) -> list[Block]:
+def _blocks(settings: list[SweptSetting]) -> list[Block]:
     if not settings:
         return []
     shown = settings[:MAX_SETTINGS]
-    names = [words.setting(timeline.knobs(one.record("setting"))) for one in shown]
-    slowdowns, savings = ([one.number(key) for one in shown] for key in ("slowdown_pct", "saved_pct"))
+    names = [words.setting(one["setting"]) for one in shown]
+    slowdowns, savings = [one["slowdown_pct"] for one in shown], [one["saved_pct"] for one in shown]
     rows = [
         (
             name,
-            units.count(one.number("repeats")),
-            units.seconds(one.number("time_s")),
-            units.joules(one.number("energy_j")),
+            units.count(one["repeats"]),
+            units.seconds(one["time_s"]),
+            units.joules(one["energy_j"]),
             units.percent(slowdown),
             units.percent(saved),
         )
@@ -48,6 +52,6 @@ def _blocks(settings: list[Fields]) -> list[Block]:
     ]
     dots = Dots("Settings", slowdowns, savings, Colour.SAVING, [0.3] * len(shown), names)
     chart = Chart("Against the settings as found", Axis("Slowdown", "%"), Axis("Energy saved", "%"), [dots])
-    cut = f" These are the first {MAX_SETTINGS} of {len(settings):,}." * (len(settings) > MAX_SETTINGS)
+    cut = f" These are the first {MAX_SETTINGS} of {len(settings):,}." if len(settings) > MAX_SETTINGS else ""
     text = f"Each is the mean of its trials. wattsmith recommend picks among them, allowing for noise.{cut}"
     return [Block("Settings", text, Table(COLUMNS, rows, COLUMNS[1:]), [chart])]

@@ -1,4 +1,4 @@
-"""What runs in a Dask worker: pass requests to an agent, and end it when its client has gone.
+"""What runs in a Dask worker: pass requests to a WorkerProcess, and end that when its client has gone.
 
 A client holds a small result on the worker, its *claim*. However the client ends, the scheduler then frees the claim.
 """
@@ -20,22 +20,22 @@ from typing import IO, Any
 
 from distributed import get_worker
 
-LOOK_EVERY_S = 0.1
-ENDING_S = 60.0  # a keeper is given half of this to answer
+POLL_EVERY_S = 0.1
+SHUTDOWN_S = 60.0  # a keeper is given half of this to answer
 MAX_OUTPUT_BYTES = 2**20  # of each stream, from one call
-_START = "import sys; sys.path[:] = {path!r}; from wattsmith.trials.pool.agent import main; main(sys.argv[1:])"
+_START = "import sys; sys.path[:] = {path!r}; from wattsmith.trials.pool.process import main; main(sys.argv[1:])"
 
-_posts: dict[str, "_Post"] = {}
+_supervisors: dict[str, "_Supervisor"] = {}
 
 
 @dataclass(frozen=True)
-class Parcel:
-    reply: bytes | None  # None if the agent has ended without one
+class Response:
+    reply: bytes | None  # None if the process has ended without one
     stdout: bytes = b""
     stderr: bytes = b""
 
 
-class _Post:
+class _Supervisor:
     def __init__(self, environment: Mapping[str, str]) -> None:
         theirs, self._requests = Pipe(duplex=False)
         self._replies, theirs_too = Pipe(duplex=False)
@@ -44,11 +44,11 @@ class _Post:
         for file in self._output:
             fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)  # so that it can be emptied under its writers
         self._sending, self._receiving = threading.Lock(), threading.Lock()
-        self._last = Parcel(None)
+        self._last = Response(None)
         descriptors, path = [theirs.fileno(), theirs_too.fileno()], [os.path.abspath(folder) for folder in sys.path]
         with theirs, theirs_too:
             # Not multiprocessing's: a worker may be daemonic, and then may have no such children.
-            self._agent = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START.format(path=path), *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output[0],
@@ -58,24 +58,24 @@ class _Post:
                 start_new_session=True,
             )
 
-    def ask(self, request: bytes) -> Parcel:
+    def ask(self, request: bytes) -> Response:
         with self._receiving:
             with self._sending, suppress(OSError):
                 self._requests.send_bytes(request)
             return self._receive()
 
-    def dismiss(self) -> Parcel:
+    def stop(self) -> Response:
         """Its last reply, even if a call that was under way has had that already."""
         with self._sending:
             self._requests.close()
-        until_s = monotonic() + ENDING_S
+        until_s = monotonic() + SHUTDOWN_S
         while not self._has_ended() and monotonic() < until_s:
-            sleep(LOOK_EVERY_S / 4)
+            sleep(POLL_EVERY_S / 4)
         with self._sending:
-            if self._agent.returncode is None:  # once it is reaped, its id may be another's
-                os.killpg(self._agent.pid, signal.SIGKILL)
+            if self._process.returncode is None:  # once it is reaped, its id may be another's
+                os.killpg(self._process.pid, signal.SIGKILL)
                 with suppress(subprocess.TimeoutExpired):  # a driver can hold it
-                    self._agent.wait(1)
+                    self._process.wait(1)
         with self._receiving:
             while not self._replies.closed and self._replies.poll() and self._receive().reply:
                 pass
@@ -85,46 +85,46 @@ class _Post:
 
     def _has_ended(self) -> bool:
         with suppress(ChildProcessError):
-            return bool(os.waitid(os.P_PID, self._agent.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG))
+            return bool(os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG))
         return True
 
-    def _receive(self) -> Parcel:
+    def _receive(self) -> Response:
         try:
-            self._last = Parcel(self._replies.recv_bytes())
+            self._last = Response(self._replies.recv_bytes())
         except (EOFError, OSError):
-            return Parcel(None, *map(_taken, self._output))
-        return Parcel(self._last.reply, *map(_taken, self._output))
+            return Response(None, *map(_drain, self._output))
+        return Response(self._last.reply, *map(_drain, self._output))
 
 
-def _taken(file: IO[bytes]) -> bytes:
+def _drain(file: IO[bytes]) -> bytes:
     if file.closed:
         return b""
     left_out = max(os.fstat(file.fileno()).st_size - MAX_OUTPUT_BYTES, 0)
     end = os.pread(file.fileno(), MAX_OUTPUT_BYTES, left_out)
     os.ftruncate(file.fileno(), 0)
-    return f"[{left_out:,} bytes are left out]\n".encode() * bool(left_out) + end
+    return f"[{left_out:,} bytes are left out]\n".encode() + end if left_out else end
 
 
 def _watch(worker: Any, claim: str) -> None:
     while claim in worker.data and worker.status.name not in ("closing", "closed", "failed"):
-        sleep(LOOK_EVERY_S)
-    _posts[claim].dismiss()
-    del _posts[claim]
+        sleep(POLL_EVERY_S)
+    _supervisors[claim].stop()
+    del _supervisors[claim]
 
 
-def begin(claim: bytes, environment: Mapping[str, str], request: bytes) -> Parcel:
+def begin(claim: bytes, request: bytes, environment: Mapping[str, str]) -> Response:
     """A claim comes as bytes, because Dask would put a key's result in place of its text."""
-    post = _posts[claim.decode()] = _Post(environment)
+    supervisor = _supervisors[claim.decode()] = _Supervisor(environment)
     threading.Thread(target=_watch, args=(get_worker(), claim.decode()), daemon=True).start()
-    return post.ask(request)
+    return supervisor.ask(request)
 
 
-def ask(claim: bytes, request: bytes) -> Parcel:
-    post = _posts.get(claim.decode())
-    return post.ask(request) if post else Parcel(None)
+def ask(claim: bytes, request: bytes) -> Response:
+    supervisor = _supervisors.get(claim.decode())
+    return supervisor.ask(request) if supervisor else Response(None)
 
 
-async def dismiss(claim: bytes) -> Parcel:
-    """It is no task, since the worker's only thread may be taken by the call that it must end."""
-    post = _posts.get(claim.decode())
-    return await asyncio.to_thread(post.dismiss) if post else Parcel(None)
+async def stop(claim: bytes) -> Response:
+    """It is not submitted as a task, since the worker's only thread may be taken by the call that it must end."""
+    supervisor = _supervisors.get(claim.decode())
+    return await asyncio.to_thread(supervisor.stop) if supervisor else Response(None)

@@ -1,7 +1,7 @@
-"""The process that holds a station on a worker's machine.
+"""The process in which a Worker runs, on a Dask worker's machine.
 
-A Dask worker runs its tasks on threads, and all of them share its folder, environment and signals. Here a station has
-those to itself, as on one machine. When its requests' pipe closes, it ends its job and puts its card back.
+A Dask worker runs its tasks on threads, which share its folder, environment and signals. A Worker needs those to
+itself, as it has on one machine. When the pipe of requests closes, the process ends its job and restores its GPU.
 """
 
 import copyreg
@@ -12,7 +12,6 @@ import pickle
 import signal
 import socket
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -26,71 +25,72 @@ from wattsmith.devices import visible
 from wattsmith.devices.discover import discover
 from wattsmith.job import family
 from wattsmith.keeper.journal import FOLDER_VARIABLE
-from wattsmith.trials.pool.base import Station, Unfit
+from wattsmith.trials.pool.base import Call, R, Unfit, Worker
 
 GRACE_S = 5.0  # between SIGTERM and SIGKILL
-HANDOVER_S = 20.0  # for a lost worker's agent to let go of its card
+HANDOVER_S = 20.0  # for a lost worker's process to release its GPU
 
 
 @dataclass(frozen=True)
-class Device:
+class PoolDevice:
     id: str
     name: str
-    pins: dict[str, str] = field(default_factory=dict)  # the environment that hides the other GPUs
+    environment: dict[str, str] = field(default_factory=dict)  # the environment that hides the other GPUs
 
 
 @dataclass(frozen=True)
-class Survey:
+class HostDevices:
     host: str
-    devices: list[Device]
+    devices: list[PoolDevice]
     why_none: str | None = None
 
 
 @dataclass(frozen=True)
-class Reply:
+class WorkerReply:
     value: Any = None
     error: Exception | None = None
     notes: tuple[str, ...] = ()
-    restored: bool | None = None  # only in the last
+    restored: bool | None = None  # only in the last reply
 
 
-class Agent:
+class WorkerProcess:
     def __init__(self) -> None:
         self.notes: list[str] = []
-        self._station: Station[Any] | None = None
+        self._worker: Worker | None = None
 
-    def survey(self, cpu: bool) -> Survey:
+    def list_devices(self, cpu: bool) -> HostDevices:
         host = os.uname().nodename
         if cpu:
             lines = Path("/proc/cpuinfo").read_text().splitlines()
             names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-            return Survey(host, [Device(f"CPU-{host}", next(names, os.uname().machine))])
+            return HostDevices(host, [PoolDevice(f"CPU-{host}", next(names, os.uname().machine))])
         machine = discover()
         gpus = [gpu.identity for gpu in machine.gpus]
         if len(gpus) > 1 and any(gpu.vendor != "nvidia" for gpu in gpus):
-            return Survey(host, [], "it sees several GPUs. Give it one, for AMD with ROCR_VISIBLE_DEVICES.")
-        if len(gpus) > len(os.environ.get(visible.VARIABLE, "," * len(gpus)).split(",")):  # it may be given no other
-            return Survey(host, [], "its machine's cards are not alike, so give it its own by UUID.")
+            return HostDevices(host, [], "it sees several GPUs. Give it one, for AMD with ROCR_VISIBLE_DEVICES.")
+        given = os.environ.get(visible.VARIABLE)
+        if given is not None and len(gpus) > len(given.split(",")):  # a number could mean any of them
+            return HostDevices(host, [], "its machine's cards are not alike, so give it its own by UUID.")
         # Only NVIDIA's ids are sure to differ between machines.
         ids = [gpu.id if gpu.vendor == "nvidia" else f"{gpu.id}-{host}" for gpu in gpus]
-        pins = [{visible.VARIABLE: gpu.id} if len(gpus) > 1 else {} for gpu in gpus]
-        return Survey(host, list(map(Device, ids, (gpu.name for gpu in gpus), pins)), machine.no_gpu)
+        environment = [{visible.VARIABLE: gpu.id} if len(gpus) > 1 else {} for gpu in gpus]
+        return HostDevices(host, list(map(PoolDevice, ids, (gpu.name for gpu in gpus), environment)), machine.no_gpu)
 
-    def open(self, device: Device, station: bytes) -> Any:
+    def open(self, device: PoolDevice, worker: bytes) -> Any:
         self._lock = _locked(device.id)
-        os.environ.update(device.pins)
-        self._station = opened = pickle.loads(station)
+        os.environ.update(device.environment)
+        self._worker = opened = pickle.loads(worker)
         return opened.open(self.notes.append)
 
-    def call(self, call: Callable[[Any], Any]) -> Any:
-        return call(self._station)
+    def call(self, call: Call[Any, R]) -> R:
+        return call(self._worker)
 
     def close(self) -> bool:
-        return self._station.close() if self._station else True
+        return self._worker.close() if self._worker else True
 
 
 def _locked(device_id: str) -> socket.socket:
-    """Two clients may want one card, and trials that change no setting take no lease."""
+    """Two clients may want one GPU, and trials that change no setting take no lease."""
     name = hashlib.sha256(os.fsencode(f"{device_id} {os.environ.get(FOLDER_VARIABLE)}")).hexdigest()[:24]
     lock, until_s = socket.socket(socket.AF_UNIX), monotonic() + HANDOVER_S
     while True:
@@ -108,7 +108,7 @@ def main(arguments: list[str]) -> None:
         os.set_inheritable(int(descriptor), False)  # or a job would keep them open
     requests: Connection[Any, Any] = Connection(int(arguments[0]), writable=False)
     replies: Connection[Any, Any] = Connection(int(arguments[1]), readable=False)
-    agent, waiting, ending = Agent(), SimpleQueue[bytes](), _Ending()
+    process, waiting, shutdown = WorkerProcess(), SimpleQueue[bytes](), _Shutdown()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     copyreg.pickle(CannotStart, lambda error: (CannotStart, (str(error), error.exit_status)))
 
@@ -116,36 +116,36 @@ def main(arguments: list[str]) -> None:
         with suppress(EOFError, OSError):
             while True:
                 waiting.put(requests.recv_bytes())
-        ending.begin()
+        shutdown.begin()
         waiting.put(b"")
         sleep(GRACE_S)
-        ending.kill()
+        shutdown.kill()
 
     def reply(**parts: Any) -> None:
-        notes, agent.notes[:] = tuple(agent.notes), []
+        notes, process.notes[:] = tuple(process.notes), []
         with suppress(OSError):
-            replies.send(Reply(notes=notes, **parts))
+            replies.send(WorkerReply(notes=notes, **parts))
 
     try:
         threading.Thread(target=listen, daemon=True).start()
         while request := waiting.get():
             try:
-                answer = {"value": pickle.loads(request)(agent)}
+                answer = {"value": pickle.loads(request)(process)}
             except Exception as error:
                 fault = Unfit(f"Wattsmith met a fault of its own there ({error!r}). Please report this.")
                 answer = {"error": error if isinstance(error, WattsmithError) else fault}
-            if not ending.begun.is_set():
+            if not shutdown.begun.is_set():
                 reply(**answer)
     finally:
         try:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            reply(restored=agent.close())
+            reply(restored=process.close())
         finally:
-            ending.kill()
+            shutdown.kill()
             os.killpg(0, signal.SIGKILL)  # with whatever a job has left behind
 
 
-class _Ending:
+class _Shutdown:
     """A job's processes may have sessions of their own, as torchrun's do, so they are listed before any ends."""
 
     def __init__(self) -> None:
@@ -165,7 +165,7 @@ class _Ending:
                     os.kill(pid, signal.SIGKILL)
 
     def _list(self) -> None:
-        """A keeper is nobody's child, and so lives to restore the card."""
+        """A keeper is nobody's child, and so lives to restore the GPU."""
         for pid in {int(name) for name in os.listdir("/proc") if name.isdecimal()} - {os.getpid()}:
             with suppress(OSError):
                 if family.descends(pid, os.getpid()):

@@ -1,4 +1,4 @@
-"""Let the first workers settle what all must share."""
+"""Let the first workers decide by majority what all must share."""
 
 import asyncio
 from collections import Counter
@@ -9,8 +9,8 @@ from time import monotonic
 MIN_TIMEOUT_S = 10.0
 
 
-class Ballot:
-    """The commonest value wins, so that one odd card does not shut out the rest. Later voters only hear the result."""
+class MajorityVote:
+    """The commonest value wins, so that one odd GPU does not shut out the rest. Later voters only hear the result."""
 
     def __init__(self) -> None:
         self._awaited: set[str] = set()
@@ -24,7 +24,7 @@ class Ballot:
             self._began_s = monotonic()
         self._awaited.update(voters)
 
-    def excuse(self, voter: str) -> None:
+    def withdraw(self, voter: str) -> None:
         self._votes.pop(voter, None)
         self._heard(voter)
 

@@ -1,4 +1,4 @@
-"""The client's end: reach a scheduler, and talk to the agent of one worker."""
+"""The client's end: reach a scheduler, and talk to the process on one Dask worker."""
 
 import asyncio
 import os
@@ -6,7 +6,6 @@ import pickle
 import pkgutil
 from collections.abc import Callable
 from contextlib import suppress
-from operator import methodcaller
 from typing import Any
 
 import distributed
@@ -17,17 +16,17 @@ from wattsmith.core.text import shown, source_name
 from wattsmith.core.version import VERSION
 from wattsmith.store.inputs import read_bytes
 from wattsmith.store.result import parse_json
-from wattsmith.trials.pool import post
-from wattsmith.trials.pool.agent import Reply, Survey
-from wattsmith.trials.pool.base import Cluster, Note, Unfit
+from wattsmith.trials.pool import supervisor
+from wattsmith.trials.pool.base import Call, Cluster, Note, R, Unfit
+from wattsmith.trials.pool.process import HostDevices, WorkerProcess, WorkerReply
 
 MAX_FILE_BYTES = 16 * 2**20
 EXAMPLES = "Give an address such as tcp://node1:8786, or what `dask scheduler --scheduler-file` wrote."
 SAME_EVERYWHERE = f"Install Wattsmith {VERSION}, with its cluster extra, for the scheduler and every worker."
 
 
-class Lost(Exception):
-    """The worker or its agent has gone. The text says which."""
+class WorkerLost(Exception):
+    """The Dask worker or its process has gone. The text says which."""
 
 
 def address_of(scheduler: str) -> str:
@@ -61,35 +60,34 @@ def cause(error: BaseException) -> str:
     return shown(" ".join(str(error).split()) or type(error).__name__, 200)
 
 
-class Link:
+class WorkerConnection:
     def __init__(self, client: Any, address: str, note: Note) -> None:
         self.address = address
         self.reachable = True
-        self.restored: bool | None = None  # once the agent has said
+        self.restored: bool | None = None  # once the process has said
         self._client, self._note = client, note
         self._claim: Any = None
 
-    async def begin(self, cpu: bool) -> Survey:
+    async def begin(self, cpu: bool) -> HostDevices:
         # The claim needs only the standard library, so that any worker can tell which Wattsmith it has.
         self._claim = self._submit(pkgutil.resolve_name, "wattsmith.core.version:VERSION")
         if (version := await self._result(self._claim)) != VERSION:
             raise Unfit(f"it has Wattsmith {shown(str(version))}. {SAME_EVERYWHERE}")
         environment = {guard.VARIABLE: "1"} if guard.read_only() else {}
-        survey: Survey = await self._exchange(post.begin, environment, pickle.dumps(methodcaller("survey", cpu)))
-        return survey
+        return await self._exchange(supervisor.begin, Call(WorkerProcess.list_devices, cpu), environment)
 
-    async def ask(self, method: str, *arguments: object) -> Any:
-        return await self._exchange(post.ask, pickle.dumps(methodcaller(method, *arguments)))
+    async def ask(self, call: Call[WorkerProcess, R]) -> R:
+        return await self._exchange(supervisor.ask, call)
 
     async def end(self) -> None:
-        """Whatever fails here, the agent ends once its claim is freed."""
+        """Whatever fails here, the process ends once its claim is freed."""
         if self._claim is None:
             return
         if self.reachable and self.restored is None:
             with suppress(Exception):
-                ending = self._client.run(post.dismiss, self._claim.key.encode(), workers=[self.address])
-                parcel = (await asyncio.wait_for(ending, post.ENDING_S + 5))[self.address]
-                self._heed(pickle.loads(parcel.reply))
+                shutdown = self._client.run(supervisor.stop, self._claim.key.encode(), workers=[self.address])
+                response = (await asyncio.wait_for(shutdown, supervisor.SHUTDOWN_S + 5))[self.address]
+                self._take_notes(pickle.loads(response.reply))
         self._claim.release()
         self._claim = None
 
@@ -107,32 +105,35 @@ class Link:
             return await self._client.gather(future)
         except distributed.KilledWorker:
             self.reachable = False
-            raise Lost("has gone") from None
+            raise WorkerLost("has gone") from None
         except (OSError, distributed.client.FutureCancelledError) as error:
             self.reachable = False
-            raise Lost(f"does not answer ({cause(error)})") from error
+            raise WorkerLost(f"does not answer ({cause(error)})") from error
         except Exception as error:  # the worker's or the scheduler's, on loading the task
             raise Unfit(f"it cannot run Wattsmith ({cause(error)}). {SAME_EVERYWHERE}") from error
 
-    async def _exchange(self, function: Callable[..., post.Parcel], *arguments: object) -> Any:
-        future = self._submit(function, self._claim.key.encode(), *arguments)
+    async def _exchange(
+        self, function: Callable[..., supervisor.Response], call: Call[WorkerProcess, R], *arguments: object
+    ) -> R:
+        future = self._submit(function, self._claim.key.encode(), pickle.dumps(call), *arguments)
         try:
-            parcel: post.Parcel = await self._result(future)
+            response: supervisor.Response = await self._result(future)
         finally:
             future.release()
-        for descriptor, output in ((1, parcel.stdout), (2, parcel.stderr)):
+        for descriptor, output in ((1, response.stdout), (2, response.stderr)):
             with suppress(OSError), open(descriptor, "wb", closefd=False) as stream:
                 stream.write(output)
-        if parcel.reply is None:
-            raise Lost("has lost the process that held its card")
-        self._heed(reply := pickle.loads(parcel.reply))
+        if response.reply is None:
+            raise WorkerLost("has lost the process that held its card")
+        self._take_notes(reply := pickle.loads(response.reply))
         if reply.restored is not None:
-            raise Lost("was told to stop")
+            raise WorkerLost("was told to stop")
         if reply.error:
             raise reply.error
-        return reply.value
+        value: R = reply.value
+        return value
 
-    def _heed(self, reply: Reply) -> None:
+    def _take_notes(self, reply: WorkerReply) -> None:
         self.restored = reply.restored
         for text in reply.notes:
             self._note(text)

@@ -1,0 +1,32 @@
+"""What `sweep` says when it ends."""
+
+import shlex
+
+from wattsmith.core import words
+from wattsmith.core.objective import Objective
+from wattsmith.core.text import shown
+from wattsmith.report.text.trials import as_argument
+from wattsmith.results.sweep import SweepResult
+
+
+def sweep_lines(result: SweepResult, asked: Objective, default: Objective) -> list[str]:
+    trials, path = result["trials"], result["file"]
+    held = f"{shown(path, 4096)} holds {trials} trial{'' if trials == 1 else 's'} of {result['workload']}"
+    if not result["finished"]:
+        return [f"{held}. The same command goes on from there."] if trials else []
+    lines = [f"{held}, {'simulated' if result['simulated'] else 'measured'} on {result['gpu']}:"]
+    names = [words.setting(one["setting"]) for one in result["settings"]]
+    width = max(map(len, names), default=0)
+    for name, one in zip(names, result["settings"], strict=True):
+        line = f"  {name:{width}}  {words.duration(one['time_s']):>12} {words.joules(one['energy_j']):>8}"
+        if any(one["setting"].values()):
+            line += f"  {one['saved_pct']:z5.1f}% saved  {one['slowdown_pct']:z5.1f}% slower"
+        lines.append(line)
+    if len(names) == 1:
+        return lines
+    command = ["wattsmith", "recommend", as_argument(path), "--max-slowdown", f"{result['max_slowdown_pct']:g}"]
+    if asked.metric != default.metric:
+        command += ["--objective", asked.metric.value]
+    if asked.host_w:
+        command += ["--host-watts", f"{asked.host_w:g}"]
+    return [*lines, f"For the best of them, allowing for noise: {shown(shlex.join(command), 8192)}"]

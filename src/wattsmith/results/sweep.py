@@ -1,0 +1,46 @@
+"""The result of `sweep`."""
+
+from typing import Annotated, TypedDict
+
+from wattsmith.results.base import Notes, Result, SettingRecord
+from wattsmith.results.trials import ClusterKeys, Restored, Started
+
+
+class SweptSetting(TypedDict):
+    """The mean of one setting's valid trials."""
+
+    setting: Annotated[SettingRecord, "What was asked for."]
+    repeats: Annotated[int, "How many trials."]
+    time_s: Annotated[float, "Of a trial."]
+    power_w: Annotated[float, "Of one GPU."]
+    energy_j: Annotated[float, "Of one GPU, over a trial."]
+    slowdown_pct: Annotated[float | None, "Against the setting as found."]
+    saved_pct: Annotated[float | None, "Of the energy at the setting as found."]
+
+
+class SweepResult(Result, ClusterKeys):
+    """From `sweep`. It is written unless the exit status is Wattsmith's own error."""
+
+    simulated: Annotated[bool, "Whether the GPU was simulated."]
+    command: Annotated[list[str], "The command line in full, with its secrets masked."]
+    host: Annotated[str, "The machine where the command was given."]
+    started: Started
+    exit_status: Annotated[int, "0, that of a run that failed, or 128 plus the signal that stopped it."]
+    file: Annotated[str, "The sweep file."]
+    workload: Annotated[str, "As in the file."]
+    app: Annotated[str, "As in the file."]
+    gpu: Annotated[str | None, "The GPU's model. Null until the file has a trial."]
+    gpu_count: Annotated[int | None, "How many the job works on. Null until the file has a trial."]
+    span: Annotated[str | None, "`steps`, `work` or `command`. Null until the file has a trial."]
+    objective: Annotated[str, "What the planner aimed to minimise."]
+    max_slowdown_pct: Annotated[float, "The limit that the planner aimed at."]
+    finished: Annotated[bool, "False if a signal or the job's failure stopped it."]
+    restored: Restored
+    trials: Annotated[int, "The workload's valid trials in the file."]
+    new_trials: Annotated[int, "Those of them that this command added."]
+    suspect_trials: Annotated[int, "The workload's trials whose setting did not hold."]
+    settings: Annotated[list[SweptSetting], "The one as found, and then the fastest first."]
+    notes: Notes
+
+
+KINDS = {"sweep": SweepResult}
