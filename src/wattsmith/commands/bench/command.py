@@ -29,7 +29,7 @@ from wattsmith.store.outputs import refuse_planted
 from wattsmith.store.result import masked
 from wattsmith.suite import catalog
 from wattsmith.sweeping.space import Wishes
-from wattsmith.trials.pool.base import Call, Cluster, DeviceFilter, Pool, Task
+from wattsmith.trials.pool.base import Cluster, DeviceFilter, MethodCall, Pool, Task
 from wattsmith.trials.pool.choose import pool_of
 from wattsmith.trials.testbed import Access, device_filter
 
@@ -188,7 +188,7 @@ class _Bench:
         if worker not in self._peaks and self._waiting:
             if self._sweep:
                 self._sweep.check(worker)
-            return Task("the survey", Call(BenchWorker.measure_device), partial(self._peaks.__setitem__, worker))
+            return Task("the survey", MethodCall(BenchWorker.measure_device), partial(self._peaks.__setitem__, worker))
         while not (worker in self._running and self._running[worker].steps):
             if not self._waiting:
                 return None
@@ -200,7 +200,7 @@ class _Bench:
             done(ProgramRun(bench_row(*step, Failed(Failure.CRASH, reason)), ends_program=True))
 
         name = f"{program.name}, {words.setting(step[2])}"
-        return Task(name, Call(BenchWorker.measure, *step), done, give_up=give_up)
+        return Task(name, MethodCall(BenchWorker.measure, *step), done, give_up=give_up)
 
     def _begin(self, name: str, info: BenchWorkerInfo) -> _Program:
         self._rows[name] = []  # a lost worker's rows do not compare with this one's

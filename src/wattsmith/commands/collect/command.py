@@ -26,7 +26,7 @@ from wattsmith.suite.micro.benchmarks import named
 from wattsmith.suite.micro.source import source
 from wattsmith.sweeping.space import MISSES, Wishes
 from wattsmith.trials.gpus import SWITCH_S
-from wattsmith.trials.pool.base import Call, Cluster, DeviceFilter, Note, Pool, Task
+from wattsmith.trials.pool.base import Cluster, DeviceFilter, MethodCall, Note, Pool, Task
 from wattsmith.trials.pool.choose import pool_of
 from wattsmith.trials.progress import Eta
 from wattsmith.trials.settings import check_reach
@@ -128,7 +128,7 @@ class _Collector:
                 return None
             timer.append(worker)
             announce = partial(self._announce, worker.info.device.name, workers)
-            return Task("the warm-up kernel", Call(CollectWorker.time_a_trial), announce, undo=timer.clear)
+            return Task("the warm-up kernel", MethodCall(CollectWorker.time_a_trial), announce, undo=timer.clear)
 
         pool.run(timing)
         self.eta = Eta()
@@ -168,7 +168,7 @@ class _Collector:
         done = partial(self._add, worker, name, setting)
         return Task(
             f"{name}, {words.setting(setting)}",
-            Call(CollectWorker.measure, name, setting),
+            MethodCall(CollectWorker.measure, name, setting),
             done,
             give_up=lambda reason: done(Outcome(failure=Failure.CRASH, reason=reason)),
         )

@@ -29,7 +29,7 @@ from wattsmith.store.result import masked
 from wattsmith.store.sweep_writer import SweepWriter, digest_of
 from wattsmith.sweeping import planner
 from wattsmith.trials.normalise import ScaledWriter, open_file
-from wattsmith.trials.pool.base import Call, DeviceFilter, Interrupted, Pool, Task, Unfit
+from wattsmith.trials.pool.base import DeviceFilter, Interrupted, MethodCall, Pool, Task, Unfit
 from wattsmith.trials.pool.choose import pool_of
 from wattsmith.trials.progress import Eta
 
@@ -149,7 +149,7 @@ class _Sweep:
         if not (needs_reference and scope.valid):
             self._running[worker] = setting
         forget = partial(self._forget, worker)
-        return Task(words.setting(setting), Call(SweepWorker.run, setting), partial(self._add, worker), forget)
+        return Task(words.setting(setting), MethodCall(SweepWorker.run, setting), partial(self._add, worker), forget)
 
     def _forget(self, worker: SweepHandle) -> None:
         self._running.pop(worker, None)

@@ -18,7 +18,7 @@ from wattsmith.core.text import shown
 from wattsmith.core.tuning import config_text, first_error
 from wattsmith.kernels.base import Variant
 from wattsmith.trials.normalise import GpuScale
-from wattsmith.trials.pool.base import Call, Pool, Task, Unfit
+from wattsmith.trials.pool.base import MethodCall, Pool, Task, Unfit
 from wattsmith.trials.settings import TunedSettings, check_reach
 from wattsmith.tuning.campaign import Ask, Proposal
 from wattsmith.tuning.goal import with_metrics
@@ -98,7 +98,7 @@ class Evaluator:
         self._waiting.popleft()
         return Task(
             config_text(trial.proposal.config, ()),
-            Call(TuneWorker.measure, trial.variant, trial.setting),
+            MethodCall(TuneWorker.measure, trial.variant, trial.setting),
             partial(self._measured, worker, trial),
             undo=partial(self._waiting.appendleft, trial),
             give_up=lambda reason: self._measured(worker, trial, Outcome(failure=Failure.CRASH, reason=reason)),
@@ -163,7 +163,7 @@ class Evaluator:
 
         return Task(
             f"{config_text(macros, ())} as found",
-            Call(TuneWorker.measure_reference, self._kernel.variant(macros, self._problem.domain.constants)),
+            MethodCall(TuneWorker.measure_reference, self._kernel.variant(macros, self._problem.domain.constants)),
             done,
             give_up=None if known else lambda reason: failed(Outcome(failure=Failure.CRASH, reason=reason)),
         )

@@ -61,8 +61,8 @@ class WorkerHandle(Generic[Info]):
     gone: bool = False
 
 
-class Call(Generic[T, R]):
-    """A method with its arguments, as in `Call(SweepWorker.run, setting)`. Unlike a lambda, it can be pickled."""
+class MethodCall(Generic[T, R]):
+    """A method with its arguments, as in `MethodCall(SweepWorker.run, setting)`. It can be pickled."""
 
     def __init__(self, method: Callable[Concatenate[T, P], R], *arguments: P.args, **keywords: P.kwargs) -> None:
         self._method: Callable[..., R] = method
@@ -82,13 +82,13 @@ class Task(Generic[W]):
     def __init__(
         self,
         name: str,
-        call: Call[W, R],
+        call: MethodCall[W, R],
         done: Callable[[R], None],
         undo: Callable[[], None] = lambda: None,
         give_up: Callable[[str], None] | None = None,
     ) -> None:
         self.name, self.undo, self.give_up = name, undo, give_up
-        self.call: Call[W, Any] = call
+        self.call: MethodCall[W, Any] = call
         self.done: Callable[[Any], None] = done
 
 

@@ -17,7 +17,7 @@ from wattsmith.core.version import VERSION
 from wattsmith.store.inputs import read_bytes
 from wattsmith.store.result import parse_json
 from wattsmith.trials.pool import supervisor
-from wattsmith.trials.pool.base import Call, Cluster, Note, R, Unfit
+from wattsmith.trials.pool.base import Cluster, MethodCall, Note, R, Unfit
 from wattsmith.trials.pool.process import HostDevices, WorkerProcess, WorkerReply
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -74,9 +74,9 @@ class WorkerConnection:
         if (version := await self._result(self._claim)) != VERSION:
             raise Unfit(f"it has Wattsmith {shown(str(version))}. {SAME_EVERYWHERE}")
         environment = {guard.VARIABLE: "1"} if guard.read_only() else {}
-        return await self._exchange(supervisor.begin, Call(WorkerProcess.list_devices, cpu), environment)
+        return await self._exchange(supervisor.begin, MethodCall(WorkerProcess.list_devices, cpu), environment)
 
-    async def ask(self, call: Call[WorkerProcess, R]) -> R:
+    async def ask(self, call: MethodCall[WorkerProcess, R]) -> R:
         return await self._exchange(supervisor.ask, call)
 
     async def end(self) -> None:
@@ -113,11 +113,14 @@ class WorkerConnection:
             raise Unfit(f"it cannot run Wattsmith ({cause(error)}). {SAME_EVERYWHERE}") from error
 
     async def _exchange(
-        self, function: Callable[..., supervisor.Response], call: Call[WorkerProcess, R], *arguments: object
+        self,
+        function: Callable[..., supervisor.ProcessResponse],
+        call: MethodCall[WorkerProcess, R],
+        *arguments: object,
     ) -> R:
         future = self._submit(function, self._claim.key.encode(), pickle.dumps(call), *arguments)
         try:
-            response: supervisor.Response = await self._result(future)
+            response: supervisor.ProcessResponse = await self._result(future)
         finally:
             future.release()
         for descriptor, output in ((1, response.stdout), (2, response.stderr)):

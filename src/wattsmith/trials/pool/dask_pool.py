@@ -20,11 +20,11 @@ from wattsmith.core.errors import BadInput, Unavailable, WattsmithError
 from wattsmith.core.text import shown
 from wattsmith.results.trials import CardRecord, ClusterKeys
 from wattsmith.trials.pool.base import (
-    Call,
     Cluster,
     DeviceFilter,
     Info,
     Interrupted,
+    MethodCall,
     Note,
     Task,
     Unfit,
@@ -258,7 +258,7 @@ class DaskPool(Generic[W, Info]):
             task: Task[W] | None = slot.task
             assert task
             try:
-                answer = await slot.connection.ask(Call(WorkerProcess.call, task.call))
+                answer = await slot.connection.ask(MethodCall(WorkerProcess.call, task.call))
             except (WorkerLost, WattsmithError) as error:
                 return error
             try:
@@ -282,7 +282,7 @@ class DaskPool(Generic[W, Info]):
         if not slot.device:
             self._spare.add(address)
             raise Unfit("another worker has its card already.")
-        info: Info = await slot.connection.ask(Call(WorkerProcess.open, slot.device, self._worker))
+        info: Info = await slot.connection.ask(MethodCall(WorkerProcess.open, slot.device, self._worker))
         own = {name: str(value) for name, value in info.must_match.items()}
         usual = json.loads(await self._match_vote.vote(address, json.dumps(own)))
         for name, value in own.items():

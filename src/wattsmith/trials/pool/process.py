@@ -25,7 +25,7 @@ from wattsmith.devices import visible
 from wattsmith.devices.discover import discover
 from wattsmith.job import family
 from wattsmith.keeper.journal import FOLDER_VARIABLE
-from wattsmith.trials.pool.base import Call, R, Unfit, Worker
+from wattsmith.trials.pool.base import MethodCall, R, Unfit, Worker
 
 GRACE_S = 5.0  # between SIGTERM and SIGKILL
 HANDOVER_S = 20.0  # for a lost worker's process to release its GPU
@@ -82,7 +82,7 @@ class WorkerProcess:
         self._worker = opened = pickle.loads(worker)
         return opened.open(self.notes.append)
 
-    def call(self, call: Call[Any, R]) -> R:
+    def call(self, call: MethodCall[Any, R]) -> R:
         return call(self._worker)
 
     def close(self) -> bool:

@@ -29,7 +29,7 @@ _supervisors: dict[str, "_Supervisor"] = {}
 
 
 @dataclass(frozen=True)
-class Response:
+class ProcessResponse:
     reply: bytes | None  # None if the process has ended without one
     stdout: bytes = b""
     stderr: bytes = b""
@@ -44,7 +44,7 @@ class _Supervisor:
         for file in self._output:
             fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)  # so that it can be emptied under its writers
         self._sending, self._receiving = threading.Lock(), threading.Lock()
-        self._last = Response(None)
+        self._last = ProcessResponse(None)
         descriptors, path = [theirs.fileno(), theirs_too.fileno()], [os.path.abspath(folder) for folder in sys.path]
         with theirs, theirs_too:
             # Not multiprocessing's: a worker may be daemonic, and then may have no such children.
@@ -58,13 +58,13 @@ class _Supervisor:
                 start_new_session=True,
             )
 
-    def ask(self, request: bytes) -> Response:
+    def ask(self, request: bytes) -> ProcessResponse:
         with self._receiving:
             with self._sending, suppress(OSError):
                 self._requests.send_bytes(request)
             return self._receive()
 
-    def stop(self) -> Response:
+    def stop(self) -> ProcessResponse:
         """Its last reply, even if a call that was under way has had that already."""
         with self._sending:
             self._requests.close()
@@ -88,12 +88,12 @@ class _Supervisor:
             return bool(os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG))
         return True
 
-    def _receive(self) -> Response:
+    def _receive(self) -> ProcessResponse:
         try:
-            self._last = Response(self._replies.recv_bytes())
+            self._last = ProcessResponse(self._replies.recv_bytes())
         except (EOFError, OSError):
-            return Response(None, *map(_drain, self._output))
-        return Response(self._last.reply, *map(_drain, self._output))
+            return ProcessResponse(None, *map(_drain, self._output))
+        return ProcessResponse(self._last.reply, *map(_drain, self._output))
 
 
 def _drain(file: IO[bytes]) -> bytes:
@@ -112,19 +112,19 @@ def _watch(worker: Any, claim: str) -> None:
     del _supervisors[claim]
 
 
-def begin(claim: bytes, request: bytes, environment: Mapping[str, str]) -> Response:
+def begin(claim: bytes, request: bytes, environment: Mapping[str, str]) -> ProcessResponse:
     """A claim comes as bytes, because Dask would put a key's result in place of its text."""
     supervisor = _supervisors[claim.decode()] = _Supervisor(environment)
     threading.Thread(target=_watch, args=(get_worker(), claim.decode()), daemon=True).start()
     return supervisor.ask(request)
 
 
-def ask(claim: bytes, request: bytes) -> Response:
+def ask(claim: bytes, request: bytes) -> ProcessResponse:
     supervisor = _supervisors.get(claim.decode())
-    return supervisor.ask(request) if supervisor else Response(None)
+    return supervisor.ask(request) if supervisor else ProcessResponse(None)
 
 
-async def stop(claim: bytes) -> Response:
+async def stop(claim: bytes) -> ProcessResponse:
     """It is not submitted as a task, since the worker's only thread may be taken by the call that it must end."""
     supervisor = _supervisors.get(claim.decode())
-    return await asyncio.to_thread(supervisor.stop) if supervisor else Response(None)
+    return await asyncio.to_thread(supervisor.stop) if supervisor else ProcessResponse(None)
