@@ -10,7 +10,14 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.standin.gpus import uuid
 from tests.support.machine import JOB, eventually, manual_page
-from wattsmith.commands.run.metrics import HELP
+from tests.support.simulated import MIXED
+from wattsmith.commands.run.metrics import HELP, MetricsFile
+from wattsmith.control.governor_policy import GovernorPolicy
+from wattsmith.control.options import ControlOptions
+from wattsmith.control.simulation import controller_of
+from wattsmith.core.notes import Notes
+from wattsmith.sim.gpu import SimGpu
+from wattsmith.sim.workload import TRAINING_CARD, Workload
 
 
 def samples(path):
@@ -87,3 +94,15 @@ def test_without_the_library_it_says_how_to_install_it(machine):
 
 def test_every_metric_is_documented():
     assert set(HELP) <= set(re.findall(r"`(\w+)`", manual_page("monitoring").read_text()))
+
+
+def test_a_job_that_has_yet_to_be_steered_is_not_said_to_be_only_measured(tmp_path):
+    gpu, note = SimGpu(TRAINING_CARD, Workload((MIXED,), 100)), Notes()
+    with controller_of(gpu, GovernorPolicy(ControlOptions(), note), note) as controller:
+        while not controller.policy.summary().phases:
+            gpu.advance(0.1)
+            controller.tick(gpu.now_s)
+        assert not controller.switches
+        MetricsFile(str(tmp_path / "job.prom"), ["job"], alone=True).update(controller.monitor, controller)
+    assert note.said == []
+    assert "wattsmith_saved_ratio" in eventually(lambda: [*tmp_path.glob("job.prom")])[0].read_text()

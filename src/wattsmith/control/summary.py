@@ -57,6 +57,7 @@ def governed(
     objective: Objective,
     fixed: Setting | None = None,
     gpus: Sequence[tuple[bool, Measurement]] | None = None,
+    ended: bool = True,
 ) -> dict[str, Any]:
     """What steering did. A job that was never steered saved exactly nothing.
 
@@ -86,7 +87,7 @@ def governed(
         pairs = zip(monitor.gpus, monitor.measurements(), strict=False)
         gpus = [(gpu.steered, measurement) for gpu, (_, measurement) in pairs]
     if not (controller and controller.switches):
-        if why := controller and controller.why_unsteered():
+        if why := ended and controller and controller.why_unsteered():
             monitor.note(f"Only measuring: {why}")
         if total_j([measurement for _, measurement in gpus]) is not None:
             content |= {"saved_pct": 0.0, "saved_interval_pct": [0.0, 0.0]}

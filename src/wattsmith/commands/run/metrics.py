@@ -137,7 +137,7 @@ def _live(monitor: Monitor, controller: Controller | None, alone: bool) -> Itera
         )
         # A fixed setting has no account, and that of several nodes cannot be set against one node's energy.
         if alone and controller.policy.summary().phases:
-            yield from _estimates(summary.governed(monitor, controller, Objective()))
+            yield from _estimates(summary.governed(monitor, controller, Objective(), ended=False))
 
 
 def _final(result: Result) -> Iterator[Figure]:
