@@ -33,15 +33,13 @@ def start_delay_s():
 
 def usage(root):
     """CPU seconds and resident bytes of `run`, its keeper and its witness, by process."""
-    mark = next(
-        entry for entry in Path(f"/proc/{root}/environ").read_bytes().split(b"\0") if entry.startswith(b"COST=")
-    )
+    tag = next(entry for entry in Path(f"/proc/{root}/environ").read_bytes().split(b"\0") if entry.startswith(b"COST="))
     found = {}
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             environment = (process / "environ").read_bytes().split(b"\0")
             fields = (process / "stat").read_text().rpartition(")")[2].split()
-            ours = mark in environment or int(fields[1]) == root
+            ours = tag in environment or int(fields[1]) == root
             if ours and not any(entry.startswith(b"WATTSMITH_STEPS=") for entry in environment):
                 cpu_s = (
                     sum(int((task / "schedstat").read_text().split()[0]) for task in (process / "task").iterdir()) / 1e9
@@ -69,16 +67,19 @@ def simulated(days, no_signal):
     from wattsmith.control import summary
     from wattsmith.control.options import ControlOptions
     from wattsmith.control.simulation import simulate
-    from wattsmith.meter.bill import Tariff
+    from wattsmith.meter.bill import Tariff, bill
     from wattsmith.sim.gpu import SimGpu
     from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
 
     curves = tuple(training_curve(share) for share in (0.5, 0.8, 0.3, 0.6))
     gpu = SimGpu(TRAINING_CARD, Workload(curves, seconds=days * 86400, step_s=1, burst=int(not no_signal)))
     controller = simulate(gpu, ControlOptions())
-    result = summary.governed(controller.monitor, controller, ControlOptions().objective) | summary.measured(
-        controller.monitor, controller, Tariff()
-    )
+    monitor = controller.monitor
+    result = {
+        **summary.governed(monitor, controller, ControlOptions().objective),
+        **bill(summary.devices(monitor), monitor.duration_s, monitor.steps, Tariff()),
+        "timeline": summary.timeline_records(monitor.timeline),
+    }
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     print(
         f"{days:5.2f} simulated days: peak {peak_mb:.0f} MB, result {len(json.dumps(result, indent=1)) / 1000:.0f} kB, "
@@ -102,7 +103,7 @@ def main():
     print(f"step(), alone         {printed(python, '-c', STEP) * 1e6:.2f} us")
     print(f"step(), under run     {printed(*WATTSMITH, 'run', '--', python, '-c', STEP) * 1e6:.2f} us", flush=True)
     if options.rig:
-        watch = [python, __file__, "--job", "{job}", *["--no-signal"] * options.no_signal]
+        watch = [python, __file__, "--job", "{job}", *(["--no-signal"] if options.no_signal else [])]
         subprocess.run([python, options.rig, "--only", "v100-resnet50", "--", *watch], check=True)
     if options.week:
         simulated(1 / 24, options.no_signal)

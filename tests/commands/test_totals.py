@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.e2e.test_docs import keys
+from tests.report.test_report import assert_survives_conversion
 from tests.report.test_report_page import MARKUP, browser, report  # noqa: F401
 from tests.report.test_report_page import pytestmark as needs_chromium
-from tests.support.machine import ROOT, manual_page
+from tests.support.machine import ROOT
 from tests.support.tuned import refusal, result_of
 from wattsmith.job.naming import job_name
 from wattsmith.meter.overlap import shares
+from wattsmith.results.report import ReportResult
 
 KWH = 3.6e6
 
@@ -64,7 +65,12 @@ def test_jobs_and_users_are_totalled(machine):
     assert whole["saved_interval_pct"][0] < 25 < whole["saved_interval_pct"][1]
     assert (train["job"], train["job_ids"], train["total_kwh"], serve["saved_kwh"]) == ("train.py", ["7"], 9, None)
     assert [(one["user"], one["total_kwh"]) for one in found["users"]] == [("ada", 9), ("bo", 3)]
-    assert keys(found) <= set(re.findall(r"`(\w+)`", manual_page("monitoring").read_text()))
+    assert_survives_conversion(result_of(machine, "report", "results"), ReportResult)
+
+
+def test_a_negative_amount_is_refused(machine):
+    (machine.folder / "bad.json").write_text(json.dumps(made_up("ada", "train.py", 0, 1, cost=-2)))
+    assert "in bad.json, cost should be 0 or more" in refusal(machine, "report", "bad.json")
 
 
 def test_what_is_unknown_makes_a_total_a_lower_bound(machine):

@@ -13,7 +13,7 @@ from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
 from wattsmith.devices.base import Status
 from wattsmith.nodes import wire
-from wattsmith.nodes.messages import Call, NodeProfile, StepCount
+from wattsmith.nodes.messages import NodeProfile, Order, StepCount
 from wattsmith.nodes.peers import Stride
 from wattsmith.nodes.terms import Obstacle, Terms, agree
 from wattsmith.sim.workload import TRAINING_CARD, Workload
@@ -61,16 +61,16 @@ def test_the_steps_of_one_follower_are_enough_whatever_its_clock_reads():
 
 
 @pytest.mark.parametrize(
-    ("seat", "said_on", "said"), [(2, 0, "node2 does not answer"), (0, 1, "leader does not answer")]
+    ("rank", "said_on", "said"), [(2, 0, "node2 does not answer"), (0, 1, "leader does not answer")]
 )
-def test_a_stalled_node_puts_the_others_back_as_found_until_it_answers(seat, said_on, said):
+def test_a_stalled_node_puts_the_others_back_as_found_until_it_answers(rank, said_on, said):
     cluster, stalled = cluster_of(3, 120), set()
     simulation = simulation_of(cluster, stalled=lambda at, _: at in stalled)
     simulation.run(30)
     until_steered(simulation, cluster)
-    stalled.add(seat)
+    stalled.add(rank)
     simulation.run(cluster.now_s + 14)
-    assert [gpu.asked == AS_FOUND for gpu in cluster.gpus] == [at != seat for at in range(3)]
+    assert [gpu.asked == AS_FOUND for gpu in cluster.gpus] == [at != rank for at in range(3)]
     assert said in simulation.controllers[said_on].monitor.note.said[0]
     stalled.clear()
     simulation.run(cluster.now_s + 0.5)
@@ -81,7 +81,7 @@ def test_a_stalled_node_puts_the_others_back_as_found_until_it_answers(seat, sai
 
 
 def test_a_node_that_never_turns_up_leaves_every_gpu_untouched():
-    simulation = simulation_of(cluster := cluster_of(3, 70, step_s=1), stalled=lambda seat, _: seat == 2)
+    simulation = simulation_of(cluster := cluster_of(3, 70, step_s=1), stalled=lambda rank, _: rank == 2)
     simulation.run()
     assert [gpu.writes for gpu in cluster.gpus] == [0] * 3
     assert "2 of the job's 3 nodes take part" in simulation.controllers[0].monitor.note.said[0]
@@ -109,15 +109,15 @@ def test_only_a_knob_that_every_node_allows_is_turned():
 @pytest.mark.parametrize(
     "order", [Setting(1001), Setting(1410), Setting(None, 877), Setting(None, None, 401.0)], ids=str
 )
-def test_an_order_that_is_not_on_offer_or_could_raise_a_clock_is_void(order):
+def test_an_order_that_is_not_on_offer_or_could_raise_a_clock_is_ignored(order):
     def held_low(setting):
         return MIXED(replace(setting, core_mhz=setting.core_mhz or 1200))
 
     cluster = Cluster(TRAINING_CARD, Workload((held_low,), 30), [Quirks(), Quirks()])
-    simulation = simulation_of(cluster, stalled=lambda seat, _: seat == 0)
+    simulation = simulation_of(cluster, stalled=lambda rank, _: rank == 0)
     for sent, held in ((order, AS_FOUND), (Setting(900), Setting(900))):
         simulation.run(cluster.now_s + 5)
-        simulation.posts[1].inbox += [(0, b"nonsense"), (0, wire.encode(Call(1, sent)))]
+        simulation.channels[1].inbox += [(0, b"nonsense"), (0, wire.encode(Order(1, sent)))]
         simulation.run(cluster.now_s + 2)
         assert cluster.gpus[1].asked == held
 
@@ -134,7 +134,7 @@ def profile(host, **changes):
         ({"refusal": "it needs root."}, "on b, it needs root.", True),
         ({"models": ("H100",)}, "different GPUs, such as A100 and H100", True),
         ({"supported": SupportedSettings(power_limit_w=(300, 100))}, "in common", True),
-        ({"leased": (), "barred": True, "held": (("g", "it is leased"),)}, "no GPU can be steered (g: it is", False),
+        ({"leased": (), "barred": True, "refused": (("g", "it is leased"),)}, "no GPU can be steered (g: it is", False),
         ({"job_nodes": 4}, "2 of the job's 4 nodes", False),
     ],
 )
@@ -160,5 +160,5 @@ def test_ranks_are_told_from_tasks_that_go_at_their_own_speeds(speed, lag, indep
     stride, rng = Stride(), random.Random(0)
     for tick in range(1, 200):
         steps = [500.0 * tick, 500.0 * tick * speed - rng.uniform(0, lag)]
-        stride.compare({seat: StepCount("torch", steps=count) for seat, count in enumerate(steps)}, 0, tick / 2, 0.05)
+        stride.compare({rank: StepCount("torch", steps=count) for rank, count in enumerate(steps)}, 0, tick / 2, 0.05)
     assert stride.independent == independent

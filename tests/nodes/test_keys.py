@@ -21,12 +21,12 @@ from tests.support.served import ALICE, BOB, installed, node  # noqa: F401
 from tests.support.wrappers import end, free_port, listeners, parts, rank, ranks, steered_as_one, world
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.nodes import curve, key, wire
-from wattsmith.nodes.messages import Call
+from wattsmith.nodes import key, secure_sockets, wire
+from wattsmith.nodes.messages import Order
 from wattsmith.nodes.rendezvous import find
 
 KEY = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"
-ORDER = wire.encode(Call(1, Setting(900)))
+ORDER = wire.encode(Order(1, Setting(900)))
 
 
 def only_measured(machine, wrappers):
@@ -79,11 +79,11 @@ def test_a_squatted_port_is_not_obeyed(machine):
         shared = world()
         wrappers = [rank(machine, at, "--meet", f"127.0.0.1:{port}", **shared, RANK=str(at)) for at in range(2)]
         eventually(lambda: all("--meet, with a free port" in wrapper.said for wrapper in wrappers))
-        assert not squatter.poll(0)  # it has not even been asked for a seat
+        assert not squatter.poll(0)  # it has not even been asked for a rank
         only_measured(machine, wrappers)
 
 
-def test_strangers_at_the_leaders_port_take_no_seat_and_spoil_nothing(machine):
+def test_strangers_at_the_leaders_port_take_no_rank_and_spoil_nothing(machine):
     machine.fit(2)
     shared = world() | {key.VARIABLE: KEY}
     rendezvous = find(JOB, shared | {"RANK": "0"})
@@ -100,10 +100,12 @@ def test_strangers_at_the_leaders_port_take_no_seat_and_spoil_nothing(machine):
         unencrypted.connect(endpoint)
         unencrypted.send(b"")
 
-        insider = curve.Curve(KEY.encode(), rendezvous.name, 2**20)  # it knows the leader's public key, and no more
+        insider = secure_sockets.SecureSockets(
+            KEY.encode(), rendezvous.name, 2**20
+        )  # it knows the leader's public key, and no more
         insider._follower = zmq.curve_keypair()[1]
         assert insider.connect(endpoint) is None
-        assert curve.Curve(KEY.encode(), "another job", 2**20).connect(endpoint) is None
+        assert secure_sockets.SecureSockets(KEY.encode(), "another job", 2**20).connect(endpoint) is None
 
         follower = rank(machine, 1, **shared, RANK="1")
         steered_as_one(machine)
@@ -112,7 +114,7 @@ def test_strangers_at_the_leaders_port_take_no_seat_and_spoil_nothing(machine):
 
 
 def test_a_message_beyond_the_bound_ends_the_connection():
-    link = curve.Curve(KEY.encode(), "job", 1000)
+    link = secure_sockets.SecureSockets(KEY.encode(), "job", 1000)
     listener = socket.create_server(("127.0.0.1", 0))
     endpoint = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
     server, _, requests = link.serve(listener)
@@ -124,7 +126,7 @@ def test_a_message_beyond_the_bound_ends_the_connection():
     client.send(b"a" * 900)
     assert server.recv_multipart()[1] == b"a" * 900
     client.send(b"a" * 1001)
-    assert monitor.poll(1000 * TIMEOUT_S) and curve.event(monitor)[0] == zmq.EVENT_DISCONNECTED
+    assert monitor.poll(1000 * TIMEOUT_S) and secure_sockets.read_event(monitor)[0] == zmq.EVENT_DISCONNECTED
     assert not server.poll(0)
     link.context.destroy(0)
 

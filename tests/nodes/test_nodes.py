@@ -16,7 +16,7 @@ import pytest
 from tests.standin.gpus import uuid
 from tests.support.machine import JOB, WATTSMITH, eventually
 from tests.support.wrappers import RUN, Wrapper, end, free_port, listeners, parts, rank, ranks, steered_as_one
-from wattsmith.nodes.channel import Channel
+from wattsmith.nodes.channel import ProcessChannel
 from wattsmith.nodes.rendezvous import Rendezvous, find
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
@@ -187,16 +187,16 @@ def test_a_wrapper_of_the_jobs_next_run_waits_for_its_own_leader(tmp_path, monke
     with ExitStack() as stack:
 
         def start(role):
-            return stack.enter_context(closing(Channel(replace(rendezvous, role=role), lambda: None)))
+            return stack.enter_context(closing(ProcessChannel(replace(rendezvous, role=role), lambda: None)))
 
         old_leader, old_follower = start("leader"), start("follower")
-        eventually(lambda: old_follower.seat == 1)
+        eventually(lambda: old_follower.rank == 1)
         old_leader.stop_admitting()
         old_leader.send(1, b"last")
         assert eventually(old_follower.receive) == [(0, b"last")]
         leader, follower = start("leader"), start("follower")
         time.sleep(3)  # longer than a stranger's port is tried
-        assert [(channel.seat, channel.failure) for channel in (leader, follower)] == [(None, None)] * 2
+        assert [(channel.rank, channel.failure) for channel in (leader, follower)] == [(None, None)] * 2
         old_follower.close()
         assert eventually(old_leader.receive) == [(1, b"")]
         old_leader.close()

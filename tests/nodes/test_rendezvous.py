@@ -15,10 +15,10 @@ from wattsmith.core.observation import Activity
 from wattsmith.core.setting import Setting, SupportedSettings
 from wattsmith.devices.base import Identity
 from wattsmith.job.listener import Listener
-from wattsmith.meter.bill import Tariff
+from wattsmith.meter.bill import DeviceUsage, Tariff, bill
 from wattsmith.nodes import merge, wire
-from wattsmith.nodes.messages import Call, DeviceUsage, NodeProfile, NodeUsage, Receipt, Report, StepCount
-from wattsmith.nodes.output import Output
+from wattsmith.nodes.messages import NodeProfile, NodeUsage, Order, Receipt, Report, StepCount
+from wattsmith.nodes.output import JobOutput
 from wattsmith.nodes.rendezvous import PORTS, find
 from wattsmith.nodes.sockets import interface
 
@@ -137,7 +137,12 @@ def test_the_ranks_tell_how_many_nodes_an_elastic_job_has_now(machine):
 
 
 def device(name, energy_j, kind="gpu", **more):
-    return DeviceUsage(Identity(name, "Card", kind, name, 0.1), Measurement(10.0, energy_j, "counter", 1.0), **more)
+    return DeviceUsage(
+        Identity(name, "Card", kind, name, 0.1),
+        Measurement(10.0, energy_j, "counter", 1.0),
+        monitored=kind == "gpu",
+        **more,
+    )
 
 
 def part(machine, *devices, duration_s=10.0, notes=()):
@@ -148,7 +153,7 @@ PROFILE = NodeProfile(
     "a", "m", ("g",), Objective(), None, ("g",), ("Card",), SupportedSettings((900, 600), (), (300.0, 100.0))
 )
 MESSAGES = [
-    Call(3, Setting(900, None, 200.0), True, "why"),
+    Order(3, Setting(900, None, 200.0), True, "why"),
     Report(3, 5.0, PROFILE, Setting(), 1.0, [250.0], [Activity(1, 0.4, 900, 5000)], StepCount(), [(4.5, 7.0)]),
     part("a", device("g", 5.0, throttled_by=("power",)), notes=("a note",)),
     Receipt("a", True),
@@ -187,8 +192,8 @@ def test_a_record_may_gain_or_lack_an_optional_field():
 
 
 def test_numpys_numbers_arrive_as_plain_ones():
-    sent = Call(3, Setting(np.int64(900), None, np.float64(200.0)))
-    assert wire.decode(wire.encode(sent)) == Call(3, Setting(900, None, 200.0))
+    sent = Order(3, Setting(np.int64(900), None, np.float64(200.0)))
+    assert wire.decode(wire.encode(sent)) == Order(3, Setting(900, None, 200.0))
 
 
 @pytest.mark.parametrize(
@@ -211,17 +216,22 @@ def test_another_nodes_text_cannot_drive_the_terminal():
     assert wire.decode(wire.encode(Receipt("a\x1b[2J\nb\udc80", False))).host == "a?[2J?b?"
 
 
+def merged(usages):
+    """Of a job of three wrappers."""
+    return bill(merge.devices(usages), 10.0, merge.progress(usages).steps, Tariff(), merge.missing(usages, 3))
+
+
 def test_each_device_counts_once_and_what_is_missing_is_unknown():
     early = part("a", device("g0", 100.0, steered=True), device("g1", None), device("cpu", 7.0, "cpu"))
     late = part("a", device("g0", 90.0, shared=True), device("g1", 50.0), device("cpu", 6.0, "cpu"), duration_s=9.0)
     other = part("b", device("g0", 200.0), device("cpu", 8.0, "cpu"))
-    whole = merge.measured([early, late, other], 3, Tariff())
+    whole = merged([early, late, other])
     assert (whole["energy_j"], whole["cpu_energy_j"], whole["energy_per_step_j"]) == (350, 15, 7)
     assert [(gpu["host"], gpu["steered"], gpu["shared"]) for gpu in whole["devices"][:1]] == [("a", True, False)]
-    blind = merge.measured([early, late, part("b", device("g0", 200.0))], 3, Tariff())
+    blind = merged([early, late, part("b", device("g0", 200.0))])
     assert (blind["energy_j"], blind["cpu_energy_j"], blind["total_covers"]) == (350, None, ["gpu"])
     for parts in ([early, late], [early, late, part("b")]):
-        assert merge.measured(parts, 3, Tariff())["energy_j"] is None
+        assert merged(parts)["energy_j"] is None
 
 
 def test_a_note_that_many_nodes_share_is_said_once():
@@ -233,7 +243,7 @@ def test_a_note_that_many_nodes_share_is_said_once():
 def test_the_jobs_result_takes_a_shared_path_and_no_part_is_lost(tmp_path, order):
     path = tmp_path / "result.json"
     path.write_text("an earlier run's")
-    for at, (output, scope) in enumerate(zip([Output(path) for _ in order], order, strict=True)):
+    for at, (output, scope) in enumerate(zip([JobOutput(path) for _ in order], order, strict=True)):
         output.save({"scope": scope, "nodes": [at], "partial": True})
     assert json.loads(path.read_text())["scope"] == "job"
     assert sorted(json.loads(file.read_text())["nodes"] for file in tmp_path.iterdir()) == [[0], [1], [2]]

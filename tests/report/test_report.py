@@ -9,11 +9,17 @@ import pytest
 from tests.support.machine import FIXTURES
 from wattsmith.core.errors import BadInput
 from wattsmith.report.html import page
+from wattsmith.results import machine as machine_results
+from wattsmith.results import run
 from wattsmith.store.result import MAX_BYTES
 from wattsmith.store.schema import convert_result
 
 EARLIER = (FIXTURES / "run-0.1.0.json").read_text()
 RUN = json.loads(EARLIER)
+
+
+def stored(name):
+    return json.loads((FIXTURES / "format-1" / "results" / f"{name}.json").read_text())
 
 
 def changed(**keys):
@@ -65,8 +71,8 @@ BAD = {
     "nested": (b"[" * 200_000, "nested too deeply"),
     "digits": (b"9" * 5000, "too many digits"),
     "a type": (
-        changed(timeline=[{"time_s": 1, "power_w": "high"}]),
-        'timeline[0].power_w should be a number, and is "high"',
+        changed(timeline=[RUN["timeline"][0] | {"power_w": "high"}]),
+        "timeline[0].power_w should be a number or null, and is text",
     ),
     "NaN": (changed(energy_j=float("nan")), "energy_j should be"),
 }
@@ -163,7 +169,8 @@ POINT = {
     "time_pct": 50,
 }
 CURVE = {"time_s": [0, 1], "power_w": [9, 8], "low_w": [7, 7], "high_w": [9, 9]}
-DEVICE = {
+ANALYZED = stored("analyze")
+DEVICE = ANALYZED["devices"][0] | {
     "id": "0",
     "name": "GPU",
     "period_s": 1,
@@ -173,32 +180,61 @@ DEVICE = {
 }
 KINDS = {
     "run": RUN | {"pid": 7, "curves": [{"duration_s": 9, "signal": "step", "points": [POINT]}]},
-    "analyze": {"log": "power.csv", "energy_j": 9, "devices": [DEVICE]},
+    "analyze": ANALYZED | {"log": "power.csv", "energy_j": 9, "devices": [DEVICE]},
     "doctor": {"checks": [{"subject": "GPU 0", "state": "ok", "finding": "fine"}]},
     "restore": {"gpus": [{"id": "GPU-0", "state": "failed", "note": "lost"}]},
-    "report": {"page": "page.html", "results": [{"file": "run.json", "kind": "run"}]},
+    "report": stored("report"),
+    "window": stored("window"),
+    "measure": stored("run-nodes"),
     "later": {"energy_j": 9, "best": {"value": 1.5}, "rows": [{"sizes": [1, 2]}]},
 }
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_odd_value_is_drawn_or_refused(kind):
-    """In this process, since there are thousands of cases. Null passes for any single figure or text."""
+    """In this process, since there are thousands of cases."""
     for odd in (None, 0, -1, 1e-320, 9e29, 10**400, float("inf"), True, "", "text", [], [[]], {}, [{}]):
         for content in list(with_each_value_replaced(KINDS[kind], odd))[1:]:
             try:
-                entry = page.entry(content | {"kind": kind}, "odd.json", "odd.json")
+                entry = page.entry({"format": 1} | content | {"kind": kind}, "odd.json", "odd.json")
             except BadInput as error:
                 assert str(error).startswith("in odd.json, ")
-                assert odd is not None or "] should be" in str(error) or "as long as time_s" in str(error)
                 continue
             for chart in (chart for block in entry.section.blocks for chart in block.charts):
                 json.dumps(page.plot.figure(chart, x_title=True), allow_nan=False)
 
 
+@pytest.mark.parametrize("name", ["run", "run-nodes", "measure"])
+def test_a_jobs_result_opens_without_any_one_key(name):
+    result = stored(name)
+    for key in result.keys() - {"format", "kind"}:
+        assert page.entry({other: result[other] for other in result if other != key}, "r.json", "r").section.headlines
+
+
+def test_an_unknown_kind_is_drawn_however_odd_its_keys_and_deep_its_values(machine):
+    for depth in range(900, 1000, 15):
+        deep = "[" * depth + "]" * depth
+        (machine.folder / "odd.json").write_text(f'{{"format": 1, "kind": "later", "\\udce9": 1, "deep": {deep}}}')
+        done = machine.wattsmith("report", "odd.json", "-o", "page.html")
+        assert done.returncode == 0 or (depth > 900 and "nested too deeply" in done.stderr), done.stderr
+
+
+@pytest.mark.parametrize("command", ["run -- sleep 1.2", "measure -- sleep 1.2", "demo", "doctor", "restore"])
+def test_a_real_result_has_the_keys_of_its_type(machine, command):
+    name, *arguments = command.split()
+    assert machine.wattsmith(name, "--json", "result.json", *arguments).returncode == 0
+    assert_survives_conversion(machine.result(), (run.KINDS | machine_results.KINDS)[name])
+
+
+def test_a_windows_result_has_the_keys_of_its_type(machine):
+    code = "import json, wattsmith\nwith wattsmith.measure('epoch') as w: pass\nprint(json.dumps(w.to_dict()))"
+    assert_survives_conversion(machine.python(code), run.WindowResult)
+
+
 def test_a_short_window_late_in_a_log_is_drawn_from_its_own_start():
     trace = CURVE | {"time_s": [500_000.01, 500_030.02]}
-    result = {"kind": "analyze", "devices": [{"trace": trace, "gaps": [{"from_s": 500_001, "to_s": 500_002}]}]}
+    device = DEVICE | {"trace": trace, "iteration": None, "gaps": [{"from_s": 500_001, "to_s": 500_002}]}
+    result = ANALYZED | {"devices": [device]}
     (chart,) = page.entry(result, "late.json", "late.json").section.blocks[1].charts
     figure = page.plot.figure(chart, x_title=True)
     assert figure["layout"]["xaxis"]["title"]["text"] == "Time from 500,000 s into the log (s)"

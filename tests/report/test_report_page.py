@@ -156,7 +156,7 @@ def test_a_curve_over_the_power_limit_has_a_line_for_each_memory_clock(report):
         for at, (limit_w, share) in enumerate([(None, 10), (250, 20), (200, 70), (150, 0)])
     ]
     curves = [{"duration_s": 9, "signal": "period", "points": points}]
-    tab = report(RUN | {"curves": curves, "command": None, "pid": 42, "exit_status": None, "remembered": True})
+    tab = report(RUN | {"curves": curves, "command": [], "pid": 42, "exit_status": None, "remembered": True})
     slowdown = tab.locator(".row figure").last
     keys = ["90% interval", "memory as found", "memory 800 MHz", "tried", "as found", "budget, 20%"]
     assert slowdown.locator(".key").all_inner_texts() == keys
@@ -221,10 +221,11 @@ def test_markup_in_names_stays_text(machine, report):
         return MARKUP if isinstance(value, str) and key != "kind" else value
 
     trace = {"time_s": [0, 1, 2], "power_w": [90, 200, 90]}
-    device = {"id": "", "name": "", "stuck": True, "period_note": "", "trace": trace}
+    analyzed = json.loads((FIXTURES / "format-1" / "results" / "analyze.json").read_text())
+    device = analyzed["devices"][0] | {"stuck": True, "period_note": "", "trace": trace, "iteration": None}
     results = [
         RUN | {"notes": [""]},
-        {"format": 1, "kind": "analyze", "log": "", "log_format": "", "devices": [device]},
+        analyzed | {"devices": [device]},
         {"format": 1, "kind": "doctor", "checks": [dict.fromkeys(("subject", "state", "finding", "remedy"), "")]},
         {"format": 1, "kind": MARKUP, MARKUP: [{MARKUP: ""}]},
     ]

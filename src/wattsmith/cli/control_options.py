@@ -55,4 +55,5 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         del os.environ[_THREADS]
-        os.environ.update({} if threads is None else {_THREADS: threads})
+        if threads is not None:
+            os.environ[_THREADS] = threads

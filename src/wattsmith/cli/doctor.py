@@ -6,7 +6,8 @@ from wattsmith.cli.messages import say
 from wattsmith.cli.values import add_sudo_option
 from wattsmith.commands.doctor.machine import doctor
 from wattsmith.core.errors import BadInput
-from wattsmith.store.result import Result
+from wattsmith.report.text.machine import doctor_lines
+from wattsmith.results.machine import DoctorResult
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -15,7 +16,8 @@ def add_options(parser: ArgumentParser) -> None:
     add_sudo_option(parser)
 
 
-def perform(options: Namespace) -> tuple[Result, list[str]]:
+def perform(options: Namespace) -> tuple[DoctorResult, list[str]]:
+    result: DoctorResult
     if options.test_control:
         from wattsmith.commands.doctor.control import test_control
 
@@ -24,10 +26,4 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
         raise BadInput("by itself `doctor` only reads, and needs no rights. Leave out --sudo, or add --test-control.")
     else:
         result = doctor()
-    width = max(len(check["subject"]) for check in result["checks"])
-    lines = []
-    for check in result["checks"]:
-        lines.append(f"{check['state']:8} {check['subject']:{width}}  {check['finding']}")
-        if check["remedy"]:
-            lines.append(f"{'':8} {'':{width}}  {check['remedy']}")
-    return result, lines
+    return result, doctor_lines(result)

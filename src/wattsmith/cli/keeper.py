@@ -1,4 +1,4 @@
-"""`keeper`: its options."""
+"""`wattsmith keeper`."""
 
 import grp
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wattsmith.cli import values
 from wattsmith.core.setting import Knob
-from wattsmith.store.result import Result
+from wattsmith.results.machine import KeeperResult
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def _group(name: str) -> int:
         raise ArgumentTypeError(f"there is no group {name!r}") from None
 
 
-def perform(options: Namespace) -> tuple[Result, list[str]]:
+def perform(options: Namespace) -> tuple[KeeperResult, list[str]]:
     from wattsmith.commands.keeper import serve
     from wattsmith.keeper.bounds import Bounds
 

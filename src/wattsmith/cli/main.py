@@ -3,14 +3,25 @@
 import signal
 import sys
 from io import TextIOWrapper
-from typing import NoReturn
+from typing import Any, NoReturn, TypedDict
 
 from wattsmith.cli import commands, parser, paths
 from wattsmith.cli.messages import say
 from wattsmith.core.errors import BadInput, CannotStart, Terminated, WattsmithError
 from wattsmith.job.process import end_like
 from wattsmith.store.files import to_text
-from wattsmith.store.result import Result
+
+
+class _StatusKeys(TypedDict, total=False):
+    """The keys that decide the exit status. Each means the same in every result that has it."""
+
+    kind: str
+    finished: bool
+    restored: bool | None
+    best: object
+    results: list[dict[str, Any]]
+    checks: list[dict[str, Any]]
+    gpus: list[dict[str, Any]]
 
 
 def _terminate(number: int, _: object) -> NoReturn:
@@ -55,13 +66,13 @@ def _dispatch(arguments: list[str]) -> int:
     return _status(result)
 
 
-def _status(result: Result) -> int:
-    """A command prints what it has, however it ended. These keys mean the same in every result."""
+def _status(result: _StatusKeys) -> int:
+    """A command prints what it has, however it ended."""
     if result.get("finished") is False:
         return -signal.SIGINT
-    failed = any(row.get("failure") for row in result.get("results", ())) or result.get("best", True) is None
-    failed = failed or any(check["state"] == "failed" for check in result.get("checks", ()))
-    left_changed = result.get("restored") is False or (
-        result["kind"] == "restore" and any(gpu["state"] == "failed" for gpu in result["gpus"])
+    states = result["gpus"] if result["kind"] == "restore" else result.get("checks", [])
+    failed = any(one["state"] == "failed" for one in states) or any(
+        row.get("failure") for row in result.get("results", [])
     )
-    return int(failed or left_changed)
+    found_nothing = "best" in result and result["best"] is None
+    return 1 if failed or found_nothing or result.get("restored") is False else 0

@@ -12,4 +12,4 @@ def add_options(parser: ArgumentParser) -> None:
 def perform(options: Namespace) -> int:
     from wattsmith.commands.run.command import wrap
 
-    return wrapping.see_through(wrap, wrapping.request(options, wrapping.command_of(options)), options.json)
+    return wrapping.run_job(wrap, wrapping.request(options, wrapping.command_of(options)), options.json)

@@ -59,7 +59,7 @@ def perform(options: Namespace) -> int:
     measured = wrapping.request(options, command)
     steered = _fixed(options) if options.setting else with_model(options)
     request = replace(measured, control=steered, sudo=options.sudo, remembers=not options.no_memory)
-    return wrapping.see_through(partial(attach, options.pid) if options.pid else wrap, request, options.json)
+    return wrapping.run_job(partial(attach, options.pid) if options.pid else wrap, request, options.json)
 
 
 def _fixed(options: Namespace) -> ControlOptions:

@@ -33,11 +33,11 @@ def number(unit: str, highest: float) -> Callable[[str], float]:
     return parse
 
 
-def whole(least: int, most: int, unit: str = "") -> Callable[[str], int]:
+def whole(lowest: int, highest: int, unit: str = "") -> Callable[[str], int]:
     def parse(text: str) -> int:
         match = re.fullmatch(rf"\s*([0-9]{{1,18}})\s*(?:{unit})?\s*", text, re.IGNORECASE)
-        if not (match and least <= int(match[1]) <= most):
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most:,}")
+        if not (match and lowest <= int(match[1]) <= highest):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {lowest} to {highest:,}")
         return int(match[1])
 
     return parse

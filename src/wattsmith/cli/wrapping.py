@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 from wattsmith.cli import values
 from wattsmith.cli.messages import say
 from wattsmith.core.errors import BadInput, WattsmithError
-from wattsmith.report.text import run
+from wattsmith.report.text.run import summary
 from wattsmith.store.files import to_text
-from wattsmith.store.result import Result
 
 if TYPE_CHECKING:
+    from wattsmith.commands.run.command import Ending
     from wattsmith.commands.run.request import RunRequest
     from wattsmith.nodes.rendezvous import Rendezvous
 
 SCROLLED_AWAY_S = 120  # an older note is said again with the summary
 
-Start = Callable[["RunRequest", Callable[[str], None]], tuple[int, Callable[[], Result]]]
+Start = Callable[["RunRequest", Callable[[str], None]], "Ending"]
 
 
 def add_job_options(parser: ArgumentParser) -> None:
@@ -50,9 +50,9 @@ def command_of(options: Namespace, needed: bool = True) -> list[str]:
 
 
 def request(options: Namespace, command: Sequence[str]) -> "RunRequest":
-    """One that only measures."""
+    """A request that only measures."""
     from wattsmith.commands.run.request import RunRequest
-    from wattsmith.nodes.output import Output
+    from wattsmith.nodes.output import JobOutput
 
     return RunRequest(
         command,
@@ -61,7 +61,7 @@ def request(options: Namespace, command: Sequence[str]) -> "RunRequest":
         metrics_file=options.metrics_file,
         rendezvous=_rendezvous(options, command),
         alone=options.nodes == 1,
-        output=Output(Path(options.json)) if options.json and options.json != "-" else None,
+        output=JobOutput(Path(options.json)) if options.json and options.json != "-" else None,
     )
 
 
@@ -78,8 +78,8 @@ def _rendezvous(options: Namespace, command: Sequence[str]) -> "Rendezvous | Non
     return find(command, os.environ, address, options.nodes)
 
 
-def see_through(start: Start, request: "RunRequest", json: str | None) -> int:
-    """Returns the job's status."""
+def run_job(start: Start, request: "RunRequest", json: str | None) -> int:
+    """Print its notes and its summary, write its result, and return its status."""
     said_s: dict[str, float] = {}
 
     def on_note(note: str) -> None:
@@ -90,7 +90,7 @@ def see_through(start: Start, request: "RunRequest", json: str | None) -> int:
     try:
         result = sum_up()
         old_notes = [note for note, at_s in said_s.items() if monotonic() - at_s > SCROLLED_AWAY_S]
-        for line in (*old_notes, *run.summary(result)):
+        for line in (*old_notes, *summary(result)):
             say(line)
         if json == "-":
             print(to_text(result), end="", flush=True)

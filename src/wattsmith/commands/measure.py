@@ -4,19 +4,21 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from wattsmith.core import words
 from wattsmith.core.errors import BadInput, DeviceLost
 from wattsmith.core.namespaces import on_host
+from wattsmith.core.notes import Notes
 from wattsmith.job.frameworks import synchronise
 from wattsmith.job.hook.sitecustomize import OptimizerWatch, Stream
 from wattsmith.job.step import STREAM
-from wattsmith.meter.bill import Tariff, bill, bystanders, doubts
+from wattsmith.meter.bill import DeviceUsage, Tariff, bill, bystanders, energy_line, energy_warnings, total_line
 from wattsmith.meter.sampler import Sampler, Start
-from wattsmith.store.result import Result, new_result
+from wattsmith.results.base import header
+from wattsmith.results.run import DeviceEnergy, WindowResult
+from wattsmith.store.result import masked
 
 if TYPE_CHECKING:
     from wattsmith.devices.discover import Machine
@@ -48,10 +50,10 @@ def _uncounted(machine: "Machine") -> set[str]:
         with suppress(DeviceLost):
             status = gpu.status()
             users[gpu.identity.id] = status.pids - status.desktop_pids
-    aside = bystanders([gpu.identity for gpu in machine.gpus], [gpu_id for gpu_id, pids in users.items() if pids])
+    uncounted = bystanders([gpu.identity for gpu in machine.gpus], [gpu_id for gpu_id, pids in users.items() if pids])
     if on_host() and any(os.getpid() in pids for pids in users.values()):
-        aside |= {gpu_id for gpu_id, pids in users.items() if pids and all(map(_is_another_users, pids))}
-    return aside
+        uncounted |= {gpu_id for gpu_id, pids in users.items() if pids and all(map(_is_another_users, pids))}
+    return uncounted
 
 
 def _is_another_users(pid: int) -> bool:
@@ -89,23 +91,24 @@ class measure:
         if not isinstance(name, str | None):
             raise BadInput("measure takes a name. As a decorator it needs its brackets: @wattsmith.measure().")
         self.name = name
-        self.devices: list[dict[str, Any]] = []
+        self.devices: list[DeviceEnergy] = []
         self.notes: list[str] = []
         self._tariff, self._echo = Tariff(price_per_kwh, co2_g_per_kwh), echo
-        self._result: Result | None = None
+        self._result: WindowResult | None = None
         self._start: Start | None = None
 
     def __enter__(self) -> Self:
         if self._start:
             raise BadInput("this window is open already. Call wattsmith.measure() again for one inside it.")
         machine = self._machine = _machine()
-        self._cpu_note = machine.no_cpu
-        self.notes = [machine.gpu_note] if machine.gpu_note else []
-        self._marked, self._optimized = STREAM.steps, Stream(None, "torch")
+        self._note = Notes()
+        self.notes = self._note.said
+        self._steps_before, self._optimized = STREAM.steps, Stream(None, "torch")
         optimizers = sys.modules.get("torch.optim.optimizer")
         watchable = hasattr(optimizers, "register_optimizer_step_post_hook")
         self._watch = OptimizerWatch(optimizers, self._optimized.mark) if watchable else None
-        self.notes += synchronise()
+        for note in filter(None, (machine.gpu_note, *synchronise())):
+            self._note(note)
         self._start = _SAMPLER.open(lambda: [*machine.gpus, *machine.cpus])
         return self
 
@@ -114,71 +117,64 @@ class measure:
         if start is None:
             return
         try:
-            self.notes += [note for note in synchronise() if note not in self.notes]
+            for note in synchronise():
+                self._note(note)
         finally:
             duration_s, readings = _SAMPLER.close(start)
             if self._watch:
                 self._watch.remove()
-        aside = _uncounted(self._machine)
-        self.notes += doubts(readings, aside)
-        self.notes += [
-            f"{gpu.identity.label} computes for another user, and its energy is not counted."
-            for gpu in self._machine.gpus
-            if gpu.identity.id in aside and not gpu.identity.with_cpu
-        ]
-        content = bill(readings, duration_s, STREAM.steps - self._marked or self._optimized.steps, self._tariff, aside)
-        self._publish(
-            new_result("window", name=self.name, simulated=False, cpu_note=self._cpu_note, notes=self.notes, **content)
+        uncounted = _uncounted(self._machine)
+        devices = [DeviceUsage(identity, part, identity.id not in uncounted) for identity, part in readings]
+        for note in energy_warnings(devices):
+            self._note(note)
+        for identity, _ in readings:
+            if identity.id in uncounted and not identity.with_cpu:
+                self._note(f"{identity.label} computes for another user, and its energy is not counted.")
+        energy = bill(devices, duration_s, STREAM.steps - self._steps_before or self._optimized.steps, self._tariff)
+        cpu_note = self._machine.no_cpu
+        result = WindowResult(
+            **header("window"), name=self.name, simulated=False, cpu_note=cpu_note, notes=self.notes, **energy
         )
+        self._publish(masked(result))
         if self._echo:
             print(f"wattsmith: {self}", file=sys.stderr)
 
-    def _publish(self, result: Result) -> None:
+    def _publish(self, result: WindowResult) -> None:
         self._result = result
         for key in (*measure.__annotations__, "devices", "notes"):
-            setattr(self, key, result[key])
+            setattr(self, key, result.get(key))
 
     def __call__(self, function: Function) -> Function:
         """Each call gets a window of its own, so calls may recurse or overlap. This object shows the last to end."""
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise BadInput("a generator does its work after the call returns. Put `with measure()` around its loop.")
 
-        def window() -> measure:
+        @contextmanager
+        def window() -> Iterator[None]:
             name = self.name or getattr(function, "__qualname__", None)
-            return measure(name, **vars(self._tariff), echo=self._echo is not False)
-
-        @functools.wraps(function)
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            opened = window()
+            opened = measure(name, **vars(self._tariff), echo=self._echo is not False)
             try:
                 with opened:
-                    return function(*arguments, **keywords)
+                    yield
             finally:
-                self._adopt(opened)
+                if opened._result:
+                    self._publish(opened._result)
 
         @functools.wraps(function)
         async def wait(*arguments: Any, **keywords: Any) -> Any:
-            opened = window()
-            try:
-                with opened:
-                    return await function(*arguments, **keywords)
-            finally:
-                self._adopt(opened)
+            with window():
+                return await function(*arguments, **keywords)
 
-        return cast(Function, wait if inspect.iscoroutinefunction(function) else call)
+        return cast(Function, wait if inspect.iscoroutinefunction(function) else window()(function))
 
-    def _adopt(self, other: "measure") -> None:
-        if other._result:
-            self._publish(other._result)
-
-    def to_dict(self) -> Result:
+    def to_dict(self) -> WindowResult:
         """The figures with the keys of `wattsmith measure --json`, ready for `json.dump`."""
         if self._result is None:
             raise BadInput("this window has not closed yet. Read it after the `with` block.")
-        return dict(self._result)
+        return self._result.copy()
 
     def __repr__(self) -> str:
         if self._result is None:
             return f"{self.name or 'window'}: not closed yet"
-        parts = [words.energy_line(self._result), *filter(None, [words.total_line(self._result)]), *self.notes]
+        parts = [energy_line(self._result), *filter(None, [total_line(self._result)]), *self.notes]
         return f"{self.name or 'window'}: " + "; ".join(parts)

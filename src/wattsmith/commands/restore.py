@@ -8,18 +8,21 @@ from wattsmith.devices.access import access
 from wattsmith.job import gres
 from wattsmith.keeper import journal
 from wattsmith.keeper.client import KeeperClient
-from wattsmith.store.result import Result, new_result
+from wattsmith.results.base import header
+from wattsmith.results.machine import RestoredGpu, RestoreResult
+from wattsmith.store.result import masked
 
 
-def restore(sudo: bool) -> Result:
+def restore(sudo: bool) -> RestoreResult:
     """With no journal there is nothing to do, and no rights are needed."""
     changed = journal.journalled()
     if changed and os.environ.get("SLURM_SCRIPT_CONTEXT") == "epilog_slurmd":
         changed = _ended_jobs_gpus(changed)
-    # Whoever can do without the service does, since this must work when the service does not.
+    # Bypass the service where we have the rights, since this must work when the service is down.
     alone = sudo or (os.geteuid() == 0 and journal.writable())
     gpus = KeeperClient(alone).recover(changed) if changed else []
-    return new_result("restore", gpus=[{"id": gpu.gpu, "state": gpu.state, "note": gpu.detail or None} for gpu in gpus])
+    records = [RestoredGpu(id=gpu.gpu, state=gpu.state, note=gpu.detail or None) for gpu in gpus]
+    return masked(RestoreResult(**header("restore"), gpus=records))
 
 
 def _ended_jobs_gpus(gpu_ids: list[str]) -> list[str]:

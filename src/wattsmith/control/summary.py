@@ -1,30 +1,84 @@
-"""The result of a finished job."""
+"""What a job used, and what steering did to it: the parts of its result."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from wattsmith.control.controller import Controller
 from wattsmith.control.monitor import Monitor
 from wattsmith.control.policy import PolicySummary
-from wattsmith.core.measurement import Measurement
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting
+from wattsmith.governor.account import Estimate
 from wattsmith.leases import slow_gpus
-from wattsmith.meter.bill import Tariff, bill, doubts, total_j
+from wattsmith.meter.bill import DeviceUsage, energy_warnings, total_j
+from wattsmith.meter.timeline import Timeline
+from wattsmith.results.base import setting_record
+from wattsmith.results.run import Effect, NodeRecord, PhaseCurve, PhasePoint, SettingShare, Steering, TimelineRecord
+
+if TYPE_CHECKING:  # it loads NumPy
+    from wattsmith.governor.curve import Curve
 
 MAX_SETTINGS = 20
 TELEMETRY = ("period", "counters", "utilisation")
-UNKNOWN: dict[str, Any] = {
-    **dict.fromkeys(("saved_pct", "saved_interval_pct", "slowdown_pct", "slowdown_interval_pct", "slowdown_basis")),
-    "curves": [],
-}
+NOTHING = Estimate(0.0, 0.0, 0.0)
 
 
-def measured(monitor: Monitor, controller: Controller | None, tariff: Tariff) -> dict[str, Any]:
-    readings = monitor.measurements()
-    for doubt in doubts(readings, monitor.uncounted):
-        monitor.note(doubt)
+@dataclass(frozen=True)
+class JobSummary:
+    """Of one node's command, or of the whole job once the leader has merged the nodes' usage."""
+
+    devices: Sequence[DeviceUsage]
+    duration_s: float
+    steps: float | None
+    signal: str
+    steering: Steering | None  # None for `measure`
+    timeline: Timeline
+    notes: Sequence[str]
+    exit_status: int | None
+    scope: str
+    partial: bool
+    missing: Collection[str] = ()  # the kinds of device of which the job has more than `devices`
+    nodes: list[NodeRecord] | None = None
+    merged_on: str | None = None
+    nodes_expected: int | None = None
+
+
+@dataclass(frozen=True)
+class JobGpus:
+    """What is known of all of a job's GPUs, on whichever node."""
+
+    usage: Sequence[DeviceUsage]  # empty if some are missing
+    steered: bool
+    restored: bool | None
+    accounted: bool = True  # the controller's account covers all that was done to them
+
+
+def devices(monitor: Monitor) -> list[DeviceUsage]:
+    uncounted = monitor.uncounted
+    usage = [DeviceUsage(identity, part, identity.id not in uncounted) for identity, part in monitor.measurements()]
+    for at, gpu in enumerate(monitor.gpus):
+        usage[at] = replace(
+            usage[at],
+            monitored=True,
+            shared=gpu.shared,
+            steered=gpu.steered,
+            power_limit_w=gpu.found.power_limit_w,
+            enforced_limit_w=gpu.found.enforced_limit_w,
+            throttled_by=tuple(sorted(gpu.throttled_by)),
+        )
+    return usage
+
+
+def own_gpus(monitor: Monitor, controller: Controller | None) -> JobGpus:
+    steered, unrestored = controller and controller.switches, controller and controller.leases.unrestored
+    return JobGpus(devices(monitor)[: len(monitor.gpus)], bool(steered), not unrestored)
+
+
+def warn(monitor: Monitor, controller: Controller | None) -> None:
+    """Say what a reader of the figures must know, once the job has ended."""
+    for warning in energy_warnings(devices(monitor)):
+        monitor.note(warning)
     for gpu in monitor.gpus:
         if gpu.id in monitor.neighbours:
             monitor.note(f"The job was not seen on {gpu.label}, whose energy is somebody else's and is not counted.")
@@ -32,23 +86,27 @@ def measured(monitor: Monitor, controller: Controller | None, tariff: Tariff) ->
             monitor.note(f"The energy of {gpu.label} is not the job's alone.")
         if not controller and (slowed := slow_gpus.slowed_in_use(gpu)):
             monitor.note(f"{gpu.label} {slowed.finding}. {slowed.remedy}")
-    content = bill(readings, monitor.duration_s, monitor.steps, tariff, monitor.uncounted)
-    for device, gpu in zip(content["devices"], monitor.gpus, strict=False):
-        device |= {
-            "shared": gpu.shared,
-            "steered": gpu.steered,
-            "power_limit_w": gpu.found.power_limit_w,
-            "enforced_limit_w": gpu.found.enforced_limit_w,
-            "throttled_by": sorted(gpu.throttled_by),
-        }
-    return content | {"notes": monitor.note.said, "timeline": [asdict(point) for point in monitor.timeline.points]}
 
 
-def signal(controller: Controller | None, heard: str | None) -> str:
-    """What the job's speed was known from. `heard` is the source of its marks, if it gave any."""
+def signal(controller: Controller | None, step_signal: str | None) -> str:
+    """What the job's speed was known from. `step_signal` is the source of its step events, if it gave any."""
     account = controller.policy.summary().account if controller else None
-    used = account.signal if account else "none"
-    return used if used in TELEMETRY else heard or "none"
+    return account.signal if account and account.signal in TELEMETRY else step_signal or "none"
+
+
+def timeline_records(timeline: Timeline) -> list[TimelineRecord]:
+    return [
+        TimelineRecord(
+            time_s=point.time_s,
+            power_w=point.power_w,
+            achieved_core_mhz=point.achieved_core_mhz,
+            achieved_mem_mhz=point.achieved_mem_mhz,
+            steps=point.steps,
+            setting=setting_record(point.setting),
+            slack_s=point.slack_s,
+        )
+        for point in timeline.points
+    ]
 
 
 def governed(
@@ -56,62 +114,76 @@ def governed(
     controller: Controller | None,
     objective: Objective,
     fixed: Setting | None = None,
-    gpus: Sequence[tuple[bool, Measurement]] | None = None,
-    ended: bool = True,
-) -> dict[str, Any]:
-    """What steering did. A job that was never steered saved exactly nothing.
-
-    `gpus` says of each whether it was steered and what it used, where the job has more than the monitor's own.
-    """
+    gpus: JobGpus | None = None,
+) -> Steering:
+    """Once the job has ended. Give `gpus` where it has more than the monitor's own."""
+    gpus = gpus or own_gpus(monitor, controller)
     policy = controller.policy.summary() if controller else PolicySummary()
-    content: dict[str, Any] = {
-        "objective": None if fixed else objective.metric.value,
-        "max_slowdown_pct": None if fixed else round(100 * objective.max_slowdown, 9),
-        "fixed_setting": asdict(fixed) if fixed else None,
-        "host_w": objective.host_w,
-        "steered": bool(controller and controller.switches),
-        "restored": not (controller and controller.leases.unrestored),
-        "saved_pct": None,
-        "saved_interval_pct": None,
-        "slowdown_pct": 0.0,
-        "slowdown_interval_pct": [0.0, 0.0],
-        "slowdown_basis": "untouched",
-        "switches": 0,
-        "phases": policy.phases,
-        "settings": [],
-        "remembered": policy.remembered,
-        "prior": policy.prior,
-        "curves": [],
-    }
-    if gpus is None:
-        pairs = zip(monitor.gpus, monitor.measurements(), strict=False)
-        gpus = [(gpu.steered, measurement) for gpu, (_, measurement) in pairs]
-    if not (controller and controller.switches):
-        if why := ended and controller and controller.why_unsteered():
-            monitor.note(f"Only measuring: {why}")
-        if total_j([measurement for _, measurement in gpus]) is not None:
-            content |= {"saved_pct": 0.0, "saved_interval_pct": [0.0, 0.0]}
-        return content
+    if why := controller and controller.why_unsteered():
+        monitor.note(f"Only measuring: {why}")
+    return Steering(
+        **effect(monitor, controller, objective.host_w, gpus),
+        objective=None if fixed else objective.metric.value,
+        max_slowdown_pct=None if fixed else round(100 * objective.max_slowdown, 9),
+        fixed_setting=setting_record(fixed) if fixed else None,
+        host_w=objective.host_w,
+        steered=gpus.steered,
+        restored=gpus.restored,
+        switches=controller.switches if controller else 0,
+        phases=policy.phases,
+        settings=_settings(controller, monitor.duration_s) if controller and controller.switches else [],
+        remembered=policy.remembered,
+        prior=policy.prior,
+    )
 
+
+def effect(monitor: Monitor, controller: Controller | None, host_w: float, gpus: JobGpus) -> Effect:
+    """So far. A job that was never steered saved exactly nothing."""
+    policy = controller.policy.summary() if controller else PolicySummary()
+    saved = slowdown = None
+    basis, curves = None, []
+    if gpus.accounted and not gpus.steered:
+        slowdown, basis = NOTHING, "untouched"
+        if total_j([gpu.measurement for gpu in gpus.usage]) is not None:
+            saved = NOTHING
+    elif gpus.accounted and (account := policy.account):
+        energy_j = total_j([gpu.measurement for gpu in gpus.usage if gpu.steered])
+        outcome = account.outcome(energy_j or 0.0, monitor.duration_s, host_w)
+        if energy_j is not None and gpus.restored is not False:
+            saved = outcome.saved
+        timed = account.signal != "none"
+        slowdown = outcome.slowdown if timed else replace(outcome.slowdown, value=outcome.slowdown.high)
+        basis = "telemetry" if account.signal in TELEMETRY else "steps" if timed else "clock_ratio"
+        curves = [_curve(curve) for curve in policy.curves]
+    return Effect(
+        saved_pct=100 * saved.value if saved else None,
+        saved_interval_pct=(100 * saved.low, 100 * saved.high) if saved else None,
+        slowdown_pct=100 * slowdown.value if slowdown else None,
+        slowdown_interval_pct=(100 * slowdown.low, 100 * slowdown.high) if slowdown else None,
+        slowdown_basis=basis,
+        curves=curves,
+    )
+
+
+def _settings(controller: Controller, duration_s: float) -> list[SettingShare]:
     seconds_at = {setting: seconds for setting, seconds in controller.seconds_at.items() if setting != AS_FOUND}
-    seconds_at[AS_FOUND] = max(monitor.duration_s - sum(seconds_at.values()), 0.0)
-    content["switches"] = controller.switches
-    content["settings"] = [
-        {"setting": asdict(setting), "time_pct": 100 * seconds / monitor.duration_s}
+    seconds_at[AS_FOUND] = max(duration_s - sum(seconds_at.values()), 0.0)
+    return [
+        SettingShare(setting=setting_record(setting), time_pct=100 * seconds / duration_s)
         for setting, seconds in sorted(seconds_at.items(), key=lambda used: -used[1])[:MAX_SETTINGS]
     ]
-    if (account := policy.account) is None:
-        return content | UNKNOWN
 
-    energy_j = total_j([measurement for steered, measurement in gpus if steered])
-    outcome = account.outcome(energy_j or 0.0, monitor.duration_s, objective.host_w)
-    saved, slowdown = outcome.saved, outcome.slowdown
-    if energy_j is not None and not controller.leases.unrestored:
-        content |= {"saved_pct": 100 * saved.value, "saved_interval_pct": [100 * saved.low, 100 * saved.high]}
-    timed = account.signal != "none"
-    return content | {
-        "slowdown_pct": 100 * (slowdown.value if timed else slowdown.high),
-        "slowdown_interval_pct": [100 * slowdown.low, 100 * slowdown.high],
-        "slowdown_basis": "telemetry" if account.signal in TELEMETRY else "steps" if timed else "clock_ratio",
-        "curves": [asdict(curve) for curve in policy.curves],
-    }
+
+def _curve(curve: "Curve") -> PhaseCurve:
+    points = [
+        PhasePoint(
+            setting=setting_record(point.setting),
+            core_mhz=point.core_mhz,
+            slowdown_pct=point.slowdown_pct,
+            slowdown_interval_pct=point.slowdown_interval_pct,
+            saved_pct=point.saved_pct,
+            time_pct=point.time_pct,
+        )
+        for point in curve.points
+    ]
+    return PhaseCurve(duration_s=curve.duration_s, signal=curve.signal, points=points)

@@ -35,6 +35,10 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def setting(ceilings: Setting | Mapping[str, Any] | None) -> str:
     """Of a `Setting`, or of its record in a result."""
     knobs = vars(ceilings) if isinstance(ceilings, Setting) else ceilings or {}
@@ -43,25 +47,5 @@ def setting(ceilings: Setting | Mapping[str, Any] | None) -> str:
 
 
 def doubt(label: str, measurement: Measurement) -> str:
-    verdict = "is not measured" if measurement.energy_j is None else "is in doubt"
-    return f"The energy of {label} {verdict}: {measurement.note}."
-
-
-def energy_line(result: Mapping[str, Any]) -> str:
-    if result["energy_j"] is None:
-        return f"GPU energy not measured, over {duration(result['duration_s'])}"
-    line = f"{joules(result['energy_j'])} in {duration(result['duration_s'])}, {figure(result['mean_power_w'])} W"
-    return line + (f", {joules(result['energy_per_step_j'])} a step" if result["steps"] else "")
-
-
-def total_line(result: Mapping[str, Any]) -> str | None:
-    if result["total_kwh"] is None:
-        return None
-    covers = result["total_covers"]
-    what = "GPU and CPU" if len(covers) > 1 else f"{covers[0].upper()} only"
-    parts = [f"{figure(result['total_kwh'])} kWh ({what})"]
-    if result["cost"] is not None:
-        parts.append(f"costing {figure(result['cost'])}")
-    if result["co2_g"] is not None:
-        parts.append(f"{figure(result['co2_g'])} g CO2")
-    return ", ".join(parts)
+    state = "is not measured" if measurement.energy_j is None else "is in doubt"
+    return f"The energy of {label} {state}: {measurement.note}."

@@ -1,18 +1,19 @@
 """Add up devices' energy, and turn it into kWh, money and CO2."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.measurement import Measurement
 from wattsmith.devices.base import Identity
 
-JOULES_PER_KWH = 3.6e6
+if TYPE_CHECKING:  # the job would wait while it loads
+    from wattsmith.results.run import DeviceEnergy, Energy
 
-Reading = tuple[Identity, Measurement]
+JOULES_PER_KWH = 3.6e6
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,20 @@ class Tariff:
         for name, value in vars(self).items():
             if value is not None and not (isinstance(value, int | float) and 0 <= value < 1e12):
                 raise BadInput(f"{name} must be a number, 0 or more, and not {value!r}.")
+
+
+@dataclass(frozen=True)
+class DeviceUsage:
+    identity: Identity
+    measurement: Measurement
+    counted: bool = True  # its energy is the job's
+    host: str | None = None  # where the job has several
+    monitored: bool = False  # it is a GPU under a job's monitor, so the fields below are known
+    shared: bool = False
+    steered: bool = False
+    power_limit_w: float | None = None
+    enforced_limit_w: float | None = None
+    throttled_by: tuple[str, ...] = ()
 
 
 def total_j(measurements: Sequence[Measurement]) -> float | None:
@@ -40,14 +55,18 @@ def bystanders(identities: Sequence[Identity], used: Collection[str]) -> set[str
 
 
 def bill(
-    readings: Sequence[Reading], duration_s: float, steps: float | None, tariff: Tariff, aside: Collection[str] = ()
-) -> dict[str, Any]:
-    """The keys that every result with an energy has. `aside` has the ids of devices whose energy is not the job's."""
-    counted = [(identity, part) for identity, part in readings if identity.id not in aside]
-    gpus, cpus = ([part for identity, part in counted if identity.kind == kind] for kind in ("gpu", "cpu"))
+    devices: Sequence[DeviceUsage],
+    duration_s: float,
+    steps: float | None,
+    tariff: Tariff,
+    missing: Collection[str] = (),
+) -> "Energy":
+    """`missing` has the kinds of device, gpu or cpu, of which the job has used more than these."""
+    counted = [device for device in devices if device.counted and device.identity.kind not in missing]
+    gpus, cpus = ([one.measurement for one in counted if one.identity.kind == kind] for kind in ("gpu", "cpu"))
     energy_j, cpu_j = total_j(gpus) or None, total_j(cpus) or None  # of devices that only slept, nothing was read
     parts = {kind: joules for kind, joules in (("gpu", energy_j), ("cpu", cpu_j)) if joules is not None}
-    if energy_j is not None and any(identity.with_cpu for identity, _ in counted):
+    if energy_j is not None and any(device.identity.with_cpu for device in counted):
         parts["cpu"] = 0.0  # it is in the GPUs' figure already
     kwh = sum(parts.values()) / JOULES_PER_KWH if parts else None
     return {
@@ -60,34 +79,33 @@ def bill(
         "energy_per_step_j": energy_j / steps if energy_j is not None and steps else None,
         "total_kwh": kwh,
         "total_covers": list(parts),
-        "cost": _times(kwh, tariff.price_per_kwh),
-        "co2_g": _times(kwh, tariff.co2_g_per_kwh),
-        "devices": [_device(identity, part, identity.id not in aside) for identity, part in readings],
+        "cost": at_rate(kwh, tariff.price_per_kwh),
+        "co2_g": at_rate(kwh, tariff.co2_g_per_kwh),
+        "devices": [_record(device) for device in devices],
     }
 
 
-def doubts(readings: Sequence[Reading], aside: Collection[str] = ()) -> list[str]:
-    """What a reader of the bill must know."""
-    notes = []
-    for identity, part in readings:
-        if identity.id not in aside:
-            notes += [words.doubt(identity.label, part)] if part.note else []
-            notes += [f"The energy of {identity.label} is that of {identity.covers}."] if identity.with_cpu else []
-    return notes
-
-
-def _times(kwh: float | None, rate: float | None) -> float | None:
+def at_rate(kwh: float | None, rate: float | None) -> float | None:
     return None if kwh is None or rate is None else kwh * rate
 
 
-def _device(identity: Identity, measurement: Measurement, counted: bool) -> dict[str, Any]:
-    return {
+def energy_warnings(devices: Sequence[DeviceUsage]) -> Iterator[str]:
+    for device in devices:
+        if device.counted and device.measurement.note:
+            yield words.doubt(device.identity.label, device.measurement)
+        if device.counted and device.identity.with_cpu:
+            yield f"The energy of {device.identity.label} is that of {device.identity.covers}."
+
+
+def _record(device: DeviceUsage) -> "DeviceEnergy":
+    identity, measurement = device.identity, device.measurement
+    record: DeviceEnergy = {
         "id": identity.id,
         "kind": identity.kind,
         "name": identity.name,
         "vendor": identity.vendor,
         "covers": identity.covers,
-        "counted": counted,
+        "counted": device.counted,
         "energy_j": measurement.energy_j,
         "energy_error_j": measurement.error_j,
         "mean_power_w": measurement.mean_power_w,
@@ -95,3 +113,35 @@ def _device(identity: Identity, measurement: Measurement, counted: bool) -> dict
         "power_window_s": identity.power_window_s,
         "note": measurement.note,
     }
+    if device.monitored:
+        record["shared"], record["steered"] = device.shared, device.steered
+        record["power_limit_w"], record["enforced_limit_w"] = device.power_limit_w, device.enforced_limit_w
+        record["throttled_by"] = list(device.throttled_by)
+    if device.host is not None:
+        record["host"] = device.host
+    return record
+
+
+def energy_line(energy: "Energy") -> str:
+    duration, power_w, step_j = (
+        words.duration(energy["duration_s"]),
+        energy["mean_power_w"],
+        energy["energy_per_step_j"],
+    )
+    if energy["energy_j"] is None or power_w is None:
+        return f"GPU energy not measured, over {duration}"
+    line = f"{words.joules(energy['energy_j'])} in {duration}, {words.figure(power_w)} W"
+    return f"{line}, {words.joules(step_j)} a step" if energy["steps"] and step_j else line
+
+
+def total_line(energy: "Energy") -> str | None:
+    if energy["total_kwh"] is None:
+        return None
+    covers = energy["total_covers"]
+    what = "GPU and CPU" if len(covers) > 1 else f"{covers[0].upper()} only"
+    parts = [f"{words.figure(energy['total_kwh'])} kWh ({what})"]
+    if energy["cost"] is not None:
+        parts.append(f"costing {words.figure(energy['cost'])}")
+    if energy["co2_g"] is not None:
+        parts.append(f"{words.figure(energy['co2_g'])} g CO2")
+    return ", ".join(parts)

@@ -16,11 +16,11 @@ PAUSES_S = (0.4, 0.5, 0.6)
 MAX_GAP_S = 5.0  # that one power reading may stand for
 LATE_S = 1.0
 MIN_COVERAGE = 0.95
-COMPARED_S = 2.0  # before the two sources are held against each other
+COMPARED_S = 2.0  # of each source, before the two are compared
 DISAGREEMENT = 0.1
-IMPOSSIBLE = 2.5  # aliasing can put sampled power off by 70%, so only a larger factor condemns the counter
+IMPOSSIBLE = 2.5  # aliasing can put sampled power off by 70%, so only a larger factor means that the counter is broken
 OVERSHOOT = 2.0  # no reading is true that is this many times the device's highest power limit
-COMES_BACK = 0.7  # of a jump of the counter, for a later one to count as its reverse
+MIN_REVERSAL = 0.7  # the share of a counter's jump that a later, opposite jump must undo to cancel it
 KEPT_READINGS = 40  # of the counter
 
 
@@ -76,7 +76,7 @@ class Gauge:
         self._totals = Totals()
         self._counts: deque[_Count] = deque(maxlen=KEPT_READINGS)
         self._dip: tuple[_Count, float] | None = None  # the reading before the counter fell, and how far it fell
-        self._most_w = 0.0
+        self._max_w = 0.0
         self._power: tuple[float, float] | None = None  # when it was last read, and its value
         self._began_s: float | None = None
 
@@ -125,10 +125,10 @@ class Gauge:
             self.recent_w = (totals.energy_j - before_j) / seconds if steady and not totals.counter_broken else power_w
 
     def _is_possible(self, power_w: float) -> bool:
-        if power_w > self._most_w:  # the limit may have been raised since it was read
+        if power_w > self._max_w:  # the limit may have been raised since it was read
             rated_w = self.sensors.rated_w()
-            self._most_w = max(self._most_w, OVERSHOOT * rated_w if rated_w else power_w)
-        return power_w <= self._most_w
+            self._max_w = max(self._max_w, OVERSHOOT * rated_w if rated_w else power_w)
+        return power_w <= self._max_w
 
     def _add_power(self, now_s: float, power_w: float) -> None:
         totals = self._totals
@@ -146,7 +146,7 @@ class Gauge:
         totals.covered_s += uncounted_s
 
     def _add_counter(self, now_s: float, counter_j: float) -> bool:
-        """Returns whether it has simply gone on from its last reading. Where it cannot be used, power has covered."""
+        """Returns whether it has simply gone on from its last reading. Sampled power covers a reading that is bad."""
         totals, last = self._totals, self._counts[-1] if self._counts else None
         start = self._start_for(_Count(counter_j, totals))
         if start:
@@ -172,11 +172,11 @@ class Gauge:
         jump_j = self._jump_j(last, count)
         if count.counter_j < last.counter_j:
             for earlier, later in reversed(list(pairwise(self._counts))):
-                if self._jump_j(earlier, later) >= -COMES_BACK * jump_j and earlier.counter_j <= count.counter_j:
+                if self._jump_j(earlier, later) >= -MIN_REVERSAL * jump_j and earlier.counter_j <= count.counter_j:
                     return earlier
             self._dip = (last, -jump_j)
             return None
-        if self._dip and jump_j >= COMES_BACK * self._dip[1] and self._dip[0].counter_j <= count.counter_j:
+        if self._dip and jump_j >= MIN_REVERSAL * self._dip[1] and self._dip[0].counter_j <= count.counter_j:
             (before, _), self._dip = self._dip, None
             return before
         return last
@@ -205,7 +205,7 @@ class Gauge:
         counts = {"power": window.impossible_powers, "energy counter": window.impossible_counts}
         if not (sensors := [name for name, count in counts.items() if count]):
             return None
-        return f"readings of its {' and its '.join(sensors)} above {self._most_w:.0f} W are impossible"
+        return f"readings of its {' and its '.join(sensors)} above {self._max_w:.0f} W are impossible"
 
     def _awake(self, window: Totals) -> Measurement:
         seconds, identity = window.time_s, self.sensors.identity

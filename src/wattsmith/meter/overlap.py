@@ -15,7 +15,8 @@ def shares(spans: Sequence[Span]) -> list[float]:
         changes[begin] += 1
         changes[end] -= 1
     times = sorted(changes)
-    given_up, holders = dict.fromkeys(times, 0.0), 0  # by a span that held every moment up to then
+    given_up = dict.fromkeys(times, 0.0)  # by each time: the seconds that others' spans have taken so far
+    holders = 0
     for then, now in pairwise(times):
         holders += changes[then]
         given_up[now] = given_up[then] + (now - then) * (1 - 1 / max(holders, 1))

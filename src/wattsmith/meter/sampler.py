@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable, Sequence
 from time import monotonic
 
-from wattsmith.devices.base import Sensors
-from wattsmith.meter.bill import Reading
+from wattsmith.core.measurement import Measurement
+from wattsmith.devices.base import Identity, Sensors
 from wattsmith.meter.gauge import PAUSES_S, Gauge, Totals
 from wattsmith.meter.thread import SamplingThread
 
@@ -37,7 +37,7 @@ class Sampler:
             self._open += 1
             return self._sample(self._gauges), [(gauge, gauge.totals()) for gauge in self._gauges]
 
-    def close(self, start: Start) -> tuple[float, list[Reading]]:
+    def close(self, start: Start) -> tuple[float, list[tuple[Identity, Measurement]]]:
         """The window's duration, and each device's measurement."""
         began_s, starts = start
         with self._lock:

@@ -36,13 +36,13 @@ class SamplingThread:
 
     def _run(self, pause_s: float) -> None:
         try:
-            while self._rest(pause_s):
+            while self._sleep(pause_s):
                 pause_s = self._tick()
             self._last()
         except Exception as error:
             self.fault = error
 
-    def _rest(self, pause_s: float) -> bool:
+    def _sleep(self, pause_s: float) -> bool:
         if not self._stopped and self._woken.wait(pause_s):
             self._woken.clear()
         return not self._stopped

@@ -1,4 +1,4 @@
-"""The wrapper's end of the transport. Nothing here waits for it."""
+"""A `Channel` to the other nodes, through the transport's process. Nothing here waits for it."""
 
 import queue
 import subprocess
@@ -18,18 +18,18 @@ CLOSE_TIMEOUT_S = 1.0
 HELPER = ("-P", "-m", "wattsmith.nodes.transport")
 
 
-class Channel:
-    def __init__(self, rendezvous: Rendezvous, on_mail: Callable[[], None]) -> None:
-        self.seat: int | None = None
+class ProcessChannel:
+    def __init__(self, rendezvous: Rendezvous, on_message: Callable[[], None]) -> None:
+        self.rank: int | None = None
         self.failure: str | None = None
         self.hint: str | None = None
-        self._on_mail = on_mail
+        self._on_message = on_message
         self._inbox: deque[tuple[int, bytes]] = deque()
         self._waiting_bytes = 0
         self._outbox: queue.Queue[bytes] = queue.Queue()
-        seats = MAX_NODES if rendezvous.elastic else rendezvous.size
+        max_nodes = MAX_NODES if rendezvous.elastic else rendezvous.size
         arguments = map(
-            str, (rendezvous.host, rendezvous.port, rendezvous.name, seats, rendezvous.role, wire.MAX_BYTES)
+            str, (rendezvous.host, rendezvous.port, rendezvous.name, max_nodes, rendezvous.role, wire.MAX_BYTES)
         )
         user = User.calling()
         self._process: subprocess.Popen[bytes] | None = None
@@ -52,22 +52,22 @@ class Channel:
         for work in (self._read, self._write):
             threading.Thread(target=work, name="wattsmith-channel", daemon=True).start()
 
-    def send(self, seat: int, message: bytes) -> None:
+    def send(self, rank: int, message: bytes) -> None:
         if self._outbox.qsize() < MAX_WAITING and len(message) <= wire.MAX_BYTES:
-            self._outbox.put(b"%d %s\n" % (seat, message))
+            self._outbox.put(b"%d %s\n" % (rank, message))
 
     def receive(self) -> list[tuple[int, bytes]]:
         self._waiting_bytes = 0
         return [self._inbox.popleft() for _ in range(len(self._inbox))]
 
     def stop_admitting(self) -> None:
-        """For the leader. Those who come later wait for the next one."""
+        """For the leader. Nodes that connect later wait for the leader of the job's next run."""
         self._outbox.put(b"full\n")
 
     def close(self) -> None:
         self._outbox.put(b"")
         if self._process:
-            for timeout_s in (0 if self.seat is None else CLOSE_TIMEOUT_S, CLOSE_TIMEOUT_S):
+            for timeout_s in (0 if self.rank is None else CLOSE_TIMEOUT_S, CLOSE_TIMEOUT_S):
                 with suppress(subprocess.TimeoutExpired):
                     self._process.wait(timeout_s)
                 self._process.kill()
@@ -80,18 +80,18 @@ class Channel:
             if head == b"fail":
                 failure = rest.decode(errors="replace")
                 break
-            if head == b"seat":
-                self.seat = int(rest)
+            if head == b"rank":
+                self.rank = int(rest)
             elif head == b"hint":
                 self.hint = rest.decode(errors="replace")
             elif head.isdigit() and len(self._inbox) < MAX_WAITING and self._waiting_bytes < MAX_WAITING_BYTES:
                 self._waiting_bytes += len(rest)
                 self._inbox.append((int(head), rest))
-            self._on_mail()
-        if failure is None and self.seat is None:
+            self._on_message()
+        if failure is None and self.rank is None:
             failure = f"the link to the other nodes did not start. Check that `{sys.executable} -c 'import zmq'` works."
         self.failure = failure or "the link to the other nodes has ended: its process was killed."
-        self._on_mail()
+        self._on_message()
 
     def _write(self) -> None:
         assert self._process and self._process.stdin

@@ -40,7 +40,7 @@ class FollowerPolicy(Policy):
         return self.allowed()
 
     def allowed(self) -> Setting:
-        """An order that this node's GPUs do not support, or that could raise a clock, is void."""
+        """An order that this node's GPUs do not support, or that could raise a clock, is ignored."""
         ordered, supported = self.ordered, self._supported
         for mhz, clocks, reached in (
             (ordered.core_mhz, supported.core_mhz, [gpu.reached.core_mhz for gpu in self._gpus]),
@@ -60,7 +60,7 @@ class FollowerPolicy(Policy):
 
     @property
     def wants(self) -> Wants:
-        """Reading telemetry takes it away, so the leader reads it for itself."""
+        """Telemetry can be read only once, so it is left for the leader's governor to read."""
         return Wants(soon=bool(self.job_policy and self.job_policy.wants.soon))
 
     @property
@@ -90,9 +90,9 @@ class Follower:
 
     def obey(self, setting: Setting, now_s: float) -> None:
         controller, self.policy.ordered = self.controller, setting
-        if self._leases.leased:  # or else its GPUs are in another wrapper's care
+        if self._leases.leased:  # or else another wrapper has leased its GPUs
             setting = self.policy.allowed() if self._leases.supported else AS_FOUND
-        too_soon = setting != AS_FOUND and now_s - controller.switched_s < MIN_HOLD_S  # the next tick sees to it
+        too_soon = setting != AS_FOUND and now_s - controller.switched_s < MIN_HOLD_S  # the next tick applies it
         try:
             if not (controller.stopped or too_soon or setting == controller.setting):
                 controller.apply(setting, now_s)
@@ -123,11 +123,11 @@ class Follower:
             leased=tuple(gpu.id for gpu in steered),
             models=tuple(sorted({gpu.name for gpu in steered})),
             supported=leases.supported or SupportedSettings(),
-            held=tuple(controller.refused.items()),
+            refused=tuple(controller.refused.items()),
             barred=all(gpu.barred or gpu in steered for gpu in steerable),
         )
 
     def _gpus_at_work(self) -> Sequence[GpuState]:
-        """Another rank's wrapper may hold them."""
+        """Another rank's wrapper may have leased them."""
         refused = [gpu for gpu in self._leases.gpus if gpu.id in self.controller.refused]
         return self._leases.leased or refused or self._leases.gpus

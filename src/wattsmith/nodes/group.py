@@ -1,10 +1,10 @@
-"""One wrapper among a job's several, in real time: from meeting the others to the job's one result."""
+"""One wrapper among a job's several, in real time: from the rendezvous to the job's one result."""
 
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -13,20 +13,21 @@ from wattsmith.control import summary
 from wattsmith.control.controller import Controller
 from wattsmith.control.measurer import Measurer
 from wattsmith.control.options import ControlOptions
-from wattsmith.meter.bill import Tariff
+from wattsmith.control.summary import JobGpus, JobSummary
+from wattsmith.core.masking import mask
 from wattsmith.nodes import merge
-from wattsmith.nodes.channel import Channel
+from wattsmith.nodes.channel import ProcessChannel
 from wattsmith.nodes.leader import Leader
-from wattsmith.nodes.messages import LEADER, DeviceUsage, NodeProfile, NodeUsage
+from wattsmith.nodes.messages import LEADER, NodeProfile, NodeUsage
 from wattsmith.nodes.node import Node
-from wattsmith.nodes.output import Output
+from wattsmith.nodes.output import JobOutput
 from wattsmith.nodes.rendezvous import Rendezvous
-from wattsmith.store.result import Result
+from wattsmith.results.run import NodeRecord, Steering
 
 if TYPE_CHECKING:
     from wattsmith.nodes.follower import Follower
 
-# The most that the end of a command waits: for nodes that are still at work, for one that does not answer, and for
+# The longest that the end of a command waits: for nodes that are still at work, for one that does not answer, and for
 # anything once the job has failed or been told to end.
 AT_WORK_S, SILENT_S, HURRIED_S = 60.0, 10.0, 3.0
 LOADING_S = 10.0  # from the start: a short job can end before the other wrappers have started
@@ -41,132 +42,122 @@ class NodeGroup:
         follower: "Follower | None",
         options: ControlOptions | None,
         refusal: str | None,
-        output: Output | None,
-        on_mail: Callable[[], None],
+        output: JobOutput | None,
+        on_message: Callable[[], None],
     ) -> None:
         """`refusal` says why this node will not follow, where it has no follower."""
         self._rendezvous, self._monitor, self._options, self._output = rendezvous, local.monitor, options, output
         self._controller = local if isinstance(local, Controller) else None
-        self._mail = threading.Event()
+        self._arrived = threading.Event()
         self._host = self._machine = os.uname().nodename
         with suppress(OSError):  # containers on one machine have names of their own
             self._machine = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
-        def ring() -> None:
-            self._mail.set()
-            on_mail()
+        def wake() -> None:
+            self._arrived.set()
+            on_message()
 
-        self._post = Channel(rendezvous, ring)
+        self._channel = ProcessChannel(rendezvous, wake)
         profile = NodeProfile(self._host, self._machine, (), options.objective if options else None, refusal)
-        self.node = Node(local, follower, self._post, rendezvous, profile, output.digest if output else None)
+        self.node = Node(local, follower, self._channel, rendezvous, profile, output.digest if output else None)
 
-    def gather(self, own: Result, tariff: Tariff, hurried: Callable[[], bool]) -> Result:
-        """Once the GPUs are restored. Returns the job's result on the leader, and this node's elsewhere."""
-        node, monitor = self.node, self._monitor
-        part = self._share(own)
+    def gather(self, own: JobSummary, hurried: Callable[[], bool]) -> JobSummary:
+        """Once the GPUs are restored. Returns the job's summary on the leader, and this node's elsewhere."""
+        node = self.node
+        usage = NodeUsage(
+            host=self._host,
+            machine=self._machine,
+            duration_s=own.duration_s,
+            exit_status=own.exit_status or 0,
+            progress=node.progress,
+            restored=not own.steering or bool(own.steering["restored"]),
+            devices=tuple(own.devices),
+            notes=tuple(map(mask, own.notes)),
+            output=node.output,
+        )
         try:
-            self._await(part, hurried)
+            self._await(usage, hurried)
         finally:
-            self._post.close()
-        if node.leader and (node.met or node.leader.wanted == 1):
-            return own | self._merged(node.leader, part, tariff)
+            self._channel.close()
+        if node.leader and (node.met or node.leader.expected == 1):
+            return self._merged(node.leader)
         if node.receipt and self._output:
             self._output.is_the_leaders = node.receipt.same_output
         if not node.receipt and (node.met or not node.alone):
             lost = "The leader has not taken this node's part, so this result is of one node alone."
-            monitor.note(lost if node.met else node.unmet)
-        return own | {
-            "nodes": [merge.node(part)],
-            "nodes_expected": self._rendezvous.size,
-            "merged_on": node.receipt and node.receipt.host,
-        }
+            self._monitor.note(lost if node.met else node.unmet)
+        merged_on = node.receipt.host if node.receipt else None
+        return replace(own, nodes=[merge.node(usage)], nodes_expected=self._rendezvous.size, merged_on=merged_on)
 
-    def _share(self, own: Result) -> NodeUsage:
-        monitor = self._monitor
-        readings = monitor.measurements()
-        aside = monitor.uncounted
-        devices = [
-            DeviceUsage(
-                *(identity, measurement, identity.id not in aside, gpu.shared, gpu.steered),
-                *(gpu.found.power_limit_w, gpu.found.enforced_limit_w, tuple(sorted(gpu.throttled_by))),
-            )
-            for gpu, (identity, measurement) in zip(monitor.gpus, readings, strict=False)
-        ]
-        devices += [DeviceUsage(*reading) for reading in readings[len(devices) :]]
-        return NodeUsage(
-            *(
-                self._host,
-                self._machine,
-                monitor.duration_s,
-                own["exit_status"],
-                self.node.progress,
-                own.get("restored", True),
-            ),
-            *(tuple(devices), tuple(monitor.note.said), self.node.output),
-        )
-
-    def _await(self, part: NodeUsage, hurried: Callable[[], bool]) -> None:
-        node, post = self.node, self._post
-        ended_s, handed_s, called_s, admits = monotonic(), None, 0.0, True
+    def _await(self, usage: NodeUsage, hurried: Callable[[], bool]) -> None:
+        node, channel = self.node, self._channel
+        ended_s, sent_s, polled_s, admits = monotonic(), None, 0.0, True
         while True:
-            self._mail.clear()
-            failed, now_s = post.failure, monotonic()
-            node.read_mail(now_s)
+            self._arrived.clear()
+            failed, now_s = channel.failure, monotonic()
+            node.read_messages(now_s)
             node.end(now_s)  # it may have become the leader only now
             loading = now_s < self._monitor.began_s + LOADING_S
             if leader := node.leader:
-                leader.seats[LEADER].part = part
+                leader.peers[LEADER].usage = usage
                 if admits and not loading:  # whoever comes now is of the job's next run
                     admits = False
-                    post.stop_admitting()
-                if now_s - called_s >= POLL_S:
-                    called_s = now_s
-                    leader.call(now_s)
-                waits = leader.awaits(now_s - SILENT_S) or (loading and len(leader.seats) < leader.wanted)
-            elif post.seat is None:
+                    channel.stop_admitting()
+                if now_s - polled_s >= POLL_S:
+                    polled_s = now_s
+                    leader.poll(now_s)
+                waits = leader.awaits(now_s - SILENT_S) or (loading and len(leader.peers) < leader.expected)
+            elif channel.rank is None:
                 waits = loading
             else:
-                if handed_s is None:
-                    handed_s = now_s
-                    node.hand_in(part)
-                waits = not node.receipt and now_s - handed_s < SILENT_S
-            if failed or not waits or now_s - ended_s > (HURRIED_S if part.exit_status or hurried() else AT_WORK_S):
+                if sent_s is None:
+                    sent_s = now_s
+                    node.send_usage(usage)
+                waits = not node.receipt and now_s - sent_s < SILENT_S
+            if failed or not waits or now_s - ended_s > (HURRIED_S if usage.exit_status or hurried() else AT_WORK_S):
                 return
-            self._mail.wait(POLL_S)
+            self._arrived.wait(POLL_S)
 
-    def _merged(self, leader: Leader, own: NodeUsage, tariff: Tariff) -> Result:
+    def _merged(self, leader: Leader) -> JobSummary:
         monitor = self._monitor
-        seats = [seat for _, seat in sorted(leader.seats.items())]
-        parts, wanted = [seat.part for seat in seats if seat.part], leader.wanted
-        lost = [seat.host or "?" for seat in seats if not seat.part]
-        whole = len(parts) == wanted
+        peers = [peer for _, peer in sorted(leader.peers.items())]
+        usages, expected = [peer.usage for peer in peers if peer.usage], leader.expected
+        lost = [peer.host or "?" for peer in peers if not peer.usage]
+        whole = len(usages) == expected
         if not whole:
-            monitor.note(merge.shortfall(parts, wanted, lost))
-        if leader.policy and not leader.policy.terms and leader.obstacle and not leader.verdict:
+            monitor.note(merge.shortfall(usages, expected, lost))
+        if leader.policy and not leader.policy.terms and leader.obstacle and not leader.stop_reason:
             monitor.note(f"Only measuring: {leader.obstacle}")
-        elif self._post.hint and len(seats) < wanted:
-            monitor.note(f"Not all are counted: {self._post.hint}")
-        content: Result = {}
-        if options := self._options:
-            gpus = [device for _, device in merge.devices(parts) if device.identity.kind == "gpu"]
-            shares = [(gpu.steered, gpu.measurement) for gpu in gpus] if whole else []
-            objective = leader.policy.terms.objective if leader.policy and leader.policy.terms else options.objective
-            content = summary.governed(monitor, self._controller, objective, options.setting, shares)
-            if not content["steered"] and any(gpu.steered for gpu in gpus):  # other nodes held a fixed setting
-                content |= summary.UNKNOWN | {"steered": True}
-            content["restored"] = all(part.restored for part in parts) and (whole or not content["steered"] or None)
-            if content["restored"] is False:
-                content |= summary.UNKNOWN  # a node that is stuck slows all, for longer than anybody has watched
-        return {
-            **content,
-            **merge.measured(parts, wanted, tariff),
-            "exit_status": next((part.exit_status for part in parts if part.exit_status), 0),
-            "signal": summary.signal(self._controller, merge.progress(parts).signal),
-            "scope": "job",
-            "partial": not whole,
-            "nodes": [*map(merge.node, parts)]
-            + [{"host": host, "duration_s": None, "exit_status": None, "gpus": None} for host in lost],
-            "nodes_expected": wanted,
-            "notes": merge.notes(monitor.note.said, parts[1:]),
-            "timeline": [asdict(point) for point in self.node.timeline.points],
-        }
+        elif self._channel.hint and len(peers) < expected:
+            monitor.note(f"Not all are counted: {self._channel.hint}")
+        devices, progress = merge.devices(usages), merge.progress(usages)
+        steering = self._steering(self._options, leader, usages, whole) if self._options else None
+        unheard = [NodeRecord(host=host, duration_s=None, exit_status=None, gpus=None) for host in lost]
+        return JobSummary(
+            devices=devices,
+            duration_s=max(usage.duration_s for usage in usages),
+            steps=progress.steps,
+            signal=summary.signal(self._controller, progress.signal),
+            steering=steering,
+            timeline=self.node.timeline,
+            notes=merge.notes([*map(mask, monitor.note.said)], usages[1:]),
+            exit_status=next((usage.exit_status for usage in usages if usage.exit_status), 0),
+            scope="job",
+            partial=not whole,
+            missing=merge.missing(usages, expected),
+            nodes=[*map(merge.node, usages), *unheard],
+            nodes_expected=expected,
+        )
+
+    def _steering(self, options: ControlOptions, leader: Leader, usages: list[NodeUsage], whole: bool) -> Steering:
+        gpus = [device for device in merge.devices(usages) if device.identity.kind == "gpu"]
+        steered_here = bool(self._controller and self._controller.switches)
+        steered = steered_here or any(gpu.steered for gpu in gpus)  # other nodes may have held a fixed setting
+        restored: bool | None = all(usage.restored for usage in usages)
+        if restored and steered and not whole:
+            restored = None
+        # A node that is stuck at a setting slows all, for longer than anybody has watched.
+        accounted = steered == steered_here and restored is not False
+        job = JobGpus(gpus if whole else [], steered, restored, accounted)
+        objective = leader.policy.terms.objective if leader.policy and leader.policy.terms else options.objective
+        return summary.governed(self._monitor, self._controller, objective, options.setting, job)

@@ -18,12 +18,12 @@ MIN_DIFFERENT_DIGITS = 8  # 32 random digits have fewer once in 25 million times
 
 
 @dataclass(frozen=True)
-class Key:
+class SharedKey:
     secret: bytes = field(repr=False)
     source: str  # the variable or file that it came from
 
 
-def load() -> Key:
+def load() -> SharedKey:
     """The key that was given, or else the user's own, which is made on first use. Raises BadInput."""
     if VARIABLE in os.environ:
         return _parse(os.environ[VARIABLE], VARIABLE)
@@ -67,11 +67,11 @@ def _read(path: Path, given: bool) -> str:
     raise BadInput(f"the nodes' key {path} {fault}. {remedy}, or {GIVE_ONE}.")
 
 
-def _parse(text: str, source: str) -> Key:
+def _parse(text: str, source: str) -> SharedKey:
     """Whoever takes the leader's port can test guesses offline, so a password or a placeholder will not do."""
     digits = text.strip().lower()
     if not re.fullmatch(r"[0-9a-f]{32,}", digits) or len(set(digits)) < MIN_DIFFERENT_DIGITS:
         raise BadInput(
             f"the nodes' key in {source} is not 32 or more random hex digits. Make one with `openssl rand -hex 32`."
         )
-    return Key(digits.encode(), source)
+    return SharedKey(digits.encode(), source)

@@ -12,15 +12,15 @@ from wattsmith.core.observation import History, StepEvent
 from wattsmith.core.setting import AS_FOUND
 from wattsmith.meter.timeline import Timeline
 from wattsmith.nodes import wire
-from wattsmith.nodes.leader import ANSWER_S, GATHERING_S, PAUSED_S, Leader
-from wattsmith.nodes.messages import LEADER, Call, Message, NodeProfile, NodeUsage, Post, Receipt, Report, StepCount
+from wattsmith.nodes.leader import ANSWER_S, PAUSED_S, STARTUP_S, Leader
+from wattsmith.nodes.messages import LEADER, Channel, Message, NodeProfile, NodeUsage, Order, Receipt, Report, StepCount
 from wattsmith.nodes.rendezvous import Rendezvous
 
 if TYPE_CHECKING:  # `measure` needs no NumPy
     from wattsmith.nodes.follower import Follower
 
-MIN_PAUSE_S = 0.05  # between samples, however fast the calls come
-UNCALLED_S = 1.5  # a follower samples when it is called, and by itself only after this long
+MIN_PAUSE_S = 0.05  # between samples, however fast the orders come
+UNPOLLED_S = 1.5  # a follower samples when the leader polls it, and by itself only after this long
 SILENCE_S = 2 * ANSWER_S
 
 
@@ -31,7 +31,7 @@ class Node(Ticker):
         self,
         local: Controller | Measurer,
         follower: "Follower | None",
-        post: Post,
+        channel: Channel,
         rendezvous: Rendezvous,
         profile: NodeProfile,
         output: str | None = None,
@@ -45,42 +45,42 @@ class Node(Ticker):
         self.output = output
         self.timeline = Timeline()  # the leader's, with the whole job's power
         self.alone = False  # its link has failed, and a note says why
-        self._local, self._follower, self._post, self._rendezvous = local, follower, post, rendezvous
+        self._local, self._follower, self._channel, self._rendezvous = local, follower, channel, rendezvous
         monitor = self._monitor = local.monitor
         self._profile = profile
         self._gpus = {gpu.device.identity.id: gpu for gpu in monitor.gpus}
         self._energies_j: dict[str, float | None] = dict.fromkeys(self._gpus, 0.0)  # since the last report
-        self._step_events: deque[StepEvent] = deque(maxlen=wire.MAX_MARKS)  # likewise
-        self._call = Call(0)
+        self._step_events: deque[StepEvent] = deque(maxlen=wire.MAX_STEP_EVENTS)  # likewise
+        self._order = Order(0)
         self._answered = -1
         self._due_s = -math.inf
-        self._verdict_s = math.inf  # when the last call without one came
-        self._called_s: float | None = None
+        self._steered_s = math.inf  # when the last order without a stop reason came
+        self._ordered_s: float | None = None
         self._sampled_s = self._reported_s = self._closed_s = monitor.duration_s
         self._point: tuple[float | None, float] = (0.0, 0.0)  # the job's joules since the last point, and seconds
         self._ended = False
 
     @property
     def met(self) -> bool:
-        return len(self.leader.seats) > 1 if self.leader else self._called_s is not None or self.receipt is not None
+        return len(self.leader.peers) > 1 if self.leader else self._ordered_s is not None or self.receipt is not None
 
     def tick(self, now_s: float) -> float:
-        """Call it when there is mail, or else after the seconds that it returns."""
-        self.read_mail(now_s)
+        """Call it when a message has come, or else after the seconds that it returns."""
+        self.read_messages(now_s)
         if self.leader:
             self._lead(self.leader, now_s)
         else:
             self._follow(now_s)
         return max(self._due_s - now_s, 0.0)
 
-    def read_mail(self, now_s: float) -> None:
-        failure = self._post.failure  # first, or a last message could be missed
-        if self._post.seat == LEADER and not self.leader:
+    def read_messages(self, now_s: float) -> None:
+        failure = self._channel.failure  # first, or a last message could be missed
+        if self._channel.rank == LEADER and not self.leader:
             policy = self._follower.lead() if self._follower else None
-            self.leader = Leader(self._post, self._rendezvous, self._profile.host, policy, self._monitor.note)
-        for seat, data in self._post.receive():
+            self.leader = Leader(self._channel, self._rendezvous, self._profile.host, policy, self._monitor.note)
+        for rank, data in self._channel.receive():
             try:
-                self._read(seat, wire.decode(data) if data else None, now_s)
+                self._read(rank, wire.decode(data) if data else None, now_s)
             except ValueError:
                 self._monitor.note("A message from another node was ignored. Do all run the same release of Wattsmith?")
         if failure and not self.alone and not (self._ended and self.met):
@@ -92,53 +92,53 @@ class Node(Ticker):
             else:
                 self._monitor.note(f"This node goes on alone: {failure}")
 
-    def _read(self, seat: int, message: Message | None, now_s: float) -> None:
+    def _read(self, rank: int, message: Message | None, now_s: float) -> None:
         if self.leader:
-            self.leader.hear(seat, message, now_s, self.output)
-        elif seat == LEADER and isinstance(message, Call):
-            self._call, self._called_s = message, now_s
-            self._verdict_s = now_s if message.verdict is None else self._verdict_s
-        elif seat == LEADER and isinstance(message, Receipt):
+            self.leader.receive(rank, message, now_s, self.output)
+        elif rank == LEADER and isinstance(message, Order):
+            self._order, self._ordered_s = message, now_s
+            self._steered_s = now_s if message.stop_reason is None else self._steered_s
+        elif rank == LEADER and isinstance(message, Receipt):
             self.receipt = message
 
     def _lead(self, leader: Leader, now_s: float) -> None:
         follower = self._follower
         if leader.deadline_s is None and now_s >= self._due_s:
-            called = leader.call(now_s)
+            polled = leader.poll(now_s)
             self._sample(now_s)
             telemetry = follower.telemetry() if follower else (History(), None)
-            leader.open(called, self._report(leader.rounds, now_s, wants_steps=True), telemetry)
+            leader.open(polled, self._report(leader.rounds, now_s, wants_steps=True), telemetry)
         began_s = self._due_s = leader.deadline_s or self._due_s
         if leader.close(now_s, earns=bool(follower and follower.controller.job_opened_gpu)):
-            self._obey(Call(leader.rounds, leader.setting, verdict=leader.verdict), now_s)
+            self._obey(Order(leader.rounds, leader.setting, stop_reason=leader.stop_reason), now_s)
             self._due_s = max(began_s - ANSWER_S + self._local.pause_s(), now_s + MIN_PAUSE_S)
             self._add_point(leader.power_w)
 
     def _follow(self, now_s: float) -> None:
-        call, seated = self._call, self._post.seat is not None and not self._post.failure
-        silent = self._called_s is not None and now_s - self._called_s > SILENCE_S
-        if silent and call.setting != AS_FOUND:
+        order, joined = self._order, self._channel.rank is not None and not self._channel.failure
+        silent = self._ordered_s is not None and now_s - self._ordered_s > SILENCE_S
+        if silent and order.setting != AS_FOUND:
             self._monitor.note("The leader does not answer, so this node's GPUs are as found until it does.")
-            call = self._call = replace(call, setting=AS_FOUND)
-        self._obey(call, now_s)
-        if self._follower and call.verdict == "" and now_s - self._verdict_s > PAUSED_S:
+            order = self._order = replace(order, setting=AS_FOUND)
+        self._obey(order, now_s)
+        if self._follower and order.stop_reason == "" and now_s - self._steered_s > PAUSED_S:
             self._monitor.note("Steering has stopped: the leader's command has ended.")
-        owes = seated and call.round != self._answered
-        if owes:
+        must_report = joined and order.round != self._answered
+        if must_report:
             self._due_s = min(self._due_s, self._monitor.began_s + self._sampled_s + MIN_PAUSE_S)
         if now_s < self._due_s:
             return
         pause_s = self._sample(now_s)
-        self._due_s = now_s + (UNCALLED_S if seated and not silent else pause_s)
-        if owes:
-            self._answered = call.round
-            self._post.send(LEADER, wire.encode(self._report(call.round, now_s, call.wants_steps)))
-        elif not (self.met or self._post.failure) and self._monitor.duration_s > GATHERING_S:
+        self._due_s = now_s + (UNPOLLED_S if joined and not silent else pause_s)
+        if must_report:
+            self._answered = order.round
+            self._channel.send(LEADER, wire.encode(self._report(order.round, now_s, order.wants_steps)))
+        elif not (self.met or self._channel.failure) and self._monitor.duration_s > STARTUP_S:
             self._monitor.note(self.unmet)
 
     @property
     def unmet(self) -> str:
-        if hint := self._post.hint:
+        if hint := self._channel.hint:
             said = (note for note in self._monitor.note.said if hint in note)
             return next(said, f"This node is only measured, and alone: {hint}")
         return (
@@ -147,11 +147,11 @@ class Node(Ticker):
             "If this command is the whole job, add --nodes 1."
         )
 
-    def _obey(self, call: Call, now_s: float) -> None:
-        if self._follower and call.verdict is not None:
-            self.stop(call.verdict)
+    def _obey(self, order: Order, now_s: float) -> None:
+        if self._follower and order.stop_reason is not None:
+            self.stop(order.stop_reason)
         elif self._follower:
-            self._follower.obey(call.setting, now_s)
+            self._follower.obey(order.setting, now_s)
 
     def _sample(self, now_s: float) -> float:
         pause_s, progress = self._local.tick(now_s), self._monitor.progress
@@ -224,5 +224,5 @@ class Node(Ticker):
         if self.leader and not self.leader.ended:
             self.leader.end(now_s)
 
-    def hand_in(self, part: NodeUsage) -> None:
-        self._post.send(LEADER, wire.encode(part))
+    def send_usage(self, usage: NodeUsage) -> None:
+        self._channel.send(LEADER, wire.encode(usage))

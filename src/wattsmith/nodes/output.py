@@ -5,22 +5,25 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wattsmith.job.user import User
 from wattsmith.store import attempts
 from wattsmith.store.files import to_text
 from wattsmith.store.outputs import JOB_RESULT, Destination, read_object
-from wattsmith.store.result import Result, masked
+
+if TYPE_CHECKING:  # the job would wait while it loads
+    from wattsmith.results.run import MeasureResult
 
 LOCK_TRIES, LOCK_PAUSE_S = 40, 0.05
 
 
-class Output:
+class JobOutput:
     """Make one before the job starts."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.is_the_leaders = False  # it writes the job's result there, with this node's part in it
+        self.is_the_leaders = False  # the leader writes the job's result there, which includes this node
         # Only a requeued job is started whatever the file holds.
         self._destination = Destination(path, JOB_RESULT if attempts.is_requeued() else None, User.calling().give)
 
@@ -31,21 +34,21 @@ class Output:
         file = self._destination.file
         return hashlib.sha256(os.fsencode(file)).hexdigest() if file else None
 
-    def save(self, result: Result) -> str | None:
+    def save(self, result: "MeasureResult") -> str | None:
         """The job's result takes the path. Returns a note if the result had to go elsewhere."""
         if self.is_the_leaders:
             return None
-        destination, text = self._destination, to_text(masked(result))  # other nodes have added their notes
+        destination, text = self._destination, to_text(result)
         if (file := destination.file) is None:
             destination.write(text)
             return None
-        with _locked(file.with_name(f".wattsmith-{self.digest}"[:32])) as alone:
+        with _locked(file.with_name(f".wattsmith-{self.digest}"[:32])) as locked:
             taken = destination.is_taken()
             taken_by = read_object(file).get("scope") if taken else None
-            if result["scope"] == "node" and (taken_by in ("job", "node") or not alone):
-                part = destination.beside("part")
-                destination.write_to(part, text)
-                return f"Another node has written {self.path}, so this node's result is in {part}."
+            if result["scope"] == "node" and (taken_by in ("job", "node") or not locked):
+                other = destination.beside("part")
+                destination.write_to(other, text)
+                return f"Another node has written {self.path}, so this node's result is in {other}."
             if result["nodes"] and taken_by == "node":
                 with suppress(OSError):
                     file.rename(destination.beside("part"))
@@ -57,19 +60,19 @@ class Output:
 @contextmanager
 def _locked(lock: Path) -> Iterator[bool]:
     """By a file, since cluster file systems are often mounted without flock. One that stays was left by a crash."""
-    alone = False
+    locked = False
     for _ in range(LOCK_TRIES):
         try:
             lock.touch(exist_ok=False)
-            alone = True
+            locked = True
             break
         except FileExistsError:
             time.sleep(LOCK_PAUSE_S)
         except OSError:
             break
     try:
-        yield alone
+        yield locked
     finally:
-        if alone:
+        if locked:
             with suppress(OSError):
                 lock.unlink()

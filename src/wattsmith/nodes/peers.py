@@ -1,4 +1,4 @@
-"""What the leader knows of each node: whether it answers, how its clock stands, and how fast it steps."""
+"""What the leader knows of each node: whether it answers, how far its clock is off, and how fast it steps."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -7,30 +7,30 @@ from dataclasses import dataclass, field
 from wattsmith.job.listener import IN_STEP, IN_STEP_SHARE, KINDS
 from wattsmith.nodes.messages import NodeUsage, Report, StepCount
 
-TRIPS = 64  # over so many, two clocks drift apart by far less than a trip takes
-ASTRAY_ROUNDS = 4
+ROUND_TRIPS = 64  # that are kept: over so many, two clocks drift apart by far less than one takes
+MAX_ROUNDS_APART = 4  # after which the nodes are taken to step independently
 
 
 @dataclass
 class Seat:
     report: Report | None = None  # the last
     heard_s: float = 0.0
-    asked: tuple[int, float] | None = None  # the round that it has yet to answer, and when it was called
-    part: NodeUsage | None = None
+    asked: tuple[int, float] | None = None  # the round that it has yet to answer, and when it was polled
+    usage: NodeUsage | None = None
     gone: bool = False
     offset_s: float = 0.0  # its clock less the leader's
-    _trips: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=TRIPS))
+    _trips: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=ROUND_TRIPS))
 
     @property
     def host(self) -> str | None:
-        return self.part.host if self.part else self.report.profile.host if self.report else None
+        return self.usage.host if self.usage else self.report.profile.host if self.report else None
 
     @property
     def running(self) -> bool:
-        return self.report is not None and not (self.part or self.gone)
+        return self.report is not None and not (self.usage or self.gone)
 
-    def hear(self, report: Report, now_s: float) -> None:
-        """The report was made between the call and now, so the quickest trip says most of its clock."""
+    def receive(self, report: Report, now_s: float) -> None:
+        """Cristian's algorithm: the report was made between the poll and now, so the quickest trip is the surest."""
         if self.asked and self.asked[0] != report.round:
             return
         if self.asked:
@@ -40,8 +40,8 @@ class Seat:
 
 
 def pacer(progress: Mapping[int, StepCount]) -> int | None:
-    """The seat whose marks speak for the job. Often only one rank prints its steps."""
-    return min(((KINDS.index(one.signal), seat) for seat, one in progress.items() if one.signal), default=(0, None))[1]
+    """The rank whose step events stand for the job's. Often only one rank prints its steps."""
+    return min(((KINDS.index(one.signal), rank) for rank, one in progress.items() if one.signal), default=(0, None))[1]
 
 
 class Stride:
@@ -49,29 +49,29 @@ class Stride:
 
     def __init__(self) -> None:
         self.independent = False
-        self._paired: dict[int, tuple[tuple[int, ...], float, float, float]] = {}
-        self._astray: dict[int, int] = {}
+        self._paired: dict[int, tuple[tuple[int, ...], float, float, float]] = {}  # sources, time, both counts
+        self._rounds_apart: dict[int, int] = {}
         self._steps: dict[int, float] = {}
 
     def compare(self, progress: Mapping[int, StepCount], lead: int, now_s: float, apart_s: float) -> None:
         """`apart_s` is how long the nodes took to answer."""
         ours = progress[lead]
-        for seat, theirs in progress.items():
+        for rank, theirs in progress.items():
             self.independent |= theirs.independent
-            before, self._steps[seat] = self._steps.get(seat), theirs.steps or 0
-            if seat == lead or theirs.signal != ours.signal or not (ours.steps and theirs.steps) or before is None:
+            before, self._steps[rank] = self._steps.get(rank), theirs.steps or 0
+            if rank == lead or theirs.signal != ours.signal or not (ours.steps and theirs.steps) or before is None:
                 continue
             if theirs.steps <= before:
                 continue
             sources = (lead, ours.source, theirs.source)
-            if seat not in self._paired or self._paired[seat][0] != sources:
-                self._paired[seat] = (sources, now_s, ours.steps, theirs.steps)
-            _, then_s, ours_then, theirs_then = self._paired[seat]
+            if rank not in self._paired or self._paired[rank][0] != sources:
+                self._paired[rank] = (sources, now_s, ours.steps, theirs.steps)
+            _, then_s, ours_then, theirs_then = self._paired[rank]
             made = ours.steps - ours_then
-            leeway = IN_STEP + made * (IN_STEP_SHARE + (0.5 + apart_s) / max(now_s - then_s, 0.5))
-            astray = abs(theirs.steps - theirs_then - made) > leeway
-            self._astray[seat] = self._astray.get(seat, 0) + 1 if astray else 0
-            self.independent |= self._astray[seat] >= ASTRAY_ROUNDS
+            tolerance = IN_STEP + made * (IN_STEP_SHARE + (0.5 + apart_s) / max(now_s - then_s, 0.5))
+            apart = abs(theirs.steps - theirs_then - made) > tolerance
+            self._rounds_apart[rank] = self._rounds_apart.get(rank, 0) + 1 if apart else 0
+            self.independent |= self._rounds_apart[rank] >= MAX_ROUNDS_APART
 
     def forget(self) -> None:
         """Some nodes may have started their ranks again."""

@@ -14,13 +14,13 @@ LOOPBACK = "127.0.0.1"
 PORTS = range(61000, 65536)  # above those that Linux hands out, and far from those that jobs are usually given
 _ADDRESS = re.compile(r"(?:\[([\w:.%]{2,64})\]|(\w[\w.-]{0,252}))(?::([0-9]{1,5}))?", re.ASCII)
 _STARTERS = ("srun", "mpirun", "mpiexec", "ssh", "pdsh")  # they start their command elsewhere, without us
-_SWITCHES = ("standalone", "module", "no_python", "run_path", "virtual_local_rank", "use_env")
+_FLAGS = ("standalone", "module", "no_python", "run_path", "virtual_local_rank", "use_env")
 _PLACING = ("nnodes", "node_rank", "master_addr", "master_port", "rdzv_backend", "rdzv_endpoint", "rdzv_id")
 _OPERATORS = {"master_addr": "MASTER_ADDR", "master_port": "MASTER_PORT", "node_rank": "RANK"}
 
 Address = tuple[str, int | None]
 Role = Literal["leader", "follower", "either", "eager"]
-"""The last two lead if they are on the meeting's host and come first, for which an eager one has a head start."""
+"""The last two lead if they are on the rendezvous host and come first, for which an eager one has a head start."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Rendezvous:
     host: str
     port: int
     name: str  # the same on every node of this job, and on no other job's
-    size: int  # how many wrappers there are; for an elastic job, the most
+    size: int  # how many wrappers there are; for an elastic job, the maximum
     elastic: bool = False
     role: Role = "either"
     work: tuple[str, ...] = ()  # the command, without what changes from one allocation to the next
@@ -42,7 +42,7 @@ class Rendezvous:
 class _Launch:
     size: int
     host: str | None
-    marks: tuple[str | int | None, ...]  # that tell this job from another on the same host, if anything does
+    identifiers: tuple[str | int | None, ...]  # that tell this job from another on the same host, if anything does
     leads: bool | None = None
     elastic: bool = False
     own_port: int | None = None
@@ -60,7 +60,7 @@ def parse_address(text: str) -> Address | None:
 def find(
     command: Sequence[str], environment: Mapping[str, str], address: Address | None = None, size: int | None = None
 ) -> Rendezvous | None:
-    """None for a job that is this command alone, or whose other parts cannot be found. The user's word comes first."""
+    """None for a job that is this command alone, or whose other parts cannot be found. Options come first."""
     environment = own_environment(command, environment)
     step = _srun(environment)
     launches = [_torchrun(command, environment), _ranks(environment), step]
@@ -73,15 +73,19 @@ def find(
     if launch is None or launch.size == 1:
         return None
     if step and step.size == launch.size:  # every wrapper is a task of this step, whichever launcher places them
-        launch = replace(launch, marks=launch.marks + step.marks, one_machine=launch.one_machine or step.one_machine)
+        launch = replace(
+            launch,
+            identifiers=launch.identifiers + step.identifiers,
+            one_machine=launch.one_machine or step.one_machine,
+        )
     host, port = address or (LOOPBACK if launch.one_machine else launch.host, None)
     if host is None:
         raise BadInput("nothing says where the nodes are to meet. Add --meet with the name of one of them.")
     import hashlib  # a job on one machine need not wait for it
 
     # Where no launcher names the job, the port that it was given does, or else its command.
-    marks = launch.marks or port or tuple(command)
-    digest = hashlib.sha256(repr((launch.size, marks)).encode(errors="replace")).hexdigest()
+    identifiers = launch.identifiers or port or tuple(command)
+    digest = hashlib.sha256(repr((launch.size, identifiers)).encode(errors="replace")).hexdigest()
     at = int(digest, 16) % len(PORTS)
     port = port or PORTS[at - (PORTS[at] == launch.own_port)]
     if port == launch.own_port:
@@ -104,8 +108,8 @@ def _torchrun(command: Sequence[str], environment: Mapping[str, str]) -> _Launch
     options |= {name: environment[key] for name in _PLACING if (key := f"PET_{name.upper()}") in environment}
     given, work = ({}, list(command)) if at is None else _options(command[at + 1 :])
     options |= given
-    least, _, most = options.get("nnodes", "1").rpartition(":")
-    size = _whole(most)
+    min_nodes, _, max_nodes = options.get("nnodes", "1").rpartition(":")
+    size = _whole(max_nodes)
     if not size or "standalone" in options:
         return None
     backend, endpoint = options.get("rdzv_backend", "static"), options.get("rdzv_endpoint", "")
@@ -118,7 +122,7 @@ def _torchrun(command: Sequence[str], environment: Mapping[str, str]) -> _Launch
     if port == 0 or not (static or backend == "c10d"):  # etcd's host is none of the nodes
         host = None
     leads = _whole(options.get("node_rank", "0")) == 0 if static else None
-    elastic = _whole(least) not in (None, size)
+    elastic = _whole(min_nodes) not in (None, size)
     return _Launch(size, host, ("torchrun", port, options.get("rdzv_id")), leads, elastic, port, tuple(work))
 
 
@@ -129,9 +133,9 @@ def _options(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
         word = left.pop(0)
         typed, joined, value = word.lstrip("-").partition("=")
         typed = typed.replace("-", "_")
-        names = [name for name in (*_PLACING, *_SWITCHES) if word.startswith("--") and name.startswith(typed)]
+        names = [name for name in (*_PLACING, *_FLAGS) if word.startswith("--") and name.startswith(typed)]
         name = names[0] if len(names) == 1 else None
-        apart = not (joined or name in _SWITCHES or word == "-m") and (word.startswith("--") or len(word) == 2)
+        apart = not (joined or name in _FLAGS or word == "-m") and (word.startswith("--") or len(word) == 2)
         taken = [left.pop(0)] if apart and left else []
         if name:
             options[name] = taken[0] if taken else value
@@ -155,8 +159,8 @@ def _ranks(environment: Mapping[str, str]) -> _Launch | None:
                 return _Launch(count, None, (), leads)
             one_machine = _whole(environment.get(size_here, "")) == count
             host = LOOPBACK if one_machine else _host(environment.get("MASTER_ADDR", ""))
-            marks = ("ranks", port, mpi_job, environment.get("TORCHELASTIC_RUN_ID"))
-            return _Launch(count, host, marks, leads, own_port=port, one_machine=one_machine)
+            identifiers = ("ranks", port, mpi_job, environment.get("TORCHELASTIC_RUN_ID"))
+            return _Launch(count, host, identifiers, leads, own_port=port, one_machine=one_machine)
     return None
 
 
@@ -168,11 +172,11 @@ def _srun(environment: Mapping[str, str]) -> _Launch | None:
     nodes = environment.get("SLURM_STEP_NODELIST", "")
     first = re.sub(r"\[([0-9]+)[^\]\[]*\]", r"\1", nodes).partition(",")[0]  # of gpu[03-05,09],big1
     # A requeued job has the same job id, and its steps may be numbered afresh.
-    marks = ("srun", *(environment.get(f"SLURM_{name}") for name in ("JOB_ID", "STEP_ID", "RESTART_COUNT")))
+    identifiers = ("srun", *(environment.get(f"SLURM_{name}") for name in ("JOB_ID", "STEP_ID", "RESTART_COUNT")))
     places = [_whole(environment.get(name, "")) for name in ("SLURM_NODEID", "SLURM_LOCALID")]
     leads = None if None in places else not any(places)
     own_port, one_machine = _whole(environment.get("MASTER_PORT", "")), environment.get("SLURM_STEP_NUM_NODES") == "1"
-    return _Launch(size, _host(first), marks, leads, own_port=own_port, one_machine=one_machine)
+    return _Launch(size, _host(first), identifiers, leads, own_port=own_port, one_machine=one_machine)
 
 
 def _host(text: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Whether the nodes can be steered as one, and on what terms.
+"""Whether the nodes can be steered as one, and with which settings and objective.
 
 It is all of them or none. A node that is left at full speed waits for the rest, and spends what they save.
 """
@@ -16,16 +16,16 @@ from wattsmith.nodes.messages import NodeProfile
 class Terms:
     supported: SupportedSettings
     objective: Objective
-    crews: tuple[tuple[str, ...], ...]
+    leased: tuple[tuple[str, ...], ...]  # by node
 
 
 @dataclass(frozen=True)
 class Obstacle:
     reason: str
-    lasting: bool = False
+    lasting: bool = False  # it will not go away while the job runs
 
 
-def wanted(profiles: Iterable[NodeProfile], size: int, elastic: bool) -> int:
+def expected_nodes(profiles: Iterable[NodeProfile], size: int, elastic: bool) -> int:
     """How many wrappers the job has. Only its ranks know how many nodes an elastic job has just now."""
     told = max((profile.job_nodes or 0 for profile in profiles), default=0)
     return told if told and elastic else max(told, size)
@@ -35,23 +35,23 @@ def agree(profiles: Sequence[NodeProfile], size: int, elastic: bool, note: Calla
     for profile in profiles:
         if profile.refusal or not profile.objective:
             return Obstacle(f"on {profile.host}, {profile.refusal or 'no budget was given.'}", lasting=True)
-    if len(profiles) != (count := wanted(profiles, size, elastic)):
+    if len(profiles) != (count := expected_nodes(profiles, size, elastic)):
         remedy = "Each needs a `wattsmith run` of its own, and the same key."
         return Obstacle(f"{len(profiles)} of the job's {count} nodes take part. {remedy}")
 
     # With one wrapper a rank, a GPU is steered by whichever of them leased it first.
     leased = {(profile.machine, gpu) for profile in profiles for gpu in profile.leased}
     for profile in profiles:
-        held = [f"{gpu}: {why}" for gpu, why in profile.held if (profile.machine, gpu) not in leased]
+        refused = [f"{gpu}: {why}" for gpu, why in profile.refused if (profile.machine, gpu) not in leased]
         if not any((profile.machine, gpu) in leased for gpu in profile.gpus):
             cause = "no GPU can be steered" if profile.barred else "the job is not at work on any GPU"
-            detail = f" ({held[0]})" if held else ""
+            detail = f" ({refused[0]})" if refused else ""
             return Obstacle(f"on {profile.host}, {cause}{detail}. Give each wrapper a GPU that is the job's alone.")
-    crewed = [profile for profile in profiles if profile.leased]
-    if len(models := sorted({model for profile in crewed for model in profile.models})) > 1:
+    leasing = [profile for profile in profiles if profile.leased]
+    if len(models := sorted({model for profile in leasing for model in profile.models})) > 1:
         cause = f"one setting cannot suit different GPUs, such as {models[0]} and {models[1]}."
         return Obstacle(f"{cause} Give the job GPUs of one model.", lasting=True)
-    supported = reduce(SupportedSettings.shared_with, {profile.supported for profile in crewed})
+    supported = reduce(SupportedSettings.shared_with, {profile.supported for profile in leasing})
     if not supported.knobs:
         return Obstacle("the nodes have no clock or power limit in common. Compare their --knobs.", lasting=True)
     return Terms(supported, _objective(profiles, note), tuple(profile.leased for profile in profiles))
@@ -63,13 +63,13 @@ def unsteered(profiles: Sequence[NodeProfile]) -> list[str]:
     return [
         f"On {profile.host}, {gpu} is only measured: {why}."
         for profile in profiles
-        for gpu, why in profile.held
+        for gpu, why in profile.refused
         if (profile.machine, gpu) not in leased
     ]
 
 
 def _objective(profiles: Sequence[NodeProfile], note: Callable[[str], None]) -> Objective:
-    """The one that slows the job least, so that it keeps every node's promise."""
+    """The one that slows the job least, so that it keeps every node's budget."""
     asked = [(profile.machine, profile.objective) for profile in profiles if profile.objective]
     budgets, metrics = {one.max_slowdown for _, one in asked}, {one.metric for _, one in asked}
     budget, metric = min(budgets), max(metrics, key=lambda metric: metric.time_exponent)

@@ -3,9 +3,9 @@
 It is a process apart, with the job's rights. So root never reads from the network or from a user's home, and neither
 a flood of connections nor a call that hangs or crashes reaches the wrapper.
 
-A line is a seat, a space and a message: where it goes, or where it came from. Seat 0 leads, and is the server. An
-empty message says that its sender has gone. The wrapper is also told `seat N`, `hint TEXT` and `fail REASON`, and may
-say `full`, after which no more seats are given out.
+A line is the node rank that it goes to or came from, a space and a message. Rank 0 leads, and is the server. An empty
+message says that its sender has gone. The wrapper is also told `rank N`, `hint TEXT` and `fail REASON`, and may say
+`full`, after which no more nodes are admitted.
 """
 
 import os
@@ -23,28 +23,28 @@ from typing import NoReturn
 import zmq
 
 from wattsmith.core.errors import BadInput
-from wattsmith.nodes import curve, key, sockets
-from wattsmith.nodes.curve import Curve, Socket
+from wattsmith.nodes import key, secure_sockets, sockets
+from wattsmith.nodes.secure_sockets import SecureSockets, Socket
 
 SEARCH_S = 900.0  # torchrun itself waits ten minutes for its nodes
 RETRY_S = 0.25
 HEAD_START_S = 0.5
 REFUSED_S, MIN_REFUSALS = 2.0, 2  # fewer may be the last run's leader as it closes
-FAREWELL_S = 1.0
+LINGER_S = 1.0  # for the last messages to leave
 FRAMING_BYTES = 64  # what CURVE adds to a message, and more
-LAST_MAIL_MS = 100  # news that a connection has ended can overtake its last message
+LAST_MESSAGE_MS = 100  # news that a connection has ended can overtake its last message
 STDIN = 0
 
 
-def main(host: str, port: int, job: str, seats: int, role: str, max_bytes: int) -> None:
+def main(host: str, port: int, job: str, max_nodes: int, role: str, max_bytes: int) -> None:
     _prepare_process()
     try:
         found = key.load()
     except BadInput as error:
         # It goes on with a key that nobody has, so that the other nodes are refused, and say so at once.
         _say(f"fail {error}")
-        found = key.Key(os.urandom(32), "")
-    link = Curve(found.secret, job, max_bytes + FRAMING_BYTES)
+        found = key.SharedKey(os.urandom(32), "")
+    link = SecureSockets(found.secret, job, max_bytes + FRAMING_BYTES)
     same_key = f"This node's is in {found.source}. Where homes are not shared, {key.GIVE_ONE}."
     began_s = clear_s = time.monotonic()
     refusals = 0
@@ -54,16 +54,16 @@ def main(host: str, port: int, job: str, seats: int, role: str, max_bytes: int) 
             may_lead = role in ("leader", "eager") or (role == "either" and time.monotonic() - began_s > HEAD_START_S)
             if may_lead and (listener := sockets.listen(host, port, surely=role == "leader")):
                 hint = f"some nodes are missing, and a caller without this job's key was refused. {same_key}"
-                _lead(link, listener, seats, hint)
+                _lead(link, listener, max_nodes, hint)
         except sockets.PortInUse:
             refused = True
         if (refused or role != "leader") and (endpoint := sockets.reach(host, port)):
             connection = link.connect(endpoint)
             refused = connection is None
-            if connection:  # it is the last run's leader if this node is to lead, or is given no seat
+            if connection:  # it is the last run's leader if this node is to lead, or is given no rank
                 if role != "leader":
                     _follow(link, *connection)
-                curve.close(*connection)
+                secure_sockets.close(*connection)
         refusals, clear_s = (refusals + 1, clear_s) if refused else (0, time.monotonic())
         if refusals >= MIN_REFUSALS and time.monotonic() - clear_s > REFUSED_S:
             move = "give every node the same --meet, with a free port."
@@ -74,46 +74,46 @@ def main(host: str, port: int, job: str, seats: int, role: str, max_bytes: int) 
     _fail(f"port {port} of {host} has no leader. Give every node the same --meet, with the address of one of them.")
 
 
-def _lead(link: Curve, listener: socket.socket, seats: int, hint: str) -> NoReturn:
+def _lead(link: SecureSockets, listener: socket.socket, max_nodes: int, hint: str) -> NoReturn:
     server, monitor, requests = link.serve(listener)
-    seat_of: dict[bytes, int] = {}
+    rank_of: dict[bytes, int] = {}
     peer_at: dict[bytes, bytes] = {}
-    _say("seat 0")
+    _say("rank 0")
     for ready in _ready(server, monitor, requests):
         if ready is requests:
             link.authenticate(requests)
         elif ready is monitor:
-            if curve.event(monitor)[1] == zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC and hint:
+            if secure_sockets.read_event(monitor)[1] == zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC and hint:
                 _say(f"hint {hint}")
                 hint = ""
         elif ready is server:
             peer, message, *_ = server.recv_multipart()
-            if peer in seat_of:
-                _deliver(seat_of[peer], message)
-            elif (seat := len(seat_of) + 1) < seats:  # a first message asks for a seat
-                seat_of[peer], peer_at[b"%d" % seat] = seat, peer
-                server.send_multipart([peer, b"%d" % seat])
+            if peer in rank_of:
+                _deliver(rank_of[peer], message)
+            elif (rank := len(rank_of) + 1) < max_nodes:  # a first message asks for a rank
+                rank_of[peer], peer_at[b"%d" % rank] = rank, peer
+                server.send_multipart([peer, b"%d" % rank])
             else:
                 server.send_multipart([peer, b""])
         elif ready == b"full":
-            seats = 0
+            max_nodes = 0
         elif isinstance(ready, bytes):
             to, _, message = ready.partition(b" ")
             server.send_multipart([peer_at[to], message])  # it is dropped if the peer has gone
     _leave(link)
 
 
-def _follow(link: Curve, client: Socket, monitor: Socket) -> None:
-    """Returns only if the leader gives it no seat."""
+def _follow(link: SecureSockets, client: Socket, monitor: Socket) -> None:
+    """Returns only if the leader gives it no rank."""
     _send(client, b"")
-    if client not in zmq.select([client, monitor], [], [])[0] or not (seat := client.recv()):
+    if client not in zmq.select([client, monitor], [], [])[0] or not (rank := client.recv()):
         return
-    _say(f"seat {int(seat)}")
+    _say(f"rank {int(rank)}")
     for ready in _ready(client, monitor):
         if ready is client:
             _deliver(0, client.recv())
         elif ready is monitor:
-            while client.poll(LAST_MAIL_MS):
+            while client.poll(LAST_MESSAGE_MS):
                 _deliver(0, client.recv())
             _fail("the link to the leader has ended. Its own output says why.")
         elif isinstance(ready, bytes):
@@ -143,12 +143,12 @@ def _send(client: Socket, message: bytes) -> None:
         client.send(message, zmq.NOBLOCK)
 
 
-def _deliver(seat: int, message: bytes) -> None:
+def _deliver(rank: int, message: bytes) -> None:
     if b"\n" not in message:
-        _write(b"%d %s" % (seat, message))
+        _write(b"%d %s" % (rank, message))
 
 
-def _leave(link: Curve) -> NoReturn:
+def _leave(link: SecureSockets) -> NoReturn:
     link.context.destroy(linger=-1)  # `_end_with_wrapper` bounds the wait
     os._exit(0)
 
@@ -157,18 +157,18 @@ def _prepare_process() -> None:
     # A scheduler signals every process of a job, and the result must still be gathered.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # one for each connection
+    _, max_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))  # one for each connection
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would hold the key
     threading.Thread(target=_end_with_wrapper, daemon=True).start()
 
 
 def _end_with_wrapper() -> None:
-    """Whatever call hangs meanwhile."""
+    """Exit when the wrapper has gone, even if a call hangs."""
     poll = select.poll()
     poll.register(STDIN, select.POLLHUP)
     poll.poll()
-    time.sleep(FAREWELL_S)
+    time.sleep(LINGER_S)
     os._exit(0)
 
 
@@ -188,8 +188,8 @@ def _fail(reason: str) -> NoReturn:
 
 
 if __name__ == "__main__":
-    _host, _port, _job, _seats, _role, _max_bytes = sys.argv[1:]
+    _host, _port, _job, _max_nodes, _role, _max_bytes = sys.argv[1:]
     try:
-        main(_host, int(_port), _job, int(_seats), _role, int(_max_bytes))
+        main(_host, int(_port), _job, int(_max_nodes), _role, int(_max_bytes))
     except Exception as _error:
         _fail(f"the link to the other nodes has ended ({_error!r}). Please report this.")

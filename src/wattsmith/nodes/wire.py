@@ -9,7 +9,7 @@ from wattsmith.nodes.messages import Message, Report
 
 FORMAT = 2
 MAX_BYTES = 2**18
-MAX_MARKS = 512
+MAX_STEP_EVENTS = 512
 MAX_TEXT = 500
 
 _ENVELOPE = msgspec.json.Decoder(tuple[int, str, msgspec.Raw])

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.masking import mask, mask_command
-from wattsmith.core.text import STANDARD_INPUT, source_name
+from wattsmith.core.text import source_name
 from wattsmith.results.base import FORMAT, header
 
 MAX_BYTES = 32 * 2**20
@@ -33,10 +33,12 @@ def _is_texts(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
-def read_result(source: str) -> Result:
+def read_result(source: str) -> dict[str, Any]:
     """From a file or standard input. Only `format` and `kind` are checked: the rest depends on the kind."""
-    name = source_name(source)
-    result = parse_json(_read(source, name), name, f"{REMEDY} A power log goes through `wattsmith analyze` first.")
+    from wattsmith.store.inputs import read_bytes  # a job would wait while it loads
+
+    name, data = source_name(source), read_bytes(source, MAX_BYTES, REMEDY)
+    result = parse_json(data, name, f"{REMEDY} A power log goes through `wattsmith analyze` first.")
     if not isinstance(result, dict):
         raise BadInput(f"{name} is not a result, which is one JSON object. {REMEDY}")
     version, kind = result.get("format"), result.get("kind")
@@ -46,23 +48,9 @@ def read_result(source: str) -> Result:
         raise BadInput(f"{name} has format {version}, and this release reads format {FORMAT}. Upgrade Wattsmith.")
     if not (isinstance(kind, str) and kind):
         raise BadInput(f'{name} is not a result: it has no "kind". {REMEDY}')
+    if isinstance(version, float):  # a tool with one type of number has rewritten it, and its counts too
+        result |= json.loads(data, parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n)
     return masked(result)  # an earlier release stored secrets
-
-
-def _read(source: str, name: str) -> bytes:
-    piped = source == STANDARD_INPUT
-    try:
-        with open(0 if piped else source, "rb", closefd=not piped) as file:
-            data = file.read(MAX_BYTES + 1)
-    except IsADirectoryError as error:
-        raise BadInput(f"{name} is a folder. Name the result files in it.") from error
-    except OSError as error:
-        raise BadInput(f"{name} cannot be read ({error.strerror}). Check its path and its permissions.") from error
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"{name} is over {MAX_BYTES >> 20} MiB, which is too large for a result. {REMEDY}")
-    if not data:
-        raise BadInput(f"{name} is empty. {REMEDY}")
-    return data
 
 
 def parse_json(data: bytes, name: str, remedy: str = "") -> Any:

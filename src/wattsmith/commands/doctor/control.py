@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import fmean, median
 from time import monotonic, sleep
 
-from wattsmith.commands.doctor import doomed_client, machine
-from wattsmith.commands.doctor.checks import Check, check
+from wattsmith.commands.doctor import doomed_client
+from wattsmith.commands.doctor.machine import check, read_machine
 from wattsmith.core import words
 from wattsmith.core.errors import Busy, Unavailable, WattsmithError
 from wattsmith.core.guard import require_writable
@@ -27,12 +27,14 @@ from wattsmith.kernels.runner import Runner
 from wattsmith.leases.gpu_leases import GpuLeases
 from wattsmith.leases.occupancy import FREE_GPU
 from wattsmith.meter.gauge import DISAGREEMENT
-from wattsmith.store.result import Result
+from wattsmith.results.base import header
+from wattsmith.results.machine import ControlTestResult, DoctorCheck, SystemRecord
+from wattsmith.store.result import masked
 from wattsmith.trials.gpus import look_at
 from wattsmith.trials.testbed import Access, Needs, Testbed, default_language
 
 LOWERED = 0.75  # the share of a clock, or of the power drawn, that is tried
-WITHIN = 1.03
+TOLERANCE = 1.03  # a clock or a power up to this many times its ceiling is within it
 SWITCHES = 3
 POLL_S = 0.05  # faster polling has been seen to give stray failures
 TIMEOUT_S = 5.0  # for a setting to show
@@ -40,13 +42,12 @@ CALLS = 10
 COMPARED_S = 4.0
 SLOW_CALL_S = 0.05
 REPORT = "Please report this, with the file that --json writes."
+RESTORE = f"Run `sudo wattsmith restore`. {REPORT}"
 
 
-def test_control(sudo: bool, say: Callable[[str], None]) -> Result:
+def test_control(sudo: bool, say: Callable[[str], None]) -> ControlTestResult:
     require_writable()
-    result = machine.doctor()
-    checks: list[Check] = result["checks"]
-    restored = True
+    checks, restored = read_machine(), True
     try:
         with _testbed(sudo, lambda note: checks.append(check("control", "limited", note))) as testbed:
             assert testbed.leases
@@ -61,14 +62,14 @@ def test_control(sudo: bool, say: Callable[[str], None]) -> Result:
                 restored = testbed.restored and test.restored
     except WattsmithError as error:
         checks.append(check("control", "failed", f"the test could not be finished: {error}"))
-    system = {
-        "kernel": platform.release(),
-        "architecture": platform.machine(),
-        "python": platform.python_version(),
-        "nvidia_driver": nvml.driver_version(),
-        "container": not on_host(),
-    }
-    return result | {"restored": restored, "system": system}
+    system = SystemRecord(
+        kernel=platform.release(),
+        architecture=platform.machine(),
+        python=platform.python_version(),
+        nvidia_driver=nvml.driver_version(),
+        container=not on_host(),
+    )
+    return masked(ControlTestResult(**header("doctor"), checks=checks, restored=restored, system=system))
 
 
 def _testbed(sudo: bool, note: Callable[[str], None]) -> Testbed:
@@ -109,26 +110,26 @@ def _loaded(runner: Runner) -> Iterator[None]:
 
 class _ControlTest:
     def __init__(self, leases: GpuLeases, sudo: bool) -> None:
-        (self._member,) = leases.leased
-        self.label, self.restored = self._member.label, True
-        self._leases, self._gpu, self._sudo = leases, self._member.device, sudo
+        (self._state,) = leases.leased
+        self.label, self.restored = self._state.label, True
+        self._leases, self._gpu, self._sudo = leases, self._state.device, sudo
         self._drawn_w: float | None = None
         self._held: list[Setting] = []
 
-    def run(self) -> Iterator[Check]:
+    def run(self) -> Iterator[DoctorCheck]:
         yield self._time_calls()
         yield self._compare_sensors()
         supported, reached = self._leases.supported, self._leases.reached
         assert supported
         lower_cores = [mhz for mhz in supported.core_mhz if mhz <= LOWERED * (reached.core_mhz or 0)]
-        lower_memories = [mhz for mhz in supported.mem_mhz if WITHIN * mhz < (reached.mem_mhz or 0)]
+        lower_memories = [mhz for mhz in supported.mem_mhz if TOLERANCE * mhz < (reached.mem_mhz or 0)]
         yield self._try_clock(Knob.CORE, Setting(core_mhz=max(lower_cores, default=None)))
         yield self._try_clock(Knob.MEMORY, Setting(mem_mhz=max(lower_memories, default=None)))
         yield self._try_limit(supported.power_limit_w)
         self._leases.release()
         yield self._kill_client()
 
-    def _time_calls(self) -> Check:
+    def _time_calls(self) -> DoctorCheck:
         gpu, calls_s = self._gpu, {}
         reads = {"energy": gpu.counter_j, "power": gpu.power_w, "activity": gpu.activity, "status": gpu.status}
         for name, read in reads.items():
@@ -144,7 +145,7 @@ class _ControlTest:
         remedy = "A job with many GPUs is sampled less often, and may save less." if slow else None
         return check(f"{self.label} reads", "limited" if slow else "ok", finding, remedy, **calls_s)
 
-    def _compare_sensors(self) -> Check:
+    def _compare_sensors(self) -> DoctorCheck:
         subject, counts = f"{self.label} counter", []
         powers_w: list[float] = []
         until_s = monotonic() + COMPARED_S
@@ -165,7 +166,7 @@ class _ControlTest:
             return check(subject, "failed", finding, REPORT, **figures)
         return check(subject, "ok", finding, None, **figures)
 
-    def _try_clock(self, knob: Knob, setting: Setting) -> Check:
+    def _try_clock(self, knob: Knob, setting: Setting) -> DoctorCheck:
         subject, mhz = f"{self.label} {knob} clock", setting.core_mhz or setting.mem_mhz
         if not mhz:
             return check(subject, "missing", "no lower one can be used")
@@ -188,7 +189,7 @@ class _ControlTest:
         finding = f"{mhz} MHz held and was lifted; a write takes {_ms(write_s)}, and a switch up to {_ms(switch_s)}"
         return check(subject, "ok", finding, None, asked_mhz=mhz, write_s=write_s, switch_s=switch_s)
 
-    def _try_limit(self, limits_w: tuple[float, float] | None) -> Check:
+    def _try_limit(self, limits_w: tuple[float, float] | None) -> DoctorCheck:
         subject = f"{self.label} power limit"
         if not limits_w:
             return check(subject, "missing", "no lower one can be used")
@@ -198,8 +199,8 @@ class _ControlTest:
         if not self._leases.apply(setting):
             return check(subject, "missing", f"the driver refused {limit_w:g} W", "`run` does without this knob.")
         write_s, stored = self._leases.apply_s, self._wait(lambda: self._shows(setting) is True) is not None
-        binds = self._drawn_w is not None and self._drawn_w > WITHIN * limit_w
-        switch_s = self._wait(lambda: 0 < (self._gpu.power_w() or 0) <= WITHIN * limit_w) if binds else None
+        binds = self._drawn_w is not None and self._drawn_w > TOLERANCE * limit_w
+        switch_s = self._wait(lambda: 0 < (self._gpu.power_w() or 0) <= TOLERANCE * limit_w) if binds else None
         self._leases.apply(AS_FOUND)
         figures = {"asked_w": limit_w, "drawn_w": self._drawn_w, "write_s": write_s, "switch_s": switch_s}
         if self._wait(lambda: self._shows(setting) is False) is None:
@@ -214,14 +215,14 @@ class _ControlTest:
         finding = f"{limit_w:g} W held and was put back; a write takes {_ms(write_s)}, and a switch {_ms(switch_s)}"
         return check(subject, "ok", finding, None, **figures)
 
-    def _kill_client(self) -> Check:
+    def _kill_client(self) -> DoctorCheck:
         subject = f"{self.label} restoring"
         if self._leases.unrestored:
-            return check(subject, "failed", "it could not be restored", f"Run `sudo wattsmith restore`. {REPORT}")
+            return check(subject, "failed", "it could not be restored", RESTORE)
         if not self._held:
             return check(subject, "missing", "no setting held, so none could be left behind")
         setting = self._held[0]
-        arguments = (self._member.id, json.dumps(asdict(setting)), "sudo" if self._sudo else "")
+        arguments = (self._state.id, json.dumps(asdict(setting)), "sudo" if self._sudo else "")
         command = helper_command(doomed_client.__name__, *arguments)
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
             assert client.stdout
@@ -231,8 +232,7 @@ class _ControlTest:
         restore_s = self._wait(lambda: self._shows(setting) is False)
         if restore_s is None:
             self.restored = False
-            remedy = f"Run `sudo wattsmith restore`. {REPORT}"
-            return check(subject, "failed", "it stayed changed after its client was killed", remedy)
+            return check(subject, "failed", "it stayed changed after its client was killed", RESTORE)
         if not held:
             return check(subject, "failed", f"a second client could not hold a setting ({said or 'it ended'})", REPORT)
         finding = f"its client was killed, and the keeper restored it within {_ms(restore_s)}"
@@ -245,7 +245,7 @@ class _ControlTest:
             return abs(limit_w - setting.power_limit_w) < 1 if limit_w else None
         now = self._gpu.activity()
         asked, achieved = (setting.core_mhz, now.core_mhz) if setting.core_mhz else (setting.mem_mhz, now.mem_mhz)
-        return achieved <= WITHIN * asked if asked and achieved and not now.idle else None
+        return achieved <= TOLERANCE * asked if asked and achieved and not now.idle else None
 
     def _wait(self, condition: Callable[[], bool]) -> float | None:
         """The seconds until it held, or None if it never did."""

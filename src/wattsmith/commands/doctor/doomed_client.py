@@ -19,7 +19,7 @@ def main(arguments: list[str]) -> int:
         keeper.lease(gpu_id)
         keeper.apply(setting)
         print(HOLDING, flush=True)
-        while not select.select([sys.stdin], [], [], REMINDER_S)[0]:  # which ends with `doctor`
+        while not select.select([sys.stdin], [], [], REMINDER_S)[0]:  # standard input closes when `doctor` ends
             keeper.apply(setting)
     except WattsmithError as error:
         print(error, flush=True)

@@ -4,8 +4,8 @@ import os
 import shutil
 import time
 from collections.abc import Sequence
+from typing import Literal
 
-from wattsmith.commands.doctor.checks import Check, check
 from wattsmith.core import guard
 from wattsmith.core.errors import Denied, DeviceLost, Unavailable, WattsmithError
 from wattsmith.devices import nvml, sysfs
@@ -17,13 +17,28 @@ from wattsmith.keeper.remote import find_service
 from wattsmith.leases import gpu_state, occupancy, slow_gpus
 from wattsmith.leases.gpu_state import GpuState
 from wattsmith.leases.lock_signs import ENOUGH_READINGS
-from wattsmith.store.result import Result, new_result
+from wattsmith.results.base import header
+from wattsmith.results.machine import DoctorCheck, DoctorResult
+from wattsmith.store.result import masked
 
 SAMPLES, PAUSE_S = 4, 0.1
 CAP_SYS_ADMIN = 21
 
+State = Literal["ok", "limited", "missing", "failed"]
 
-def doctor() -> Result:
+
+def check(subject: str, state: State, finding: str, remedy: str | None = None, **figures: float | None) -> DoctorCheck:
+    found = DoctorCheck(subject=subject, state=state, finding=finding, remedy=remedy)
+    if figures:
+        found["figures"] = figures
+    return found
+
+
+def doctor() -> DoctorResult:
+    return masked(DoctorResult(**header("doctor"), checks=read_machine()))
+
+
+def read_machine() -> list[DoctorCheck]:
     machine = discover()
     checks = [check("GPUs", "missing", machine.no_gpu)] if machine.no_gpu else []
     if machine.no_nvidia:
@@ -43,7 +58,7 @@ def doctor() -> Result:
     if left := [gpu.identity.label for gpu in machine.gpus if gpu.identity.id in changed]:
         remedy = slow_gpus.LEFT_CHANGED.remedy
         checks.append(check("journals", "limited", f"changed by Wattsmith now: {', '.join(left)}", remedy))
-    return new_result("doctor", checks=checks)
+    return checks
 
 
 def _steerable(gpus: Sequence[Gpu]) -> set[str | None]:
@@ -51,7 +66,7 @@ def _steerable(gpus: Sequence[Gpu]) -> set[str | None]:
     return {gpu.identity.vendor for gpu in gpus if not gpu.identity.only_measured}
 
 
-def _gpu_checks(device: Gpu) -> list[Check]:
+def _gpu_checks(device: Gpu) -> list[DoctorCheck]:
     knobs = _knobs(device)  # first, as it wakes an AMD card that sleeps
     gpu = _observed(device)
     identity, status = device.identity, gpu.found
@@ -79,7 +94,7 @@ def _observed(device: Gpu) -> GpuState:
     return gpu
 
 
-def _energy(gpu: Gpu) -> Check:
+def _energy(gpu: Gpu) -> DoctorCheck:
     counter_j = power_w = None
     for _ in range(SAMPLES):  # one failure proves nothing
         counter_j, power_w = gpu.counter_j() or counter_j, gpu.power_w() or power_w
@@ -99,7 +114,7 @@ def _energy(gpu: Gpu) -> Check:
     return check(subject, "missing", "it reports neither energy nor power", "Virtual GPUs hide both: use the host.")
 
 
-def _knobs(gpu: Gpu) -> Check:
+def _knobs(gpu: Gpu) -> DoctorCheck:
     supported, subject = gpu.supported(), f"{gpu.identity.label} knobs"
     ranges = (
         ("core", supported.core_mhz, "MHz"),
@@ -114,14 +129,15 @@ def _knobs(gpu: Gpu) -> Check:
     return check(subject, "ok", f"{', '.join(found)} (as listed; --test-control proves them)")
 
 
-def _rights(vendors: set[str | None]) -> Check:
+def _rights(vendors: set[str | None]) -> DoctorCheck:
     if guard.read_only():
         return check("rights", "missing", f"{guard.VARIABLE} is set", "Unset it to let `run` change settings.")
     try:
         service = find_service()
     except Unavailable as absence:
         own = _own_rights(vendors)
-        return own | {"finding": f"{own['finding']}; {absence}"}
+        own["finding"] += f"; {absence}"
+        return own
     try:
         return check("rights", "ok", f"the service at {service.path} answers, and allows {service.allows()}")
     except WattsmithError as error:
@@ -129,7 +145,7 @@ def _rights(vendors: set[str | None]) -> Check:
         return check("rights", "limited", f"there is a service at {service.path}, but {error}", remedy)
 
 
-def _own_rights(vendors: set[str | None]) -> Check:
+def _own_rights(vendors: set[str | None]) -> DoctorCheck:
     if "amd" in vendors and os.statvfs(sysfs.root()).f_flag & os.ST_RDONLY:
         return check("rights", "missing", f"{sysfs.root()} is read-only", "Mount it writable in the container.")
     if vendors != {"amd"} and os.geteuid() == 0 and not _has_capability(CAP_SYS_ADMIN):

@@ -1,75 +1,130 @@
 """`report`: read results, from files and folders, and total those of jobs."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from wattsmith.commands.report.usage import KINDS, Usage, priced, usage
+from wattsmith.commands.report.totals import totals
+from wattsmith.commands.report.usage import RunUsage, usage
 from wattsmith.core.errors import BadInput
 from wattsmith.core.text import STANDARD_INPUT, source_name
-from wattsmith.meter.bill import Tariff
+from wattsmith.core.words import counted
+from wattsmith.meter.bill import Tariff, at_rate
+from wattsmith.results.base import header
+from wattsmith.results.report import OmittedFile, ReportedFile, ReportResult
+from wattsmith.results.run import KINDS, RunResult
 from wattsmith.store.attempts import earlier_attempts
-from wattsmith.store.fields import Fields
-from wattsmith.store.result import Result, read_result
+from wattsmith.store.outputs import read_object
+from wattsmith.store.result import masked, read_result
+from wattsmith.store.schema import convert_result
 
 MAX_FILES = 100_000
 MAX_DRAWN = 100
+UNTOTALLED = ("timeline", "curves", "settings")  # most of a result, so slow to check
+LEFT_OUT = {
+    "simulated": "as simulated",
+    "copy": "as given twice",
+    "merged": "as one node's part of a job whose result is here",
+}
 
 
 @dataclass
-class Reading:
+class ResultFiles:
     kinds: dict[str, str] = field(default_factory=dict)  # by file
-    drawn: dict[str, Result] = field(default_factory=dict)  # all of them, or none where they are too many
-    usages: list[Usage] = field(default_factory=list)
-    skipped: list[dict[str, str]] = field(default_factory=list)
+    drawn: dict[str, dict[str, Any]] = field(default_factory=dict)  # all of them, or none where they are too many
+    usages: list[RunUsage] = field(default_factory=list)
+    skipped: list[OmittedFile] = field(default_factory=list)
 
     def skip(self, file: str, why: str) -> None:
-        self.skipped.append({"file": file, "reason": why})
+        self.skipped.append(OmittedFile(file=file, reason=why))
 
 
-def read(sources: Sequence[str], tariff: Tariff) -> Reading:
+def read(sources: Sequence[str], tariff: Tariff) -> ResultFiles:
     """A file that is named must be a result. A folder holds other things too, and those are skipped.
 
     A requeued job's result brings those of its earlier attempts.
     """
-    reading, named = Reading(), set(sources)
-    files = list(islice(_files(sources, reading), MAX_FILES + 1))
+    found, named = ResultFiles(), set(sources)
+    files = list(islice(_files(sources, found), MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise BadInput(f"there are over {MAX_FILES:,} files, which is more than a report reads. Make several.")
     queue = list(dict.fromkeys(files))
     listed = set(map(os.path.realpath, queue))
     for file in queue:
-        name = source_name(file)
         try:
             result = read_result(file)
             if result["kind"] == "report" and file not in named:  # it may be this command's own, from the last time
                 continue
             if result["kind"] in KINDS:
-                reading.usages.append(usage(file, Fields(result, name), tariff))
-                if file in named and file != STANDARD_INPUT and result.get("job_id"):
-                    earlier = set(map(str, earlier_attempts(Path(file).resolve(), result["job_id"]))) - listed
+                job_id = _add_job(found, file, result, tariff)
+                if job_id and file in named and file != STANDARD_INPUT:
+                    earlier = set(map(str, earlier_attempts(Path(file).resolve(), job_id))) - listed
                     listed |= earlier
                     queue += sorted(earlier)
-            reading.drawn[file] = priced(result, name, tariff)
         except BadInput as error:
             if file in named:
                 raise
-            reading.skip(file, str(error))
+            found.skip(file, str(error))
             continue
-        reading.kinds[file] = result["kind"]
-        if len(reading.kinds) > MAX_DRAWN:
-            reading.drawn.clear()
-    if not reading.kinds:
-        why = reading.skipped[0]["reason"] if reading.skipped else "Results are the .json files that --json writes."
+        found.kinds[file], found.drawn[file] = result["kind"], result
+        if len(found.kinds) > MAX_DRAWN:
+            found.drawn.clear()
+    if not found.kinds:
+        why = found.skipped[0]["reason"] if found.skipped else "Results are the .json files that --json writes."
         raise BadInput(f"there is no result in {source_name(sources[0])}. {why}")
-    return reading
+    return found
 
 
-def _files(sources: Sequence[str], reading: Reading) -> Iterator[str]:
+def report(found: ResultFiles, page: str | None) -> ReportResult:
+    """`page` is the one that is to be drawn."""
+    total, notes = totals(found.usages)
+    if total is None and page is None:
+        raise BadInput("only results of run, measure and demo have totals. To draw these, add -o report.html.")
+    if total is None and not found.drawn:
+        count = counted(len(found.kinds), "result")
+        raise BadInput(f"{count} are more than the {MAX_DRAWN} that a page holds. Make several.")
+    if total and (reasons := Counter(LEFT_OUT[one["reason"]] for one in total["left_out"])):
+        notes.append("Left out: " + "; ".join(f"{counted(n, 'result')} {why}" for why, n in reasons.items()) + ".")
+    if total and (others := len(found.kinds) - len(found.usages)):
+        notes.append(f"Not totalled: {counted(others, 'result')} of other commands than run and measure.")
+    if page is not None and not found.drawn:
+        notes.append(f"The page has only the totals, since it draws no more than {MAX_DRAWN} results.")
+    if found.skipped:
+        notes.append(f"Skipped: {counted(len(found.skipped), 'file')} that could not be read as a result.")
+    results = [ReportedFile(file=file, kind=kind) for file, kind in found.kinds.items()]
+    return masked(
+        ReportResult(**header("report"), page=page, results=results, skipped=found.skipped, totals=total, notes=notes)
+    )
+
+
+def refuse_first_of_glob(output: str, found: ResultFiles) -> None:
+    """`--json *.json` among reports names an earlier output of the right kind. A rerun's holds a report too."""
+    if "report" in found.kinds.values() and (earlier := read_object(Path(output))):
+        name = source_name(output)
+        if all(one["kind"] != "report" for one in convert_result(earlier, ReportResult, name)["results"]):
+            raise BadInput(
+                f"--json names {name}, a report of other results, which would be lost. Give it another file."
+            )
+
+
+def _add_job(found: ResultFiles, file: str, stored: dict[str, Any], tariff: Tariff) -> str | None:
+    """Also gives `stored` a cost and CO2 where it has none, for the page. Returns the job's id."""
+    result = convert_result(stored | {key: [] for key in UNTOTALLED}, RunResult, source_name(file))
+    if result["kind"] != "window":  # which is a part of some job
+        found.usages.append(usage(file, result, tariff))
+    for key, rate in (("cost", tariff.price_per_kwh), ("co2_g", tariff.co2_g_per_kwh)):
+        if stored.get(key) is None:
+            stored[key] = at_rate(result["total_kwh"] or None, rate)
+    return result["job_id"]
+
+
+def _files(sources: Sequence[str], found: ResultFiles) -> Iterator[str]:
     def unreadable(error: OSError) -> None:
-        reading.skip(error.filename, f"{source_name(error.filename)} cannot be read ({error.strerror}).")
+        found.skip(error.filename, f"{source_name(error.filename)} cannot be read ({error.strerror}).")
 
     for source in sources:
         if source == STANDARD_INPUT or not os.path.isdir(source):
@@ -77,5 +132,5 @@ def _files(sources: Sequence[str], reading: Reading) -> Iterator[str]:
             continue
         for folder, folders, names in os.walk(source, onerror=unreadable):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
-            found = sorted(name for name in names if name.lower().endswith(".json") and not name.startswith("."))
-            yield from filter(os.path.isfile, (os.path.join(folder, name) for name in found))  # a pipe would hang
+            wanted = sorted(name for name in names if name.lower().endswith(".json") and not name.startswith("."))
+            yield from filter(os.path.isfile, (os.path.join(folder, name) for name in wanted))  # a pipe would hang

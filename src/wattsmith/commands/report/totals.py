@@ -5,41 +5,42 @@ from collections.abc import Callable, Iterator, Sequence
 from math import fsum
 from typing import NamedTuple
 
-from wattsmith.commands.report.usage import Usage
+from wattsmith.commands.report.usage import RunUsage
 from wattsmith.core.words import figure
-from wattsmith.meter.bill import JOULES_PER_KWH
+from wattsmith.meter.bill import JOULES_PER_KWH, at_rate
 from wattsmith.meter.overlap import shares
-from wattsmith.store.result import Result
+from wattsmith.results.report import JobTotal, OmittedFile, ReportTotals, SavedTotal, Total, UserTotal
 
 
-class Share(NamedTuple):
-    usage: Usage
+class _Share(NamedTuple):
+    usage: RunUsage
     kwh: float | None  # without what other results account for
 
 
-def totals(usages: Sequence[Usage]) -> Result | None:
-    counted, left_out = _sift(usages)
+def totals(usages: Sequence[RunUsage]) -> tuple[ReportTotals | None, list[str]]:
+    """And what a reader must know of them."""
+    counted, left_out = _counted(usages)
     if not counted:
-        return None
+        return None, []
     parts = _shared_out(counted)
     overlap_kwh = fsum((part.usage.energy_j or 0) / JOULES_PER_KWH - (part.kwh or 0) for part in parts)
     jobs = [
-        {"job": job, "user": user, "job_ids": _job_ids(group), **_total(group)}
+        JobTotal(job=job, user=user, job_ids=_job_ids(group), **_total(group))
         for (job, user), group in _groups(parts, lambda usage: (usage.job, usage.user))
     ]
-    users = [{"user": user, **_total(group)} for (user,), group in _groups(parts, lambda usage: (usage.user,))]
-    return {
-        "simulated": counted[0].simulated,
-        "all": _total(parts),
-        "jobs": jobs,
-        "users": users,
-        "overlap_kwh": overlap_kwh,
-        "left_out": left_out,
-        "notes": list(_notes(counted, overlap_kwh)),
-    }
+    users = [UserTotal(user=user, **_total(group)) for (user,), group in _groups(parts, lambda usage: (usage.user,))]
+    found = ReportTotals(
+        simulated=counted[0].simulated,
+        all=_total(parts),
+        jobs=jobs,
+        users=users,
+        overlap_kwh=overlap_kwh,
+        left_out=left_out,
+    )
+    return found, list(_notes(counted, overlap_kwh))
 
 
-def _sift(usages: Sequence[Usage]) -> tuple[list[Usage], list[dict[str, str]]]:
+def _counted(usages: Sequence[RunUsage]) -> tuple[list[RunUsage], list[OmittedFile]]:
     any_real = not all(usage.simulated for usage in usages)
     merged = {node for usage in usages for node in usage.merged}
     seen: set[tuple[object, ...]] = set()
@@ -52,34 +53,34 @@ def _sift(usages: Sequence[Usage]) -> tuple[list[Usage], list[dict[str, str]]]:
         }
         seen.add(usage.identity)
         if reason := next(filter(reasons.get, reasons), None):
-            left_out.append({"file": usage.file, "reason": reason})
+            left_out.append(OmittedFile(file=usage.file, reason=reason))
         else:
             counted.append(usage)
     return counted, left_out
 
 
-def _shared_out(usages: Sequence[Usage]) -> list[Share]:
+def _shared_out(usages: Sequence[RunUsage]) -> list[_Share]:
     """Jobs side by side each measure the machine's CPUs, and every GPU that they can see."""
-    sightings: defaultdict[object, dict[int, float]] = defaultdict(dict)
+    readings: defaultdict[object, dict[int, float]] = defaultdict(dict)
     for at, usage in enumerate(usages):
         if usage.started_s is not None and usage.duration_s:
             for device, energy_j in usage.draws:
                 if energy_j:
-                    sightings[device][at] = energy_j
+                    readings[device][at] = energy_j
     others_j = [0.0] * len(usages)
-    for seen in sightings.values():
+    for seen in readings.values():
         spans = [(usages[at].started_s or 0.0, usages[at].duration_s or 0.0) for at in seen]
         for (at, energy_j), share in zip(seen.items(), shares(spans), strict=True):
             others_j[at] += energy_j * (1 - share)
     return [
-        Share(usage, usage.energy_j and max(usage.energy_j - given_j, 0) / JOULES_PER_KWH)
+        _Share(usage, usage.energy_j and max(usage.energy_j - given_j, 0) / JOULES_PER_KWH)
         for usage, given_j in zip(usages, others_j, strict=True)
     ]
 
 
 def _groups(
-    parts: Sequence[Share], key: Callable[[Usage], tuple[str | None, ...]]
-) -> list[tuple[tuple[str | None, ...], list[Share]]]:
+    parts: Sequence[_Share], key: Callable[[RunUsage], tuple[str | None, ...]]
+) -> list[tuple[tuple[str | None, ...], list[_Share]]]:
     """The most energy first."""
     groups = defaultdict(list)
     for part in parts:
@@ -87,37 +88,40 @@ def _groups(
     return sorted(groups.items(), key=lambda group: (-fsum(part.kwh or 0 for part in group[1]), repr(group[0])))
 
 
-def _job_ids(parts: Sequence[Share]) -> list[str]:
+def _job_ids(parts: Sequence[_Share]) -> list[str]:
     return sorted({part.usage.job_id for part in parts if part.usage.job_id})
 
 
-def _total(parts: Sequence[Share]) -> Result:
+def _total(parts: Sequence[_Share]) -> Total:
     """Each figure sums what is known, and `incomplete` says of how many runs that is not all."""
     whole = [part.usage.whole for part in parts]
     columns = {
         "duration_s": [part.usage.duration_s for part in parts],
         "total_kwh": [part.kwh for part in parts],
-        "cost": [_times(part.kwh, part.usage.rates.price_per_kwh) for part in parts],
-        "co2_g": [_times(part.kwh, part.usage.rates.co2_g_per_kwh) for part in parts],
+        "cost": [at_rate(part.kwh, part.usage.rates.price_per_kwh) for part in parts],
+        "co2_g": [at_rate(part.kwh, part.usage.rates.co2_g_per_kwh) for part in parts],
     }
-    total: Result = {"runs": len(parts)}
-    incomplete = {}
+    sums, incomplete = {}, {}
     for key, values in columns.items():
         known = [value for value in values if value is not None]
-        total[key] = fsum(known) if known else None
+        sums[key] = fsum(known) if known else None
         pairs = zip(values, whole, strict=True)
         incomplete[key] = sum(value is None or not (is_whole or key == "duration_s") for value, is_whole in pairs)
-    return total | _saved([part.usage for part in parts]) | {"incomplete": incomplete}
+    return Total(
+        runs=len(parts),
+        duration_s=sums["duration_s"],
+        total_kwh=sums["total_kwh"],
+        cost=sums["cost"],
+        co2_g=sums["co2_g"],
+        **_saved([part.usage for part in parts]),
+        incomplete=incomplete,
+    )
 
 
-def _times(kwh: float | None, rate: float | None) -> float | None:
-    return None if kwh is None or rate is None else kwh * rate
-
-
-def _saved(usages: Sequence[Usage]) -> Result:
+def _saved(usages: Sequence[RunUsage]) -> SavedTotal:
     savings = [usage.saving for usage in usages if usage.saving]
     if not savings:
-        return {"saved_runs": 0, **dict.fromkeys(("saved_kwh", "saved_pct", "saved_interval_pct"))}
+        return SavedTotal(saved_runs=0, saved_kwh=None, saved_pct=None, saved_interval_pct=None)
     used_j, avoided_j = fsum(one.used_j for one in savings), fsum(one.avoided_j for one in savings)
 
     def pct(joules: float) -> float:
@@ -125,17 +129,18 @@ def _saved(usages: Sequence[Usage]) -> Result:
 
     # One governor's errors need not cancel, so the ends are added as they stand.
     ends = [one.ends_j for one in savings if one.ends_j]
-    interval = [pct(fsum(side)) for side in zip(*ends, strict=True)] if len(ends) == len(savings) else None
-    return {
-        "saved_runs": len(savings),
-        "saved_kwh": avoided_j / JOULES_PER_KWH,
-        "saved_pct": pct(avoided_j),
-        "saved_interval_pct": interval,
-    }
+    low_j, high_j = fsum(low for low, _ in ends), fsum(high for _, high in ends)
+    interval = (pct(low_j), pct(high_j)) if len(ends) == len(savings) else None
+    return SavedTotal(
+        saved_runs=len(savings),
+        saved_kwh=avoided_j / JOULES_PER_KWH,
+        saved_pct=pct(avoided_j),
+        saved_interval_pct=interval,
+    )
 
 
-def _notes(usages: Sequence[Usage], overlap_kwh: float) -> Iterator[str]:
-    def some(test: Callable[[Usage], object]) -> str | None:
+def _notes(usages: Sequence[RunUsage], overlap_kwh: float) -> Iterator[str]:
+    def some(test: Callable[[RunUsage], object]) -> str | None:
         count = sum(bool(test(usage)) for usage in usages)
         return f"{count:,} of {len(usages):,} runs" if count else None
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from wattsmith.commands.run.request import RunRequest
 from wattsmith.commands.run.session import Session
@@ -19,23 +20,25 @@ from wattsmith.job.attached import Attached, environment
 from wattsmith.job.lines import compile_pattern
 from wattsmith.job.ranks import MANY_MACHINES, with_next_step
 from wattsmith.job.user import User
-from wattsmith.store.result import Result
+
+if TYPE_CHECKING:
+    from wattsmith.results.run import MeasureResult
 
 MAX_NOTES = 50
-UNMATCHED = "--progress-regex matched nothing in the job's output."
+
+# The result comes from a function, so that no fault in summing up can cost the job its status.
+Ending = tuple[int, Callable[[], "MeasureResult"]]
 
 
-def wrap(request: RunRequest, on_note: Callable[[str], None]) -> tuple[int, Callable[[], Result]]:
-    """Run the job to its end. Returns its exit status, or minus the signal that ended it.
-
-    The result comes apart, from a function, so that no fault in summing up can cost the job its status.
-    """
+def wrap(request: RunRequest, on_note: Callable[[str], None]) -> Ending:
+    """Run the job to its end. Returns its exit status, or minus the signal that ended it."""
     if request.progress_regex is not None:
         compile_pattern(request.progress_regex)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it inherited as ignored, every exit status would be lost
-    note = Notes(on_note, MAX_NOTES)
-    session = Session(request, discover(), os.environ, note)
+    session = Session(request, discover(), os.environ, Notes(on_note, MAX_NOTES))
     job = session.start_job()
+    from wattsmith.commands.run.result import sum_up  # only now, or the job would wait while it loads
+
     with session.loop(job.listener or NoProgress()) as loop:
         status = job.wait()
     job.drain()
@@ -44,27 +47,14 @@ def wrap(request: RunRequest, on_note: Callable[[str], None]) -> tuple[int, Call
             session.monitor.count(job.listener.poll(monotonic(), final=True))
     job.close()
     session.partial |= bool(job.listener and job.listener.spans_machines)
-
-    def sum_up() -> Result:
-        result = session.sum_up(status if status >= 0 else 128 - status, User.calling())
-        if request.rendezvous:
-            result = session.gather(result, hurried=lambda: job.told_to_end)
-        # Often only one rank prints, so a node cannot judge by its own output.
-        heard = result["signal"] if request.rendezvous else session.monitor.progress.signal
-        if (
-            request.progress_regex is not None
-            and heard != "regex"
-            and (result["scope"] == "job" or not request.rendezvous)
-        ):
-            note(UNMATCHED)
-            result["notes"] = list(dict.fromkeys([*result["notes"], UNMATCHED]))
-        return session.checked(result)
-
-    return status, sum_up
+    exit_status = status if status >= 0 else 128 - status
+    return status, lambda: sum_up(session, exit_status, User.calling(), hurried=lambda: job.told_to_end)
 
 
-def attach(pid: int, request: RunRequest, on_note: Callable[[str], None]) -> tuple[int, Callable[[], Result]]:
+def attach(pid: int, request: RunRequest, on_note: Callable[[str], None]) -> Ending:
     """Govern a running job until it ends or we are told to stop. Its exit status cannot be known."""
+    from wattsmith.commands.run.result import sum_up
+
     job, machine, note = Attached(pid), discover(), Notes(on_note, MAX_NOTES)
     # Signs of somebody's clock lock are clearest before a job starts. A power limit can always be read back.
     control = request.control and replace(request.control, knobs=request.control.knobs or frozenset({Knob.POWER}))
@@ -77,7 +67,7 @@ def attach(pid: int, request: RunRequest, on_note: Callable[[str], None]) -> tup
         note(f"Only measuring: {with_next_step(MANY_MACHINES)}")
     if machine.gpus and not session.controller and not any(gpu.computed for gpu in session.monitor.gpus):
         note(f"Process {pid} was not seen at work on any visible GPU.")
-    return 0, lambda: session.checked(session.sum_up(None, User(job.uid), pid))
+    return 0, lambda: sum_up(session, None, User(job.uid), pid)
 
 
 def _works_on(job: Attached, gpu: Gpu) -> bool:

@@ -5,17 +5,16 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-from wattsmith.commands.run.textfile import SUFFIX, Sample, TextFile
+from wattsmith.commands.run.textfile import SUFFIX, MetricSample, TextFile
 from wattsmith.control import summary
 from wattsmith.control.controller import Controller
 from wattsmith.control.monitor import Monitor
 from wattsmith.core.masking import mask, mask_command
-from wattsmith.core.objective import Objective
 from wattsmith.job.naming import job_name
 from wattsmith.job.scheduler import job_names
 from wattsmith.job.user import User
-from wattsmith.meter.bill import total_j
-from wattsmith.store.result import Result
+from wattsmith.meter.bill import DeviceUsage, total_j
+from wattsmith.results.run import Effect
 
 EVERY_S = 5.0
 FINISH_S = 10.0
@@ -61,13 +60,12 @@ class MetricsFile:
         self._alone, self._started = alone, time.time()
         self._due_s = -math.inf
         self._highest: dict[tuple[str, str | None], float] = {}
-        self._monitor: Monitor | None = None
 
     def update(self, monitor: Monitor, controller: Controller | None) -> None:
         """After every tick. It neither waits nor raises."""
         if time.monotonic() < self._due_s:
             return
-        self._due_s, self._monitor = time.monotonic() + EVERY_S, monitor
+        self._due_s = time.monotonic() + EVERY_S
         try:
             self._put(list(_live(monitor, controller, self._alone)))
         except Exception as error:  # the loop would stop steering for it
@@ -75,18 +73,14 @@ class MetricsFile:
         for note in self._notes():
             monitor.note(note)
 
-    def finish(self, result: Result) -> None:
-        """With this node's own result."""
+    def finish(self, job: summary.JobSummary) -> list[str]:
+        """With this node's own figures. Returns the notes for the result."""
         try:
-            self._put(list(_final(result)))
+            self._put(list(_final(job)))
             self._file.flush(FINISH_S)
         except Exception as error:  # the result matters more
             self._file.failure = repr(error)
-        for note in self._notes():
-            if self._monitor:
-                self._monitor.note(note)
-            if note not in result["notes"]:
-                result["notes"].append(note)
+        return list(self._notes())
 
     def _put(self, figures: list[Figure]) -> None:
         figures += _of_job(start_timestamp_seconds=self._started, update_timestamp_seconds=time.time())
@@ -98,7 +92,7 @@ class MetricsFile:
                 # An estimate of energy can be revised down, and Prometheus would take that for a counter's restart.
                 series = (name, labels.get("gpu"))
                 value = self._highest[series] = max(value, self._highest.get(series, value))
-            samples.append(Sample(name, HELP[name], {**self._labels, **labels}, value))
+            samples.append(MetricSample(name, HELP[name], {**self._labels, **labels}, value))
         self._file.put(samples)
 
     def _notes(self) -> Iterator[str]:
@@ -112,22 +106,16 @@ class MetricsFile:
 
 
 def _live(monitor: Monitor, controller: Controller | None, alone: bool) -> Iterator[Figure]:
-    readings = monitor.measurements()
-    cpu_j = total_j([measurement for identity, measurement in readings if identity.kind == "cpu"])
-    yield from _of_job(running=1, steps_total=monitor.steps, cpu_energy_joules_total=cpu_j or None)
-    counted = {gpu.device.identity.id for gpu in monitor.counted}
-    for gpu, (identity, measurement) in zip(monitor.gpus, readings, strict=False):
-        if identity.id in counted:
-            yield from _of_gpu(
-                identity.id,
-                identity.name,
-                energy_joules_total=measurement.energy_j,
-                power_watts=gpu.gauge.recent_w or None,
-                core_clock_hertz=_hertz(gpu.activity.core_mhz),
-                memory_clock_hertz=_hertz(gpu.activity.mem_mhz),
-                shared=gpu.shared,
-                steered=gpu.steered,
-            )
+    devices = summary.devices(monitor)
+    yield from _of_job(running=1, steps_total=monitor.steps)
+    yield from _of_devices(devices)
+    for gpu, device in zip(monitor.gpus, devices, strict=False):
+        yield from _of_gpu(
+            device,
+            power_watts=gpu.gauge.recent_w or None,
+            core_clock_hertz=_hertz(gpu.activity.core_mhz),
+            memory_clock_hertz=_hertz(gpu.activity.mem_mhz),
+        )
     if controller:
         yield from _of_job(
             core_ceiling_hertz=_hertz(controller.setting.core_mhz),
@@ -137,42 +125,39 @@ def _live(monitor: Monitor, controller: Controller | None, alone: bool) -> Itera
         )
         # A fixed setting has no account, and that of several nodes cannot be set against one node's energy.
         if alone and controller.policy.summary().phases:
-            yield from _estimates(summary.governed(monitor, controller, Objective(), ended=False))
+            yield from _estimates(summary.effect(monitor, controller, 0.0, summary.own_gpus(monitor, controller)))
 
 
-def _final(result: Result) -> Iterator[Figure]:
-    yield from _of_job(
-        running=0,
-        exit_status=result["exit_status"],
-        steps_total=result["steps"],
-        cpu_energy_joules_total=result["cpu_energy_j"],
-        setting_changes_total=result.get("switches"),
-        restored=result.get("restored"),
-    )
-    yield from _estimates(result)
-    for gpu in result["devices"]:
-        if gpu["kind"] == "gpu" and gpu["counted"]:
+def _final(job: summary.JobSummary) -> Iterator[Figure]:
+    yield from _of_job(running=0, exit_status=job.exit_status, steps_total=round(job.steps) if job.steps else None)
+    yield from _of_devices(job.devices)
+    if job.steering:
+        yield from _of_job(setting_changes_total=job.steering["switches"], restored=job.steering["restored"])
+        yield from _estimates(job.steering)
+
+
+def _of_devices(devices: Sequence[DeviceUsage]) -> Iterator[Figure]:
+    cpu_j = total_j([device.measurement for device in devices if device.identity.kind == "cpu"])
+    yield from _of_job(cpu_energy_joules_total=cpu_j or None)
+    for gpu in devices:
+        if gpu.identity.kind == "gpu":
             yield from _of_gpu(
-                gpu["id"],
-                gpu["name"],
-                energy_joules_total=gpu["energy_j"],
-                shared=gpu["shared"],
-                steered=gpu["steered"],
+                gpu, energy_joules_total=gpu.measurement.energy_j, shared=gpu.shared, steered=gpu.steered
             )
 
 
-def _estimates(governed: Result) -> Iterator[Figure]:
-    for name in ("saved", "slowdown"):
-        if (pct := governed.get(f"{name}_pct")) is not None:
-            yield f"{name}_ratio", pct / 100, {}
+def _estimates(effect: Effect) -> list[Figure]:
+    saved, slowdown = effect["saved_pct"], effect["slowdown_pct"]
+    return _of_job(saved_ratio=saved and saved / 100, slowdown_ratio=slowdown and slowdown / 100)
 
 
 def _of_job(**figures: float | None) -> list[Figure]:
     return [(name, value, {}) for name, value in figures.items()]
 
 
-def _of_gpu(gpu: str, model: str, /, **figures: float | None) -> list[Figure]:
-    return [(f"gpu_{name}", value, {"gpu": gpu, "model": model}) for name, value in figures.items()]
+def _of_gpu(gpu: DeviceUsage, /, **figures: float | None) -> list[Figure]:
+    labels = {"gpu": gpu.identity.id, "model": gpu.identity.name}
+    return [(f"gpu_{name}", value, labels) for name, value in figures.items()] if gpu.counted else []
 
 
 def _hertz(mhz: int | None) -> float | None:

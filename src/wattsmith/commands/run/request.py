@@ -8,7 +8,7 @@ from wattsmith.control.options import ControlOptions
 from wattsmith.meter.bill import Tariff
 
 if TYPE_CHECKING:  # the job would wait while they load
-    from wattsmith.nodes.output import Output
+    from wattsmith.nodes.output import JobOutput
     from wattsmith.nodes.rendezvous import Rendezvous
 
 
@@ -22,5 +22,5 @@ class RunRequest:
     remembers: bool = True
     metrics_file: str | None = None
     rendezvous: "Rendezvous | None" = None  # with the job's other wrappers
-    alone: bool = False  # the user says that it has none, whatever a launcher does
-    output: "Output | None" = None
+    alone: bool = False  # --nodes 1: the job has no other wrappers, whatever its launcher says
+    output: "JobOutput | None" = None

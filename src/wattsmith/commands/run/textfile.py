@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
-from wattsmith.core.text import source_name
+from wattsmith.core.text import printable, source_name
 from wattsmith.store.files import replacing
 from wattsmith.store.outputs import head_kind, may_replace, refuse_planted
 
@@ -26,7 +26,7 @@ MAX_LABEL = 200
 METRICS = head_kind("a file of Wattsmith's metrics", f"# HELP {PREFIX}".encode())
 
 
-class Sample(NamedTuple):
+class MetricSample(NamedTuple):
     name: str  # a counter's ends in _total
     help: str
     labels: Mapping[str, str | None]
@@ -43,12 +43,12 @@ class TextFile:
         self.path, self._claim = _claim(self.asked)
         self.failure: str | None = None  # of the last write
         self._give = give
-        self._newest: Sequence[Sample] | None = None
+        self._newest: Sequence[MetricSample] | None = None
         self._busy = False
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._keep, name="wattsmith-metrics", daemon=True)
+        self._thread = threading.Thread(target=self._write_forever, name="wattsmith-metrics", daemon=True)
 
-    def put(self, samples: Sequence[Sample]) -> None:
+    def put(self, samples: Sequence[MetricSample]) -> None:
         """Returns at once. Samples that are still waiting give way to these."""
         with self._changed:
             self._newest, self._busy = samples, True
@@ -61,7 +61,7 @@ class TextFile:
             if not self._changed.wait_for(lambda: not self._busy, timeout_s):
                 self.failure = "its file system does not answer"
 
-    def _keep(self) -> None:
+    def _write_forever(self) -> None:
         while True:
             with self._changed:
                 samples = self._changed.wait_for(lambda: self._newest) or ()
@@ -131,7 +131,7 @@ def _claim(asked: Path) -> tuple[Path, socket.socket | None]:
     return path, claim
 
 
-def _exposition(samples: Sequence[Sample]) -> bytes:
+def _exposition(samples: Sequence[MetricSample]) -> bytes:
     from prometheus_client import Metric, generate_latest
 
     families: dict[str, Metric] = {}
@@ -139,11 +139,8 @@ def _exposition(samples: Sequence[Sample]) -> bytes:
         if name not in families:
             kind = "counter" if name.endswith("_total") else "gauge"
             families[name] = Metric(PREFIX + name.removesuffix("_total"), help_text, kind)
-        families[name].add_sample(PREFIX + name, {key: _label(text) for key, text in labels.items() if text}, value)
+        # A label must be UTF-8, and the library escapes no control character but the line feed.
+        safe = {key: printable(text[:MAX_LABEL], "\ufffd") for key, text in labels.items() if text}
+        families[name].add_sample(PREFIX + name, safe, value)
     collector: Any = SimpleNamespace(collect=families.values)
     return generate_latest(collector)
-
-
-def _label(text: str) -> str:
-    """A label must be UTF-8, and the library escapes no control character but the line feed."""
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text[:MAX_LABEL])

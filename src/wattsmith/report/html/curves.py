@@ -1,19 +1,22 @@
 """The curves that the governor learnt: saving and slowdown against the knob, for each phase of the job."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import cycle
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from wattsmith.core import words
-from wattsmith.report.html import timeline, units
+from wattsmith.report.html import units
 from wattsmith.report.html.parts import Axis, Band, Block, Chart, Colour, Dots, Level, Line, Mark
-from wattsmith.store.fields import Fields
+from wattsmith.report.html.timeline import KnobKey
+from wattsmith.results.run import PhaseCurve, PhasePoint, RunResult
 
 SIGNALS = words.SIGNALS | {"marks": "the job's steps"}  # the governor does not know how they were counted
 MAX_PHASES = 8
 BUDGETS_IN_VIEW = 4  # the lowest clocks cost so much time that the whole curve would flatten the part that matters
-AXES = {"core_mhz": ("Core clock", "MHz"), "power_limit_w": ("Power limit", "W"), "mem_mhz": ("Memory clock", "MHz")}
+AXES: dict[KnobKey, tuple[str, str]] = {
+    "core_mhz": ("Core clock", "MHz"),
+    "power_limit_w": ("Power limit", "W"),
+    "mem_mhz": ("Memory clock", "MHz"),
+}
 STYLES: tuple[Literal["solid", "dashed", "dotted"], ...] = ("solid", "dashed", "dotted")
 LEGEND = (
     "Lines are the governor's estimates. A dot is a setting that was tried, and grows with the time spent there. "
@@ -21,28 +24,19 @@ LEGEND = (
 )
 
 
-@dataclass(frozen=True)
-class Point:
+class _Point(NamedTuple):
     x: float
-    setting: dict[str, float | None]
-    saved_pct: float | None
-    slowdown_pct: float | None
-    slowdown_interval_pct: tuple[float, float] | None
-    time_pct: float
-
-    @property
-    def as_found(self) -> bool:
-        return not any(self.setting.values())
+    record: PhasePoint
 
 
-def blocks(result: Fields) -> list[Block]:
-    curves = result.records("curves")
+def blocks(result: RunResult) -> list[Block]:
+    curves = result["curves"]
     if not curves:
-        return [Block("The curve learnt", "This result holds none.")] if result.flag("steered") else []
-    limits_w = [gpu.number("power_limit_w") for gpu in result.records("devices") if gpu.flag("steered")]
+        return [Block("The curve learnt", "This result holds none.")] if result.get("steered") else []
+    limits_w = [gpu.get("power_limit_w") for gpu in result["devices"] if gpu.get("steered")]
     drawn = []
     for at, curve in enumerate(curves[:MAX_PHASES], 1):
-        charts = _charts(curve, result.number("max_slowdown_pct"), next(iter(limits_w), None))
+        charts = _charts(curve, result["max_slowdown_pct"], next(iter(limits_w), None))
         title = "The curve learnt" + (f": phase {at} of {len(curves)}" if len(curves) > 1 else "")
         text = f"{_about(curve)} {LEGEND if at == 1 else ''}" if charts else "This phase has no points to draw."
         drawn.append(Block(title, text.strip(), charts=charts, layout="row"))
@@ -51,54 +45,54 @@ def blocks(result: Fields) -> list[Block]:
     return drawn
 
 
-def _about(curve: Fields) -> str:
-    length, signal = units.seconds(curve.number("duration_s")), curve.text("signal")
+def _about(curve: PhaseCurve) -> str:
+    length, signal = units.seconds(curve["duration_s"]), curve["signal"]
     speed = f"Its speed came from {SIGNALS.get(signal, signal)}." if signal else ""
     if signal == "none":
         speed = "With no signal, it is taken to slow as much as its clock does."
     return f"It lasted {length}. {speed}" if length else speed
 
 
-def _points(curve: Fields, found_limit_w: float | None) -> tuple[str, list[Point]]:
+def _points(curve: PhaseCurve, found_limit_w: float | None) -> tuple[KnobKey, list[_Point]]:
     """The knob that was turned, and the points that have a place on its axis."""
-    records = curve.records("points")
-    settings = [timeline.knobs(record.record("setting")) for record in records]
-    knob = next((knob for knob in AXES if any(setting[knob] for setting in settings)), "core_mhz")
+    turned = [knob for knob in AXES if any(record["setting"][knob] for record in curve["points"])]
+    knob = turned[0] if turned else "core_mhz"
     points = []
-    for record, setting in zip(records, settings, strict=True):
-        found = {"core_mhz": record.number("core_mhz"), "power_limit_w": found_limit_w}.get(knob)
-        if x := setting[knob] or found:
-            figures = record.number("saved_pct"), record.number("slowdown_pct")
-            share = record.number("time_pct") or 0
-            points.append(Point(x, setting, *figures, record.interval("slowdown_interval_pct"), share))
+    for record in curve["points"]:
+        found = {"core_mhz": record["core_mhz"], "power_limit_w": found_limit_w}.get(knob)
+        if x := record["setting"][knob] or found:
+            points.append(_Point(x, record))
     return knob, sorted(points, key=lambda point: point.x)
 
 
-def _charts(curve: Fields, budget_pct: float | None, found_limit_w: float | None) -> list[Chart]:
+def _charts(curve: PhaseCurve, budget_pct: float | None, found_limit_w: float | None) -> list[Chart]:
     knob, points = _points(curve, found_limit_w)
     if not points:
         return []
-    levels: dict[float | None, list[Point]] = {}
+    levels: dict[float | None, list[_Point]] = {}
     for point in points:
-        levels.setdefault(None if knob == "mem_mhz" else point.setting["mem_mhz"], []).append(point)
+        levels.setdefault(None if knob == "mem_mhz" else point.record["setting"]["mem_mhz"], []).append(point)
     levels = dict(sorted(levels.items(), key=lambda level: (level[0] is not None, -(level[0] or 0))))
 
-    saving = _marks(levels, lambda point: point.saved_pct, Colour.SAVING)
-    slowdown = [*map(_band, levels.values()), *_marks(levels, lambda point: point.slowdown_pct, Colour.SLOWDOWN)]
+    saving = _marks(levels, "saved_pct", Colour.SAVING)
+    slowdown = [*map(_band, levels.values()), *_marks(levels, "slowdown_pct", Colour.SLOWDOWN)]
     if budget_pct is not None:
         slowdown.append(Level(f"budget, {budget_pct:g}%", budget_pct))
 
     near = _in_view(points, budget_pct)
     x = Axis(*AXES[knob], view=_padded([point.x for point in near], 0.05))
-    saved = Axis("Energy saved", "%", view=_padded([0, *(point.saved_pct for point in near)], 0.12))
-    slowed = Axis("Slowdown", "%", view=_padded([0, budget_pct, *(point.slowdown_pct for point in near)], 0.12))
+    saved = Axis("Energy saved", "%", view=_padded([0, *(point.record["saved_pct"] for point in near)], 0.12))
+    slowed = Axis(
+        "Slowdown", "%", view=_padded([0, budget_pct, *(point.record["slowdown_pct"] for point in near)], 0.12)
+    )
     return [Chart("Saving", x, saved, saving), Chart("Slowdown", x, slowed, slowdown)]
 
 
-def _in_view(points: list[Point], budget_pct: float | None) -> list[Point]:
+def _in_view(points: list[_Point], budget_pct: float | None) -> list[_Point]:
     if not budget_pct:
         return points
-    near = [point for point in points if point.time_pct or (point.slowdown_pct or 0) <= BUDGETS_IN_VIEW * budget_pct]
+    max_pct = BUDGETS_IN_VIEW * budget_pct
+    near = [point for point in points if point.record["time_pct"] or point.record["slowdown_pct"] <= max_pct]
     return near if len({point.x for point in near}) > 2 else points
 
 
@@ -108,27 +102,28 @@ def _padded(values: list[float | None], share: float) -> tuple[float, float] | N
     return (low - share * (high - low), high + share * (high - low)) if high > low else None
 
 
-def _band(points: list[Point]) -> Mark:
-    low, high = zip(*(point.slowdown_interval_pct or (None, None) for point in points), strict=True)
+def _band(points: list[_Point]) -> Mark:
+    low, high = zip(*(point.record["slowdown_interval_pct"] for point in points), strict=True)
     return Band("90% interval", [point.x for point in points], low, high, Colour.SLOWDOWN)
 
 
 def _marks(
-    levels: dict[float | None, list[Point]], figure: Callable[[Point], float | None], colour: Colour
+    levels: dict[float | None, list[_Point]], figure: Literal["saved_pct", "slowdown_pct"], colour: Colour
 ) -> list[Mark]:
     marks: list[Mark] = []
     for (mem_mhz, points), style in zip(levels.items(), cycle(STYLES)):
         name = f"memory {mem_mhz:g} MHz" if mem_mhz else "memory as found" if len(levels) > 1 else "estimate"
-        marks.append(Line(name, [point.x for point in points], [*map(figure, points)], colour, style))
+        marks.append(
+            Line(name, [point.x for point in points], [point.record[figure] for point in points], colour, style)
+        )
 
-    def dots(name: str, points: list[Point], colour: Colour, style: Literal["circle", "diamond"]) -> list[Mark]:
-        x, y = [point.x for point in points], [*map(figure, points)]
-        remarks = [f"{words.setting(point.setting)}: {point.time_pct:.1f}% of the phase" for point in points]
-        return [Dots(name, x, y, colour, [point.time_pct / 100 for point in points], remarks, style)] if points else []
+    def dots(name: str, points: list[_Point], colour: Colour, style: Literal["circle", "diamond"]) -> list[Mark]:
+        x, y = [point.x for point in points], [point.record[figure] for point in points]
+        records = [point.record for point in points]
+        remarks = [f"{words.setting(one['setting'])}: {one['time_pct']:.1f}% of the phase" for one in records]
+        return [Dots(name, x, y, colour, [one["time_pct"] / 100 for one in records], remarks, style)] if points else []
 
     every = [point for points in levels.values() for point in points]
-    return [
-        *marks,
-        *dots("tried", [point for point in every if point.time_pct and not point.as_found], Colour.SETTING, "circle"),
-        *dots("as found", [point for point in every if point.as_found], Colour.INK, "diamond"),
-    ]
+    as_found = [point for point in every if not any(point.record["setting"].values())]
+    tried = [point for point in every if point.record["time_pct"] and any(point.record["setting"].values())]
+    return [*marks, *dots("tried", tried, Colour.SETTING, "circle"), *dots("as found", as_found, Colour.INK, "diamond")]

@@ -2,23 +2,32 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
+from typing import Any, TypedDict
 
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from wattsmith.core.text import source_name
 from wattsmith.core.version import VERSION
-from wattsmith.report.html import kinds, plot
-from wattsmith.report.html import totals as summed
+from wattsmith.report.html import kinds, plot, totals
 from wattsmith.report.html.parts import Headline, Labels, Mark, Section
+from wattsmith.results.report import ReportTotals
 from wattsmith.store.fields import Fields
-from wattsmith.store.result import Result
+from wattsmith.store.schema import convert_result
+
+
+class _OnEveryPage(TypedDict):
+    wattsmith: str | None
+    simulated: bool | None
+    notes: list[str]
 
 
 @dataclass(frozen=True)
-class Entry:
+class PageEntry:
     """A result's section, and what is shown of every result whatever its kind."""
 
     label: str
@@ -32,18 +41,18 @@ class Entry:
         return next((headline for headline in self.section.headlines if headline.label == label), None)
 
 
-def entry(result: Result, source: str, label: str) -> Entry:
+def entry(result: Mapping[str, Any], source: str, label: str) -> PageEntry:
     """`source` names the result in an error, and `label` on a page that has several."""
-    fields, kind = Fields(result, source), result["kind"]
-    section = kinds.section(kind, fields)
-    return Entry(label, kind, fields.text("wattsmith"), bool(fields.flag("simulated")), fields.texts("notes"), section)
+    kind, shared = result["kind"], {key: result[key] for key in _OnEveryPage.__annotations__ if key in result}
+    common = convert_result(shared, _OnEveryPage, source)
+    section = kinds.section(kind, Fields(result, source))
+    return PageEntry(label, kind, common["wattsmith"], bool(common["simulated"]), common["notes"], section)
 
 
-def totals(content: Fields, notes: Sequence[str]) -> Entry:
-    return Entry("Wattsmith", "", None, bool(content.flag("simulated")), notes, summed.section(content))
-
-
-def render(entries: Sequence[Entry], totals: Entry | None = None) -> str:
+def render(results: Mapping[str, Mapping[str, Any]], total: ReportTotals | None, notes: Sequence[str]) -> str:
+    """`results` is by file. `notes` are shown with the totals."""
+    labelled = zip(results.items(), _labels(list(results)), strict=True)
+    entries = [entry(result, source_name(source), label) for (source, result), label in labelled]
     sections = [entry.section for entry in entries]
     charted = any(block.charts for section in sections for block in section.blocks)
     scripts = [get_plotlyjs(), _asset("page.js")] if charted else []
@@ -57,7 +66,7 @@ def render(entries: Sequence[Entry], totals: Entry | None = None) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.get_template("page.html").render(
         entries=entries,
-        totals=totals,
+        totals=PageEntry("Wattsmith", "", None, total["simulated"], notes, totals.section(total)) if total else None,
         compared=_compared(sections),
         style=_asset("page.css"),
         scripts=scripts,
@@ -67,6 +76,15 @@ def render(entries: Sequence[Entry], totals: Entry | None = None) -> str:
         legend=_legend,
     )
     return page.encode(errors="backslashreplace").decode()  # a job's name may hold bytes that are not UTF-8
+
+
+def _labels(sources: list[str]) -> list[str]:
+    """A page is for sharing, so it shows no more of the paths than tells them apart."""
+    parts = [Path(source_name(source)).parts for source in sources]
+    depth = next(
+        (n for n in range(1, max(map(len, parts), default=0)) if len({p[-n:] for p in parts}) == len(parts)), 0
+    )
+    return [str(Path(*own[-depth:])) for own in parts]
 
 
 def _compared(sections: Sequence[Section]) -> list[str]:

@@ -96,7 +96,7 @@ class Level:
 
 @dataclass(frozen=True)
 class Spans:
-    """Shaded stretches of the x axis."""
+    """Shaded ranges of the x axis."""
 
     name: str
     ranges: Sequence[tuple[float, float]]

@@ -114,7 +114,7 @@ def _dots(dots: Dots, chart: Chart) -> Json:
 
 
 def _band(band: Band) -> Json:
-    """One outline for each unbroken stretch, since filling between two lines would bridge the gaps."""
+    """One outline for each unbroken run of points, since filling between two lines would bridge the gaps."""
     x: list[float | None] = []
     y: list[float | None] = []
     for known, group in groupby(zip(band.x, band.low, band.high, strict=True), lambda point: None not in point):

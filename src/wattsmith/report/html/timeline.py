@@ -1,28 +1,24 @@
 """A job over time: its power, settings, speed and slack."""
 
-from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Literal
 
 from wattsmith.report.html.parts import Axis, Block, Chart, Colour, Line, Values
 from wattsmith.report.html.units import TimeScale
-from wattsmith.store.fields import Fields
+from wattsmith.results.run import MeasureResult, TimelineRecord
 
-KNOBS = ("core_mhz", "mem_mhz", "power_limit_w")
 SPEED_BINS = 120
 STEPS_A_BIN = 20  # with fewer, rounding to whole steps shows as a change of speed
 
+KnobKey = Literal["core_mhz", "mem_mhz", "power_limit_w"]
+_Column = Literal["power_w", "achieved_core_mhz", "achieved_mem_mhz", "steps", "slack_s"]
 
-def knobs(setting: Fields | Mapping[str, Any]) -> dict[str, float | None]:
-    return {knob: setting.number(knob) if isinstance(setting, Fields) else setting.get(knob) for knob in KNOBS}
 
-
-def blocks(result: Fields) -> list[Block]:
-    if "timeline" not in result.values:
+def blocks(result: MeasureResult) -> list[Block]:
+    if (points := result.get("timeline")) is None:
         return []
-    timed = [(time_s, point) for point in result.records("timeline") if (time_s := point.number("time_s")) is not None]
-    charts = _Timeline([time_s for time_s, _ in timed], [point for _, point in timed]).charts()
-    reason = "Neither power nor clocks were read." if timed else "Nothing was recorded. A point takes about a second."
+    charts = _Timeline(points).charts()
+    reason = "Neither power nor clocks were read." if points else "Nothing was recorded. A point takes about a second."
     return [Block("Over time", "" if charts else reason, charts=charts)]
 
 
@@ -31,21 +27,21 @@ def _known(values: Values) -> set[float]:
 
 
 class _Timeline:
-    def __init__(self, times_s: list[float], points: list[Fields]) -> None:
-        self._times_s, self._points = times_s, points
-        self._scale = TimeScale.of(times_s)
+    def __init__(self, points: list[TimelineRecord]) -> None:
+        self._times_s, self._points = [point["time_s"] for point in points], points
+        self._scale = TimeScale.of(self._times_s)
         self._time = self._scale.axis("Time since the start")
 
     def charts(self) -> list[Chart]:
-        core = self._clock("Core clock", "core_mhz", least_levels=1)
-        memory = self._clock("Memory clock", "mem_mhz", least_levels=2)  # a constant one says nothing
+        core = self._clock("Core clock", "achieved_core_mhz", "core_mhz", min_levels=1)
+        memory = self._clock("Memory clock", "achieved_mem_mhz", "mem_mhz", min_levels=2)  # unless it is constant
         return [chart for chart in (self._power(), core, memory, self._speed(), self._slack()) if chart]
 
-    def _column(self, key: str) -> Values:
-        return [point.number(key) for point in self._points]
+    def _column(self, key: _Column) -> Values:
+        return [point[key] for point in self._points]
 
-    def _asked(self, knob: str) -> Values:
-        return [point.record("setting").number(knob) for point in self._points]
+    def _asked(self, knob: KnobKey) -> Values:
+        return [point["setting"][knob] for point in self._points]
 
     def _held(self, name: str, values: Values, colour: Colour, edges_s: list[float] | None = None) -> Line:
         """Each value covers the time since the point before, so one between two gaps can still be seen."""
@@ -60,9 +56,9 @@ class _Timeline:
         marks = [self._held(name, values, colour) for name, (values, colour) in lines.items() if _known(values)]
         return Chart("Power", self._time, Axis("Power", "W", from_zero=True), marks) if marks else None
 
-    def _clock(self, title: str, knob: str, least_levels: int) -> Chart | None:
-        achieved, asked = self._column(f"achieved_{knob}"), self._asked(knob)
-        if len(_known(achieved)) < least_levels and not _known(asked):
+    def _clock(self, title: str, column: _Column, knob: KnobKey, min_levels: int) -> Chart | None:
+        achieved, asked = self._column(column), self._asked(knob)
+        if len(_known(achieved)) < min_levels and not _known(asked):
             return None
         lines = {"achieved": (achieved, Colour.INK), "ceiling, where one was set": (asked, Colour.SETTING)}
         marks = [self._held(name, values, colour) for name, (values, colour) in lines.items() if _known(values)]
@@ -71,9 +67,9 @@ class _Timeline:
     def _speed(self) -> Chart | None:
         pairs = zip(self._times_s, self._column("steps"), strict=True)
         counts = [(time_s, steps) for time_s, steps in pairs if steps is not None]
-        edges, least_s = counts[:1], self._scale.span_s / SPEED_BINS
+        edges, min_s = counts[:1], max(self._scale.span_s / SPEED_BINS, 1e-9)
         for time_s, steps in counts[1:]:
-            if time_s - edges[-1][0] > least_s and steps - edges[-1][1] >= STEPS_A_BIN:
+            if time_s - edges[-1][0] > min_s and steps - edges[-1][1] >= STEPS_A_BIN:
                 edges.append((time_s, steps))
         if len(edges) < 3:
             return None

@@ -1,44 +1,34 @@
 """The totals of many jobs, for the page and the terminal alike."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from wattsmith.core import words
+from wattsmith.core.text import shown
 from wattsmith.report.html import units
 from wattsmith.report.html.parts import Basis, Block, Headline, Section, Table
-from wattsmith.store.fields import Fields
+from wattsmith.results.report import ReportTotals, Total, UserTotal
 
 MAX_ROWS = 200
 MAX_NAME = 60
-LEFT_OUT = {
-    "simulated": "as simulated",
-    "copy": "as given twice",
-    "merged": "as one node's part of a job whose result is here",
-}
 FIGURES = ("Runs", "Time", "kWh", "Cost", "kg CO₂", "Saved kWh", "Saved")
 
 
-def section(totals: Fields, most_rows: int = MAX_ROWS) -> Section:
-    whole = totals.record("all")
+def section(totals: ReportTotals, max_rows: int = MAX_ROWS) -> Section:
+    whole = totals["all"]
     return Section(
-        f"Totals of {units.counted(round(whole.number('runs') or 0), 'run')}",
-        headlines=_headlines(whole, bool(totals.flag("simulated"))),
+        f"Totals of {units.counted(whole['runs'], 'run')}",
+        headlines=_headlines(whole, totals["simulated"]),
         blocks=[
-            _block("By user", totals.records("users"), ("User",), most_rows),
-            _block("By job", totals.records("jobs"), ("Job", "User"), most_rows),
+            _block("By user", totals["users"], ("User",), max_rows),
+            _block("By job", totals["jobs"], ("Job", "User"), max_rows),
         ],
     )
 
 
-def notes(totals: Fields) -> list[str]:
-    reasons = Counter(one.text("reason") or "" for one in totals.records("left_out"))
-    left_out = [f"{units.counted(count, 'result')} {LEFT_OUT.get(why, why)}" for why, count in reasons.items()]
-    return [*totals.texts("notes"), *([f"Left out: {units.listed(*left_out)}."] if left_out else [])]
-
-
-def _headlines(whole: Fields, simulated: bool) -> list[Headline]:
+def _headlines(whole: Total, simulated: bool) -> list[Headline]:
     measured: Basis = "simulated" if simulated else "measured"
-    saved_kwh, saved_runs = whole.number("saved_kwh"), round(whole.number("saved_runs") or 0)
+    saved_kwh, saved_runs = whole["saved_kwh"], whole["saved_runs"]
     return [
         Headline("Electricity", _sum(whole, "total_kwh", lambda kwh: f"{words.figure(kwh)} kWh"), measured),
         Headline("Cost", _sum(whole, "cost", words.figure)),
@@ -53,18 +43,18 @@ def _headlines(whole: Fields, simulated: bool) -> list[Headline]:
     ]
 
 
-def _block(title: str, groups: Sequence[Fields], names: Sequence[str], most_rows: int) -> Block:
-    rows = [[*(_name(group.text(name.lower())) for name in names), *_figures(group)] for group in groups[:most_rows]]
-    cut = f"The {most_rows} of {len(groups):,} that used most. --json has them all." if len(groups) > most_rows else ""
+def _block(title: str, groups: Sequence[UserTotal], names: Sequence[str], max_rows: int) -> Block:
+    rows = [[*(_name(group.get(name.lower())) for name in names), *_figures(group)] for group in groups[:max_rows]]
+    cut = f"The {max_rows} of {len(groups):,} that used most. --json has them all." if len(groups) > max_rows else ""
     return Block(title, cut, Table((*names, *FIGURES), rows, FIGURES))
 
 
-def _figures(group: Fields) -> list[str | None]:
-    saved_kwh, saved, saved_runs = group.number("saved_kwh"), units.pct_of(group, "saved"), group.number("saved_runs")
-    if saved and saved_runs != group.number("runs"):
-        saved += f" in {units.counted(round(saved_runs or 0), 'run')}"
+def _figures(group: Total) -> list[str | None]:
+    saved_kwh, saved, saved_runs = group["saved_kwh"], units.pct_of(group, "saved"), group["saved_runs"]
+    if saved and saved_runs != group["runs"]:
+        saved += f" in {units.counted(saved_runs, 'run')}"
     return [
-        units.count(group.number("runs")),
+        units.count(group["runs"]),
         _sum(group, "duration_s", lambda seconds: units.seconds(seconds) or ""),
         _sum(group, "total_kwh", words.figure),
         _sum(group, "cost", words.figure),
@@ -74,16 +64,17 @@ def _figures(group: Fields) -> list[str | None]:
     ]
 
 
-def _sum(group: Fields, key: str, form: Callable[[float], str]) -> str | None:
-    value = group.number(key)
-    return None if value is None else ("≥ " if group.record("incomplete").number(key) else "") + form(value)
+def _sum(
+    group: Total, key: Literal["duration_s", "total_kwh", "cost", "co2_g"], form: Callable[[float], str]
+) -> str | None:
+    value = group[key]
+    return None if value is None else ("≥ " if group["incomplete"].get(key) else "") + form(value)
 
 
 def _kilos(grams: float) -> str:
     return words.figure(grams / 1000)
 
 
-def _name(text: str | None) -> str | None:
+def _name(text: object) -> str | None:
     """Somebody else chose it, and it may be shown in an administrator's terminal."""
-    shown = text if text is None or text.isprintable() else repr(text)
-    return shown[: MAX_NAME - 3] + "..." if shown and len(shown) > MAX_NAME else shown
+    return shown(text, MAX_NAME) if isinstance(text, str) else None

@@ -6,7 +6,6 @@ from typing import Any
 
 from wattsmith.core import words
 from wattsmith.report.html.parts import Axis, Values
-from wattsmith.store.fields import Fields
 
 # Each unit takes over at three of itself, so that an axis always has a few whole ticks.
 TIME_UNITS = (("days", 86400.0), ("h", 3600.0), ("min", 60.0), ("s", 1.0))
@@ -28,20 +27,16 @@ seconds = _or_unknown(_seconds)
 watts = _or_unknown(lambda value: f"{words.figure(value)} W")
 percent = _or_unknown(lambda value: f"{value:z.1f}%")
 count = _or_unknown(lambda value: f"{value:,.0f}")
+counted = words.counted
 
 
-def pct_of(row: Fields | Mapping[str, Any], figure: str) -> str | None:
-    return percent(row.number(f"{figure}_pct") if isinstance(row, Fields) else row.get(f"{figure}_pct"))
+def pct_of(row: Mapping[str, Any], figure: str) -> str | None:
+    return percent(row.get(f"{figure}_pct"))
 
 
-def interval_of(row: Fields | Mapping[str, Any], figure: str) -> str | None:
-    key = f"{figure}_interval_pct"
-    ends = row.interval(key) if isinstance(row, Fields) else row.get(key)
+def interval_of(row: Mapping[str, Any], figure: str) -> str | None:
+    ends = row.get(f"{figure}_interval_pct")
     return f"{ends[0]:z.1f} to {ends[1]:z.1f}%" if ends and any(ends) else None
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(*phrases: str | None) -> str:

@@ -1,20 +1,15 @@
 """`doctor`: its checks."""
 
 from wattsmith.report.html.parts import Block, Cell, Section, Table, Tone
-from wattsmith.store.fields import Fields
+from wattsmith.results.machine import DoctorResult
 
-TONES: dict[str | None, Tone] = {"ok": "good", "limited": "warn", "missing": "bad", "failed": "bad"}
+TONES: dict[str, Tone] = {"ok": "good", "limited": "warn", "missing": "bad", "failed": "bad"}
 
 
-def section(result: Fields) -> Section:
+def section(result: DoctorResult) -> Section:
     rows = [
-        (
-            Cell(check.text("state"), TONES.get(check.text("state"))),
-            check.text("subject"),
-            check.text("finding"),
-            check.text("remedy") or "",
-        )
-        for check in result.records("checks")
+        (Cell(check["state"], TONES.get(check["state"])), check["subject"], check["finding"], check["remedy"] or "")
+        for check in result["checks"]
     ]
     table = Table(("State", "Subject", "Finding", "Remedy"), rows)
     return Section("What the machine can measure and set", blocks=[Block("Checks", table=table)])

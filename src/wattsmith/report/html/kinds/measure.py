@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from wattsmith.core import words
 from wattsmith.report.html import timeline, units
 from wattsmith.report.html.parts import Basis, Block, Headline, Section, Table, Tone
-from wattsmith.store.fields import Fields
+from wattsmith.results.run import DeviceEnergy, MeasureResult
 
 SENSOR = "sensors are typically within 5%"
 MISSING = "Some of the job's nodes gave no part, so its totals are unknown."
@@ -14,63 +14,70 @@ ONE_NODE = "This is one node's part of a larger job. The figures leave out the o
 TITLES = {"demo": "A simulated training job", "window": "A part of a program"}
 
 
-def section(result: Fields) -> Section:
-    command, pid = shlex.join(result.texts("command")), result.number("pid")
-    process = None if pid is None else f"Process {pid:.0f}"
-    title = command or result.text("name") or process or TITLES.get(result.text("kind") or "", "A job")
-    status = result.number("exit_status")
-    alerts: list[tuple[Tone, str]] = [("bad", f"The job ended with exit status {status:.0f}.")] if status else []
-    if result.flag("partial"):
-        alerts.append(("bad", MISSING) if result.text("scope") == "job" else ("warn", ONE_NODE))
+class MeasureOrWindow(MeasureResult):
+    """A window is read as a job that has a name and no command."""
+
+    name: str | None
+
+
+def section(result: MeasureOrWindow) -> Section:
+    command, pid = shlex.join(result["command"]), result["pid"]
+    process = None if pid is None else f"Process {pid}"
+    title = command or result["name"] or process or TITLES.get(result["kind"], "A job")
+    status = result["exit_status"]
+    alerts: list[tuple[Tone, str]] = [("bad", f"The job ended with exit status {status}.")] if status else []
+    if result.get("partial"):
+        alerts.append(("bad", MISSING) if result.get("scope") == "job" else ("warn", ONE_NODE))
     facts = [
         ("Command", command),
-        ("Attached to", process and f"process {pid:.0f}, so the figures cover only the time since then"),
-        ("Host", result.text("host")),
+        ("Attached to", process and f"process {pid}, so the figures cover only the time since then"),
+        ("Host", result.get("host")),
         ("Nodes", _nodes(result)),
-        ("The job's result", (leader := result.text("merged_on")) and f"is on {leader}, with this part in it"),
-        ("Started", result.text("started")),
+        ("The job's result", (leader := result["merged_on"]) and f"is on {leader}, with this part in it"),
+        ("Started", result.get("started")),
         ("Exit status", units.count(status)),
         ("Progress from", _signal(result)),
-        ("No CPU energy", result.text("cpu_note")),
+        ("No CPU energy", result["cpu_note"]),
     ]
     return Section(title, facts, alerts, _headlines(result), [*timeline.blocks(result), *_devices(result)])
 
 
-def basis(result: Fields | Mapping[str, object], real: Basis) -> Basis:
-    simulated = result.flag("simulated") if isinstance(result, Fields) else result.get("simulated")
-    return "simulated" if simulated else real
+def basis(result: Mapping[str, object], real: Basis) -> Basis:
+    return "simulated" if result.get("simulated") else real
 
 
-def _nodes(result: Fields) -> str | None:
-    given = sum(node.number("duration_s") is not None for node in result.records("nodes"))
-    return f"{given} of {units.count(result.number('nodes_expected')) or given}" if given else None
+def _nodes(result: MeasureResult) -> str | None:
+    given = sum(node["duration_s"] is not None for node in result["nodes"] or [])
+    return f"{given} of {units.count(result['nodes_expected']) or given}" if given else None
 
 
-def _signal(result: Fields) -> str | None:
-    signal = result.text("signal")
+def _signal(result: MeasureResult) -> str | None:
+    signal = result.get("signal")
     return signal and ("nothing: the job gave no signal" if signal == "none" else words.SIGNALS.get(signal, signal))
 
 
-def _headlines(result: Fields) -> list[Headline]:
+def _headlines(result: MeasureResult) -> list[Headline]:
     measured = basis(result, "measured")
-    energy_j, error = result.number("energy_j"), units.joules(result.number("energy_error_j"))
-    doubt = units.listed(error and f"± {error} from sampling (1 s.d.)", SENSOR if measured == "measured" else None)
-    gpus = sum(device.text("kind") == "gpu" and _counted(device) for device in result.records("devices"))
+    energy_j, error = result["energy_j"], units.joules(result["energy_error_j"])
+    accuracy = units.listed(error and f"± {error} from sampling (1 s.d.)", SENSOR if measured == "measured" else None)
+    gpus = sum(device["kind"] == "gpu" and _counted(device) for device in result["devices"])
     headlines = [
-        Headline("GPU energy", units.joules(energy_j), measured, "not measured" if energy_j is None else doubt),
-        Headline("Duration", units.seconds(result.number("duration_s")), measured),
-        Headline("Mean power", units.watts(result.number("mean_power_w")), measured, _together(gpus)),
+        Headline("GPU energy", units.joules(energy_j), measured, "not measured" if energy_j is None else accuracy),
+        Headline("Duration", units.seconds(result.get("duration_s")), measured),
+        Headline(
+            "Mean power", units.watts(result["mean_power_w"]), measured, f"{gpus} GPUs together" if gpus > 1 else ""
+        ),
     ]
-    if steps := result.number("steps"):
-        per_step = units.joules(result.number("energy_per_step_j"))
+    if steps := result["steps"]:
+        per_step = units.joules(result["energy_per_step_j"])
         headlines.append(Headline("Energy a step", per_step, measured, f"over {units.count(steps)} steps"))
-    if (cpu_j := result.number("cpu_energy_j")) is not None:
+    if (cpu_j := result["cpu_energy_j"]) is not None:
         headlines.append(Headline("CPU energy", units.joules(cpu_j), measured, "the whole machine's", compared=False))
-    return headlines + _bill(result) + _outlook(result)
+    return headlines + _bill(result) + _prediction(result)
 
 
-def _outlook(result: Fields) -> list[Headline]:
-    saved_pct, ends = result.number("predicted_saved_pct"), result.interval("predicted_saved_interval_pct")
+def _prediction(result: MeasureResult) -> list[Headline]:
+    saved_pct, ends = result["predicted_saved_pct"], result["predicted_saved_interval_pct"]
     if saved_pct is None:
         return []
     detail = "within a 5% slowdown, going by other jobs on other GPUs"
@@ -78,15 +85,11 @@ def _outlook(result: Fields) -> list[Headline]:
     return [Headline("Steering could save", f"{saved_pct:z.0f}%", "predicted", detail, interval, compared=False)]
 
 
-def _together(gpus: int) -> str:
-    return f"{gpus} GPUs together" if gpus > 1 else ""
-
-
-def _bill(result: Fields) -> list[Headline]:
-    kwh, cost, co2_g = (result.number(key) for key in ("total_kwh", "cost", "co2_g"))
+def _bill(result: MeasureResult) -> list[Headline]:
+    kwh, cost, co2_g = result["total_kwh"], result["cost"], result["co2_g"]
     if kwh is None:
         return []
-    covers = [part.upper() for part in result.texts("total_covers")]
+    covers = [part.upper() for part in result["total_covers"]]
     details = [" and ".join(covers) + (" only" if len(covers) == 1 else "")]
     if cost is not None:
         details.append(f"costing {words.figure(cost)}")
@@ -97,35 +100,35 @@ def _bill(result: Fields) -> list[Headline]:
     return [Headline("Electricity", amount, basis(result, "measured"), detail, compared=False)]
 
 
-def _devices(result: Fields) -> list[Block]:
+def _devices(result: MeasureResult) -> list[Block]:
     rows = [
         [
-            device.text("name"),
-            units.joules(device.number("energy_j")),
-            units.watts(device.number("mean_power_w")),
-            words.SOURCES.get(device.text("source"), device.text("source")),
+            device["name"],
+            units.joules(device["energy_j"]),
+            units.watts(device["mean_power_w"]),
+            words.SOURCES.get(device["source"], device["source"]),
             _remarks(device),
-            device.text("id"),
+            device["id"],
         ]
-        for device in result.records("devices")
+        for device in result["devices"]
     ]
     columns = ("Device", "Energy", "Mean power", "Source", "Remarks", "Id")
     return [Block("Devices", table=Table(columns, rows, figures=columns[1:3]))] if rows else []
 
 
-def _counted(device: Fields) -> bool:
-    return device.flag("counted") is not False
+def _counted(device: DeviceEnergy) -> bool:
+    return device.get("counted") is not False
 
 
-def _remarks(device: Fields) -> str:
-    limit_w, throttles = device.number("power_limit_w"), device.texts("throttled_by")
+def _remarks(device: DeviceEnergy) -> str:
+    limit_w, throttles = device.get("power_limit_w"), device.get("throttled_by", [])
     return units.listed(
-        f"on {host}" if (host := device.text("host")) else None,
-        f"covers {covers}" if (covers := device.text("covers")) else None,
+        f"on {host}" if (host := device.get("host")) else None,
+        f"covers {covers}" if (covers := device["covers"]) else None,
         None if _counted(device) else "not used by the job, so not in the GPU energy",
-        "steered" if device.flag("steered") else None,
-        "shared, so others' work is counted too" if device.flag("shared") and _counted(device) else None,
+        "steered" if device.get("steered") else None,
+        "shared, so others' work is counted too" if device.get("shared") and _counted(device) else None,
         f"limit {limit_w:g} W as found" if limit_w else None,
         f"throttled by {', '.join(throttles)}" if throttles else None,
-        device.text("note"),
+        device["note"],
     )

@@ -16,7 +16,7 @@ CLIENT_EVENTS = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVE
 Socket = zmq.Socket[bytes]
 
 
-class Curve:
+class SecureSockets:
     def __init__(self, secret: bytes, job: str, max_bytes: int) -> None:
         self._leader, self._follower = (
             z85.encode(hmac.digest(secret, f"wattsmith {role} {job}".encode(), "sha256"))
@@ -40,8 +40,8 @@ class Curve:
 
     def authenticate(self, requests: Socket) -> None:
         version, request, _domain, _address, _identity, mechanism, *credentials = requests.recv_multipart()
-        wanted = z85.decode(zmq.curve_public(self._follower))
-        admitted = mechanism == b"CURVE" and hmac.compare_digest(b"".join(credentials), wanted)
+        expected = z85.decode(zmq.curve_public(self._follower))
+        admitted = mechanism == b"CURVE" and hmac.compare_digest(b"".join(credentials), expected)
         requests.send_multipart([version, request, b"200" if admitted else b"400", b"", b"", b""])
 
     def connect(self, endpoint: str) -> tuple[Socket, Socket] | None:
@@ -50,10 +50,10 @@ class Curve:
         client.curve_secretkey, client.curve_publickey = self._follower, zmq.curve_public(self._follower)
         client.curve_serverkey = zmq.curve_public(self._leader)
         client.ipv6 = "[" in endpoint
-        client.reconnect_ivl = -1  # a new connection would have no seat
+        client.reconnect_ivl = -1  # a new connection would have no node rank
         monitor = client.get_monitor_socket(CLIENT_EVENTS)
         client.connect(endpoint)
-        if monitor.poll(HANDSHAKE_TIMEOUT_MS) and event(monitor)[0] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+        if monitor.poll(HANDSHAKE_TIMEOUT_MS) and read_event(monitor)[0] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
             return client, monitor
         close(client, monitor)
         return None
@@ -64,7 +64,7 @@ class Curve:
         return made
 
 
-def event(monitor: Socket) -> tuple[int, int]:
+def read_event(monitor: Socket) -> tuple[int, int]:
     """Its kind and its value."""
     kind, value = struct.unpack("=HI", monitor.recv_multipart()[0])
     return kind, value
