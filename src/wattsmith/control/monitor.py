@@ -48,7 +48,7 @@ class Monitor:
         self._is_peer, self._clock = is_peer, clock
         self.began_s = self._now_s = now_s
         self._status_s = now_s + 0.5
-        self._since_point: tuple[float, float] = (0.0, 0.0)  # joules, over the seconds in which all were known
+        self._point_j = self._point_s = 0.0  # since the timeline's last point, while every GPU's power was known
         self._jitter = random.Random(0)
         self._read_gauges(now_s)
         self._starts = [gauge.totals() for gauge in self._gauges]
@@ -120,7 +120,7 @@ class Monitor:
 
     def finish(self, now_s: float, setting: Setting = AS_FOUND, slack_s: float | None = None) -> None:
         self._read_gauges(now_s)
-        if self._since_point[1]:
+        if self._point_s:
             self._add_point(setting, slack_s)
         self._review_barred(final=True)
 
@@ -141,7 +141,8 @@ class Monitor:
         for gauge in self._gauges:
             gauge.sample(self._clock() if self._clock else now_s, self._clock)
         if (power_w := gpu_state.total_power_w(self.counted)) is not None:
-            self._since_point = (self._since_point[0] + power_w * seconds, self._since_point[1] + seconds)
+            self._point_j += power_w * seconds
+            self._point_s += seconds
 
     def _notice_work(self) -> None:
         for gpu in self.gpus:
@@ -157,16 +158,13 @@ class Monitor:
                 status = gpu.status()
                 gpu.throttled_by |= set(status.throttled_by)
                 if gpu not in self._maybe_leaving and (stranger := occupancy.stranger(gpu, status, self.owner)):
-                    self._share(gpu, stranger)
-
-    def _share(self, gpu: GpuState, stranger: str) -> None:
-        if not gpu.shared:
-            self.note(f"{gpu.label} now computes for someone else too: {stranger}.")
-        gpu.shared = True
+                    if not gpu.shared:
+                        self.note(f"{gpu.label} now computes for someone else too: {stranger}.")
+                    gpu.shared = True
 
     def _add_point(self, setting: Setting, slack_s: float | None) -> None:
-        (energy_j, seconds), self._since_point = self._since_point, (0.0, 0.0)
-        self.timeline.add(self.point(energy_j / seconds if seconds else None, setting, slack_s))
+        self.timeline.add(self.point(self._point_j / self._point_s if self._point_s else None, setting, slack_s))
+        self._point_j = self._point_s = 0.0
 
     def point(self, power_w: float | None, setting: Setting, slack_s: float | None) -> Point:
         shown = [gpu.activity for gpu in self.counted if gpu.steered or not gpu.activity.idle]

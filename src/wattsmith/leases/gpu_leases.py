@@ -33,14 +33,12 @@ class GpuLeases:
     ) -> None:
         self.gpus = gpus
         self.leased: list[GpuState] = []
-        self.supported: SupportedSettings | None = (
-            None  # once `choose_knobs` has seen which knobs are safe on all that are leased
-        )
+        self.supported: SupportedSettings | None = None  # what is safe on all, once `choose_knobs` has seen that
         self.setting = AS_FOUND
         self.apply_s = 0.0  # how long the last change of setting took to write
         self.unrestored: dict[str, str] = {}  # why, by GPU
         self._keeper, self._knobs, self._note, self._clock = keeper, knobs, note, clock
-        self._supported: dict[str, SupportedSettings] = {}
+        self._supported_by_gpu: dict[str, SupportedSettings] = {}
         self._dropped: set[Knob] = set()
         self._unconfirmed: dict[str, int] = {}  # ceilings that the keeper has put back for want of proof
         self._applied_s = self._inspect_s = 0.0
@@ -68,7 +66,7 @@ class GpuLeases:
     def acquire(self, gpu: GpuState) -> None:
         """Raises Busy if it is in another's hands. `supported` is then None until the knobs are chosen again."""
         self.apply(AS_FOUND)
-        self._supported[gpu.id] = self._keeper.lease(gpu.id)
+        self._supported_by_gpu[gpu.id] = self._keeper.lease(gpu.id)
         self.leased.append(gpu)
         self.supported, self._inspect_s = None, 0.0
         if held := gpu.status().clocks_held:
@@ -76,22 +74,22 @@ class GpuLeases:
 
     def choose_knobs(self, last_chance: bool = False) -> SupportedSettings | None:
         """Decide which knobs are safe, while the GPUs work as found. None until they have worked for long enough."""
-        all_supported = [self._supported[gpu.id] for gpu in self.leased]
+        each = [self._supported_by_gpu[gpu.id] for gpu in self.leased]
         if self._knobs is not None:
-            all_supported = [supported.only(self._knobs) for supported in all_supported]
-        elif last_chance or all(gpu.signs.complete or not self._supported[gpu.id].core_mhz for gpu in self.leased):
-            all_supported = [
-                self._only_safe(gpu, supported) for gpu, supported in zip(self.leased, all_supported, strict=True)
-            ]
+            each = [supported.only(self._knobs) for supported in each]
+        elif last_chance or all(
+            gpu.signs.complete or not self._supported_by_gpu[gpu.id].core_mhz for gpu in self.leased
+        ):
+            each = [self._only_safe(gpu, supported) for gpu, supported in zip(self.leased, each, strict=True)]
         else:
             return None
-        supported = reduce(SupportedSettings.shared_with, all_supported).only(ALL_KNOBS - self._dropped)
+        supported = reduce(SupportedSettings.shared_with, each).only(ALL_KNOBS - self._dropped)
         if supported.core_mhz and not self._find_ceilings() and self._knobs is None:
             if not last_chance:
                 return None
             self._note(f"The GPU worked too little to show whether somebody has capped its clock. {POWER_ONLY}")
             supported = supported.only(ALL_KNOBS - {Knob.CORE})
-        self.supported = reduce(SupportedSettings.shared_with, self._supported.values(), supported)
+        self.supported = reduce(SupportedSettings.shared_with, self._supported_by_gpu.values(), supported)
         return self.supported
 
     def _only_safe(self, gpu: GpuState, supported: SupportedSettings) -> SupportedSettings:
@@ -109,9 +107,9 @@ class GpuLeases:
         self._unconfirmed = {}
         for one in inspections:
             if one.ceiling_mhz and one.decided:
-                supported = self._supported[one.gpu]
+                supported = self._supported_by_gpu[one.gpu]
                 clocks = tuple(mhz for mhz in supported.core_mhz if mhz <= one.ceiling_mhz)
-                self._supported[one.gpu] = replace(supported, core_mhz=clocks)
+                self._supported_by_gpu[one.gpu] = replace(supported, core_mhz=clocks)
                 self._note(f"Somebody has capped {self._label(one.gpu)} at {one.ceiling_mhz} MHz. That ceiling stays.")
             elif one.ceiling_mhz:
                 self._unconfirmed[one.gpu] = one.ceiling_mhz

@@ -25,7 +25,7 @@ class GpuState:
         self.device, self.gauge, self.proof = device, Gauge(device), proof
         self.barred: str | None = None  # why it may only be measured
         self.steered = False
-        self.computed = False  # the job was seen on it; looked for only on an APU, and where there is a neighbour
+        self.computed = False  # the job was seen at work on it
         self.shared = False  # its energy is not the job's alone
         self.throttled_by: frozenset[str] = frozenset()
         self.take_as_found()
@@ -40,10 +40,8 @@ class GpuState:
                 self._desktop = frozenset(pid for pid in status.desktop_pids if not self.proof(pid))
             elif not self.busy:
                 self._desktop = status.desktop_pids
-            self.found, self.signs = (
-                replace(status, pids=status.pids - self._desktop),
-                LockSigns(self.device.lock_range()),
-            )
+            self.found = replace(status, pids=status.pids - self._desktop)
+            self.signs = LockSigns(self.device.lock_range())
             self.signs.add(self.activity, self.found)
 
     def take_settings_as_found(self) -> None:
