@@ -69,10 +69,10 @@ def simulated(days, no_signal):
     from wattsmith.control.simulation import simulate
     from wattsmith.meter.bill import Tariff, bill
     from wattsmith.sim.gpu import SimGpu
-    from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
+    from wattsmith.sim.workload import TRAINING_CARD, SimWorkload, training_curve
 
     curves = tuple(training_curve(share) for share in (0.5, 0.8, 0.3, 0.6))
-    gpu = SimGpu(TRAINING_CARD, Workload(curves, seconds=days * 86400, step_s=1, burst=int(not no_signal)))
+    gpu = SimGpu(TRAINING_CARD, SimWorkload(curves, seconds=days * 86400, step_s=1, burst=int(not no_signal)))
     controller = simulate(gpu, ControlOptions())
     monitor = controller.monitor
     result = {

@@ -129,7 +129,7 @@ def fit(samples):
     by_clock = [one for one in samples if one.recording.by_clock]
     by_limit = [one for one in samples if not one.recording.by_clock]
     fitted = (fit_tilt(by_clock), fit_peaks(by_limit), fit_saving(by_clock), fit_saving(by_limit))
-    return bundled.Fitted(*(np.round(part, 2).tolist() for part in fitted))
+    return bundled.BundledPrior(*(np.round(part, 2).tolist() for part in fitted))
 
 
 def main():

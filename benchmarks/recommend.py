@@ -17,7 +17,7 @@ from recorded import APPLICATION_SWEEPS
 from wattsmith.core.default import default_point
 from wattsmith.core.front import advise
 from wattsmith.core.objective import Objective
-from wattsmith.core.sweep import Point
+from wattsmith.core.sweep import SweepPoint
 from wattsmith.store.sweep import read_sweep
 
 OBJECTIVE = Objective()
@@ -27,7 +27,7 @@ LUCK = 0.85
 MICRO = ("gtxtitanx-micro-ptx", "v100-micro-dcgm-ptx", "v100-sycl-micro")  # no constant was chosen on these
 NOISES = ((0, 1), (0.005, 1), (0.01, 1), (0.02, 1), (0.04, 1), (0.01, 3), (0.02, 3))  # and repeats
 
-Curve = list[Point]  # the default first
+Curve = list[SweepPoint]  # the default first
 
 
 def curves(path: Path) -> Iterator[Curve]:
@@ -67,7 +67,7 @@ def nothing_to_save(curve: Curve) -> Curve:
     return [measured(point, [(point.time_s, curve[0].energy_j)]) for point in curve]
 
 
-def measured(point: Point, trials: Sequence[tuple[float, float]]) -> Point:
+def measured(point: SweepPoint, trials: Sequence[tuple[float, float]]) -> SweepPoint:
     time_s, energy_j = np.mean(trials, axis=0)
     return replace(point, time_s=time_s, power_w=energy_j / time_s, energy_j=energy_j, repeats=trials)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from wattsmith.core.setting import Setting, SupportedSettings
-from wattsmith.sim.workload import Card, Response
+from wattsmith.sim.workload import Response, SimCard
 
 # The sweeps of applications that have times. The others are micro-benchmarks, or record power alone.
 APPLICATION_SWEEPS = (
@@ -43,7 +43,7 @@ class Recording:
     def top(self) -> np.ndarray:
         return self.tables[max(self.tables)][-1]
 
-    def card(self) -> Card:
+    def card(self) -> SimCard:
         high, low = self.top[0], self.tables[max(self.tables)][0, 0]
         memory = tuple(sorted(self.tables, reverse=True)) if len(self.tables) > 1 else ()
         clocks = tuple(range(int(high), int(low) - 1, -CLOCK_STEP_MHZ))
@@ -52,7 +52,7 @@ class Recording:
             if self.by_clock
             else SupportedSettings(power_limit_w=(float(high), float(low)))
         )
-        return Card(self.source, supported, idle_w=0.6 * min(table[:, 2].min() for table in self.tables.values()))
+        return SimCard(self.source, supported, idle_w=0.6 * min(table[:, 2].min() for table in self.tables.values()))
 
     def settings(self) -> list[Setting]:
         supported = self.card().supported

@@ -7,7 +7,7 @@ from time import perf_counter, sleep
 from wattsmith.kernels.opencl import OpenCl
 from wattsmith.kernels.openmp import OpenMp
 from wattsmith.suite import catalog
-from wattsmith.suite.hosts import Case, OnDevice, OnThreads
+from wattsmith.suite.hosts import OnDevice, OnThreads, ProgramCase
 
 BY_BLAS = ("sgemm", "lud")
 
@@ -38,12 +38,12 @@ def main():
     parser.add_argument("--no-opencl", action="store_true")
     options = parser.parse_args()
     openmp, opencl, speedups = OpenMp(), None if options.no_opencl else OpenCl("cpu"), {}
-    copy = Case("copy", "light")
+    copy = ProgramCase("copy", "light")
     bandwidth = copy.program.work(copy.given).bytes / verified_s(copy, OnThreads(copy, openmp), options.repeats)
     print(f"{openmp.device.name}, {openmp.device.units} threads. A copy moves {bandwidth / 1e9:.1f} GB/s. Least times:")
     print("program      reference ms  OpenMP ms  speed-up    Gop/s  of copy  OpenCL ms")
     for name in options.programs:
-        case = Case(name, options.size)
+        case = ProgramCase(name, options.size)
         reference_s = min_time_s(lambda case=case: case.program.reference(case.given), min(options.repeats, 2))
         time_s, work = verified_s(case, OnThreads(case, openmp), options.repeats), case.program.work(case.given)
         opencl_ms = f"{1000 * verified_s(case, OnDevice(case, opencl), 1):10.0f}" if opencl else ""

@@ -26,8 +26,8 @@ import recorded
 from wattsmith.core.front import advise
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.sweep import Point
-from wattsmith.core.trial import Trial
+from wattsmith.core.sweep import SweepPoint
+from wattsmith.core.trial import SweepTrial
 from wattsmith.sweeping import planner, space
 
 WATTSMITH = [sys.executable, "-m", "wattsmith"]
@@ -78,20 +78,20 @@ def sweep_in_virtual_time(recording, plan, options, rng):
         achieved = Setting(
             response.core_mhz, response.mem_mhz, setting.power_limit_w or (supported.power_limit_w or [None])[0]
         )
-        trials.append(Trial(setting, time_s, power_w, achieved, {"mem_copy_utilization": 100 * traffic}))
+        trials.append(SweepTrial(setting, time_s, power_w, achieved, {"mem_copy_utilization": 100 * traffic}))
     points = []
     for setting in dict.fromkeys(trial.setting for trial in trials):
         own = [trial for trial in trials if trial.setting == setting]
         repeats = [(trial.time_s, trial.energy_j) for trial in own]
         time_s, energy_j = map(fmean, zip(*repeats, strict=True))
-        points.append(Point(setting, time_s, energy_j / time_s, energy_j, {}, own[0].achieved, repeats))
+        points.append(SweepPoint(setting, time_s, energy_j / time_s, energy_j, {}, own[0].achieved, repeats))
     return advise(points, points[0], plan.objective).chosen.point.setting, fmean(trial.time_s for trial in trials)
 
 
 def virtual(options):
     paths = sorted((options.data / "jobs").glob("*.csv"))
     paths += [options.data / "sweeps" / f"{name}.csv" for name in recorded.APPLICATION_SWEEPS]
-    plan, scores = planner.Plan(Objective(max_slowdown=options.budget / 100), options.settings), defaultdict(list)
+    plan, scores = planner.SweepPlan(Objective(max_slowdown=options.budget / 100), options.settings), defaultdict(list)
     lengths = []
     for path in paths:
         for recording in recorded.read(path)[:: options.every]:

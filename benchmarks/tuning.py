@@ -13,8 +13,8 @@ import numpy as np
 
 from wattsmith.commands import calibrate
 from wattsmith.commands.tune.replay import replay
-from wattsmith.commands.tune.search import Plan, search
-from wattsmith.tuning.goal import Goal, Trial, front
+from wattsmith.commands.tune.search import SearchPlan, search
+from wattsmith.tuning.goal import ConfigTrial, Goal, front
 from wattsmith.tuning.recorded import read_recorded
 
 WMMA = "energy/wmma_gemm_RTX4000Ada_clocks.json.gz"
@@ -34,7 +34,7 @@ def calibrations(folder):
 
 def approaches(path):
     for base_mhz in (None, 1):
-        plan = Plan("energy", strategy="exhaustive", compare="approaches", base_mhz=base_mhz)
+        plan = SearchPlan("energy", strategy="exhaustive", compare="approaches", base_mhz=base_mhz)
         ratios = (f"{one['approach']} {one['ratio']:.3f}" for one in replay(path, plan).result["comparison"])
         print(f"base clock {'lowest' if base_mhz else 'highest'}: {', '.join(ratios)}")
 
@@ -50,7 +50,9 @@ def goals(path, seeds):
     fastest_s = min(pairs)[0]
 
     def run(goal, **plan):
-        return search(recorded.space, lambda config: recorded.outcomes[recorded.space.row(config)], goal, Plan(**plan))
+        return search(
+            recorded.space, lambda config: recorded.outcomes[recorded.space.row(config)], goal, SearchPlan(**plan)
+        )
 
     for strategy in ("surrogate", "random"):
         for limit_pct in LIMITS_PCT:
@@ -64,7 +66,8 @@ def goals(path, seeds):
                 flush=True,
             )
         true = [
-            (one.outcome.time_s, one.outcome.energy_j) for one in front([Trial({}, one) for one in recorded.outcomes])
+            (one.outcome.time_s, one.outcome.energy_j)
+            for one in front([ConfigTrial({}, one) for one in recorded.outcomes])
         ]
         gaps = []
         for seed in range(seeds):

@@ -25,7 +25,7 @@ from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND
 from wattsmith.governor.params import DEFAULTS, vary
 from wattsmith.sim.gpu import SimGpu
-from wattsmith.sim.workload import Workload
+from wattsmith.sim.workload import SimWorkload
 
 TOLERANCE = 0.0025  # as on the replay rig
 
@@ -44,7 +44,7 @@ def draw(recording, rng, options):
     """Wider ranges than the replay rig's, so that the policy cannot lean on those."""
     step_s = math.exp(rng.uniform(math.log(0.02), math.log(2)))
     memory = recording.memory_sensitivity()
-    workload = Workload(
+    workload = SimWorkload(
         curves=(recording,),
         seconds=options.seconds,
         step_s=step_s,

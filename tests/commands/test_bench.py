@@ -10,11 +10,11 @@ from tests.report.test_report_page import MARKUP, browser, charts, fits, report 
 from tests.report.test_report_page import pytestmark as needs_chromium
 from tests.support.machine import FIXTURES, ROOT, Machine
 from tests.support.tuned import needs_compilers, refusal, result_of
-from wattsmith.core.outcome import Outcome
+from wattsmith.core.outcome import KernelOutcome
 from wattsmith.results.bench import BenchResult, ProgramsResult
 from wattsmith.results.comparison import ComparisonResult
 from wattsmith.suite.base import Work
-from wattsmith.suite.figures import Figure, Roofline, Rounds
+from wattsmith.suite.figures import DeviceRoofline, Figure, Rounds
 
 pytestmark = needs_compilers
 
@@ -143,7 +143,7 @@ def test_clocks_and_limits_make_a_sweep_that_is_read_and_resumed(on_gpu):
 
 def test_rounds_settle_only_when_time_and_energy_both_do():
     def rounds(*joules):
-        return Rounds([Outcome(1.0, energy_j, energy_j, [1.0, 1.001, 0.999]) for energy_j in joules])
+        return Rounds([KernelOutcome(1.0, energy_j, energy_j, [1.0, 1.001, 0.999]) for energy_j in joules])
 
     assert [one.settled for one in (rounds(None), rounds(5, 5), rounds(5, 5, 5), rounds(5, 6, 7))] == [
         True,
@@ -152,11 +152,11 @@ def test_rounds_settle_only_when_time_and_energy_both_do():
         False,
     ]
     assert rounds(5, 6, 7).energy == Figure(6, pytest.approx(1 / 6 / 3**0.5))
-    assert not Rounds([Outcome(1.0, times_s=[1, 2, 3])]).settled
+    assert not Rounds([KernelOutcome(1.0, times_s=[1, 2, 3])]).settled
 
 
 def test_the_nearer_roof_bounds_a_program():
-    roofline = Roofline(Figure(100, 0.01), Figure(10, 0.02))
+    roofline = DeviceRoofline(Figure(100, 0.01), Figure(10, 0.02))
     assert roofline.bound(Work(200, 10)) == ("arithmetic", Figure(2, 0.01))
     assert roofline.bound(Work(200, 40)) == ("memory", Figure(4, 0.02))
 

@@ -17,7 +17,7 @@ from wattsmith.control.options import ControlOptions
 from wattsmith.control.simulation import controller_of
 from wattsmith.core.notes import Notes
 from wattsmith.sim.gpu import SimGpu
-from wattsmith.sim.workload import TRAINING_CARD, Workload
+from wattsmith.sim.workload import TRAINING_CARD, SimWorkload
 
 
 def samples(path):
@@ -97,7 +97,7 @@ def test_every_metric_is_documented():
 
 
 def test_a_job_that_has_yet_to_be_steered_is_not_said_to_be_only_measured(tmp_path):
-    gpu, note = SimGpu(TRAINING_CARD, Workload((MIXED,), 100)), Notes()
+    gpu, note = SimGpu(TRAINING_CARD, SimWorkload((MIXED,), 100)), Notes()
     with controller_of(gpu, GovernorPolicy(ControlOptions(), note), note) as controller:
         while not controller.policy.summary().phases:
             gpu.advance(0.1)

@@ -17,7 +17,7 @@ from wattsmith.commands.recommend import recommend
 from wattsmith.core.front import advise, pareto
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point
+from wattsmith.core.sweep import SweepPoint
 from wattsmith.results.recommend import RecommendResult
 
 EXAMPLE = ROOT / "examples" / "sweep.csv"
@@ -49,7 +49,7 @@ def points(times, powers, repeats=1, noise=0.0, seed=0):
     for mhz, time, power in zip(CLOCKS, times, powers, strict=False):
         trials = [(time * t, time * t * power * p) for t, p in np.exp(rng.normal(0, noise, (repeats, 2)))]
         time_s, energy_j = np.mean(trials, axis=0)
-        made.append(Point(Setting(mhz), time_s, energy_j / time_s, energy_j, repeats=trials))
+        made.append(SweepPoint(Setting(mhz), time_s, energy_j / time_s, energy_j, repeats=trials))
     return made
 
 
@@ -89,7 +89,9 @@ def test_clean_data_gives_exactly_the_best_row(intensity, host, limit, metric, r
         for memory in (1000, 800):
             time = host + max(intensity * 1400 / mhz, 1000 / memory)
             energy = time * (40 + 0.04 * memory + 200 * (mhz / 1400) ** 3)
-            rows.append(Point(Setting(mhz, memory), time, energy / time, energy, repeats=[(time, energy)] * repeats))
+            rows.append(
+                SweepPoint(Setting(mhz, memory), time, energy / time, energy, repeats=[(time, energy)] * repeats)
+            )
     allowed = [row for row in rows if row.time_s <= rows[0].time_s * (1 + limit)]
     best = min(allowed, key=lambda row: row.power_w * row.time_s**metric.time_exponent)
     assert advise(rows, rows[0], Objective(metric, limit)).chosen.point is best

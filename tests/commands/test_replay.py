@@ -17,9 +17,9 @@ from tests.support.tuned import CLOCKS, SHARED, cache, measured, needs_shared, r
 from wattsmith.commands import calibrate
 from wattsmith.commands.tune.landscape import landscape
 from wattsmith.commands.tune.replay import replay
-from wattsmith.commands.tune.search import Plan
+from wattsmith.commands.tune.search import SearchPlan
 from wattsmith.core.errors import BadInput
-from wattsmith.core.outcome import Outcome
+from wattsmith.core.outcome import KernelOutcome
 from wattsmith.results.calibrate import CalibrateResult
 from wattsmith.results.landscape import LandscapeResult
 from wattsmith.results.tune import TuneResult
@@ -53,7 +53,7 @@ def results(tmp_path_factory, library):
 
 
 def whole(source, **plan):
-    return replay(source, Plan(strategy="exhaustive", **plan)).result
+    return replay(source, SearchPlan(strategy="exhaustive", **plan)).result
 
 
 def point(trial):
@@ -96,7 +96,7 @@ def test_each_goal_and_approach_has_its_own_best(saved, plan, best):
 
 def test_an_approach_in_two_stages_keeps_one_budget(saved):
     for budget in (1, 2, 5, 20):
-        result = replay(saved(), Plan("energy", approach="race-then-clocks", budget=budget)).result
+        result = replay(saved(), SearchPlan("energy", approach="race-then-clocks", budget=budget)).result
         assert len(result["evaluated"]) == budget
 
 
@@ -138,7 +138,7 @@ def test_a_cache_cut_anywhere_gives_its_whole_entries(saved):
 
 
 def test_t4_holds_everything_that_was_tried(saved):
-    found = replay(saved(), Plan("energy", strategy="exhaustive"))
+    found = replay(saved(), SearchPlan("energy", strategy="exhaustive"))
     document = as_t4(found.trials, found.goal, "GPU", "kernel")
     assert all({"configuration", "times", "invalidity", "correctness"} <= set(one) for one in document["results"])
     for old, new in zip(
@@ -159,7 +159,7 @@ def test_t4_times_follow_their_unit(saved):
 
 
 def test_a_recording_with_any_value_changed_is_refused_or_works(saved):
-    found = replay(saved(small := cache([1500], [1], [1, 2])), Plan("energy"))
+    found = replay(saved(small := cache([1500], [1], [1, 2])), SearchPlan("energy"))
     refused = 0
     for document in (json.loads(small), as_t4(found.trials, found.goal, "GPU", "kernel")):
         for wrong in (None, 0, -1, 1e-320, 1e300, 10**400, float("nan"), True, "text", [], [[]], {}):
@@ -315,7 +315,7 @@ def test_the_page_draws_each_and_names_stay_text(report, results):  # noqa: F811
 
 
 def test_the_best_clock_is_not_beyond_those_that_were_measured():
-    curve = {mhz: Outcome(1 / mhz, power_w=watts(mhz)) for mhz in range(400, 901, 100)}
+    curve = {mhz: KernelOutcome(1 / mhz, power_w=watts(mhz)) for mhz in range(400, 901, 100)}
     result = calibrate._fitted(
         None, "measured", calibrate.PowerReadings("GPU", "work", curve, range(300, 1501, 15)), []
     )

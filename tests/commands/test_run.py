@@ -174,7 +174,9 @@ def test_a_job_that_turns_out_to_span_machines_is_only_measured(machine):
 
 
 def test_a_gpu_that_another_run_holds_is_left_to_it(machine):
-    hold = "from wattsmith.keeper.client import KeeperClient; import subprocess, sys; keeper = KeeperClient(False); "
+    hold = (
+        "from wattsmith.keeper.client import connect_keeper; import subprocess, sys; keeper = connect_keeper(False); "
+    )
     hold += f"keeper.lease({uuid(0)!r}); subprocess.run({[*WATTSMITH, 'run', '--', *JOB, '--seconds', '4']})"
     done = machine.run(JOB[0], "-c", hold)
     assert "another wattsmith is steering it" in done.stderr
@@ -249,7 +251,7 @@ def test_without_a_gpu_the_job_runs_and_one_line_says_why(machine):
 
 def test_a_fault_of_our_own_restores_the_gpu_and_spares_the_job(machine):
     sabotage = f"""
-import sys, wattsmith.governor.policy as policy, wattsmith.cli.main as cli
+import sys, wattsmith.governor.governor as policy, wattsmith.cli.main as cli
 observe = policy.Governor.observe
 policy.Governor.observe = lambda self, now: 1 / 0 if self.setting.core_mhz else observe(self, now)
 sys.argv[1:] = ["run", "--", *{JOB}, "--seconds", "6", "--status", "7"]

@@ -19,9 +19,9 @@ from tests.support.machine import FIXTURES, WATTSMITH, eventually, manual_page
 from tests.support.tuned import SCALE, SPEC, needs_compilers, put, refusal, result_of
 from wattsmith.cli import tune as command
 from wattsmith.core.errors import BadInput, Busy
-from wattsmith.core.outcome import Failure, Outcome
+from wattsmith.core.outcome import Failure, KernelOutcome
 from wattsmith.core.setting import Setting
-from wattsmith.store.trials import Journal
+from wattsmith.store.trials import TrialJournal
 from wattsmith.trials import testbed
 
 pytestmark = needs_compilers
@@ -137,11 +137,14 @@ def test_trials_are_reused_only_for_the_same_source_headers_and_arguments(machin
 
 
 def test_a_journal_cut_at_any_byte_keeps_every_whole_trial(tmp_path):
-    outcomes = [Outcome(0.5, 2.0, 4.0, [0.5, 0.6], achieved=Setting(900)), Outcome(failure=Failure.HANG, reason="é\n")]
+    outcomes = [
+        KernelOutcome(0.5, 2.0, 4.0, [0.5, 0.6], achieved=Setting(900)),
+        KernelOutcome(failure=Failure.HANG, reason="é\n"),
+    ]
     path = tmp_path / "journal"
 
     def opened():
-        return Journal(path, "problem", lambda _: None)
+        return TrialJournal(path, "problem", lambda _: None)
 
     journal = opened()
     for at, outcome in enumerate(outcomes):
@@ -164,15 +167,15 @@ def test_a_journal_cut_at_any_byte_keeps_every_whole_trial(tmp_path):
 @pytest.mark.parametrize("time_s", ["null", "-1", "NaN", "1e30", "true", '"1"', "[]"])
 def test_a_trial_with_an_impossible_time_counts_as_damaged(tmp_path, time_s):
     (tmp_path / "journal").write_text(STORED.read_text().replace('"time_s": 0.002', f'"time_s": {time_s}'))
-    journal = Journal(tmp_path / "journal", "kept", lambda _: None)
+    journal = TrialJournal(tmp_path / "journal", "kept", lambda _: None)
     assert (journal.get("works"), journal.damaged, list(journal.outcomes)) == (None, 1, ["fails"])
 
 
 def test_a_journal_of_format_1_opens_whole(tmp_path):
     (tmp_path / "journal").write_bytes(STORED.read_bytes())
-    journal = Journal(tmp_path / "journal", "kept", lambda _: None)
-    assert journal.get("works") == Outcome(0.002, 0.3, 150.0, [0.002, 0.0021], 1.5, Setting(900, 5000, 300.0), 61)
-    assert journal.get("fails") == Outcome(failure=Failure.COMPILE, reason="error", times_s=[])
+    journal = TrialJournal(tmp_path / "journal", "kept", lambda _: None)
+    assert journal.get("works") == KernelOutcome(0.002, 0.3, 150.0, [0.002, 0.0021], 1.5, Setting(900, 5000, 300.0), 61)
+    assert journal.get("fails") == KernelOutcome(failure=Failure.COMPILE, reason="error", times_s=[])
     assert (journal.get("forgotten"), journal.foreign, journal.damaged) == (None, 1, 0)
 
 
@@ -182,7 +185,7 @@ def test_a_journal_of_format_1_opens_whole(tmp_path):
 def test_another_file_is_not_taken_for_a_journal(tmp_path, text, cause):
     (tmp_path / "file").write_text(text)
     with pytest.raises(BadInput, match=cause):
-        Journal(tmp_path / "file", "problem", lambda _: None)
+        TrialJournal(tmp_path / "file", "problem", lambda _: None)
     assert (tmp_path / "file").read_text() == text
 
 
@@ -261,7 +264,7 @@ def call(source=SCALE, **options):
 
 
 def test_a_setting_that_failed_is_tried_again_and_an_idle_answer_gets_a_note(tmp_path, monkeypatch):
-    outcomes = [Outcome(0.5), Outcome(failure=Failure.SETTING, reason="it did not hold")]
+    outcomes = [KernelOutcome(0.5), KernelOutcome(failure=Failure.SETTING, reason="it did not hold")]
     monkeypatch.setattr(testbed.Testbed, "measure", lambda *_: outcomes.pop())
     first, second = (call(journal=tmp_path / "journal", answer=[np.zeros(8), None, None]) for _ in range(2))
     assert first["best"] is None and second["best"]["time_s"] == 0.5

@@ -9,14 +9,14 @@ import pytest
 
 from tests.support.machine import WATTSMITH, eventually
 from tests.support.tuned import refusal, result_of
-from wattsmith.commands.tune.search import Plan, search
-from wattsmith.core.outcome import Failure, Outcome
+from wattsmith.commands.tune.search import SearchPlan, search
+from wattsmith.core.outcome import Failure, KernelOutcome
 from wattsmith.core.setting import Setting
 from wattsmith.devices.base import Control
 from wattsmith.meter.gauge import Gauge
 from wattsmith.models.source.shipped import path_of
 from wattsmith.sim.gpu import SimGpu
-from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
+from wattsmith.sim.workload import TRAINING_CARD, SimWorkload, training_curve
 from wattsmith.trials.settings import steered
 from wattsmith.tuning import power
 from wattsmith.tuning.goal import Goal
@@ -63,9 +63,9 @@ def truth(config):
 
 def simulated(config):
     if config["tile"] * config["group"] * config["shared"] > 4096:
-        return Outcome(failure=Failure.LAUNCH, reason="too much shared memory")
+        return KernelOutcome(failure=Failure.LAUNCH, reason="too much shared memory")
     seconds, curve = behaviour(*(config[name] for name in CODE))
-    steady = Workload((curve,), 20, seconds, warm_up=0, host_share=0, power_swing=0, pause_s=0)
+    steady = SimWorkload((curve,), 20, seconds, warm_up=0, host_share=0, power_swing=0, pause_s=0)
     gpu = SimGpu(TRAINING_CARD, steady, seed=sum(config.values()))
     gpu.write(Control.CORE_LOCK, (config["core_mhz"],))
     gpu.advance(4)
@@ -76,7 +76,7 @@ def simulated(config):
     gauge.sample(gpu.now_s)
     ended, power_w = gpu.take_step_events()[-1], gauge.since(start).mean_power_w
     time_s = (ended[0] - began[0]) / (ended[1] - began[1])
-    return Outcome(time_s, time_s * power_w, power_w)
+    return KernelOutcome(time_s, time_s * power_w, power_w)
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +93,7 @@ def best_mhz():
 def test_a_joint_search_of_calibrated_clocks_beats_tuning_the_code_first(best_mhz, limit):
     goal = Goal("energy", "J", max_slowdown=limit)
     space = build(CODE | {"core_mhz": steered(best_mhz, CLOCKS, goal)}, [], {}, "it")
-    result = search(space, simulated, goal, Plan(compare="approaches", budget=70)).result
+    result = search(space, simulated, goal, SearchPlan(compare="approaches", budget=70)).result
     found = {one["approach"]: truth(one["best"]["config"]) for one in result["comparison"]}
     names = [*CODE, "core_mhz"]
     every = [truth(dict(zip(names, values, strict=True))) for values in itertools.product(*CODE.values(), CLOCKS)]

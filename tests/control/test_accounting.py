@@ -18,17 +18,17 @@ from wattsmith.control.governor_policy import GovernorPolicy
 from wattsmith.control.options import ControlOptions
 from wattsmith.control.simulation import controller_of
 from wattsmith.core.errors import KeeperGone
-from wattsmith.core.keepalive import SILENCE_S
+from wattsmith.core.keepalive import KEEPALIVE_TIMEOUT_S
 from wattsmith.core.notes import Notes
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND
 from wattsmith.sim.gpu import SimGpu
-from wattsmith.sim.workload import TRAINING_CARD, Workload
+from wattsmith.sim.workload import TRAINING_CARD, SimWorkload
 
 
 class Simulated:
     def __init__(self, seed, card=TRAINING_CARD, **job):
-        self.gpu = gpu = SimGpu(card, Workload([MIXED], **job), seed)
+        self.gpu = gpu = SimGpu(card, SimWorkload([MIXED], **job), seed)
         note = Notes()
         self.controller = controller_of(gpu, GovernorPolicy(ControlOptions(), note), note)
         self.keeper = self.controller.leases._keeper
@@ -52,7 +52,7 @@ class Simulated:
 def test_time_lost_while_the_wrapper_was_stopped_is_counted(seed):
     run = Simulated(seed, seconds=60)
     run.until_steered()
-    run.gpu.advance(SILENCE_S - 1)
+    run.gpu.advance(KEEPALIVE_TIMEOUT_S - 1)
     run.keeper.rest()
     run.gpu.advance(6)
     result = run.result()

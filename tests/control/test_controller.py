@@ -25,7 +25,7 @@ from wattsmith.core.observation import Progress
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.leases.gpu_leases import GpuLeases
 from wattsmith.sim.gpu import SimGpu
-from wattsmith.sim.workload import TRAINING_CARD, Workload
+from wattsmith.sim.workload import TRAINING_CARD, SimWorkload
 
 
 class Metronome:
@@ -44,7 +44,7 @@ class LowerEveryTenSteps(Policy):
 
 
 def controller_with(policy, seconds=25):
-    gpu, note = SimGpu(TRAINING_CARD, Workload([MIXED], seconds)), Notes()
+    gpu, note = SimGpu(TRAINING_CARD, SimWorkload([MIXED], seconds)), Notes()
     monitor = Monitor([gpu], [], gpu.now_s, note)
     leases = GpuLeases(monitor.gpus, keeper_of(gpu), None, note)
     return gpu, Controller(monitor, leases, policy, Metronome(), lambda: gpu.now_s)
@@ -83,7 +83,7 @@ def test_a_policy_stops_the_steering_by_raising():
 
 def test_many_run_in_one_process_and_leave_it_as_it_was():
     def saved(seed):
-        gpu = SimGpu(TRAINING_CARD, Workload([MIXED], 30), seed)
+        gpu = SimGpu(TRAINING_CARD, SimWorkload([MIXED], 30), seed)
         simulate(gpu, ControlOptions())
         return gpu.true_saving()
 

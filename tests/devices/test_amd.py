@@ -16,7 +16,7 @@ from tests.support.machine import JOB, eventually
 from wattsmith.keeper import server
 
 WORK = (*JOB, "--amd", "--seconds")
-LEASE = f"keeper = KeeperClient(False); supported = keeper.lease({gpu_id(0)!r})\n"
+LEASE = f"keeper = connect_keeper(False); supported = keeper.lease({gpu_id(0)!r})\n"
 
 
 def doctor(machine):
@@ -116,7 +116,7 @@ def test_a_keeper_may_die_after_any_command(machine, model):
     eventually(lambda: not machine.journals)
     assert gpu.commands == ["manual", "s 1 900", "c", "200500000", "300000000", "s 1 800", "c", "s 1 1500", "c", "auto"]
     gpu.on_command = None
-    replay = f"keeper = KeeperClient(False)\nfor _ in open(0): print(keeper.recover([{gpu_id(0)!r}])[0].state)"
+    replay = f"keeper = connect_keeper(False)\nfor _ in open(0): print(keeper.recover([{gpu_id(0)!r}])[0].state)"
     command = [sys.executable, "-u", "-c", PRELUDE + replay]
     with subprocess.Popen(
         command, env=machine.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -199,7 +199,7 @@ def test_a_failed_nvidia_driver_is_not_hidden_by_another_gpu(machine):
 def test_a_keeper_under_sudo_takes_no_tree_from_the_environment(machine):
     gpu = machine.fit_amd()
     machine.env["SUDO_UID"] = "1000"
-    code = f"print(json.dumps(outcome(lambda: KeeperClient(False).lease({gpu_id(0)!r}))))"
+    code = f"print(json.dumps(outcome(lambda: connect_keeper(False).lease({gpu_id(0)!r}))))"
     assert (ask(machine, code), gpu.attempts) == ("Unavailable", 0)
 
 

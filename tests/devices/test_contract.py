@@ -12,7 +12,7 @@ import ctypes, json, os, sys, time
 from wattsmith.core.errors import WattsmithError
 from wattsmith.core.setting import Setting
 from wattsmith.devices.discover import discover
-from wattsmith.keeper.client import KeeperClient
+from wattsmith.keeper.client import connect_keeper
 sys.path.append({standin!r})
 (gpu,) = discover().gpus
 def work(steps=2):
@@ -33,7 +33,7 @@ def outcome(action):
     except WattsmithError as error:
         return type(error).__name__
 def lease():
-    keeper = KeeperClient(False)
+    keeper = connect_keeper(False)
     return keeper, keeper.lease(gpu.identity.id)
 """
 
@@ -66,7 +66,7 @@ def test_sensors(machine, card):
         mhz, watts = look()
         assert mhz == 1500 and 200 < watts <= 300 and 0 < gpu.activity().mem_mhz < 10000
         status = gpu.status()
-        assert (status.pids, status.power_limit_w, status.mig) == ({{os.getpid()}}, 300, False)
+        assert (status.pids, status.power_limit_w, status.split) == ({{os.getpid()}}, 300, None)
         assert gpu.temperature_c() is None or 20 < gpu.temperature_c() < 110
         assert gpu.counters() is None and gpu.profile() is None and gpu.history()""",
     )
@@ -80,7 +80,7 @@ def test_knobs_take_hold_stay_within_what_was_found_and_are_put_back(machine, ca
         keeper, supported = lease()
         assert supported == gpu.supported() and supported.power_limit_w == (300, 100) and supported.core_mhz[0] == 1500
         assert list(supported.core_mhz) == sorted(set(supported.core_mhz), reverse=True)
-        assert outcome(lambda: KeeperClient(False).lease(gpu.identity.id)) == "Busy"
+        assert outcome(lambda: connect_keeper(False).lease(gpu.identity.id)) == "Busy"
         for bad in (Setting(1575), Setting(901), Setting(power_limit_w=301), Setting(power_limit_w=99)):
             assert outcome(lambda: keeper.apply(bad)) == "BadInput"
         top_mhz, top_w = look()

@@ -127,7 +127,7 @@ BACK_ENDS = {
     "simulated": """
         from wattsmith.sim.gpu import SimGpu
         from wattsmith.sim.workload import *
-        gpu = knobs = SimGpu(TRAINING_CARD, Workload((training_curve(0.5),), power_swing=0, host_share=0))
+        gpu = knobs = SimGpu(TRAINING_CARD, SimWorkload((training_curve(0.5),), power_swing=0, host_share=0))
         gpu.advance(4)
         work, now = lambda: gpu.advance(2), lambda: gpu.now_s""",
 }

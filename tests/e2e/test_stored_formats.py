@@ -69,8 +69,8 @@ def test_the_type_of_a_result_drops_none_of_its_keys():
     names = [module.name for module in pkgutil.iter_modules(results.__path__, "wattsmith.results.")]
     types = {kind: record for name in names for kind, record in getattr(import_module(name), "KINDS", {}).items()}
     for path in RESULTS:
-        if (result := stored(path.stem))["kind"] in types:
-            assert_holds(convert_result(result, types[result["kind"]], path.name), result)
+        result = stored(path.stem)
+        assert_holds(convert_result(result, types[result["kind"]], path.name), result)
 
 
 def test_report_totals_the_jobs_as_it_did(upgraded):

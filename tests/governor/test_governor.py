@@ -20,7 +20,7 @@ from wattsmith.governor.params import DEFAULTS
 from wattsmith.governor.states import Baseline, OnSteps, OnTelemetry
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.job import START_UP_S
-from wattsmith.sim.workload import TRAINING_CARD, Card, Response, Workload, training_curve
+from wattsmith.sim.workload import TRAINING_CARD, Response, SimCard, SimWorkload, training_curve
 
 
 @pytest.mark.parametrize("curve", [MIXED, COMPUTE, FREE], ids=["mixed", "compute", "free"])
@@ -159,7 +159,7 @@ def test_the_memory_clock_is_lowered_only_where_that_pays(mem_share, mem_utilisa
             max(core.time, mem_share / ratio), core.power_w + 90 * ratio, core.core_mhz, round(5000 * ratio)
         )
 
-    card = Card("two clocks", SupportedSettings(TRAINING_CARD.supported.core_mhz, (5000, 4000, 3000, 810)), 55)
+    card = SimCard("two clocks", SupportedSettings(TRAINING_CARD.supported.core_mhz, (5000, 4000, 3000, 810)), 55)
     gpu, controller = govern(curve, card=card, mem_utilisation=mem_utilisation)
     assert gpu.true_slowdown <= 0.051
     assert usual(controller).mem_mhz == (3000 if lowered else None)
@@ -182,7 +182,7 @@ def test_what_it_holds_does_not_grow_with_the_run():
     def objects_held(seconds):
         gc.collect()
         before = len(gc.get_objects())
-        controller = simulate(SimGpu(TRAINING_CARD, Workload((MIXED,), seconds)), ControlOptions())
+        controller = simulate(SimGpu(TRAINING_CARD, SimWorkload((MIXED,), seconds)), ControlOptions())
         gc.collect()
         return len(gc.get_objects()) - before - 2 * len(controller.monitor.timeline.points)
 

@@ -20,7 +20,7 @@ from wattsmith.core.setting import Knob, Setting
 from wattsmith.governor.phase import Phase
 from wattsmith.models import bundled
 from wattsmith.sim.gpu import SimGpu
-from wattsmith.sim.workload import TRAINING_CARD, Workload
+from wattsmith.sim.workload import TRAINING_CARD, SimWorkload
 
 DATA = ROOT.parent / "shared" / "data"
 
@@ -52,7 +52,7 @@ class Broken:
 
 
 def govern(curve, prior, knobs=None, **job):
-    gpu = Watched(TRAINING_CARD, Workload((curve,), **{"seconds": 40} | job), 1)
+    gpu = Watched(TRAINING_CARD, SimWorkload((curve,), **{"seconds": 40} | job), 1)
     return gpu, simulate(gpu, ControlOptions(knobs=knobs, prior=prior))
 
 
@@ -167,7 +167,7 @@ def test_nothing_is_predicted_for_an_idle_unmetered_or_shared_gpu(machine, trait
 
 def test_idle_time_saves_nothing():
     def saved_j(pause_s):
-        gpu = SimGpu(TRAINING_CARD, Workload((MIXED,), 100, pause_every_s=50, pause_s=pause_s))
+        gpu = SimGpu(TRAINING_CARD, SimWorkload((MIXED,), 100, pause_every_s=50, pause_s=pause_s))
         measurer = Measurer(Monitor([gpu], [], 0, Notes()), SimulatedSteps(gpu))
         estimate = SavingEstimate(measurer.monitor)
         while not gpu.finished:

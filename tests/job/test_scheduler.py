@@ -11,7 +11,7 @@ from tests.standin.gpus import uuid
 from tests.support import served
 from tests.support.machine import ROOT
 from tests.support.served import GPU, WATTSMITH
-from wattsmith.job.scheduler import job_names
+from wattsmith.job.naming import job_names
 
 installed, node = served.installed, served.node
 EPILOG = ROOT / "deploy/slurm-epilog.sh"

@@ -17,7 +17,7 @@ from tests.support.machine import NO_COLLECTING
 from wattsmith.job.hook.sitecustomize import SLOTS, Stream
 from wattsmith.job.lines import StepCounter, compile_pattern
 from wattsmith.job.listener import Listener
-from wattsmith.progress.pacer import Pacer
+from wattsmith.progress.steps import StepWindowCutter
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 MODEL = f"""{NO_COLLECTING}
@@ -196,7 +196,7 @@ def test_the_ring_wraps_without_losing_count(listener):
     stream, heard = Stream(str(listener.folder), "step"), []
     for burst in [300] * 10 + [3 * SLOTS]:
         for _ in range(burst):
-            stream.mark()
+            stream.record()
         heard += listener.poll(1e12).step_events
     assert [steps for _, steps in heard[:3000]] == list(range(1, 3001))
     assert heard[-1][1] == 3000 + 3 * SLOTS
@@ -215,7 +215,7 @@ def test_ranks_are_told_from_workers_that_go_at_their_own_speeds(listener, other
     for scan in range(4):
         for stream, rate in zip(streams, (50 + 3 * (-1) ** scan, other_rate), strict=True):
             for _ in range(rate):
-                stream.mark()
+                stream.record()
         listener.poll(1e9 + 10 * scan)
     assert listener.independent is independent
 
@@ -234,7 +234,7 @@ def test_junk_in_the_folder_is_survived(junk):
 @given(burst=st.integers(1, 60), step_s=st.floats(0.01, 2), poll_s=st.floats(0.1, 0.5))
 def test_laps_measure_the_true_step_time_through_bursts(burst, step_s, poll_s):
     step_events = [((n - n % burst) * step_s + n % burst * 1e-6, n) for n in range(burst * 12 + int(12 / step_s))]
-    pacer, laps, polls = Pacer(), [], {}
+    pacer, laps, polls = StepWindowCutter(), [], {}
     for mark in step_events:
         polls.setdefault(int(mark[0] / poll_s), []).append(mark)
     for batch in polls.values():

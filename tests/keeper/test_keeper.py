@@ -16,7 +16,7 @@ PRELUDE = f"""
 import json, os
 from wattsmith.core.errors import WattsmithError
 from wattsmith.core.setting import Setting
-from wattsmith.keeper.client import KeeperClient
+from wattsmith.keeper.client import connect_keeper
 GPU = {uuid(0)!r}
 def outcome(action):
     try:
@@ -42,7 +42,7 @@ def test_nothing_goes_above_what_was_found_or_off_the_scale(machine):
     refusals = ask(
         machine,
         """
-        keeper = KeeperClient(False)
+        keeper = connect_keeper(False)
         keeper.lease(GPU)
         bad = [Setting(1350), Setting(1001), Setting(-15), Setting(mem_mhz=9000), Setting("900"), Setting(900.0)]
         bad += [Setting(power_limit_w=watts) for watts in (251, 99, float("nan"))]
@@ -53,7 +53,7 @@ def test_nothing_goes_above_what_was_found_or_off_the_scale(machine):
 
 
 def test_a_gpu_id_cannot_name_a_path(machine):
-    code = 'print(json.dumps([outcome(lambda: KeeperClient(False).lease(g)) for g in ("GPU-0/../../x", "GPU-7")]))'
+    code = 'print(json.dumps([outcome(lambda: connect_keeper(False).lease(g)) for g in ("GPU-0/../../x", "GPU-7")]))'
     assert ask(machine, code) == ["BadInput", "Unavailable"]
     assert not list(machine.folder.rglob("*.lock"))
 
@@ -63,7 +63,7 @@ def test_one_control_that_will_not_restore_does_not_hold_up_the_others(machine):
     states = ask(
         machine,
         """
-        keeper = KeeperClient(False)
+        keeper = connect_keeper(False)
         keeper.lease(GPU)
         keeper.apply(Setting(900, 4000, 200))
         print(json.dumps([vars(gpu) for gpu in keeper.release()]))""",
@@ -75,7 +75,7 @@ def test_one_control_that_will_not_restore_does_not_hold_up_the_others(machine):
 
 def test_nothing_is_written_that_cannot_be_journalled(machine):
     code = """
-        keeper = KeeperClient(False)
+        keeper = connect_keeper(False)
         keeper.lease(GPU)
         os.rename("run", "elsewhere")
         print(json.dumps(outcome(lambda: keeper.apply(Setting(900)))))"""
@@ -94,7 +94,7 @@ def test_the_guard_stops_every_kind_of_write_at_the_device(machine, value):
         knobs = NvmlKnobs(GPU)
         values = (None, (900,), (5000, 900), (5000, 1500), (200000,))
         outcomes = {outcome(lambda: knobs.write(control, value)) for control in Control for value in values}
-        print(json.dumps([*outcomes, outcome(lambda: KeeperClient(True))]))"""
+        print(json.dumps([*outcomes, outcome(lambda: connect_keeper(True))]))"""
     assert ask(machine, code) == ["Denied", "Denied"]
     assert machine.gpu.attempts == 0
 
@@ -159,7 +159,7 @@ def test_the_keeper_imports_nothing_heavy_and_nothing_of_the_users(machine):
         import pynvml
         os.chdir("planted")
         os.environ["PYTHONPATH"] = os.getcwd()
-        print(json.dumps(KeeperClient(False).lease(GPU).core_mhz[0]))"""
+        print(json.dumps(connect_keeper(False).lease(GPU).core_mhz[0]))"""
     assert ask(machine, code) == 1500
     assert machine.python("import sys, wattsmith.keeper.server; print(int('numpy' in sys.modules))") == 0
 

@@ -59,13 +59,13 @@ def test_root_needs_no_descriptor_and_may_steer_a_users_job_within_the_bounds(no
     node.files[0].unlink()
     node.gpu.other_pid = node.idler(ALICE)
     code = """
-keeper = KeeperClient(False)
+keeper = connect_keeper(False)
 lowest = keeper.lease(GPU).core_mhz[-1]
 print(json.dumps([lowest, outcome(lambda: keeper.apply(Setting(795))), outcome(lambda: keeper.apply(Setting(810)))]))"""
     assert node.python(PRELUDE + code) == [810, "BadInput", None]
     eventually(lambda: node.as_found)
     assert re.search(r"uid 0 pid \d+: \S+ core lock set to 810 MHz", node.log())
-    assert node.python(PRELUDE + "print(KeeperClient(True).lease(GPU).core_mhz[-1])") == 300  # a keeper of its own
+    assert node.python(PRELUDE + "print(connect_keeper(True).lease(GPU).core_mhz[-1])") == 300  # a keeper of its own
 
 
 def test_root_in_a_container_is_a_user_like_any_other(node):
@@ -74,7 +74,7 @@ def test_root_in_a_container_is_a_user_like_any_other(node):
         pytest.skip("no PID namespace can be made here")
     node.serve()
     node.env["WATTSMITH_SYSFS"] = str(node.folder / "container/sys")  # with no device files beside it
-    code = PRELUDE + "print(outcome(lambda: KeeperClient(False).lease(GPU)))"
+    code = PRELUDE + "print(outcome(lambda: connect_keeper(False).lease(GPU)))"
     assert node.run(*contained, PYTHON, "-c", code).stdout == "Denied\n"
 
 
@@ -83,7 +83,7 @@ def test_an_amd_card_takes_the_render_node_of_each_die(node):
     files = [node.device_file(f"dri/renderD{128 + index}", DEVICES[index]) for index in range(2)]
     node.serve()
     assert node.call(ALICE).lease(gpu_id(0), files[0])["error"] == "Denied"
-    code = f"keeper = KeeperClient(False); keeper.lease({gpu_id(0)!r}); keeper.apply(Setting(power_limit_w=200))"
+    code = f"keeper = connect_keeper(False); keeper.lease({gpu_id(0)!r}); keeper.apply(Setting(power_limit_w=200))"
     assert node.run(PYTHON, "-c", PRELUDE + code, **rights(ALICE)).stderr == ""
     eventually(lambda: node.gpu.commands == ["200000000", "300000000"])
     node.driver.open_queue(node.idler(BOB), node.gpus[1])
@@ -171,7 +171,7 @@ def test_a_service_with_a_full_queue_is_still_found(node):
     with listening_as(0, node.socket) as listener:
         listener.listen(0)
         node.call(BOB)
-        done = node.run(PYTHON, "-c", PRELUDE + "print(outcome(lambda: KeeperClient(False)))", **rights(ALICE))
+        done = node.run(PYTHON, "-c", PRELUDE + "print(outcome(lambda: connect_keeper(False)))", **rights(ALICE))
     assert done.stdout == "None\n"
 
 

@@ -12,8 +12,8 @@ from tests.support.tuned import needs_compilers
 from wattsmith.core.errors import BadInput, Unavailable
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.kernels import cuda, nvrtc
-from wattsmith.kernels.base import Code, Device, Geometry, Language, Variant, with_macros
-from wattsmith.kernels.runner import Killed, Runner
+from wattsmith.kernels.base import Code, ComputeDevice, Geometry, Language, Variant, with_macros
+from wattsmith.kernels.runner import KernelRunner, Killed
 from wattsmith.kernels.saturating import saturating
 from wattsmith.kernels.verify import difference
 
@@ -32,7 +32,7 @@ GOOD = variant("if (at < n) y[at] *= TWO")
 
 @pytest.fixture(scope="module")
 def shared_runner(tmp_path_factory):
-    runner = Runner(Language.OPENCL, "cpu", tmp_path_factory.mktemp("a folder"), 60)
+    runner = KernelRunner(Language.OPENCL, "cpu", tmp_path_factory.mktemp("a folder"), 60)
     yield runner
     runner.close()
 
@@ -91,7 +91,7 @@ def test_a_worker_killed_from_outside_is_not_the_variants_fault(runner):
 
 
 def test_the_saturating_kernel_stays_bounded_and_keeps_switching(runner):
-    hot, arguments = saturating(Language.OPENCL, Device("small", "cpu", "", 1))
+    hot, arguments = saturating(Language.OPENCL, ComputeDevice("small", "cpu", "", 1))
     runner.load(arguments | {"rounds": np.array(20, np.int32)}, {}, None)
     runner.prepare(hot)
     assert np.abs(runner.output("out")).max() < 16 and len(set(runner.output("out"))) > 900
@@ -99,7 +99,7 @@ def test_the_saturating_kernel_stays_bounded_and_keeps_switching(runner):
 
 def test_an_unknown_device_gets_the_list(tmp_path):
     with pytest.raises(BadInput, match=r"no device 'abacus'.*0, "):
-        Runner(Language.OPENCL, "abacus", tmp_path, 60)
+        KernelRunner(Language.OPENCL, "abacus", tmp_path, 60)
 
 
 @pytest.mark.parametrize(
@@ -124,14 +124,14 @@ def test_an_output_is_judged_by_its_type_and_scale(output, answer, tolerance, sa
 @pytest.mark.parametrize(("capability", "start"), [(80, b"\x7fELF"), (90, b"\x7fELF"), (990, b"//")])
 def test_cuda_compiles_for_old_gpus_and_future_ones(capability, start):
     stencil = with_macros((ROOT / "examples" / "kernels" / "stencil.cl").read_text(), {"ROWS": 4, "REUSE": True})
-    hot, _ = saturating(Language.CUDA, Device("any", "gpu", "", 100))
+    hot, _ = saturating(Language.CUDA, ComputeDevice("any", "gpu", "", 100))
     for code in (Code(stencil, "stencil"), hot.code):
         compiled = nvrtc.compile_for(code, nvrtc.target(capability))
         assert compiled.image.startswith(start) and compiled.symbol in compiled.image
 
 
 def test_the_saturating_kernel_is_fused_multiply_adds():
-    hot, _ = saturating(Language.CUDA, Device("any", "gpu", "", 100))
+    hot, _ = saturating(Language.CUDA, ComputeDevice("any", "gpu", "", 100))
     ptx = nvrtc.compile_for(hot.code, "compute_80").image
     assert ptx.count(b"fma.rn.f32") >= 64 and b".f64" not in ptx and b"ld.local" not in ptx
 

@@ -8,7 +8,7 @@ from wattsmith.core import words
 from wattsmith.core.setting import AS_FOUND
 from wattsmith.devices.base import Identity
 from wattsmith.meter.gauge import Gauge
-from wattsmith.meter.timeline import MAX_POINTS, Point, Timeline
+from wattsmith.meter.timeline import MAX_POINTS, Timeline, TimelinePoint
 
 
 class Scripted:
@@ -65,7 +65,7 @@ def test_the_timeline_stays_bounded_and_keeps_the_energy():
     for second in range(1, 7 * 86400):
         if timeline.due(second):
             power_w = 100 + second % 77
-            timeline.add(Point(second, power_w, None, None, None, AS_FOUND, None))
+            timeline.add(TimelinePoint(second, power_w, None, None, None, AS_FOUND, None))
             energy_j, last_s = energy_j + power_w * (second - last_s), second
     points = timeline.points
     assert MAX_POINTS / 2 <= len(points) < MAX_POINTS

@@ -11,7 +11,7 @@ from sklearn.ensemble import GradientBoostingRegressor
 from tests.support.machine import FIXTURES
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.sweep import Point
+from wattsmith.core.sweep import SweepPoint
 from wattsmith.models.curves.fitting import as_arrays
 from wattsmith.models.curves.grid import CurveGrid
 from wattsmith.models.curves.inputs import Inputs
@@ -23,11 +23,11 @@ from wattsmith.models.vocabulary import features
 STORED = FIXTURES / "model-1.json"
 TIMES = [1.4277, 1.0175, 1.4318, 1.0949, 1.4551]  # what it predicted for ROW when it was written
 GRID = CurveGrid(Setting(1400), [Setting(mhz) for mhz in range(1300, 600, -100)])
-ROW = Point(AS_FOUND, None, 250.0, None, {"dram_active": 0.8, "sm_active": 0.9, "gpu_utilization": 95})
+ROW = SweepPoint(AS_FOUND, None, 250.0, None, {"dram_active": 0.8, "sm_active": 0.9, "gpu_utilization": 95})
 
 
 def named(time_s=None, **counters):
-    return features(Point(AS_FOUND, time_s, None, None, counters))
+    return features(SweepPoint(AS_FOUND, time_s, None, None, counters))
 
 
 @pytest.mark.parametrize(

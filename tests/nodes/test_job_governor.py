@@ -13,15 +13,15 @@ from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
 from wattsmith.devices.base import Status
 from wattsmith.nodes import wire
+from wattsmith.nodes.agreement import Agreement, Obstacle, agree
 from wattsmith.nodes.messages import NodeProfile, Order, StepCount
-from wattsmith.nodes.peers import Stride
-from wattsmith.nodes.terms import Obstacle, Terms, agree
-from wattsmith.sim.workload import TRAINING_CARD, Workload
+from wattsmith.nodes.peers import LockstepCheck
+from wattsmith.sim.workload import TRAINING_CARD, SimWorkload
 
 
 def cluster_of(count, seconds, **job):
     rng = random.Random(0)
-    return Cluster(TRAINING_CARD, Workload((MIXED,), seconds, **job), [Quirks.draw(rng) for _ in range(count)])
+    return Cluster(TRAINING_CARD, SimWorkload((MIXED,), seconds, **job), [Quirks.draw(rng) for _ in range(count)])
 
 
 def simulation_of(cluster, options=lambda _: ControlOptions(), **network):
@@ -113,7 +113,7 @@ def test_an_order_that_is_not_on_offer_or_could_raise_a_clock_is_ignored(order):
     def held_low(setting):
         return MIXED(replace(setting, core_mhz=setting.core_mhz or 1200))
 
-    cluster = Cluster(TRAINING_CARD, Workload((held_low,), 30), [Quirks(), Quirks()])
+    cluster = Cluster(TRAINING_CARD, SimWorkload((held_low,), 30), [Quirks(), Quirks()])
     simulation = simulation_of(cluster, stalled=lambda rank, _: rank == 0)
     for sent, held in ((order, AS_FOUND), (Setting(900), Setting(900))):
         simulation.run(cluster.now_s + 5)
@@ -152,12 +152,12 @@ def test_the_terms_keep_every_nodes_promise():
 
 def test_an_elastic_job_is_steered_at_the_size_that_its_ranks_tell_of():
     assert isinstance(agree([profile("a"), profile("b")], 4, True, print), Obstacle)
-    assert isinstance(agree([profile("a", job_nodes=2), profile("b")], 4, True, print), Terms)
+    assert isinstance(agree([profile("a", job_nodes=2), profile("b")], 4, True, print), Agreement)
 
 
 @pytest.mark.parametrize(("speed", "lag", "independent"), [(1, 400, False), (0.95, 0, True)])
 def test_ranks_are_told_from_tasks_that_go_at_their_own_speeds(speed, lag, independent):
-    stride, rng = Stride(), random.Random(0)
+    stride, rng = LockstepCheck(), random.Random(0)
     for tick in range(1, 200):
         steps = [500.0 * tick, 500.0 * tick * speed - rng.uniform(0, lag)]
         stride.compare({rank: StepCount("torch", steps=count) for rank, count in enumerate(steps)}, 0, tick / 2, 0.05)

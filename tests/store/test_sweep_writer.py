@@ -9,14 +9,14 @@ import pytest
 
 from wattsmith.core.errors import BadInput, Busy
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.trial import Span, Trial
+from wattsmith.core.trial import Span, SweepTrial
 from wattsmith.store.appending import Appender
 from wattsmith.store.sweep import read_sweep
 from wattsmith.store.sweep_writer import HEADINGS, Conditions, SweepWriter
 
 CONDITIONS = Conditions("Card", 2, Span.STEPS)
-FOUND = Trial(AS_FOUND, 12.125, 250.5, Setting(1500, 5000, 300), {"dram_active": 0.375}, steps=1200)
-LOWER = Trial(Setting(1200), 13.5, 180.25, Setting(1200, 5000, 300), {"gpu_utilization": 98}, steps=1200)
+FOUND = SweepTrial(AS_FOUND, 12.125, 250.5, Setting(1500, 5000, 300), {"dram_active": 0.375}, steps=1200)
+LOWER = SweepTrial(Setting(1200), 13.5, 180.25, Setting(1200, 5000, 300), {"gpu_utilization": 98}, steps=1200)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support.tuned import needs_compilers
-from wattsmith.commands.collect.command import features_of
+from wattsmith.commands.collect.worker import features_of
 from wattsmith.core.errors import BadInput
 from wattsmith.kernels.base import Code, Language, Variant
 from wattsmith.kernels.static.tally import CLASSES

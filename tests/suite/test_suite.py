@@ -12,7 +12,7 @@ from wattsmith.kernels.base import Code
 from wattsmith.kernels.opencl import OpenCl
 from wattsmith.kernels.openmp import OpenMp
 from wattsmith.suite import catalog
-from wattsmith.suite.hosts import Case, OnDevice, OnThreads
+from wattsmith.suite.hosts import OnDevice, OnThreads, ProgramCase
 
 every_program = pytest.mark.parametrize("name", [*catalog.names(), *catalog.names("probes")])
 on_cpu = cache(lambda: OpenCl("cpu"))
@@ -29,7 +29,7 @@ def own_caches(library, monkeypatch):
 @pytest.mark.parametrize("backend", ["opencl", "openmp"])
 def test_every_pass_gives_the_answer_and_spares_the_inputs(name, backend):
     for seed, threads in ((0, 3), (1, 1)):
-        case = Case(name, "small", seed)
+        case = ProgramCase(name, "small", seed)
         before = {key: array.copy() for key, array in case.given.items() if array.ndim}
         host = OnDevice(case, on_cpu()) if backend == "opencl" else OnThreads(case, OpenMp(), threads)
         for _ in range(2):
@@ -40,7 +40,7 @@ def test_every_pass_gives_the_answer_and_spares_the_inputs(name, backend):
 
 @every_program
 def test_the_verifier_rejects_a_corrupted_result(name):
-    case, rng = Case(name, "small"), np.random.default_rng(0)
+    case, rng = ProgramCase(name, "small"), np.random.default_rng(0)
     room = case.room()
     right = {key: answer.astype(room[key].dtype).reshape(room[key].shape) for key, answer in case.answers.items()}
     assert case.fault(right.get) is None and case.fault(room.get)
@@ -65,7 +65,7 @@ def test_it_compiles_for_cuda(name):
 
 @every_program
 def test_its_inputs_follow_the_seed_and_its_work_is_counted(name):
-    first, again, other = (Case(name, "small", seed) for seed in (5, 5, 6))
+    first, again, other = (ProgramCase(name, "small", seed) for seed in (5, 5, 6))
     assert all(np.array_equal(array, again.given[key]) for key, array in first.given.items())
     assert not all(np.array_equal(array, other.given[key]) for key, array in first.given.items())
     work = first.program.work(first.given)

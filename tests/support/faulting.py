@@ -17,7 +17,7 @@ from tests.standin.gpus import states
 from tests.support.machine import JOB, TIMEOUT_S, WATTSMITH, eventually
 from wattsmith.store.result import read_result
 from wattsmith.store.sweep import read_sweep
-from wattsmith.store.trials import Journal
+from wattsmith.store.trials import TrialJournal
 
 RUN = ["run", "--max-slowdown", "30", "--metrics-file", "job.prom"]
 COMMANDS = {
@@ -207,7 +207,7 @@ def _check_files(machine, left_changed):
     if (path := folder / "sweep.csv").exists() and path.stat().st_size:
         kept = sum(len(point.repeats) for point in read_sweep(str(path)).workloads[0].points)
     if (path := folder / "trials.jsonl").exists():
-        with closing(Journal(path, "", lambda _: None)) as journal:
+        with closing(TrialJournal(path, "", lambda _: None)) as journal:
             assert not journal.damaged
             kept = journal.foreign
     assert kept >= machine.said().count(" [") - machine.said().count("(setting)"), "a trial was reported, and lost"

@@ -7,7 +7,7 @@ from wattsmith.core.notes import Notes
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.sim.gpu import SimGpu
-from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
+from wattsmith.sim.workload import TRAINING_CARD, SimWorkload, training_curve
 
 MIXED, COMPUTE, FREE = training_curve(0.6), training_curve(1), training_curve(0.05)
 UNSEEN = {"burst": 0, "host_share": 0, "power_swing": 0, "mem_utilisation": 0.02}  # a job with no signal of its speed
@@ -26,7 +26,7 @@ class Watched(SimGpu):
 
 
 def govern(*curves, objective=None, knobs=None, card=TRAINING_CARD, seed=0, kind=Watched, memory=None, **job):
-    gpu = kind(card, Workload(curves, **job), seed)
+    gpu = kind(card, SimWorkload(curves, **job), seed)
     controller = simulate(gpu, ControlOptions(objective or Objective(), knobs), memory)
     assert gpu.asked == AS_FOUND
     return gpu, controller
@@ -34,7 +34,7 @@ def govern(*curves, objective=None, knobs=None, card=TRAINING_CARD, seed=0, kind
 
 def govern_with(params, *curves, **job):
     """By other parameters than the defaults."""
-    gpu, note = Watched(TRAINING_CARD, Workload(curves, **job), 0), Notes()
+    gpu, note = Watched(TRAINING_CARD, SimWorkload(curves, **job), 0), Notes()
     run_to_end(gpu, controller_of(gpu, GovernorPolicy(ControlOptions(), note, params=params), note))
     return gpu
 

@@ -9,7 +9,7 @@ from wattsmith.core.observation import History, StepEvent
 from wattsmith.core.setting import Setting
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.job import Piece, pieces
-from wattsmith.sim.workload import Card, Curve, Response, Workload
+from wattsmith.sim.workload import Response, ResponseCurve, SimCard, SimWorkload
 
 WAITING_LEVEL = 0.3  # of its power above idle: a GPU spins in a collective until the last one arrives
 STEP_JITTER = 0.005  # between the GPUs, in each step
@@ -31,7 +31,7 @@ class Quirks:
         factors = (rng.gauss(1, 0.01), rng.gauss(1, 0.03), rng.gauss(1, 0.05))
         return cls(*factors, switch_s=rng.uniform(0, 0.05), clock_s=rng.uniform(0, 1e7))
 
-    def bend(self, curve: Curve) -> Curve:
+    def bend(self, curve: ResponseCurve) -> ResponseCurve:
         def respond(setting: Setting) -> Response:
             usual = curve(setting)
             return replace(usual, time=1 + (usual.time - 1) * self.sensitivity, power_w=usual.power_w * self.power)
@@ -40,7 +40,7 @@ class Quirks:
 
 
 class Rank(SimGpu):
-    def __init__(self, card: Card, workload: Workload, seed: int, index: int, quirks: Quirks) -> None:
+    def __init__(self, card: SimCard, workload: SimWorkload, seed: int, index: int, quirks: Quirks) -> None:
         card = replace(card, switch_s=card.switch_s + quirks.switch_s)
         super().__init__(card, replace(workload, curves=tuple(map(quirks.bend, workload.curves))), seed + 7919 * index)
         self.identity = replace(self.identity, id=f"GPU-simulated-{index}")
@@ -95,7 +95,7 @@ class Rank(SimGpu):
 
 
 class Cluster:
-    def __init__(self, card: Card, workload: Workload, quirks: Sequence[Quirks], seed: int = 0) -> None:
+    def __init__(self, card: SimCard, workload: SimWorkload, quirks: Sequence[Quirks], seed: int = 0) -> None:
         self.gpus = [Rank(card, workload, seed, index, own) for index, own in enumerate(quirks)]
         self.now_s = 0.0
 

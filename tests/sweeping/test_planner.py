@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric, Objective
 from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
-from wattsmith.core.trial import Trial
+from wattsmith.core.trial import SweepTrial
 from wattsmith.sim.workload import TRAINING_CARD, training_curve
 from wattsmith.sweeping import space
-from wattsmith.sweeping.planner import Plan, next_setting, trials_left
-from wattsmith.sweeping.space import Range
+from wattsmith.sweeping.planner import SweepPlan, next_setting, trials_left
+from wattsmith.sweeping.space import ValueRange
 
 OFFER = SupportedSettings(tuple(range(1500, 299, -15)), (5000, 4000), (300.0, 100.0))
 
@@ -25,7 +25,7 @@ def swept(plan, curve, supported=TRAINING_CARD.supported, trials=(), allowed=Non
     allowed = space.candidates(supported, {}, grid=plan.settings is None) if allowed is None else allowed
     while setting := next_setting(plan, supported, allowed, trials):
         left, response = trials_left(plan, allowed, trials), curve(setting)
-        trials.append(Trial(setting, 10 * response.time, response.power_w, Setting(response.core_mhz)))
+        trials.append(SweepTrial(setting, 10 * response.time, response.power_w, Setting(response.core_mhz)))
         assert trials_left(plan, allowed, trials) == left - 1
     assert trials_left(plan, allowed, trials) == 0
     return trials
@@ -53,7 +53,7 @@ def test_eight_settings_hold_nearly_the_best(core_share, knob, objective):
         ]
         return 1 - min(costs) / costs[0]
 
-    tried = [trial.setting for trial in swept(Plan(objective, repeats=1), curve, supported)]
+    tried = [trial.setting for trial in swept(SweepPlan(objective, repeats=1), curve, supported)]
     assert len(set(tried)) == len(tried) == 8
     assert max(curve(setting).time for setting in tried) < 2 * (1 + objective.max_slowdown)
     assert gain(tried) > 0.95 * gain(space.candidates(supported, {}, grid=False)) > 0
@@ -61,9 +61,11 @@ def test_eight_settings_hold_nearly_the_best(core_share, knob, objective):
 
 def test_a_larger_budget_goes_on_and_spreads_over_the_front():
     curve = training_curve(0.8)
-    first = swept(Plan(settings=4), curve)
-    assert swept(Plan(settings=4), curve, trials=first) == swept(Plan(settings=3), curve, trials=first) == first
-    more = swept(Plan(settings=12, repeats=3), curve, trials=first)
+    first = swept(SweepPlan(settings=4), curve)
+    assert (
+        swept(SweepPlan(settings=4), curve, trials=first) == swept(SweepPlan(settings=3), curve, trials=first) == first
+    )
+    more = swept(SweepPlan(settings=12, repeats=3), curve, trials=first)
     assert list(Counter(trial.setting for trial in more).values()) == [3] * 12
     slowdowns = {trial.time_s / 10 - 1 for trial in more}
     assert all(any(low < one <= high for one in slowdowns) for low, high in ((0, 0.03), (0.06, 0.12), (0.12, 0.4)))
@@ -72,7 +74,7 @@ def test_a_larger_budget_goes_on_and_spreads_over_the_front():
 @pytest.mark.parametrize("settings", [5, None])
 def test_a_steady_drift_favours_no_setting(settings):
     allowed = [Setting(mhz) for mhz in range(1395, 1200, -15)]
-    order = [trial.setting for trial in swept(Plan(settings=settings), training_curve(0.5), allowed=allowed)]
+    order = [trial.setting for trial in swept(SweepPlan(settings=settings), training_curve(0.5), allowed=allowed)]
     assert order[0] == AS_FOUND and len(set(order)) == (settings or len(allowed) + 1)
     assert len({fmean(at for at, other in enumerate(order) if other == setting) for setting in order}) == 1
 
@@ -84,11 +86,11 @@ def test_limits_are_a_fallback_unless_asked_for():
     assert limits(OFFER, {}, False) == []
     assert limits(OFFER, {}, True) == list(range(100, 300, 25))
     assert limits(OFFER.only({Knob.POWER}), {}, False) == list(range(100, 300))
-    assert limits(OFFER, {Knob.POWER: [Range(180, 180), Range(200, 260, 30)]}, False) == [180, 200, 230, 260]
+    assert limits(OFFER, {Knob.POWER: [ValueRange(180, 180), ValueRange(200, 260, 30)]}, False) == [180, 200, 230, 260]
 
 
 def test_listed_values_go_to_the_nearest_and_the_top_is_as_found():
-    wishes = {Knob.CORE: [Range(1207, 1207), Range(1470, 9000)], Knob.MEMORY: [Range(4000, 4000)]}
+    wishes = {Knob.CORE: [ValueRange(1207, 1207), ValueRange(1470, 9000)], Knob.MEMORY: [ValueRange(4000, 4000)]}
     settings = space.candidates(replace(OFFER, power_limit_w=None), wishes, True)
     assert settings == [Setting(mhz, 4000) for mhz in (None, 1485, 1470, 1200)]
     assert space.below(settings, Setting(1470, 5000)) == [Setting(None, 4000), Setting(1200, 4000)]
@@ -100,7 +102,7 @@ def test_listed_values_go_to_the_nearest_and_the_top_is_as_found():
 def test_nothing_leaves_the_offer(knob, low, width, step, grid):
     offered = {Knob.CORE: OFFER.core_mhz, Knob.MEMORY: OFFER.mem_mhz, Knob.POWER: range(300, 99, -1)}[knob]
     try:
-        settings = space.candidates(OFFER.only({knob}), {knob: [Range(low, low + width, step)]}, grid)
+        settings = space.candidates(OFFER.only({knob}), {knob: [ValueRange(low, low + width, step)]}, grid)
     except BadInput:
         assert low > offered[0] or low + width < offered[-1]
     else:
@@ -108,10 +110,10 @@ def test_nothing_leaves_the_offer(knob, low, width, step, grid):
 
 
 def test_what_did_not_hold_is_not_tried_again():
-    missed = [Trial(Setting(mhz), 1, 1, problem="core") for mhz in (900, 1200)]
+    missed = [SweepTrial(Setting(mhz), 1, 1, problem="core") for mhz in (900, 1200)]
     assert space.holdable([Setting(1215), Setting(1200), Setting(600), Setting(None, 4000)], missed) == [
         Setting(1215),
         Setting(None, 4000),
     ]
     assert space.ignored(missed) == {Knob.CORE}
-    assert not space.ignored(missed[:1]) and not space.ignored([*missed, Trial(Setting(1400), 1, 1)])
+    assert not space.ignored(missed[:1]) and not space.ignored([*missed, SweepTrial(Setting(1400), 1, 1)])

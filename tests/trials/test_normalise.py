@@ -2,22 +2,22 @@
 
 import pytest
 
-from wattsmith.core.outcome import Outcome
+from wattsmith.core.outcome import KernelOutcome
 from wattsmith.core.setting import AS_FOUND
-from wattsmith.core.trial import Trial
+from wattsmith.core.trial import SweepTrial
 from wattsmith.trials.normalise import GpuScale
 from wattsmith.trials.progress import Eta
 
 
 def test_a_scale_brings_a_gpus_reference_trial_to_the_mean_of_those_stored():
-    own = Trial(AS_FOUND, 4.0, 100.0)
-    scale = GpuScale.between([Trial(AS_FOUND, 1.0, 140.0), Trial(AS_FOUND, 3.0, 160.0)], own)
-    assert scale.trial(own) == Trial(AS_FOUND, 2.0, 150.0)
-    assert scale.outcome(Outcome(4.0, 400.0, 100.0, [4.0], 2.0)) == Outcome(2.0, 300.0, 150.0, [2.0], 3.0)
+    own = SweepTrial(AS_FOUND, 4.0, 100.0)
+    scale = GpuScale.between([SweepTrial(AS_FOUND, 1.0, 140.0), SweepTrial(AS_FOUND, 3.0, 160.0)], own)
+    assert scale.trial(own) == SweepTrial(AS_FOUND, 2.0, 150.0)
+    assert scale.outcome(KernelOutcome(4.0, 400.0, 100.0, [4.0], 2.0)) == KernelOutcome(2.0, 300.0, 150.0, [2.0], 3.0)
 
 
 def test_an_unknown_power_is_not_scaled():
-    assert GpuScale.between([Outcome(1.0)], Outcome(2.0, power_w=5.0)) == GpuScale(0.5, 1.0)
+    assert GpuScale.between([KernelOutcome(1.0)], KernelOutcome(2.0, power_w=5.0)) == GpuScale(0.5, 1.0)
 
 
 def test_workers_share_the_trials_that_are_left():

@@ -10,11 +10,11 @@ from tests.support.tuned import SHARED, SPEC, needs_compilers, needs_shared, put
 from wattsmith.commands.tune.identity import of_problem
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Failed
-from wattsmith.kernels.base import Device
+from wattsmith.kernels.base import ComputeDevice
 from wattsmith.tuning.arguments import given
 from wattsmith.tuning.goal import of_metrics
 from wattsmith.tuning.spec import domain_of, problem_of, read_spec
-from wattsmith.tuning.tables import Table
+from wattsmith.tuning.tables import SpecTable
 
 T1 = {
     "ConfigurationSpace": {
@@ -125,7 +125,7 @@ def test_a_spec_with_any_value_changed_is_refused_or_works(tmp_path):
             for changed in with_each_value_replaced(original, wrong):
                 try:
                     (tmp_path / "t1.json").write_text(json.dumps(changed))
-                    table = read_spec(str(tmp_path / "t1.json")) if as_t1 else Table(changed, "it")
+                    table = read_spec(str(tmp_path / "t1.json")) if as_t1 else SpecTable(changed, "it")
                     problem = problem_of(table, tmp_path)
                     config = problem.domain.space().config(0)
                     problem.data(), problem.kernel.variant(config, problem.domain.constants)
@@ -206,13 +206,13 @@ def test_a_callers_mistake_is_named(arguments, answer, cause):
 
 def test_a_whole_constant_makes_a_whole_macro():
     spec = {"constants": {"N": 64, "HALF": "N / 2"}, "parameters": {"SIZE": "[N, N // 4, HALF]"}}
-    assert repr(domain_of(Table(spec, "it")).parameters["SIZE"]) == "[64, 16, 32.0]"
+    assert repr(domain_of(SpecTable(spec, "it")).parameters["SIZE"]) == "[64, 16, 32.0]"
 
 
 @pytest.mark.parametrize(("table", "cause"), [("parameters", "1 to 64"), ("constants", "over 200")])
 def test_too_many_names_are_refused_before_any_is_computed(table, cause):
     with pytest.raises(BadInput, match=cause):
-        domain_of(Table({table: {f"p{at}": "unknown" for at in range(201)}}, "it"))
+        domain_of(SpecTable({table: {f"p{at}": "unknown" for at in range(201)}}, "it"))
 
 
 def test_an_output_that_nothing_checks_does_not_pass_as_verified(read):
@@ -224,12 +224,14 @@ def test_an_output_that_nothing_checks_does_not_pass_as_verified(read):
 def test_trials_judged_by_a_reference_of_another_size_are_not_reused(read):
     spec = SPEC.replace('global_size = "N"', 'global_size = "M"')
     problems = [read(spec.replace("N = 1001", f"N = 1001\nM = {size}")) for size in (100, 1001, 1001)]
-    short, whole, again = (of_problem(one, one.data(), Device("", "cpu", "", 1, False), None) for one in problems)
+    short, whole, again = (
+        of_problem(one, one.data(), ComputeDevice("", "cpu", "", 1, False), None) for one in problems
+    )
     assert short != whole == again
 
 
 def test_values_may_be_an_array_of_no_dimensions():
-    assert domain_of(Table({"parameters": {"x": np.array(8), "y": range(2)}}, "it")).parameters == {
+    assert domain_of(SpecTable({"parameters": {"x": np.array(8), "y": range(2)}}, "it")).parameters == {
         "x": [8],
         "y": [0, 1],
     }

@@ -16,7 +16,7 @@ from wattsmith.results.base import Result
 if TYPE_CHECKING:
     from wattsmith.commands.tune.search import SearchOutcome
     from wattsmith.results.tune import TuneResult
-    from wattsmith.trials.testbed import Access
+    from wattsmith.trials.testbed import DeviceAccess
 
 OF_A_POOL = ("scheduler", "wait", *values.LISTS.values())
 OF_A_DEVICE = ("device", "timeout", "sudo", "knobs", "energy", "as_found", "journal", "fresh", "model", *OF_A_POOL)
@@ -36,12 +36,12 @@ def add_device_options(parser: ArgumentParser, timeout_s: int = 60) -> None:
     values.add_sudo_option(parser)
 
 
-def access(options: Namespace) -> "Access":
-    from wattsmith.trials.testbed import TIMEOUT_S, Access
+def access(options: Namespace) -> "DeviceAccess":
+    from wattsmith.trials.testbed import TIMEOUT_S, DeviceAccess
 
     if options.timeout == 0:
         raise BadInput("--timeout 0 leaves no time for any variant. Give more seconds.")
-    return Access(options.device, options.timeout or TIMEOUT_S, options.sudo, options.knobs)
+    return DeviceAccess(options.device, options.timeout or TIMEOUT_S, options.sudo, options.knobs)
 
 
 def refuse_unused(options: Namespace, names: tuple[str, ...], because: str) -> None:
@@ -105,10 +105,10 @@ def perform(options: Namespace) -> tuple[Result, list[str]]:
 def _search(options: Namespace) -> "SearchOutcome[TuneResult]":
     from wattsmith.commands.tune.command import TuneRequest, tune
     from wattsmith.commands.tune.replay import replay
-    from wattsmith.commands.tune.search import Plan
+    from wattsmith.commands.tune.search import SearchPlan
     from wattsmith.tuning.spec import files_of, problem_of, read_spec
 
-    plan = Plan(
+    plan = SearchPlan(
         objective=options.objective,
         maximise=options.maximize,
         max_slowdown_pct=options.max_slowdown,

@@ -10,7 +10,7 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Metric
 from wattsmith.core.setting import Knob, Setting
 from wattsmith.meter.bill import Tariff
-from wattsmith.sweeping.space import Range
+from wattsmith.sweeping.space import ValueRange
 
 if TYPE_CHECKING:
     from wattsmith.trials.pool.base import Cluster
@@ -43,16 +43,16 @@ def whole(lowest: int, highest: int, unit: str = "") -> Callable[[str], int]:
     return parse
 
 
-def ranges(unit: str, example: str) -> Callable[[str], list[Range]]:
+def ranges(unit: str, example: str) -> Callable[[str], list[ValueRange]]:
     value = _VALUE.replace("{unit}", unit)
     pattern = re.compile(rf"{value}(?:-{value}(?::{value})?)?", re.IGNORECASE | re.ASCII)
 
-    def parse(text: str) -> list[Range]:
+    def parse(text: str) -> list[ValueRange]:
         matches = [match for part in text.split(",") if (match := pattern.fullmatch(part))]
         if len(matches) != text.count(",") + 1 or len(matches) > MAX_LISTED:
             raise argparse.ArgumentTypeError(f"{text[:60]!r} is not a list of whole {unit}, such as {example}")
         numbers = ((int(match[1]), int(match[2] or match[1]), int(match[3] or 0)) for match in matches)
-        return [Range(min(one, other), max(one, other), step or None) for one, other, step in numbers]
+        return [ValueRange(min(one, other), max(one, other), step or None) for one, other, step in numbers]
 
     return parse
 
@@ -139,7 +139,7 @@ def cluster_of(options: argparse.Namespace) -> "Cluster | None":
     return Cluster(options.scheduler) if options.wait is None else Cluster(options.scheduler, options.wait)
 
 
-def wishes_of(options: argparse.Namespace) -> dict[Knob, list[Range]]:
+def wishes_of(options: argparse.Namespace) -> dict[Knob, list[ValueRange]]:
     wishes = {knob: listed for knob, name in LISTS.items() if (listed := getattr(options, name))}
     if options.knobs and (left_out := sorted(set(wishes) - options.knobs)):
         raise BadInput(f"--{LISTS[left_out[0]].replace('_', '-')} needs {left_out[0]} among --knobs. Add it.")

@@ -1,8 +1,5 @@
 """`calibrate`: fit a GPU's power model, and find the clocks that are worth tuning."""
 
-# mypy: no-extra-checks
-# They forbid `**` in a TypedDict that leaves out an optional key.
-
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +10,7 @@ import numpy as np
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput, Denied, Unavailable
 from wattsmith.core.notes import Notes
-from wattsmith.core.outcome import Outcome
+from wattsmith.core.outcome import KernelOutcome
 from wattsmith.core.setting import Knob
 from wattsmith.core.text import shown
 from wattsmith.core.tuning import config_text
@@ -25,9 +22,9 @@ from wattsmith.results.calibrate import CalibrateResult, CalibrationBasis, Power
 from wattsmith.store import calibrations
 from wattsmith.store.result import masked
 from wattsmith.store.sweep import read_sweep
-from wattsmith.sweeping.space import Range
+from wattsmith.sweeping.space import ValueRange
 from wattsmith.trials.settings import choose
-from wattsmith.trials.testbed import Access, Needs, Testbed, default_language
+from wattsmith.trials.testbed import DeviceAccess, Needs, Testbed, default_language
 from wattsmith.tuning import power
 from wattsmith.tuning.goal import TIME
 from wattsmith.tuning.problem import knobs_in
@@ -39,7 +36,7 @@ REACHED_WITHIN = 0.02
 POOR_FIT = 0.02
 CORE_BOUND = 0.8  # time falls with at least this power of the clock
 
-ByClock = dict[int, Outcome]
+ByClock = dict[int, KernelOutcome]
 """By the clock that was asked for."""
 
 
@@ -62,7 +59,7 @@ def from_file(source: str) -> CalibrateResult:
             for point in workload.points:
                 rest = words.setting(replace(point.setting, core_mhz=None)).replace("as found", "")
                 if mhz := point.place.core_mhz:
-                    outcome = Outcome(point.time_s, point.energy_j, point.power_w, achieved=point.achieved)
+                    outcome = KernelOutcome(point.time_s, point.energy_j, point.power_w, achieved=point.achieved)
                     curves.setdefault(f"{shown(workload.name)} {rest}".strip(), {})[mhz] = outcome
     else:
         name, gpu, curves = _recorded_curves(source)
@@ -91,13 +88,13 @@ def _recorded_curves(source: str) -> tuple[str, str | None, dict[str, ByClock]]:
 
 
 def on_gpu(
-    language: Language | None, access: Access, listed: Sequence[Range], say: Callable[[str], None]
+    language: Language | None, access: DeviceAccess, listed: Sequence[ValueRange], say: Callable[[str], None]
 ) -> CalibrateResult:
     language, note = language or default_language(discover().gpus), Notes(say)
     with Testbed(language, Path(), access, Needs(energy=True, settings=True), note) as testbed:
         device, offered = testbed.runner.device, testbed.supported.core_mhz or (1,)
         top = min(testbed.reached.core_mhz or offered[0], offered[0])
-        usual = [Range(mhz, mhz) for mhz in power.spread(offered, LOWEST * top, top, CLOCKS)]
+        usual = [ValueRange(mhz, mhz) for mhz in power.spread(offered, LOWEST * top, top, CLOCKS)]
         settings = choose(testbed, [Knob.CORE], {Knob.CORE: listed or usual}, None, TIME, note)
         variant, arguments = saturating(language, device)
         testbed.runner.load(arguments, {}, None)

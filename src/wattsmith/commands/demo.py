@@ -7,7 +7,7 @@ from wattsmith.meter.bill import Tariff, bill
 from wattsmith.results.base import header
 from wattsmith.results.run import DemoResult
 from wattsmith.sim.gpu import SimGpu
-from wattsmith.sim.workload import TRAINING_CARD, Workload, training_curve
+from wattsmith.sim.workload import TRAINING_CARD, SimWorkload, training_curve
 from wattsmith.store.result import masked
 
 SECONDS = 600.0
@@ -15,7 +15,7 @@ SECONDS = 600.0
 
 def demo(options: ControlOptions, tariff: Tariff, seed: int) -> DemoResult:
     """Its first half waits mostly on memory and its second more on the core, so there is a phase to follow."""
-    workload = Workload((training_curve(0.45, 280), training_curve(0.7, 360)), SECONDS)
+    workload = SimWorkload((training_curve(0.45, 280), training_curve(0.7, 360)), SECONDS)
     gpu = SimGpu(TRAINING_CARD, workload, seed)
     controller = simulate(gpu, options)
     monitor = controller.monitor

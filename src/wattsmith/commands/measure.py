@@ -106,7 +106,7 @@ class measure:
         self._steps_before, self._optimized = STREAM.steps, Stream(None, "torch")
         optimizers = sys.modules.get("torch.optim.optimizer")
         watchable = hasattr(optimizers, "register_optimizer_step_post_hook")
-        self._watch = OptimizerWatch(optimizers, self._optimized.mark) if watchable else None
+        self._watch = OptimizerWatch(optimizers, self._optimized.record) if watchable else None
         for note in filter(None, (machine.gpu_note, *synchronise())):
             self._note(note)
         self._start = _SAMPLER.open(lambda: [*machine.gpus, *machine.cpus])

@@ -8,7 +8,7 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.front import Advice, ComparedRow, Interval, advise
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.sweep import Point, Sweep, Workload, require
+from wattsmith.core.sweep import Sweep, SweepPoint, SweptWorkload, require
 from wattsmith.core.text import shown
 from wattsmith.results.base import setting_record
 from wattsmith.results.from_sweep import from_sweep
@@ -39,7 +39,7 @@ def recommend(
     return masked(result)
 
 
-def _named(sweep: Sweep, name: str) -> Workload:
+def _named(sweep: Sweep, name: str) -> SweptWorkload:
     by_name = {workload.name: workload for workload in sweep.workloads}
     if name in by_name:
         return by_name[name]
@@ -48,7 +48,9 @@ def _named(sweep: Sweep, name: str) -> Workload:
     raise BadInput(f'{sweep.name} has no workload "{shown(name)}". Give --workload one that it has, such as {nearest}.')
 
 
-def _workload(workload: Workload, default: Point, objective: Objective, gpu: str | None, given: bool) -> Recommendation:
+def _workload(
+    workload: SweptWorkload, default: SweepPoint, objective: Objective, gpu: str | None, given: bool
+) -> Recommendation:
     advice = advise(workload.points, default, objective)
     chosen, plain, noise = advice.chosen, advice.plain, advice.noise
     change = changes(chosen.point.setting, default.setting)
@@ -72,7 +74,7 @@ def _workload(workload: Workload, default: Point, objective: Objective, gpu: str
     }
 
 
-def _verdict(advice: Advice, default: Point) -> Verdict:
+def _verdict(advice: Advice, default: SweepPoint) -> Verdict:
     if advice.chosen.point is not default:
         return "change"
     if len(advice.outcomes) == 1:
@@ -80,7 +82,7 @@ def _verdict(advice: Advice, default: Point) -> Verdict:
     return "nothing_to_save" if advice.plain.point is default else "within_noise"
 
 
-def _above(change: Setting, default: Point) -> bool:
+def _above(change: Setting, default: SweepPoint) -> bool:
     """A clock that was seen is a mean of samples, so a setting must clear it by more than they vary."""
     return any(
         value and found and value > found * (1 if getattr(default.setting, knob) else 1 + SEEN_WITHIN)

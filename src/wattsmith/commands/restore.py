@@ -7,7 +7,7 @@ from wattsmith.core.errors import Busy, WattsmithError
 from wattsmith.devices.access import access
 from wattsmith.job import gres
 from wattsmith.keeper import journal
-from wattsmith.keeper.client import KeeperClient
+from wattsmith.keeper.client import connect_keeper
 from wattsmith.results.base import header
 from wattsmith.results.machine import RestoredGpu, RestoreResult
 from wattsmith.store.result import masked
@@ -20,7 +20,7 @@ def restore(sudo: bool) -> RestoreResult:
         changed = _ended_jobs_gpus(changed)
     # Bypass the service where we have the rights, since this must work when the service is down.
     alone = sudo or (os.geteuid() == 0 and journal.writable())
-    gpus = KeeperClient(alone).recover(changed) if changed else []
+    gpus = connect_keeper(alone).recover(changed) if changed else []
     records = [RestoredGpu(id=gpu.gpu, state=gpu.state, note=gpu.detail or None) for gpu in gpus]
     return masked(RestoreResult(**header("restore"), gpus=records))
 

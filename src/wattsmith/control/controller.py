@@ -12,7 +12,7 @@ from wattsmith.control.monitor import Monitor
 from wattsmith.control.policy import Policy, Wants
 from wattsmith.control.sources import ProgressSource
 from wattsmith.core.errors import Busy, Denied, WattsmithError
-from wattsmith.core.keepalive import SILENCE_S
+from wattsmith.core.keepalive import KEEPALIVE_TIMEOUT_S
 from wattsmith.core.observation import Counters, History, Observation, Progress
 from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.leases import occupancy
@@ -98,9 +98,9 @@ class Controller(Ticker):
 
     def _count_time(self, now_s: float) -> float:
         seconds, self._last_s = now_s - (self._last_s or now_s), now_s
-        if seconds > SILENCE_S and not self.stopped:  # the keeper has put the GPUs back meanwhile
-            self.seconds_at[self.setting] += SILENCE_S
-            self.seconds_at[AS_FOUND] += seconds - SILENCE_S
+        if seconds > KEEPALIVE_TIMEOUT_S and not self.stopped:  # the keeper has put the GPUs back meanwhile
+            self.seconds_at[self.setting] += KEEPALIVE_TIMEOUT_S
+            self.seconds_at[AS_FOUND] += seconds - KEEPALIVE_TIMEOUT_S
         else:
             self.seconds_at[self.setting] += seconds
         return seconds

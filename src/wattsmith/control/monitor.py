@@ -15,7 +15,7 @@ from wattsmith.leases import gpu_state, occupancy
 from wattsmith.leases.gpu_state import GpuState, Owner
 from wattsmith.meter.bill import bystanders
 from wattsmith.meter.gauge import PAUSES_S, Gauge
-from wattsmith.meter.timeline import Point, Timeline
+from wattsmith.meter.timeline import Timeline, TimelinePoint
 
 STATUS_EVERY_S = 10.0
 LEAVING_S = 3.0  # for which a GPU may still show the job before this one
@@ -66,7 +66,7 @@ class Monitor:
     def _review_barred(self, final: bool) -> None:
         """A GPU whose user leaves before the job comes to it is the job's after all."""
         for gpu in list(self._maybe_leaving):
-            waits = not (final or gpu.found.mig or gpu.proof or gpu.gauge.lost)
+            waits = not (final or gpu.found.split or gpu.proof or gpu.gauge.lost)
             with suppress(DeviceLost):
                 if waits and not occupancy.jobs_pids(gpu, gpu.status(), self.owner):
                     gpu.take_as_found()
@@ -86,7 +86,7 @@ class Monitor:
         """The GPUs that work for somebody else, while the job works on others."""
         if not any(gpu.computed for gpu in self.gpus):
             return set()
-        return {gpu.id for gpu in self.gpus if gpu.shared and not (gpu.computed or gpu.found.mig)}
+        return {gpu.id for gpu in self.gpus if gpu.shared and not (gpu.computed or gpu.found.split)}
 
     @property
     def uncounted(self) -> set[str]:
@@ -166,9 +166,9 @@ class Monitor:
         self.timeline.add(self.point(self._point_j / self._point_s if self._point_s else None, setting, slack_s))
         self._point_j = self._point_s = 0.0
 
-    def point(self, power_w: float | None, setting: Setting, slack_s: float | None) -> Point:
+    def point(self, power_w: float | None, setting: Setting, slack_s: float | None) -> TimelinePoint:
         shown = [gpu.activity for gpu in self.counted if gpu.steered or not gpu.activity.idle]
-        return Point(
+        return TimelinePoint(
             time_s=self.duration_s,
             power_w=power_w,
             achieved_core_mhz=min((gpu.core_mhz for gpu in shown if gpu.core_mhz), default=None),

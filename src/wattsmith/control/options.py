@@ -8,8 +8,8 @@ from wattsmith.core.setting import Knob, Setting
 
 if TYPE_CHECKING:  # the job would wait while they load
     from wattsmith.core.prediction import Prediction
-    from wattsmith.core.sweep import Point
-    from wattsmith.models.bundled import Fitted
+    from wattsmith.core.sweep import SweepPoint
+    from wattsmith.models.bundled import BundledPrior
 
 
 class Predictor(Protocol):
@@ -18,7 +18,7 @@ class Predictor(Protocol):
     @property
     def gpu(self) -> str | None: ...
 
-    def predict(self, row: "Point", /) -> "Prediction": ...
+    def predict(self, row: "SweepPoint", /) -> "Prediction": ...
 
 
 @dataclass(frozen=True)
@@ -26,4 +26,4 @@ class ControlOptions:
     objective: Objective = Objective()
     knobs: frozenset[Knob] | None = None  # None for those that are safe
     setting: Setting | None = None  # to hold, in place of the objective
-    prior: 'Literal["bundled"] | Fitted | Predictor | None' = "bundled"  # what the governor starts from
+    prior: 'Literal["bundled"] | BundledPrior | Predictor | None' = "bundled"  # what the governor starts from

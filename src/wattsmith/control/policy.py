@@ -13,7 +13,7 @@ from wattsmith.governor.account import Account
 from wattsmith.governor.switching import ASSUMED_S
 
 if TYPE_CHECKING:  # it loads NumPy
-    from wattsmith.governor.curve import Curve
+    from wattsmith.governor.curve import LearnedCurve
 
 
 class GpuFacts(Protocol):
@@ -50,7 +50,7 @@ class PolicySummary:
     phases: int = 0
     prior: str | None = None
     remembered: bool = False
-    curves: Sequence["Curve"] = ()
+    curves: Sequence["LearnedCurve"] = ()
 
 
 class Policy(ABC):

@@ -10,11 +10,11 @@ from wattsmith.control.options import ControlOptions, Predictor
 from wattsmith.control.policy import GpuFacts
 from wattsmith.core.prediction import Prediction
 from wattsmith.core.setting import AS_FOUND
-from wattsmith.core.sweep import Point
+from wattsmith.core.sweep import SweepPoint
 from wattsmith.governor import knots, priors
 from wattsmith.governor.knots import KNOTS, Array
 from wattsmith.governor.prediction import FirstObservation, PredictedPrior
-from wattsmith.models.bundled import USUAL_LOAD, Fitted, bundled, load_of
+from wattsmith.models.bundled import USUAL_LOAD, BundledPrior, bundled, load_of
 
 BUNDLED_TRUST = 0.7
 DISCOUNT = 0.5  # the factor on a model's trust, for each reason to doubt it
@@ -29,12 +29,12 @@ def predict_prior(
     """Which prior a phase on this GPU starts from, and what that says."""
     if options.prior is None:
         return "none", None
-    if not isinstance(options.prior, Fitted | str):
+    if not isinstance(options.prior, BundledPrior | str):
         try:
             return "model", _from_model(options.prior, gpu, first, note)
         except Exception as error:  # the generic prior is always enough to steer by
             note(f"The model gave no prediction ({str(error)!r}), so the bundled prior is used.")
-    fitted = options.prior if isinstance(options.prior, Fitted) else bundled()
+    fitted = options.prior if isinstance(options.prior, BundledPrior) else bundled()
     features = component_features(first.generic, load_of(first.power_w, gpu.limit_w))
     return "bundled", PredictedPrior(BUNDLED_TRUST, features @ np.array(fitted.tilt), fitted.peaks)
 
@@ -52,7 +52,7 @@ def _from_model(
 ) -> PredictedPrior:
     shares = {"gpu_utilization": first.gpu.utilisation, "mem_copy_utilization": first.gpu.mem_utilisation}
     counters = {name: 100 * share for name, share in shares.items() if share is not None}
-    prediction = model.predict(Point(AS_FOUND, None, first.power_w, None, counters))
+    prediction = model.predict(SweepPoint(AS_FOUND, None, first.power_w, None, counters))
     if not all(np.isfinite(part).all() for part in (prediction.log_time, prediction.log_energy, prediction.covariance)):
         raise ValueError("its figures are not numbers")
     trust, name = first.params.time_prior.max_trust, gpu.name

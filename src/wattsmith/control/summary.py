@@ -17,7 +17,7 @@ from wattsmith.results.base import setting_record
 from wattsmith.results.run import Effect, NodeRecord, PhaseCurve, PhasePoint, SettingShare, Steering, TimelineRecord
 
 if TYPE_CHECKING:  # it loads NumPy
-    from wattsmith.governor.curve import Curve
+    from wattsmith.governor.curve import LearnedCurve
 
 MAX_SETTINGS = 20
 TELEMETRY = ("period", "counters", "utilisation")
@@ -82,7 +82,7 @@ def warn(monitor: Monitor, controller: Controller | None) -> None:
     for gpu in monitor.gpus:
         if gpu.id in monitor.neighbours:
             monitor.note(f"The job was not seen on {gpu.label}, whose energy is somebody else's and is not counted.")
-        elif gpu.shared and not gpu.found.mig:
+        elif gpu.shared and not gpu.found.split:
             monitor.note(f"The energy of {gpu.label} is not the job's alone.")
         if not controller and (slowed := slow_gpus.slowed_in_use(gpu)):
             monitor.note(f"{gpu.label} {slowed.finding}. {slowed.remedy}")
@@ -174,7 +174,7 @@ def _settings(controller: Controller, duration_s: float) -> list[SettingShare]:
     ]
 
 
-def _curve(curve: "Curve") -> PhaseCurve:
+def _curve(curve: "LearnedCurve") -> PhaseCurve:
     points = [
         PhasePoint(
             setting=setting_record(point.setting),

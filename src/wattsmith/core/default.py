@@ -7,14 +7,14 @@ from typing import NoReturn
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.core.sweep import Point, Sweep, Workload
+from wattsmith.core.sweep import Sweep, SweepPoint, SweptWorkload
 from wattsmith.core.text import shown
 
 SEEN_WITHIN = 0.01  # a clock that was seen is a mean of samples
 MAX_LISTED = 6
 
 
-def default_point(sweep: Sweep, workload: Workload, default: Setting | None) -> Point:
+def default_point(sweep: Sweep, workload: SweptWorkload, default: Setting | None) -> SweepPoint:
     """The row at `default`. Without one, the row as found, or else the workload's highest setting."""
     if default is None:
         return _highest(sweep, workload)
@@ -26,14 +26,14 @@ def default_point(sweep: Sweep, workload: Workload, default: Setting | None) -> 
     return max(matches, key=lambda point: point.setting.rank)
 
 
-def _is_at(point: Point, wanted: Setting) -> bool:
+def _is_at(point: SweepPoint, wanted: Setting) -> bool:
     for value, asked, seen in zip(*map(_knobs, (wanted, point.setting, point.achieved)), strict=True):
         if value and not (asked == value if asked else seen and abs(seen / value - 1) <= SEEN_WITHIN):
             return False
     return True
 
 
-def _highest(sweep: Sweep, workload: Workload) -> Point:
+def _highest(sweep: Sweep, workload: SweptWorkload) -> SweepPoint:
     # A clock cannot be ranked against a power limit, so the top rows of each way of setting are ranked by speed.
     ascending = sorted(workload.points, key=lambda point: point.setting.rank)
     if ascending[-1].setting == AS_FOUND:
@@ -60,7 +60,7 @@ def _above(setting: Setting, others: Iterable[Setting]) -> Setting | None:
     return max(higher, key=lambda other: other.rank, default=None)
 
 
-def _refuse(sweep: Sweep, workload: Workload, where: str) -> NoReturn:
+def _refuse(sweep: Sweep, workload: SweptWorkload, where: str) -> NoReturn:
     points = sorted(workload.points, key=lambda point: point.setting.rank, reverse=True)
     listed = [
         words.setting(point.setting)

@@ -10,7 +10,7 @@ import numpy as np
 from wattsmith.core.arrays import Z_90, Array, Mask
 from wattsmith.core.noise import NO_WEIGHT, ROUNDING, SmoothedCurve, Smoother, coordinates, outliers, roughness
 from wattsmith.core.objective import Objective
-from wattsmith.core.sweep import Point
+from wattsmith.core.sweep import SweepPoint
 
 Interval = tuple[float, float]
 
@@ -19,7 +19,7 @@ Interval = tuple[float, float]
 class ComparedRow:
     """One row against the default row, as measured. Figures are shares, and energy counts the host."""
 
-    point: Point
+    point: SweepPoint
     saved: float
     slowdown: float
     gain: float  # the fall in the objective
@@ -54,7 +54,7 @@ def pareto(times: Sequence[float], energies: Sequence[float]) -> list[int]:
     return front
 
 
-def advise(points: Sequence[Point], default: Point, objective: Objective) -> Advice:
+def advise(points: Sequence[SweepPoint], default: SweepPoint, objective: Objective) -> Advice:
     """`default` is one of `points`, and each has a time and an energy."""
     default_row = points.index(default)
     pairs = np.array([(point.time_s, point.energy_j) for point in points], float)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattsmith.core.arrays import Array, Mask
-from wattsmith.core.sweep import Point
+from wattsmith.core.sweep import SweepPoint
 
 ROUNDING = 1e-9
 NO_WEIGHT = 1e-4
@@ -30,7 +30,7 @@ class SmoothedCurve:
     noise: float  # the standard deviation of one trial
 
 
-def coordinates(points: Sequence[Point]) -> Array:
+def coordinates(points: Sequence[SweepPoint]) -> Array:
     """A row for each point and a column for each knob that varies, from 0 at its lowest to 1 at its highest."""
     columns = []
     for knob in ("core_mhz", "mem_mhz", "power_limit_w"):

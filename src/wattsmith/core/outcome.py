@@ -20,7 +20,7 @@ class Failure(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class KernelOutcome:
     """Time and energy are of one launch. A figure that was not measured is None."""
 
     time_s: float | None = None
@@ -43,5 +43,5 @@ class Failed(Exception):
         self.failure = failure
 
     @property
-    def outcome(self) -> Outcome:
-        return Outcome(failure=self.failure, reason=str(self))
+    def outcome(self) -> KernelOutcome:
+        return KernelOutcome(failure=self.failure, reason=str(self))

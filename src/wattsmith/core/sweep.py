@@ -12,7 +12,7 @@ Figure = Literal["time_s", "power_w", "energy_j", "counters"]
 
 
 @dataclass(frozen=True)
-class Point:
+class SweepPoint:
     """One workload at one setting: the mean of its repeats. A figure that was not recorded is None."""
 
     setting: Setting
@@ -34,17 +34,17 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Workload:
+class SweptWorkload:
     name: str
     app: str  # the program that it is a variant of, and by default its own name
-    points: Sequence[Point]
+    points: Sequence[SweepPoint]
     left_out: Sequence[Setting] = ()  # where every row is marked suspect
 
 
 @dataclass(frozen=True)
 class Sweep:
     name: str  # of its file, fit for a message
-    workloads: Sequence[Workload]
+    workloads: Sequence[SweptWorkload]
     notes: Sequence[str] = ()
     simulated: bool = False
     gpu: str | None = None  # its model, where the file says
@@ -55,7 +55,7 @@ class Sweep:
         return {frozenset(point.setting for point in workload.points) for workload in self.workloads}
 
 
-def require(sweep: Sweep, *figures: Figure, points: Iterable[Point] | None = None) -> None:
+def require(sweep: Sweep, *figures: Figure, points: Iterable[SweepPoint] | None = None) -> None:
     """Refuse a file in which one of `points`, by default all, lacks a figure that the command needs."""
     everything = [point for workload in sweep.workloads for point in workload.points]
     wanted = everything if points is None else list(points)

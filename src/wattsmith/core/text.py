@@ -25,10 +25,6 @@ def listed(names: Sequence[str], max_count: int = 5) -> str:
     return first if len(names) <= max_count else f"{first} and {len(names) - max_count:,} more"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def source_name(source: str) -> str:
     """What a message calls a file that the user gave."""
     if source == STANDARD_INPUT:

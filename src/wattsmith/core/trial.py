@@ -16,7 +16,7 @@ class Span(StrEnum):
 
 
 @dataclass(frozen=True)
-class Trial:
+class SweepTrial:
     setting: Setting
     time_s: float
     power_w: float  # of one GPU

@@ -46,6 +46,12 @@ def setting(ceilings: Setting | Mapping[str, Any] | None) -> str:
     return " + ".join(form.format(knobs[key]) for key, form in forms.items() if knobs.get(key)) or "as found"
 
 
-def doubt(label: str, measurement: Measurement) -> str:
+def energy_warning(label: str, measurement: Measurement) -> str:
     state = "is not measured" if measurement.energy_j is None else "is in doubt"
     return f"The energy of {label} {state}: {measurement.note}."
+
+
+def quantity(value: float, unit: str | None) -> str:
+    """A counter may be of any size, so this takes an exponent where it must."""
+    text = figure(value) if 1e-4 <= abs(value) < 1e7 or not value else f"{value:.3g}"
+    return f"{text}{'' if unit in ('%', '/s', None) else ' '}{unit or ''}"

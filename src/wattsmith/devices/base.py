@@ -50,10 +50,6 @@ class Status:
     persistent: bool = True  # the driver stays loaded while nobody uses it
     default_limit_w: float | None = None
 
-    @property
-    def mig(self) -> bool:
-        return self.split is not None
-
 
 @dataclass(frozen=True)
 class ClockRange:

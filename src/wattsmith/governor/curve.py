@@ -23,13 +23,13 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
-class Curve:
+class LearnedCurve:
     duration_s: float
     signal: str
     points: list[CurvePoint]
 
 
-def curve_of(phase: Phase, seconds_at: Counter[Setting]) -> Curve:
+def curve_of(phase: Phase, seconds_at: Counter[Setting]) -> LearnedCurve:
     candidates = phase.grid.candidates()
     core, memory = candidates.log_clock_ratios, candidates.log_mem_ratios
     if phase.time.informed:
@@ -54,7 +54,7 @@ def curve_of(phase: Phase, seconds_at: Counter[Setting]) -> Curve:
         )
         for candidate in np.flatnonzero(shown)
     ]
-    return Curve(duration_s, phase.booked.signal, points)
+    return LearnedCurve(duration_s, phase.booked.signal, points)
 
 
 def _percent(share: float) -> float:

@@ -18,9 +18,9 @@ from wattsmith.governor.setting_grid import SettingGrid
 from wattsmith.governor.states import Baseline, OnSteps, OnTelemetry
 from wattsmith.governor.tracking import SettingTracker, busiest
 from wattsmith.governor.window import window_length_s
-from wattsmith.progress.pacer import Pacer, StepWindow
 from wattsmith.progress.period_tracker import PeriodHistory
 from wattsmith.progress.signals import ProgressSignal
+from wattsmith.progress.steps import StepWindow, StepWindowCutter
 
 
 class Governor:
@@ -42,7 +42,7 @@ class Governor:
         self.profiles = ProfileMatcher(profiles, params.profile)
         self.trusts_telemetry = True  # not for processes at their own speeds, whose sum says nothing of the slowest
         self._supported, self._objective, self._predictor, self._params = supported, objective, predictor, params
-        self._pacer, self._periods = Pacer(), PeriodHistory()
+        self._pacer, self._periods = StepWindowCutter(), PeriodHistory()
         self._last_s: float | None = None
         self._steps: float | None = None  # by the last step event
 
@@ -146,7 +146,7 @@ class Governor:
 
     def restart_steps(self) -> None:
         """Step events come from another source from now on."""
-        self._pacer = Pacer()
+        self._pacer = StepWindowCutter()
         if isinstance(self.state, OnSteps):
             self.state.began_on_step = False
             if self.state.phase.time.informed:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from wattsmith.core.keepalive import REMINDER_S, SILENCE_S
+from wattsmith.core.keepalive import KEEPALIVE_S, KEEPALIVE_TIMEOUT_S
 from wattsmith.core.observation import Observation
 from wattsmith.core.setting import Setting
 from wattsmith.governor.account import Account, Uncertain
@@ -15,7 +15,7 @@ from wattsmith.governor.setting_grid import SettingGrid
 from wattsmith.governor.tracking import SettingTracker
 from wattsmith.governor.window import Tick
 
-MAX_GAP_S = SILENCE_S - REMINDER_S  # between observations: beyond it the keeper may have restored the GPUs
+MAX_GAP_S = KEEPALIVE_TIMEOUT_S - KEEPALIVE_S  # between observations: beyond it the keeper may have restored the GPUs
 
 
 class Ledger:
@@ -59,7 +59,7 @@ class Ledger:
             worked_s = 0.0
         else:
             worked_s = gap_s
-        held_s = min(worked_s, SILENCE_S - REMINDER_S / 2)
+        held_s = min(worked_s, KEEPALIVE_TIMEOUT_S - KEEPALIVE_S / 2)
         point, limit_w = candidates.point(candidate), at.setting.power_limit_w
         if limit_w and limit_w not in dict(phase.grid.responses()):  # the clock may have fallen as far as the power
             log_ratio = max(point.log_clock_ratio, point.log_knob_ratio - phase.grid.headroom)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from wattsmith.core.profile import PhaseProfile
 from wattsmith.core.setting import Setting
-from wattsmith.governor.curve import Curve, curve_of
+from wattsmith.governor.curve import LearnedCurve, curve_of
 from wattsmith.governor.params import ProfileParams
 from wattsmith.governor.phase import Phase
 from wattsmith.governor.profiles import distance, informed_prior, profile_of, refuted
@@ -17,7 +17,7 @@ class _PhaseKind:
     profile: PhaseProfile | None
     inherited: bool = False  # from an earlier run
     refuted: bool = False
-    curve: Curve | None = None
+    curve: LearnedCurve | None = None
     seconds_at: Counter[Setting] = field(default_factory=Counter)
 
 
@@ -77,6 +77,6 @@ class ProfileMatcher:
     def worth_keeping(self) -> list[PhaseProfile]:
         return [kind.profile for kind in self._kinds if kind.profile and not kind.refuted]
 
-    def curves(self) -> list[Curve]:
+    def curves(self) -> list[LearnedCurve]:
         """The longest phase's first."""
         return sorted((kind.curve for kind in self._kinds if kind.curve), key=lambda curve: -curve.duration_s)

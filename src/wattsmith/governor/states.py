@@ -10,8 +10,8 @@ from wattsmith.governor.exploration import PeriodSearch
 from wattsmith.governor.phase import Phase
 from wattsmith.governor.tracking import SettingTracker
 from wattsmith.governor.window import Tick
-from wattsmith.progress.pacer import StepWindow
 from wattsmith.progress.period_tracker import LogClockRatios, PeriodHistory
+from wattsmith.progress.steps import StepWindow
 from wattsmith.progress.telemetry import Telemetry
 
 

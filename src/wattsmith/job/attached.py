@@ -6,8 +6,7 @@ from contextlib import suppress
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.namespaces import on_host
-from wattsmith.job import family
-from wattsmith.job.family import environment as environment
+from wattsmith.job import proc
 from wattsmith.job.hook.sitecustomize import spans_machines
 
 DETACHING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
@@ -18,8 +17,8 @@ class Attached:
     def __init__(self, pid: int) -> None:
         self.pid = pid
         try:
-            self._stat, self.uid = family.stat(pid), family.owner(pid)
-            self.command = family.command(pid)
+            self._stat, self.uid = proc.stat(pid), proc.owner(pid)
+            self.command = proc.command(pid)
         except OSError as error:
             raise BadInput(f"there is no process {pid}. `nvidia-smi` lists those that use a GPU.") from error
         if not self._stat.alive:
@@ -36,12 +35,12 @@ class Attached:
     def owns(self, pid: int) -> bool:
         """Only for a descendant with the same user. One that was, and is ending just now, still counts."""
         with suppress(OSError):
-            began = family.stat(pid).began
+            began = proc.stat(pid).began
             if self._proven.get(pid) != began:
                 self._proven.pop(pid, None)  # its id has passed to another process
-                if family.descends(pid, self.pid) and family.owner(pid) == self.uid:
+                if proc.descends(pid, self.pid) and proc.owner(pid) == self.uid:
                     self._proven[pid] = began
-                    self.spans_machines |= spans_machines(environment(pid) or {})
+                    self.spans_machines |= spans_machines(proc.environment(pid) or {})
         return pid in self._proven and not self.spans_machines
 
     def _detach(self, *_: object) -> None:
@@ -50,5 +49,5 @@ class Attached:
     def wait(self) -> None:
         """Until it ends, or we are told to."""
         with suppress(OSError):
-            while not self._detached and (now := family.stat(self.pid)).alive and now.began == self._stat.began:
+            while not self._detached and (now := proc.stat(self.pid)).alive and now.began == self._stat.began:
                 time.sleep(POLL_S)

@@ -3,11 +3,11 @@
 import os
 from contextlib import suppress
 
-from wattsmith.job import family
+from wattsmith.job import proc
 from wattsmith.job.hook.sitecustomize import FOLDER_VARIABLE
 
 
-class Descendants(family.ProcessSet):
+class Descendants(proc.ProcessSet):
     """An orphan is known by the name of the job's step folder in its environment.
 
     Adopting orphans as a subreaper would adopt the keeper too, which must survive whatever kills our tree.
@@ -18,15 +18,15 @@ class Descendants(family.ProcessSet):
         self._pid, self._uid, self._folder_name = pid, uid, folder_name
 
     def _belongs(self, pid: int) -> bool:
-        return family.descends(pid, self._pid) or self._inherits_name(pid)
+        return proc.descends(pid, self._pid) or self._inherits_name(pid)
 
     def _inherits_name(self, pid: int) -> bool:
         """A process that sets its title overwrites its environment, so its ancestors are checked too."""
         with suppress(OSError):
-            for process in family.with_ancestors(pid):
-                if family.owner(process) != self._uid:  # anybody can copy the name
+            for process in proc.with_ancestors(pid):
+                if proc.owner(process) != self._uid:  # anybody can copy the name
                     break
-                theirs = family.environment(process) or {}
+                theirs = proc.environment(process) or {}
                 if self._folder_name in theirs.get(FOLDER_VARIABLE, "").split(os.pathsep):
                     # What srun starts has the environment too, but may be part of work on other machines.
                     return theirs.get("SLURM_STEP_ID") in (None, os.environ.get("SLURM_STEP_ID"))

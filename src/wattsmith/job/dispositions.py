@@ -5,7 +5,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from wattsmith.job import family
+from wattsmith.job import proc
 
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}
@@ -29,7 +29,7 @@ def _ignored_before_python() -> set[int]:
     parent = os.getppid()
     with suppress(OSError):
         if Path(f"/proc/{parent}/exe").readlink().name.removesuffix(" (deleted)") in PASS_ON_SIGPIPE:
-            return family.signals(parent, "SigIgn") & IGNORED_BY_PYTHON
+            return proc.signals(parent, "SigIgn") & IGNORED_BY_PYTHON
     return set()
 
 

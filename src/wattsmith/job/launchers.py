@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from wattsmith.job import family
+from wattsmith.job import proc
 from wattsmith.job.ranks import several_allocated
 from wattsmith.job.user import SHELLS
 
@@ -44,7 +44,7 @@ def starts_local_container(command: Sequence[str]) -> bool:
 
 def started_by_srun(pid: int, steps_folder: Path) -> str | None:
     """As `starts_elsewhere`, for a process from an srun in the job's script. Its environment names our folder."""
-    theirs = family.environment(pid) or {}
+    theirs = proc.environment(pid) or {}
     is_another_step = theirs.get("SLURM_STEP_ID") not in (None, os.environ.get("SLURM_STEP_ID"))
     if is_another_step and any(steps_folder.name in value for value in theirs.values()):
         return starts_elsewhere(["srun"], {})

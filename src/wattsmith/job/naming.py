@@ -1,8 +1,8 @@
-"""A job's name, from its command. Arguments may hold secrets, so only a program, script or module is ever named."""
+"""A job's name, from its scheduler or its command. Arguments may hold secrets, so they are never part of it."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 _LAUNCHER = re.compile(
@@ -14,6 +14,8 @@ _SCRIPT = re.compile(r"[^\s=:-][^=:]{0,500}\.(py|sh|jl|R)")
 _MODULE = re.compile(r"[A-Za-z_][\w.]{0,100}")
 _LAUNCHING_MODULES = ("torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch", "wattsmith")
 _SBATCH_WRAP = "wrap"  # what Slurm calls every job of `sbatch --wrap`
+_VARIABLES = (("SLURM_JOB_NAME", "SLURM_JOB_ID"), ("PBS_JOBNAME", "PBS_JOBID"), ("LSB_JOBNAME", "LSB_JOBID"))
+_GRID_ENGINE = ("JOB_NAME", "JOB_ID")  # CI servers set these too
 
 
 def command_name(command: Sequence[str]) -> str | None:
@@ -41,3 +43,11 @@ def job_name(scheduled_as: str | None, command: Sequence[str]) -> str | None:
     if not scheduled_as or scheduled_as == _SBATCH_WRAP or _LAUNCHER.fullmatch(os.path.basename(scheduled_as)):
         return command_name(command)
     return scheduled_as
+
+
+def job_names(environment: Mapping[str, str], command: Sequence[str] = ()) -> tuple[str | None, str | None]:
+    """Its name and its id. Where the scheduler has no useful name for it, the name is taken from `command`."""
+    for name, job_id in (*_VARIABLES, *([_GRID_ENGINE] if "SGE_ROOT" in environment else [])):
+        if environment.get(name) or environment.get(job_id):
+            return job_name(environment.get(name), command), environment.get(job_id) or None
+    return None, None

@@ -3,13 +3,13 @@
 import os
 from contextlib import suppress
 
-from wattsmith.job import family
+from wattsmith.job import proc
 from wattsmith.job.user import User
 
 VARIABLE = "WATTSMITH_JOB"
 
 
-class PeerProcesses(family.ProcessSet):
+class PeerProcesses(proc.ProcessSet):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.environment = {VARIABLE: name}
@@ -18,8 +18,8 @@ class PeerProcesses(family.ProcessSet):
     def _belongs(self, pid: int) -> bool:
         """A process that sets its title overwrites its environment, so its ancestors are checked too."""
         with suppress(OSError):
-            if family.owner(pid) == self._uid:
-                for process in family.with_ancestors(pid):
-                    if (name := (family.environment(process) or {}).get(VARIABLE)) is not None:
+            if proc.owner(pid) == self._uid:
+                for process in proc.with_ancestors(pid):
+                    if (name := (proc.environment(process) or {}).get(VARIABLE)) is not None:
                         return name == self.environment[VARIABLE]
         return False

@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from wattsmith.job import family
+from wattsmith.job import proc
 from wattsmith.job.hook.sitecustomize import spans_machines
 from wattsmith.job.user import SHELLS
 
@@ -94,7 +94,7 @@ def _typed_into_slurms_shell(environment: Mapping[str, str]) -> bool:
         while not _is_interactive_shell(pid):
             if pid == int(task) or pid <= 1:
                 return False
-            pid = family.stat(pid).parent
+            pid = proc.stat(pid).parent
         return True
     return False
 

@@ -39,7 +39,7 @@ class _Steps:
             with suppress(OSError):
                 os.write(2, b"wattsmith: --progress-regex is too slow to match, and is ignored from here on.\n")
         if steps:
-            self._stream.mark(steps)
+            self._stream.record(steps)
 
 
 class _Channel:

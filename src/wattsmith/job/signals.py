@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from wattsmith.job import family
+from wattsmith.job import proc
 from wattsmith.job.dispositions import CATCHABLE
 from wattsmith.job.inbox import HANDLED, STOPS, Inbox
 from wattsmith.job.suspend import stop_like
@@ -35,7 +35,7 @@ class _GroupProbe:
         os.close(source)
 
     def pending(self) -> set[int]:
-        return family.signals(self._pid, "ShdPnd") if self._pid else set()
+        return proc.signals(self._pid, "ShdPnd") if self._pid else set()
 
     def close(self) -> None:
         os.close(self._input)

@@ -12,4 +12,4 @@ def step() -> None:
 
     Outside `wattsmith run` and `measure` it has no effect. It never blocks and never raises.
     """
-    STREAM.mark()
+    STREAM.record()

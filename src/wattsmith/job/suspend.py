@@ -8,7 +8,7 @@ import sys
 from contextlib import ExitStack, suppress
 
 from wattsmith.core.spawn import helper_command
-from wattsmith.job import family
+from wattsmith.job import proc
 
 POLL_S = 0.1
 
@@ -37,6 +37,6 @@ def main(arguments: list[str]) -> int:
     """The helper. Its input ends when the wrapper does."""
     job, wrapper = map(int, arguments)
     while not select.select([sys.stdin], [], [], POLL_S)[0]:
-        if family.status(job, "State") not in ("T", "t"):
+        if proc.status(job, "State") not in ("T", "t"):
             os.kill(wrapper, signal.SIGCONT)
     return 0

@@ -30,26 +30,6 @@ def has_rights() -> bool:
     return os.geteuid() == 0 or journal.writable()
 
 
-class KeeperClient:
-    def __init__(self, sudo: bool) -> None:
-        self._keeper = connect_keeper(sudo)
-
-    def recover(self, gpu_ids: Sequence[str]) -> list[Restoration]:
-        return self._keeper.recover(gpu_ids)
-
-    def lease(self, gpu_id: str) -> SupportedSettings:
-        return self._keeper.lease(gpu_id)
-
-    def inspect(self) -> list[Inspection]:
-        return self._keeper.inspect()
-
-    def apply(self, setting: Setting) -> None:
-        self._keeper.apply(setting)
-
-    def release(self) -> list[Restoration]:
-        return self._keeper.release()
-
-
 def connect_keeper(sudo: bool) -> KeeperProtocol:
     """The service if one answers, unless `sudo` asks for a keeper of this command's own."""
     require_writable()  # neither sudo nor a service would pass the variable on

@@ -15,7 +15,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from wattsmith.core.errors import BadInput, Busy, DeviceLost, KeeperGone, WattsmithError
-from wattsmith.core.keepalive import SILENCE_S
+from wattsmith.core.keepalive import KEEPALIVE_TIMEOUT_S
 from wattsmith.devices.access import access
 from wattsmith.keeper import journal, limits
 from wattsmith.keeper.bounds import Bounds
@@ -114,7 +114,7 @@ class ClientConnection:
                 if not self._keeper.leased:
                     return
                 last_request_s = monotonic()
-            elif monotonic() - last_request_s >= SILENCE_S:
+            elif monotonic() - last_request_s >= KEEPALIVE_TIMEOUT_S:
                 if not self._keeper.leased:
                     raise KeeperGone("no request came")
                 self._keeper.rest()

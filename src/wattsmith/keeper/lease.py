@@ -88,7 +88,7 @@ class Lease:
             for control in self.changed | wanted.keys():
                 if self._knobs.read(control) not in (None, self._in_force(control)):
                     raise Busy(f"somebody else has changed its {control.replace('_', ' ')}")
-            for control in _level_last(self.changed - wanted.keys()):
+            for control in _level_last(sorted(self.changed - wanted.keys())):
                 self._put_back(control)
             if all(self._write(control, value) for control, value in wanted.items()):
                 return

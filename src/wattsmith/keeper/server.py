@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from wattsmith.core.errors import WattsmithError
 from wattsmith.core.guard import require_writable
-from wattsmith.core.keepalive import SILENCE_S
+from wattsmith.core.keepalive import KEEPALIVE_TIMEOUT_S
 from wattsmith.devices import sysfs
 from wattsmith.devices.access import open_knobs
 from wattsmith.keeper import journal
@@ -53,7 +53,7 @@ def _forget_paths(client_uid: int) -> None:
 
 
 def _serve(wire: Wire, keeper: Keeper) -> None:
-    wire.connection.settimeout(SILENCE_S)
+    wire.connection.settimeout(KEEPALIVE_TIMEOUT_S)
     try:
         with suppress(OSError):
             while True:

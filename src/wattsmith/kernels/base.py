@@ -21,7 +21,7 @@ class Language(StrEnum):
 
 
 @dataclass(frozen=True)
-class Device:
+class ComputeDevice:
     name: str
     kind: Literal["gpu", "cpu", "other"]
     driver: str
@@ -57,7 +57,7 @@ class Variant:
 class Backend(Protocol):
     """A variant that does not work raises Failed. Buffers and functions are the back end's own objects."""
 
-    device: Device
+    device: ComputeDevice
 
     def allocate(self, like: Array) -> Any: ...
 

@@ -13,7 +13,7 @@ from cuda.bindings import driver
 from wattsmith.core.errors import Unavailable
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.kernels import nvrtc
-from wattsmith.kernels.base import Array, Code, Device, Geometry, choose
+from wattsmith.kernels.base import Array, Code, ComputeDevice, Geometry, choose
 
 
 class CudaError(Exception):
@@ -50,7 +50,7 @@ class Cuda:
         version = call(driver.cuDriverGetVersion)
         nvrtc.check_driver(version)
         gpu_id = f"GPU-{uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, devices[at]).bytes))}"
-        self.device = Device(names[at], "gpu", f"CUDA {version}", units, "nvidia", gpu_id)
+        self.device = ComputeDevice(names[at], "gpu", f"CUDA {version}", units, "nvidia", gpu_id)
         call(driver.cuCtxSetCurrent, call(driver.cuDevicePrimaryCtxRetain, devices[at]))
         self._start, self._end = (call(driver.cuEventCreate, 0) for _ in range(2))
 

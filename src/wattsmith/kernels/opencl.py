@@ -11,7 +11,7 @@ import pyopencl as cl
 
 from wattsmith.core.errors import Unavailable
 from wattsmith.core.outcome import Failed, Failure
-from wattsmith.kernels.base import Array, Code, Device, Geometry, choose
+from wattsmith.kernels.base import Array, Code, ComputeDevice, Geometry, choose
 
 POCL = "Portable Computing Language"
 VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel"}
@@ -21,7 +21,7 @@ class OpenCl:
     def __init__(self, wanted: str | None) -> None:
         devices = _devices()
         device = devices[choose([f"{one.name.strip()} ({_kind(one).upper()})" for one in devices], wanted)]
-        self.device = Device(
+        self.device = ComputeDevice(
             device.name.strip(),
             _kind(device),
             device.driver_version,

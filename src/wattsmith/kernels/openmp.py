@@ -20,7 +20,7 @@ import platformdirs
 from wattsmith.core.errors import Unavailable
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.core.trust import others_can_change
-from wattsmith.kernels.base import Array, Device
+from wattsmith.kernels.base import Array, ComputeDevice
 
 # Not -ffast-math, which would change the arithmetic of the whole process that loads the library.
 FLAGS = "-std=gnu11 -O3 -fopenmp -fPIC -shared -fno-math-errno -fno-trapping-math -ffp-contract=fast"
@@ -38,7 +38,7 @@ class OpenMp:
                 f"OpenMP needs a C compiler, and {self._compiler[0]} does not run. Install gcc, or set CC."
             ) from error
         name = _cpu("model name") or f"{platform.machine()} CPU"
-        self.device = Device(name, "cpu", version.partition("\n")[0], len(os.sched_getaffinity(0)))
+        self.device = ComputeDevice(name, "cpu", version.partition("\n")[0], len(os.sched_getaffinity(0)))
 
     def bind(self, source: str, arrays: Mapping[str, Array], threads: int | None) -> Callable[[], object]:
         """Its function `run`, with each parameter filled by its name."""

@@ -19,7 +19,7 @@ from wattsmith.core.errors import BadInput, Unavailable
 from wattsmith.core.namespaces import on_host
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.job.user import User
-from wattsmith.kernels.base import Array, Device, Language, Variant
+from wattsmith.kernels.base import Array, ComputeDevice, Language, Variant
 
 WORKER = "wattsmith.kernels.worker"
 START_S = 120.0
@@ -40,7 +40,7 @@ class Repeats:
     times_s: Sequence[float]  # of a launch: the mean of each batch
 
 
-class Runner:
+class KernelRunner:
     """`folder` is where includes are looked for, and `timeout_s` bounds one compilation or one launch."""
 
     def __init__(
@@ -97,7 +97,7 @@ class Runner:
             self._connection.close()
             self._errors.close()
 
-    def _start(self) -> Device:
+    def _start(self) -> ComputeDevice:
         self._connection, theirs = Pipe()
         self._errors = TemporaryFile()  # noqa: SIM115
         user, path = User.calling(), [os.path.abspath(folder) for folder in sys.path]
@@ -118,7 +118,7 @@ class Runner:
             except OSError as error:
                 raise Unavailable(f"the worker process cannot be started ({error}).") from error
         self._pids.add(self._process.pid)
-        return Device(**self._set_up("the device cannot be opened", "open", self.language, self._wanted))
+        return ComputeDevice(**self._set_up("the device cannot be opened", "open", self.language, self._wanted))
 
     def _set_up(self, otherwise: str, action: str, *arguments: object) -> Any:
         try:

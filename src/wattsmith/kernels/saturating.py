@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wattsmith.kernels.base import Array, Code, Device, Geometry, Language, Variant
+from wattsmith.kernels.base import Array, Code, ComputeDevice, Geometry, Language, Variant
 
 GROUP, GROUPS_PER_UNIT, ROUNDS = 256, 32, 2048
 HEADS = {
@@ -25,7 +25,7 @@ BODY = """
 """
 
 
-def saturating(language: Language, device: Device) -> tuple[Variant, dict[str, Array]]:
+def saturating(language: Language, device: ComputeDevice) -> tuple[Variant, dict[str, Array]]:
     threads = device.units * GROUPS_PER_UNIT * GROUP
     variant = Variant(Code(HEADS[language] + BODY, "saturate"), Geometry((threads,), (GROUP,)))
     return variant, {"out": np.zeros(threads, np.float32), "rounds": np.array(ROUNDS, np.int32)}

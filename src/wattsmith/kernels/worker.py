@@ -29,7 +29,7 @@ MAX_BATCH_LAUNCHES = 2000
 MAX_STANDARD_ERROR = 0.01  # of the mean time, as a share of it
 
 
-class Worker:
+class KernelWorker:
     def open(self, language: Language, device: str | None) -> dict[str, Any]:
         self._backend = _backend(language, device)
         self._compile = lru_cache(KEPT_COMPILED)(self._backend.compile)
@@ -100,10 +100,10 @@ def _backend(language: Language, device: str | None) -> Backend:
 
 
 def main(descriptor: int, parent: int) -> None:
-    serve(Worker(), descriptor, parent)
+    serve(KernelWorker(), descriptor, parent)
 
 
-def serve(worker: Worker, descriptor: int, parent: int) -> None:
+def serve(worker: KernelWorker, descriptor: int, parent: int) -> None:
     # A kernel that hangs would otherwise keep the device for ever, once its tuner is killed.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

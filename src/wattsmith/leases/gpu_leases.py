@@ -8,7 +8,7 @@ from functools import reduce
 from time import monotonic
 
 from wattsmith.core.errors import Busy, DeviceLost, Terminated, Unsupported, WattsmithError
-from wattsmith.core.keepalive import REMINDER_S
+from wattsmith.core.keepalive import KEEPALIVE_S
 from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
 from wattsmith.keeper.keeper import KeeperProtocol, Restoration
 from wattsmith.leases import occupancy
@@ -121,7 +121,7 @@ class GpuLeases:
 
         Call it often, as a setting lapses otherwise. With `confirm`, the keeper is asked even if nothing changes.
         """
-        due = setting != AS_FOUND and self._clock() - self._applied_s >= REMINDER_S
+        due = setting != AS_FOUND and self._clock() - self._applied_s >= KEEPALIVE_S
         try:
             if confirm or due or setting != self.setting:
                 self._write(setting)

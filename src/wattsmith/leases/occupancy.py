@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from wattsmith.core.namespaces import on_host
 from wattsmith.devices.base import Status
-from wattsmith.job import family
+from wattsmith.job import proc
 from wattsmith.leases.gpu_state import GpuState, Owner
 
 CONTEXT_MIB = 256  # a process that computes holds at least about this much
@@ -14,8 +14,8 @@ UNLISTED = "a process that is not listed here, as one in another container is no
 
 def barred(gpu: GpuState, status: Status) -> str | None:
     """Why a GPU may only be measured, by a status from before the job began to use it."""
-    if status.mig:
-        return status.split or "is split by MIG, and its energy and settings are the whole card's"
+    if status.split:
+        return status.split
     if gpu.proof:
         users = status.pids | (status.drawing_pids - status.desktop_pids)
         if others := [pid for pid in users if not gpu.proof(pid)]:
@@ -28,7 +28,7 @@ def barred(gpu: GpuState, status: Status) -> str | None:
 def remedy(gpu: GpuState) -> str:
     if gpu.device.identity.only_measured:
         return "Each card's own energy is listed."
-    return "Give the job a whole GPU to have it steered." if gpu.found.mig else FREE_GPU
+    return "Give the job a whole GPU to have it steered." if gpu.found.split else FREE_GPU
 
 
 def _has_unlisted_user(gpu: GpuState, status: Status) -> bool:
@@ -81,6 +81,6 @@ def is_the_jobs(gpu: GpuState, others: Sequence[GpuState], owner: Owner, has_ste
 def named(pids: Collection[int]) -> str:
     """In a container the driver may give the host's ids, which are other processes' here."""
     first = min(pids)
-    description = family.describe(first) if on_host() else None
+    description = proc.describe(first) if on_host() else None
     name = f"process {first} ({description})" if description else f"process {first}"
     return name if len(pids) == 1 else f"{name} and {len(pids) - 1} more"

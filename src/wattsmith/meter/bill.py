@@ -92,7 +92,7 @@ def at_rate(kwh: float | None, rate: float | None) -> float | None:
 def energy_warnings(devices: Sequence[DeviceUsage]) -> Iterator[str]:
     for device in devices:
         if device.counted and device.measurement.note:
-            yield words.doubt(device.identity.label, device.measurement)
+            yield words.energy_warning(device.identity.label, device.measurement)
         if device.counted and device.identity.with_cpu:
             yield f"The energy of {device.identity.label} is that of {device.identity.covers}."
 

@@ -8,7 +8,7 @@ MAX_POINTS = 600
 
 
 @dataclass(frozen=True)
-class Point:
+class TimelinePoint:
     time_s: float  # since the job began; the point covers the time since the one before
     power_w: float | None  # the mean over that time; the rest is as of its end
     achieved_core_mhz: int | None
@@ -20,13 +20,13 @@ class Point:
 
 class Timeline:
     def __init__(self) -> None:
-        self.points: list[Point] = []
+        self.points: list[TimelinePoint] = []
         self._spacing_s = 1.0
 
     def due(self, time_s: float) -> bool:
         return time_s - (self.points[-1].time_s if self.points else 0) >= self._spacing_s
 
-    def add(self, point: Point) -> None:
+    def add(self, point: TimelinePoint) -> None:
         self.points.append(point)
         if len(self.points) >= MAX_POINTS:
             firsts, seconds = self.points[::2], self.points[1::2]
@@ -35,7 +35,7 @@ class Timeline:
             self._spacing_s *= 2
 
 
-def _merged(start_s: float, first: Point, second: Point) -> Point:
+def _merged(start_s: float, first: TimelinePoint, second: TimelinePoint) -> TimelinePoint:
     if first.power_w is None or second.power_w is None:
         return replace(second, power_w=None)
     energy_j = first.power_w * (first.time_s - start_s) + second.power_w * (second.time_s - first.time_s)

@@ -16,7 +16,7 @@ USUAL_LOAD = 0.6
 
 
 @dataclass(frozen=True)
-class Fitted:
+class BundledPrior:
     tilt: Sequence[float]  # of the log odds of a shape of step time
     peaks: float  # the logarithm of how much earlier than the generic prior expects a power limit begins to bite
     # The square root of the best fixed setting's saving: at the usual load, its slope in load, and its deviation.
@@ -34,5 +34,5 @@ def load_of(power_w: float, limit_w: float | None) -> float:
 
 
 @cache
-def bundled() -> Fitted:
-    return Fitted(**json.loads(PATH.read_text(encoding="utf-8"))["parameters"])
+def bundled() -> BundledPrior:
+    return BundledPrior(**json.loads(PATH.read_text(encoding="utf-8"))["parameters"])

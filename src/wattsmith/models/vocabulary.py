@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from wattsmith.core.sweep import Point
+from wattsmith.core.sweep import SweepPoint
 
 MEANINGS = {
     "utilisation": "the time with a kernel running",
@@ -138,7 +138,7 @@ SHARES = frozenset(_PERCENT) | {"occupancy", *RATES.values()}
 _IN_PERCENT_OR_NOT = SHARES | {"active_lanes", "uniform_branches", "l1_hits", "texture_hits"}
 
 
-def features(point: Point) -> dict[str, float]:
+def features(point: SweepPoint) -> dict[str, float]:
     """A row's counters under the common names. One that is not known here keeps its own."""
     known = [(_alias(heading), heading, value) for heading, value in point.counters.items()]
     # No share reaches 1.5, so a row with such a figure has its shares in percent. nvprof's occupancy never is.

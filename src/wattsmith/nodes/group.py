@@ -126,7 +126,7 @@ class NodeGroup:
         whole = len(usages) == expected
         if not whole:
             monitor.note(merge.shortfall(usages, expected, lost))
-        if leader.policy and not leader.policy.terms and leader.obstacle and not leader.stop_reason:
+        if leader.policy and not leader.policy.agreement and leader.obstacle and not leader.stop_reason:
             monitor.note(f"Only measuring: {leader.obstacle}")
         elif self._channel.hint and len(peers) < expected:
             monitor.note(f"Not all are counted: {self._channel.hint}")
@@ -159,5 +159,7 @@ class NodeGroup:
         # A node that is stuck at a setting slows all, for longer than anybody has watched.
         accounted = steered == steered_here and restored is not False
         job = JobGpus(gpus if whole else [], steered, restored, accounted)
-        objective = leader.policy.terms.objective if leader.policy and leader.policy.terms else options.objective
+        objective = (
+            leader.policy.agreement.objective if leader.policy and leader.policy.agreement else options.objective
+        )
         return summary.governed(self._monitor, self._controller, objective, options.setting, job)

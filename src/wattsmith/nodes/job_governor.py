@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from wattsmith.control.policy import GpuFacts
 from wattsmith.core.observation import Counters, History, Observation, StepEvent
 from wattsmith.core.setting import AS_FOUND, Setting
+from wattsmith.nodes.agreement import Agreement
 from wattsmith.nodes.messages import Report
-from wattsmith.nodes.peers import Seat, Stride, pacer
-from wattsmith.nodes.terms import Terms
+from wattsmith.nodes.peers import LockstepCheck, Peer, step_rank
 
 if TYPE_CHECKING:  # `measure` needs no NumPy
     from wattsmith.control.governor_policy import GovernorPolicy
@@ -25,10 +25,10 @@ class JobGovernor:
         self, policy: "GovernorPolicy", own_gpus: Callable[[], Sequence[GpuFacts]], note: Callable[[str], None]
     ) -> None:
         self._policy, self._own_gpus, self.governor = policy, own_gpus, policy.governor
-        self.terms: Terms | None = None  # the last that it was steered on
+        self.agreement: Agreement | None = None  # the last that it was steered on
         self.steering = False
         self._note = note
-        self._stride = Stride()
+        self._stride = LockstepCheck()
         self._source: tuple[int, int] | None = None
         self._step_events: list[StepEvent] = []  # made after their round began
         self._last_event_s = -math.inf
@@ -40,7 +40,7 @@ class JobGovernor:
     def setting(self) -> Setting:
         return self.governor.setting
 
-    def rest(self, now_s: float, earns: bool, in_sight: bool) -> None:
+    def pause(self, now_s: float, earns: bool, in_sight: bool) -> None:
         """The job goes on as found. Unless all are `in_sight`, one of them may still hold the last setting."""
         if self.steering:
             self.steering, self._ordered_s = False, None
@@ -59,33 +59,33 @@ class JobGovernor:
 
     def observe(
         self,
-        terms: Terms,
-        seats: Mapping[int, Seat],
+        agreement: Agreement,
+        peers: Mapping[int, Peer],
         began_s: float,
         now_s: float,
         telemetry: tuple[History, Counters | None],
     ) -> None:
         """Take in a round that all have answered."""
-        reports = {number: seat.report for number, seat in seats.items() if seat.report}
+        reports = {number: peer.report for number, peer in peers.items() if peer.report}
         delay_s = 0.0
         if self._ordered_s is not None:
-            switched_s = max(report.switched_s - seats[number].offset_s for number, report in reports.items())
+            switched_s = max(report.switched_s - peers[number].offset_s for number, report in reports.items())
             delay_s, self._ordered_s = max(switched_s - self._ordered_s, 0.0), None
         obeyed = all(report.setting == self.setting for report in reports.values())
-        if not obeyed or delay_s > MAX_DELAY_S or (self.steering and terms != self.terms):
-            self.rest(began_s, earns=True, in_sight=obeyed and self.setting == AS_FOUND)
+        if not obeyed or delay_s > MAX_DELAY_S or (self.steering and agreement != self.agreement):
+            self.pause(began_s, earns=True, in_sight=obeyed and self.setting == AS_FOUND)
             return
         if not self.steering:
-            self.rest(began_s, earns=True, in_sight=True)
-            budget = (1 - RESERVE) * terms.objective.max_slowdown
+            self.pause(began_s, earns=True, in_sight=True)
+            budget = (1 - RESERVE) * agreement.objective.max_slowdown
             self._policy.start(
-                began_s, terms.supported, self._own_gpus(), replace(terms.objective, max_slowdown=budget)
+                began_s, agreement.supported, self._own_gpus(), replace(agreement.objective, max_slowdown=budget)
             )
-            self.terms, self.steering, self._source = terms, True, None
+            self.agreement, self.steering, self._source = agreement, True, None
             self._stride.forget()
         if delay_s:
             self.governor.tracker.delayed(delay_s)
-        step_events = self._lead_events(reports, seats, began_s, now_s)
+        step_events = self._lead_events(reports, peers, began_s, now_s)
         gpus = [activity for report in reports.values() for activity in report.activities]
         before = self.setting
         self.governor.observe(Observation(began_s, _steered_power_w(reports), gpus, step_events, *telemetry))
@@ -93,11 +93,11 @@ class JobGovernor:
             self._ordered_s = began_s
 
     def _lead_events(
-        self, reports: Mapping[int, Report], seats: Mapping[int, Seat], began_s: float, now_s: float
+        self, reports: Mapping[int, Report], peers: Mapping[int, Peer], began_s: float, now_s: float
     ) -> list[StepEvent]:
         """One node's step events, by the leader's clock."""
         progress = {number: report.progress for number, report in reports.items()}
-        if (lead := pacer(progress)) is None:
+        if (lead := step_rank(progress)) is None:
             return []
         if not self._stride.independent:
             self._stride.compare(progress, lead, began_s, now_s - began_s)
@@ -111,7 +111,7 @@ class JobGovernor:
             self._policy.progress_changed(independent=False)
         for time_s, steps in reports[lead].step_events:
             # The offset is an estimate, and a better one must not turn time back.
-            self._last_event_s = min(max(time_s - seats[lead].offset_s, self._last_event_s), now_s + MAX_DELAY_S)
+            self._last_event_s = min(max(time_s - peers[lead].offset_s, self._last_event_s), now_s + MAX_DELAY_S)
             self._step_events.append((self._last_event_s, steps))
         due = [event for event in self._step_events if event[0] <= began_s]
         del self._step_events[: len(due)]

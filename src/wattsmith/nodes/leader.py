@@ -9,12 +9,12 @@ from functools import lru_cache
 
 from wattsmith.core.observation import Counters, History
 from wattsmith.core.setting import AS_FOUND, Setting
-from wattsmith.nodes import terms, wire
+from wattsmith.nodes import agreement, wire
+from wattsmith.nodes.agreement import Agreement, Obstacle
 from wattsmith.nodes.job_governor import JobGovernor
 from wattsmith.nodes.messages import LEADER, Channel, Message, NodeProfile, NodeUsage, Order, Receipt, Report
-from wattsmith.nodes.peers import Seat, pacer
+from wattsmith.nodes.peers import Peer, step_rank
 from wattsmith.nodes.rendezvous import MAX_NODES, Rendezvous
-from wattsmith.nodes.terms import Obstacle, Terms
 
 ANSWER_S = 3.0  # after it, a node that has not answered is absent
 STARTUP_S = 60.0  # nodes take a while to start, so those that are missing are not mentioned until then
@@ -41,7 +41,7 @@ class Leader:
         note: Callable[[str], None],
     ) -> None:
         """Without a policy, the nodes are only measured."""
-        self.peers = {LEADER: Seat()}
+        self.peers = {LEADER: Peer()}
         self.policy = policy
         self.stop_reason: str | None = None  # why steering has stopped for good
         self.obstacle: str | None = None  # why the job is not being steered just now
@@ -52,7 +52,7 @@ class Leader:
         self._size, self._elastic = rendezvous.size, rendezvous.elastic
         self._round: _Round | None = None
         self._step_rank: int | None = None  # the rank whose steps are counted
-        self._agreed: tuple[list[NodeProfile], Terms | Obstacle] = ([], Obstacle(""))
+        self._agreed: tuple[list[NodeProfile], Agreement | Obstacle] = ([], Obstacle(""))
         self._blocked_s: float | None = None  # since when
         self._explained = False
 
@@ -64,7 +64,7 @@ class Leader:
     def expected(self) -> int:
         """How many nodes the job's result should have."""
         reports = (peer.report for peer in self.peers.values())
-        told = terms.expected_nodes((report.profile for report in reports if report), self._size, self._elastic)
+        told = agreement.expected_nodes((report.profile for report in reports if report), self._size, self._elastic)
         return max(told, len(self.peers))
 
     @property
@@ -83,7 +83,7 @@ class Leader:
             return
         if message is None and rank not in self.peers:
             return
-        peer = self.peers.setdefault(rank, Seat())
+        peer = self.peers.setdefault(rank, Peer())
         if isinstance(message, Report):
             peer.receive(message, now_s)
         elif isinstance(message, NodeUsage) and not peer.usage:
@@ -120,24 +120,24 @@ class Leader:
         }
         reports = {rank: peer.report for rank, peer in present.items() if peer.report}
         profiles = [report.profile for report in reports.values()]
-        whole = len(profiles) == terms.expected_nodes(profiles, self._size, self._elastic)
+        whole = len(profiles) == agreement.expected_nodes(profiles, self._size, self._elastic)
         self.power_w = _power_w(reports.values()) if whole else None
-        self._step_rank = pacer({rank: report.progress for rank, report in reports.items()})
+        self._step_rank = step_rank({rank: report.progress for rank, report in reports.items()})
         if self.stop_reason:
             return True
 
         if profiles != self._agreed[0]:
-            self._agreed = (profiles, terms.agree(profiles, self._size, self._elastic, self._note))
+            self._agreed = (profiles, agreement.agree(profiles, self._size, self._elastic, self._note))
         agreed, before = self._agreed[1], self.setting
         silent = [peer for peer in self.peers.values() if peer.running and peer.asked]
-        if isinstance(agreed, Terms) and self.policy:
+        if isinstance(agreed, Agreement) and self.policy:
             self._resume()
             self.policy.observe(agreed, present, done.began_s, now_s, done.telemetry)
         elif isinstance(agreed, Obstacle):
             self._block(agreed, silent, now_s)
             if self.policy:
                 in_sight = not silent and all(report.setting == AS_FOUND for report in reports.values())
-                self.policy.rest(now_s, earns, in_sight)
+                self.policy.pause(now_s, earns, in_sight)
         if self.setting != before or self.stop_reason:
             self._tell(self._running())
         return True
@@ -148,8 +148,8 @@ class Leader:
         if self.policy:
             self.policy.end()
         self._tell(self._running())
-        if self.policy and self.policy.terms:
-            for note in terms.unsteered([peer.report.profile for peer in self.peers.values() if peer.report]):
+        if self.policy and self.policy.agreement:
+            for note in agreement.unsteered([peer.report.profile for peer in self.peers.values() if peer.report]):
                 self._note(note)
 
     def awaits(self, since_s: float) -> bool:
@@ -167,7 +167,7 @@ class Leader:
             wants_steps = asked == self.rounds and rank == self._step_rank
             self._channel.send(rank, _encoded(Order(asked, self.setting, wants_steps, self.stop_reason)))
 
-    def _block(self, obstacle: Obstacle, silent: list[Seat], now_s: float) -> None:
+    def _block(self, obstacle: Obstacle, silent: list[Peer], now_s: float) -> None:
         ended = [peer for peer in self.peers.values() if peer.usage or peer.gone]
         self.obstacle = obstacle.reason
         if obstacle.lasting:
@@ -181,7 +181,7 @@ class Leader:
         elif hint:
             self.obstacle = hint
         self._blocked_s = now_s if self._blocked_s is None else self._blocked_s
-        begun = bool(self.policy and self.policy.terms)
+        begun = bool(self.policy and self.policy.agreement)
         quiet_s = PAUSED_S if begun else ANSWER_S if hint else STARTUP_S
         if self.policy and now_s - self._blocked_s >= quiet_s and not self._explained:
             self._explained = True

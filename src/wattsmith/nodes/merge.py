@@ -8,7 +8,7 @@ from wattsmith.core import words
 from wattsmith.core.text import listed
 from wattsmith.meter.bill import DeviceUsage
 from wattsmith.nodes.messages import NodeUsage, StepCount
-from wattsmith.nodes.peers import pacer
+from wattsmith.nodes.peers import step_rank
 from wattsmith.results.run import NodeRecord
 
 MAX_NOTES = 50
@@ -37,7 +37,7 @@ def devices(usages: Sequence[NodeUsage]) -> list[DeviceUsage]:
 
 
 def progress(usages: Sequence[NodeUsage]) -> StepCount:
-    lead = pacer({at: usage.progress for at, usage in enumerate(usages)})
+    lead = step_rank({at: usage.progress for at, usage in enumerate(usages)})
     return StepCount() if lead is None else usages[lead].progress
 
 

@@ -86,7 +86,7 @@ class Node(Ticker):
         if failure and not self.alone and not (self._ended and self.met):
             self.alone = True
             if self.leader and self.leader.policy:
-                self.leader.policy.rest(now_s, earns=False, in_sight=True)
+                self.leader.policy.pause(now_s, earns=False, in_sight=True)
             if self._follower and not self._follower.controller.stopped:
                 self.stop(failure)
             else:

@@ -12,7 +12,7 @@ MAX_ROUNDS_APART = 4  # after which the nodes are taken to step independently
 
 
 @dataclass
-class Seat:
+class Peer:
     report: Report | None = None  # the last
     heard_s: float = 0.0
     asked: tuple[int, float] | None = None  # the round that it has yet to answer, and when it was polled
@@ -39,12 +39,12 @@ class Seat:
         self.report, self.heard_s, self.asked = report, now_s, None
 
 
-def pacer(progress: Mapping[int, StepCount]) -> int | None:
+def step_rank(progress: Mapping[int, StepCount]) -> int | None:
     """The rank whose step events stand for the job's. Often only one rank prints its steps."""
     return min(((KINDS.index(one.signal), rank) for rank, one in progress.items() if one.signal), default=(0, None))[1]
 
 
-class Stride:
+class LockstepCheck:
     """Tells ranks, which wait for each other, from tasks that merely share a launcher."""
 
     def __init__(self) -> None:

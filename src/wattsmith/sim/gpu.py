@@ -10,7 +10,7 @@ from wattsmith.core.observation import Activity, Counters, History, Sample, Step
 from wattsmith.core.setting import AS_FOUND, SupportedSettings
 from wattsmith.devices.base import Control, Gpu, Identity, Knobs, Profile, Status, Value
 from wattsmith.sim.job import START_UP_S, Piece, pieces
-from wattsmith.sim.workload import Card, Workload
+from wattsmith.sim.workload import SimCard, SimWorkload
 
 REFRESH_S = 0.1
 POWER_NOISE = 0.01
@@ -22,7 +22,7 @@ STEP_EVENT_LAG_S = 0.002
 class SimGpu(Gpu, Knobs):
     """Time passes only in `advance`. Its sensors refresh every 100 ms, and a setting takes a moment to hold."""
 
-    def __init__(self, card: Card, workload: Workload, seed: int = 0) -> None:
+    def __init__(self, card: SimCard, workload: SimWorkload, seed: int = 0) -> None:
         self.identity = Identity("GPU-simulated", card.name, "gpu", "GPU 0", REFRESH_S, REFRESH_S, simulated=True)
         self.now_s = self.energy_j = 0.0
         self.found_s = self.found_j = 0.0  # what the work done so far would have taken at the settings as found

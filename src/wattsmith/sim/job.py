@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from wattsmith.sim.workload import Workload
+from wattsmith.sim.workload import SimWorkload
 
 PARTS = 4
 WANDER_S = 30.0
@@ -22,7 +22,7 @@ class Piece:
     reported_steps: int = 0  # how many steps the host reports when it ends
 
 
-def pieces(workload: Workload, seed: int) -> Iterator[Piece]:
+def pieces(workload: SimWorkload, seed: int) -> Iterator[Piece]:
     rng = random.Random(seed)
     steps = max(1, round(workload.seconds / workload.step_s))
     pause_every = max(1, round(workload.pause_every_s / workload.step_s))

@@ -16,11 +16,11 @@ class Response:
     mem_mhz: int
 
 
-Curve = Callable[[Setting], Response]
+ResponseCurve = Callable[[Setting], Response]
 
 
 @dataclass(frozen=True)
-class Card:
+class SimCard:
     name: str
     supported: SupportedSettings
     idle_w: float
@@ -29,8 +29,8 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Workload:
-    curves: tuple[Curve, ...]  # one for each phase; phases have equal numbers of steps
+class SimWorkload:
+    curves: tuple[ResponseCurve, ...]  # one for each phase; phases have equal numbers of steps
     seconds: float = 300.0  # of steps, at the settings as found
     step_s: float = 0.3
     scatter: float = 0.015  # of step lengths
@@ -46,10 +46,12 @@ class Workload:
     burst: int = 1  # the host reports this many steps at once; 0 for a job that reports none
 
 
-TRAINING_CARD = Card("Simulated GPU", SupportedSettings(tuple(range(1410, 209, -15)), (), (400.0, 100.0)), idle_w=55.0)
+TRAINING_CARD = SimCard(
+    "Simulated GPU", SupportedSettings(tuple(range(1410, 209, -15)), (), (400.0, 100.0)), idle_w=55.0
+)
 
 
-def training_curve(core_share: float, full_power_w: float = 340.0, card: Card = TRAINING_CARD) -> Curve:
+def training_curve(core_share: float, full_power_w: float = 340.0, card: SimCard = TRAINING_CARD) -> ResponseCurve:
     """A job that waits on the core for `core_share` of a step at the top clock, and on memory or the host otherwise.
 
     Dynamic power goes as clock times voltage squared, and the voltage stops falling at a ridge.

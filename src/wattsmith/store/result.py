@@ -7,17 +7,12 @@ from typing import Any, TypeVar, cast
 from wattsmith.core.errors import BadInput
 from wattsmith.core.masking import mask, mask_command
 from wattsmith.core.text import source_name
-from wattsmith.results.base import FORMAT, header
+from wattsmith.results.base import FORMAT
 
 MAX_BYTES = 32 * 2**20
 REMEDY = "Give a file that a wattsmith command wrote with --json."
 
-Result = dict[str, Any]
 AnyResult = TypeVar("AnyResult", bound=Mapping[str, Any])
-
-
-def new_result(kind: str, **content: Any) -> Result:
-    return masked({**header(kind), **content})
 
 
 def masked(result: AnyResult) -> AnyResult:

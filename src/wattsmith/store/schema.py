@@ -32,6 +32,8 @@ def convert(value: object, kind: type[T], source: str, remedy: str) -> T:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         raise BadInput(f"in {source}, {_explain(str(error))}. {remedy}".rstrip()) from error
+    except UnicodeEncodeError as error:
+        raise BadInput(f"in {source}, a key or a choice is not valid Unicode. {remedy}".rstrip()) from error
 
 
 def convert_result(value: object, kind: type[T], source: str) -> T:

@@ -9,7 +9,7 @@ from statistics import fmean
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point, Sweep, Workload
+from wattsmith.core.sweep import Sweep, SweepPoint, SweptWorkload
 from wattsmith.core.text import listed, shown
 from wattsmith.store.columns import COUNTER, Column, column_of
 from wattsmith.store.numbers import MISSING, read_numbers
@@ -210,7 +210,7 @@ def _by_workload(trials: Iterable[_Trial]) -> dict[str, list[_Trial]]:
     return groups
 
 
-def _workload(name: str, trials: Sequence[_Trial], suspects: Sequence[_Trial], absent: Sequence[str]) -> Workload:
+def _workload(name: str, trials: Sequence[_Trial], suspects: Sequence[_Trial], absent: Sequence[str]) -> SweptWorkload:
     workload = trials[0].text("workload")
     app = _agreed(name, trials, "app")
     _agreed(name, trials, "gpu")
@@ -228,7 +228,7 @@ def _workload(name: str, trials: Sequence[_Trial], suspects: Sequence[_Trial], a
         raise BadInput(f"{name} has over {MAX_SETTINGS:,} settings of {shown(workload)}. Keep fewer.")
     points = [_point(setting, list(repeats.values())) for setting, repeats in settings.items()]
     suspect = dict.fromkeys(_setting(trial.numbers) for trial in suspects)
-    return Workload(workload, app or workload, points, [setting for setting in suspect if setting not in settings])
+    return SweptWorkload(workload, app or workload, points, [setting for setting in suspect if setting not in settings])
 
 
 def _agreed(name: str, trials: Sequence[_Trial], column: str) -> str:
@@ -258,13 +258,13 @@ def _completed(numbers: Mapping[str, float]) -> Mapping[str, float]:
     return numbers
 
 
-def _point(setting: Setting, trials: Sequence[_Trial]) -> Point:
+def _point(setting: Setting, trials: Sequence[_Trial]) -> SweepPoint:
     each = [_completed(trial.numbers) for trial in trials]
     means = each[0]
     if len(each) > 1:
         names = dict.fromkeys(name for numbers in each for name in numbers)
         means = {name: fmean(numbers[name] for numbers in each if name in numbers) for name in names}
-    point = Point(setting, means.get("time_s"), means.get("power_w"), means.get("energy_j"), row=trials[0].row)
+    point = SweepPoint(setting, means.get("time_s"), means.get("power_w"), means.get("energy_j"), row=trials[0].row)
     return replace(
         point,
         counters={name.removeprefix(COUNTER): value for name, value in means.items() if name.startswith(COUNTER)},

@@ -10,7 +10,7 @@ from time import gmtime, strftime
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
 from wattsmith.core.text import shown
-from wattsmith.core.trial import Span, Trial
+from wattsmith.core.trial import Span, SweepTrial
 from wattsmith.store.appending import Appender, Cell
 from wattsmith.store.columns import COUNTER
 from wattsmith.store.numbers import read_numbers
@@ -28,7 +28,7 @@ HEADINGS = (
     *(COUNTER + name for name in COUNTERS),
     "format",  # last, so that it shows a line to be whole
 )
-ANOTHER = "Give this sweep another --workload name, or another file."
+CONFLICT_REMEDY = "Give this sweep another --workload name, or another file."
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Conditions:
 
 
 class SweepWriter:
-    def __init__(self, file: Appender, workload: str, app: str, digest: str, remedy: str = ANOTHER) -> None:
+    def __init__(self, file: Appender, workload: str, app: str, digest: str, remedy: str = CONFLICT_REMEDY) -> None:
         self.workload, self.app = workload, app
-        self.trials: list[Trial] = []
+        self.trials: list[SweepTrial] = []
         self.gpus: set[str] = set()  # the models in the whole file
         self.conditions: Conditions | None = None
         self._file, self._digest, self._remedy = file, digest, remedy
@@ -90,12 +90,12 @@ class SweepWriter:
             self.app = cells.get("app") or self.app
             self._keep(trial, _whole(cells.get("repeat", "")))
 
-    def _keep(self, trial: Trial, repeat: int) -> None:
+    def _keep(self, trial: SweepTrial, repeat: int) -> None:
         self.trials.append(trial)
         if not trial.problem:
             self._repeats.add((trial.setting, repeat))
 
-    def append(self, trial: Trial, conditions: Conditions, more: Mapping[str, Cell] | None = None) -> None:
+    def append(self, trial: SweepTrial, conditions: Conditions, more: Mapping[str, Cell] | None = None) -> None:
         """It is on the disk when this returns. `more` is for the file's headings beyond `HEADINGS`."""
         repeat = next(number for number in count(1) if (trial.setting, number) not in self._repeats)
         cells: dict[str, Cell] = {
@@ -143,13 +143,13 @@ def _whole(cell: str) -> int:
     return int(re.sub(r"[.,]0{1,2}$|[^0-9]", "", cell)[:18] or 0)
 
 
-def _trial(numbers: Mapping[str, float | None], cells: Mapping[str, str]) -> Trial:
+def _trial(numbers: Mapping[str, float | None], cells: Mapping[str, str]) -> SweepTrial:
     def setting(core: str, memory: str, limit: str) -> Setting:
         core_mhz, mem_mhz = (round(numbers.get(name) or 0) or None for name in (core, memory))
         return Setting(core_mhz, mem_mhz, numbers.get(limit))
 
     known = {name: value for name, value in numbers.items() if value is not None}
-    return Trial(
+    return SweepTrial(
         setting(*KNOBS),
         known["time_s"],
         known["power_w"],

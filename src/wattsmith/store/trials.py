@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wattsmith.core.errors import BadInput, Busy
-from wattsmith.core.outcome import Config, Outcome, Value
+from wattsmith.core.outcome import Config, KernelOutcome, Value
 from wattsmith.core.text import source_name
 from wattsmith.store.outputs import refuse_planted
 from wattsmith.store.schema import convert
@@ -20,14 +20,14 @@ HEAD = {"format": FORMAT, "kind": "tuning journal"}
 MAX_LINE = 2**20
 
 
-class Journal:
+class TrialJournal:
     """Lines of other problems may share the file. Nothing is ever removed from it."""
 
     def __init__(self, path: Path, problem: str, on_made: Callable[[int], None]) -> None:
         self.name = source_name(str(path))
         self.damaged = self.foreign = 0  # lines
         self.others: set[str] = set()  # the problems of foreign lines
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, KernelOutcome] = {}
         self.configs: dict[str, Config] = {}
         self._problem = problem
         self._asked: dict[str, list[Config]] = {}
@@ -48,10 +48,10 @@ class Journal:
         except OSError as error:
             raise BadInput(f"{self.name} cannot be used ({error.strerror}). Give --journal another path.") from error
 
-    def get(self, trial: str) -> Outcome | None:
+    def get(self, trial: str) -> KernelOutcome | None:
         return self.outcomes.get(trial)
 
-    def add(self, trial: str, config: Config, outcome: Outcome, **remarks: object) -> None:
+    def add(self, trial: str, config: Config, outcome: KernelOutcome, **remarks: object) -> None:
         entry = {"problem": self._problem, "trial": trial, "config": dict(config), "outcome": asdict(outcome)}
         self._append(entry | remarks)
         self.outcomes[trial], self.configs[trial] = outcome, config
@@ -118,9 +118,9 @@ class Journal:
     def _config(self, entry: dict[str, Any]) -> Config:
         return convert(entry["config"], dict[str, Value], self.name, "")
 
-    def _outcome(self, entry: dict[str, Any]) -> Outcome:
+    def _outcome(self, entry: dict[str, Any]) -> KernelOutcome:
         """Without its counters, which are not used again."""
-        one = convert({**entry["outcome"], "figures": {}}, Outcome, self.name, "")
+        one = convert({**entry["outcome"], "figures": {}}, KernelOutcome, self.name, "")
         numbers = (one.time_s, one.energy_j, one.power_w, one.power_error_w, one.temperature_c, *astuple(one.achieved))
         if not (all(0 <= (number or 0) < 1e30 for number in (*numbers, *one.times_s)) and (one.failure or one.time_s)):
             raise BadInput("a figure is out of range")

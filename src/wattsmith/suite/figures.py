@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median, stdev
 
-from wattsmith.core.outcome import Outcome
+from wattsmith.core.outcome import KernelOutcome
 from wattsmith.suite.base import Work
 
 MAX_SETTLED_SPREAD = 0.01
@@ -34,7 +34,7 @@ def _spread(samples: Sequence[float]) -> float | None:
 
 @dataclass(frozen=True)
 class Rounds:
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[KernelOutcome]
 
     @property
     def times_s(self) -> list[float]:
@@ -68,7 +68,7 @@ class Rounds:
 
 
 @dataclass(frozen=True)
-class Roofline:
+class DeviceRoofline:
     operations_per_s: Figure
     bytes_per_s: Figure
 

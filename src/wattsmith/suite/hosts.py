@@ -25,7 +25,7 @@ class Host(Protocol):
     def read(self, name: str) -> Array: ...
 
 
-class Case:
+class ProgramCase:
     """A program at one size."""
 
     def __init__(self, name: str, size: str, seed: int = 0) -> None:
@@ -56,7 +56,7 @@ class Case:
 class OnThreads:
     upload_s: float | None = None
 
-    def __init__(self, case: Case, backend: OpenMp, threads: int | None = None) -> None:
+    def __init__(self, case: ProgramCase, backend: OpenMp, threads: int | None = None) -> None:
         self._arrays = {**case.given, **case.room()}
         self._run = backend.bind(catalog.openmp_source(case.name), self._arrays, threads)
 
@@ -70,7 +70,7 @@ class OnThreads:
 class OnDevice:
     """It is also the program's `Launcher`."""
 
-    def __init__(self, case: Case, backend: Backend) -> None:
+    def __init__(self, case: ProgramCase, backend: Backend) -> None:
         self._case, self._backend, self._arrays = case, backend, {**case.given, **case.room()}
         source = catalog.kernel_source(case.name)
         self._kernel = cache(lambda name: backend.compile(Code(source, name)))

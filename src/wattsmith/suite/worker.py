@@ -9,18 +9,18 @@ from wattsmith.core.extras import extra
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.kernels.base import Language
 from wattsmith.kernels.openmp import OpenMp
-from wattsmith.kernels.worker import Worker, serve
-from wattsmith.suite.hosts import Case, Host, OnDevice, OnThreads
+from wattsmith.kernels.worker import KernelWorker, serve
+from wattsmith.suite.hosts import Host, OnDevice, OnThreads, ProgramCase
 
 REST_S = 0.01
 
 
-class ProgramWorker(Worker):
+class ProgramWorker(KernelWorker):
     """Once a program has begun, what `repeat` repeats is its pass."""
 
     _openmp: OpenMp | None = None
     _pass: Callable[[], object] | None = None
-    _case: Case | None = None
+    _case: ProgramCase | None = None
     _host: Host | None = None
 
     def open(self, language: Language, device: str | None) -> dict[str, Any]:
@@ -33,7 +33,7 @@ class ProgramWorker(Worker):
         """Returns the work of a pass."""
         self._case = self._host = self._pass = None  # the last program's memory goes first
         with extra("suite"):
-            self._case = Case(name, size, seed)
+            self._case = ProgramCase(name, size, seed)
             assert self._case.answers
         return asdict(self._case.program.work(self._case.given))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
-from wattsmith.core.trial import Trial
+from wattsmith.core.trial import SweepTrial
 from wattsmith.sweeping.posterior import Array, Draws, draw
 
 EXPLOITING_SETTINGS = 5  # the last ones of a budget are chosen by expected improvement, and the others to explore
@@ -21,17 +21,17 @@ GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     objective: Objective = Objective()
     settings: int | None = 8  # with the one as found; None takes them all
     repeats: int = 2
 
 
 def next_setting(
-    plan: Plan,
+    plan: SweepPlan,
     supported: SupportedSettings,
     allowed: Sequence[Setting],
-    trials: Sequence[Trial],
+    trials: Sequence[SweepTrial],
     running: Sequence[Setting] = (),
 ) -> Setting | None:
     """Every setting once, and then in rounds that go back and forth, so that a steady drift favours none.
@@ -52,7 +52,7 @@ def next_setting(
     return None if rounds >= plan.repeats else due[-1 if rounds % 2 else 0]
 
 
-def trials_left(plan: Plan, allowed: Sequence[Setting], trials: Sequence[Trial]) -> int:
+def trials_left(plan: SweepPlan, allowed: Sequence[Setting], trials: Sequence[SweepTrial]) -> int:
     counts = Counter({AS_FOUND: 0})
     counts.update(trial.setting for trial in trials)
     untried = len(_untried(plan, allowed, counts))
@@ -61,7 +61,7 @@ def trials_left(plan: Plan, allowed: Sequence[Setting], trials: Sequence[Trial])
     return max(new, 0) * plan.repeats + repeats
 
 
-def _untried(plan: Plan, allowed: Sequence[Setting], counts: Counter[Setting]) -> list[Setting]:
+def _untried(plan: SweepPlan, allowed: Sequence[Setting], counts: Counter[Setting]) -> list[Setting]:
     """In golden-ratio order, so that a grid cut short still covers its range."""
     if plan.settings is not None and len(counts) >= plan.settings:
         return []
@@ -69,16 +69,16 @@ def _untried(plan: Plan, allowed: Sequence[Setting], counts: Counter[Setting]) -
     return [allowed[at] for at in scattered if allowed[at] not in counts]
 
 
-def _kept(plan: Plan, allowed: Sequence[Setting], counts: Counter[Setting]) -> list[Setting]:
+def _kept(plan: SweepPlan, allowed: Sequence[Setting], counts: Counter[Setting]) -> list[Setting]:
     repeatable = set(allowed)
     return [AS_FOUND, *(setting for setting in counts if setting in repeatable)][: plan.settings]
 
 
 def _most_informative(
-    plan: Plan,
+    plan: SweepPlan,
     supported: SupportedSettings,
     untried: Sequence[Setting],
-    trials: Sequence[Trial],
+    trials: Sequence[SweepTrial],
     tried: Sequence[Setting],
 ) -> Setting:
     known = list(dict.fromkeys([AS_FOUND, *tried]))

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattsmith.core.setting import Setting, SupportedSettings
-from wattsmith.core.trial import Trial
+from wattsmith.core.trial import SweepTrial
 
 Array = NDArray[np.float64]
 
@@ -33,7 +33,9 @@ class Draws:
     log_power: Array
 
 
-def draw(settings: Sequence[Setting], trials: Sequence[Trial], found: Trial, supported: SupportedSettings) -> Draws:
+def draw(
+    settings: Sequence[Setting], trials: Sequence[SweepTrial], found: SweepTrial, supported: SupportedSettings
+) -> Draws:
     """`settings` holds those of all the trials, and begins with the one as found."""
     rng = np.random.default_rng(0)
     found_w = supported.power_limit_w[0] if supported.power_limit_w else found.power_w
@@ -60,7 +62,7 @@ def draw(settings: Sequence[Setting], trials: Sequence[Trial], found: Trial, sup
     return Draws(log_time, log_power)
 
 
-def _time_noise(trials: Sequence[Trial]) -> float:
+def _time_noise(trials: Sequence[SweepTrial]) -> float:
     """The standard deviation of the logarithm of one trial's time, pooled over the settings."""
     groups = defaultdict(list)
     for trial in trials:

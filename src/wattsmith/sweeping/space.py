@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
-from wattsmith.core.trial import Trial
+from wattsmith.core.trial import SweepTrial
 
 GRID_STEP_W = 25
-MISSES = 2  # settings that did not hold, before a knob that has never held is given up
+MAX_MISSES = 2  # settings that did not hold, before a knob that has never held is given up
 NAMES = {Knob.CORE: "core clock", Knob.MEMORY: "memory clock", Knob.POWER: "power limit"}
 
 
 @dataclass(frozen=True)
-class Range:
+class ValueRange:
     """Values that a user asked for. Without a step, all that are on offer; one value is a range with equal ends."""
 
     low: int
@@ -22,33 +22,35 @@ class Range:
     step: int | None = None
 
 
-Wishes = Mapping[Knob, Sequence[Range]]
+RequestedValues = Mapping[Knob, Sequence[ValueRange]]
 
 
 def value_of(setting: Setting, knob: Knob) -> float | None:
     return {Knob.CORE: setting.core_mhz, Knob.MEMORY: setting.mem_mhz, Knob.POWER: setting.power_limit_w}[knob]
 
 
-def candidates(supported: SupportedSettings, requested: Wishes, grid: bool) -> list[Setting]:
+def candidates(supported: SupportedSettings, requested: RequestedValues, grid: bool) -> list[Setting]:
     """Each memory clock with each core clock, and with each limit. The setting as found is not among them.
 
     A limit works by lowering the core clock, so the two are never combined, and limits are only a fallback for clocks
     unless they were asked for.
     """
-    cores = wished(Knob.CORE, supported.core_mhz, requested)
-    memories = wished(Knob.MEMORY, supported.mem_mhz, requested) or [None]
+    cores = requested_values(Knob.CORE, supported.core_mhz, requested)
+    memories = requested_values(Knob.MEMORY, supported.mem_mhz, requested) or [None]
     limits: list[int | None] = []
     if supported.power_limit_w and (grid or not cores or Knob.POWER in requested):
         found_w, lowest_w = math.ceil(supported.power_limit_w[0]), math.ceil(supported.power_limit_w[1])
         step_w = GRID_STEP_W if grid else 1
         usual = [watts for watts in range(found_w, lowest_w - 1, -1) if watts % step_w == 0 or watts == lowest_w]
-        limits = wished(Knob.POWER, range(found_w, lowest_w - 1, -1), requested, [found_w, *usual])
+        limits = requested_values(Knob.POWER, range(found_w, lowest_w - 1, -1), requested, [found_w, *usual])
     settings = [Setting(core, memory) for memory in memories for core in cores or ([] if limits else [None])]
     settings += [Setting(None, memory, limit) for memory in memories for limit in limits]
     return [setting for setting in dict.fromkeys(settings) if setting != AS_FOUND]
 
 
-def wished(knob: Knob, offered: Sequence[int], requested: Wishes, usual: Sequence[int] = ()) -> list[int | None]:
+def requested_values(
+    knob: Knob, offered: Sequence[int], requested: RequestedValues, usual: Sequence[int] = ()
+) -> list[int | None]:
     """Highest first. The highest that is supported is no restriction, so it becomes None: as found."""
     if not offered:
         return []
@@ -78,13 +80,13 @@ def below(settings: Sequence[Setting], reached: Setting) -> list[Setting]:
     ]
 
 
-def ignored(trials: Sequence[Trial]) -> frozenset[Knob]:
+def ignored(trials: Sequence[SweepTrial]) -> frozenset[Knob]:
     """The knobs that the driver accepts, and that have no effect."""
     held = {knob for trial in trials for knob in Knob if value_of(trial.setting, knob) and not trial.problem}
-    return frozenset(knob for knob in set(Knob) - held if sum(trial.problem == knob for trial in trials) >= MISSES)
+    return frozenset(knob for knob in set(Knob) - held if sum(trial.problem == knob for trial in trials) >= MAX_MISSES)
 
 
-def holdable(settings: Sequence[Setting], trials: Sequence[Trial]) -> list[Setting]:
+def holdable(settings: Sequence[Setting], trials: Sequence[SweepTrial]) -> list[Setting]:
     """Without the values that did not hold, and those below them."""
     floors = {
         knob: max((value_of(trial.setting, knob) or 0 for trial in trials if trial.problem == knob), default=0)

@@ -37,7 +37,7 @@ class NoKeeper:
         return []
 
 
-def look_at(devices: Sequence[Gpu], wait_for_unlock: bool, just_freed: bool) -> list[GpuState]:
+def settled_states(devices: Sequence[Gpu], wait_for_unlock: bool, just_freed: bool) -> list[GpuState]:
     """A GPU whose job has only just ended looks taken, and then locked, so it is given a little time."""
     until_s = monotonic() + CALM_S
     while True:

@@ -8,10 +8,10 @@ from typing import Protocol
 
 from wattsmith.core import words
 from wattsmith.core.errors import Unavailable
-from wattsmith.core.outcome import Failed, Failure, Outcome
+from wattsmith.core.outcome import Failed, Failure, KernelOutcome
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.devices.base import Sensors
-from wattsmith.kernels.runner import Repeats, Runner
+from wattsmith.kernels.runner import KernelRunner, Repeats
 from wattsmith.leases.gpu_leases import GpuLeases
 from wattsmith.meter.sampler import Sampler
 from wattsmith.trials import trial
@@ -26,26 +26,28 @@ MAX_PAUSED = 3
 
 
 class Meter(Protocol):
-    def measure(self, setting: Setting) -> Outcome: ...
+    def measure(self, setting: Setting) -> KernelOutcome: ...
 
 
-def _outcome(repeats: Repeats, power_w: float | None = None) -> Outcome:
-    return Outcome(median(repeats.times_s), power_w and power_w * fmean(repeats.times_s), power_w, repeats.times_s)
+def _outcome(repeats: Repeats, power_w: float | None = None) -> KernelOutcome:
+    return KernelOutcome(
+        median(repeats.times_s), power_w and power_w * fmean(repeats.times_s), power_w, repeats.times_s
+    )
 
 
 class Timer:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: KernelRunner) -> None:
         self._runner = runner
 
-    def measure(self, setting: Setting) -> Outcome:
+    def measure(self, setting: Setting) -> KernelOutcome:
         return _outcome(self._runner.repeat(RAMP_S, MIN_S, MAX_S))
 
 
 class CpuMeter:
-    def __init__(self, runner: Runner, zones: Sequence[Sensors]) -> None:
+    def __init__(self, runner: KernelRunner, zones: Sequence[Sensors]) -> None:
         self._runner, self._zones, self._sampler = runner, zones, Sampler()
 
-    def measure(self, setting: Setting) -> Outcome:
+    def measure(self, setting: Setting) -> KernelOutcome:
         self._runner.repeat(0, MIN_S, MIN_S)  # so that a sensor's first reading is not of the idle time before
         start = self._sampler.open(lambda: self._zones)
         try:
@@ -58,7 +60,7 @@ class CpuMeter:
 
 
 class GpuMeter:
-    def __init__(self, runner: Runner, leases: GpuLeases, needs_energy: bool) -> None:
+    def __init__(self, runner: KernelRunner, leases: GpuLeases, needs_energy: bool) -> None:
         self._runner, self._leases, self._needs_energy = runner, leases, needs_energy
         (self._gpu,) = leases.leased
         gpu = self._gpu.device
@@ -66,13 +68,13 @@ class GpuMeter:
         self._window_s = BY_POWER_S if self._gpu.gauge.totals().samples else BY_COUNTER_S
         self._held_s = 0.0
 
-    def measure(self, setting: Setting) -> Outcome:
+    def measure(self, setting: Setting) -> KernelOutcome:
         for _ in range(MAX_PAUSED):
             if outcome := self._once(setting):
                 return outcome
         raise Unavailable("the machine stalled in one trial after another. Run again when it is less busy.")
 
-    def _once(self, setting: Setting) -> Outcome | None:
+    def _once(self, setting: Setting) -> KernelOutcome | None:
         leases, runner, gpu = self._leases, self._runner, self._gpu
         # Without keep-alives, as during a long compilation, the keeper has restored the GPU meanwhile.
         switches = setting != leases.setting or (setting != AS_FOUND and monotonic() - self._held_s > BY_COUNTER_S)

@@ -11,10 +11,10 @@ from statistics import fmean
 from typing import Any
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.outcome import Outcome
+from wattsmith.core.outcome import KernelOutcome
 from wattsmith.core.setting import AS_FOUND
 from wattsmith.core.text import shown, source_name
-from wattsmith.core.trial import Trial
+from wattsmith.core.trial import SweepTrial
 from wattsmith.job.user import User
 from wattsmith.store.appending import Appender, Cell
 from wattsmith.store.sweep_writer import HEADINGS, Conditions, SweepWriter
@@ -31,7 +31,7 @@ class GpuScale:
     power_factor: float = 1.0
 
     @classmethod
-    def between(cls, stored: Sequence[Trial | Outcome], own: Trial | Outcome) -> "GpuScale":
+    def between(cls, stored: Sequence[SweepTrial | KernelOutcome], own: SweepTrial | KernelOutcome) -> "GpuScale":
         """From a GPU's `own` reference trial to the mean of those `stored`. An unknown figure is not scaled."""
 
         def ratio(values: list[float | None], value: float | None) -> float:
@@ -40,10 +40,10 @@ class GpuScale:
         times_s, powers_w = [one.time_s for one in stored], [one.power_w for one in stored]
         return cls(ratio(times_s, own.time_s), ratio(powers_w, own.power_w))
 
-    def trial(self, trial: Trial) -> Trial:
+    def trial(self, trial: SweepTrial) -> SweepTrial:
         return replace(trial, time_s=trial.time_s * self.time_factor, power_w=trial.power_w * self.power_factor)
 
-    def outcome(self, outcome: Outcome) -> Outcome:
+    def outcome(self, outcome: KernelOutcome) -> KernelOutcome:
         time, power = self.time_factor, self.power_factor
         return replace(
             outcome,
@@ -81,7 +81,9 @@ class ScaledWriter:
     def needs_reference(self, worker: WorkerHandle[Any]) -> bool:
         return self._scaled and worker not in self._scales
 
-    def add(self, worker: WorkerHandle[Any], gpu_id: str, trial: Trial, conditions: Conditions) -> Trial | None:
+    def add(
+        self, worker: WorkerHandle[Any], gpu_id: str, trial: SweepTrial, conditions: Conditions
+    ) -> SweepTrial | None:
         """Returns the trial as it was written, or None for one that only gave its GPU's scale."""
         if self.needs_reference(worker):
             assert trial.setting == AS_FOUND

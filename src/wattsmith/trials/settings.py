@@ -9,7 +9,7 @@ from wattsmith.core.errors import Unsupported
 from wattsmith.core.outcome import Config
 from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
 from wattsmith.sweeping.space import NAMES as KNOB_WORDS
-from wattsmith.sweeping.space import Range, Wishes, below, candidates, value_of, wished
+from wattsmith.sweeping.space import RequestedValues, ValueRange, below, candidates, requested_values, value_of
 from wattsmith.trials.pool.base import Note, Unfit
 from wattsmith.trials.testbed import Testbed
 from wattsmith.tuning import power
@@ -75,9 +75,9 @@ def _setting(values: Mapping[Knob, int]) -> Setting:
     return Setting(*(values.get(knob) for knob in Knob))
 
 
-def requested_in(domain: Domain) -> dict[Knob, list[Range]]:
+def requested_in(domain: Domain) -> dict[Knob, list[ValueRange]]:
     return {
-        knob: [Range(round(float(value)), round(float(value))) for value in domain.parameters[name]]
+        knob: [ValueRange(round(float(value)), round(float(value))) for value in domain.parameters[name]]
         for knob, name in knobs_in(domain.parameters).items()
     }
 
@@ -93,7 +93,7 @@ def steered(best_mhz: float, clocks: Sequence[int], goal: Goal) -> list[int]:
 def choose(
     testbed: Testbed,
     asked: Collection[Knob],
-    requested: Wishes,
+    requested: RequestedValues,
     best_mhz: float | None,
     goal: Goal,
     note: Note,
@@ -109,7 +109,7 @@ def choose(
             reached = value_of(testbed.reached, knob) or tops[knob]
             lower = [value for value in _offered(supported, knob) if value < reached]  # a higher ceiling could raise it
             if knob in requested:
-                listed = [value or tops[knob] for value in wished(knob, _offered(supported, knob), requested)]
+                listed = [value or tops[knob] for value in requested_values(knob, _offered(supported, knob), requested)]
                 if any(reached < value < tops[knob] for value in listed):
                     note(f"The {KNOB_WORDS[knob]} reaches only {reached} MHz by itself, so those above count as found.")
                 chosen = [value if value in lower else tops[knob] for value in listed]
@@ -124,7 +124,9 @@ def choose(
             return TunedSettings(values, tops)
 
 
-def every_candidate(testbed: Testbed, asked: Collection[Knob], requested: Wishes, floor: float) -> list[Setting]:
+def every_candidate(
+    testbed: Testbed, asked: Collection[Knob], requested: RequestedValues, floor: float
+) -> list[Setting]:
     """As a sweep's, with the one as found first. `floor` is the lowest core clock, as a share of the one reached."""
     assert testbed.gpu
     while True:
@@ -147,11 +149,11 @@ def every_candidate(testbed: Testbed, asked: Collection[Knob], requested: Wishes
 
 def among(testbed: Testbed, listed: Sequence[Setting], goal: Goal, note: Note) -> TunedSettings:
     """These clocks, which are on offer, and the setting as found."""
-    requested: dict[Knob, list[Range]] = {}
+    requested: dict[Knob, list[ValueRange]] = {}
     for knob in (Knob.CORE, Knob.MEMORY):
         top, clocks = _offered(testbed.supported, knob)[:1], {round(value_of(one, knob) or 0) for one in listed} - {0}
         if knob is Knob.CORE or clocks - set(top):
-            requested[knob] = [Range(mhz, mhz) for mhz in (*top, *clocks)]
+            requested[knob] = [ValueRange(mhz, mhz) for mhz in (*top, *clocks)]
     chosen = choose(testbed, requested, requested, None, goal, note)
     held = (
         {knob: mhz for knob, values in chosen.values.items() for mhz in values if mhz == value_of(one, knob)}

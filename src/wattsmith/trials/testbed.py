@@ -8,20 +8,20 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from wattsmith.core.errors import BadInput, Busy, Denied, Unavailable, Unsupported
-from wattsmith.core.outcome import Failed, Outcome
+from wattsmith.core.outcome import Failed, KernelOutcome
 from wattsmith.core.setting import AS_FOUND, Knob, Setting, SupportedSettings
 from wattsmith.devices.base import Gpu
 from wattsmith.devices.discover import Machine, discover
-from wattsmith.keeper.client import KeeperClient
+from wattsmith.keeper.client import connect_keeper
 from wattsmith.keeper.keeper import KeeperProtocol
 from wattsmith.kernels.base import Language, Variant
-from wattsmith.kernels.runner import WORKER, Killed, Runner
+from wattsmith.kernels.runner import WORKER, KernelRunner, Killed
 from wattsmith.kernels.saturating import saturating
 from wattsmith.leases import occupancy
 from wattsmith.leases.gpu_leases import GpuLeases
 from wattsmith.leases.gpu_state import GpuState
 from wattsmith.leases.occupancy import FREE_GPU
-from wattsmith.trials.gpus import NoKeeper, look_at, note_heat, refuse_barred, warm_up
+from wattsmith.trials.gpus import NoKeeper, note_heat, refuse_barred, settled_states, warm_up
 from wattsmith.trials.meters import CpuMeter, GpuMeter, Meter, Timer, no_sensor
 from wattsmith.trials.pool.base import DeviceFilter, Note
 from wattsmith.trials.recording import Recording
@@ -31,7 +31,7 @@ TIMEOUT_S = 60.0
 
 
 @dataclass(frozen=True)
-class Access:
+class DeviceAccess:
     """Which device, and with what rights."""
 
     device: str | None = None
@@ -54,7 +54,7 @@ def default_language(gpus: Sequence[Gpu]) -> Language:
     return Language.CUDA if nvidia and find_spec("cuda") else Language.OPENCL
 
 
-def device_filter(access: Access, language: Language | None) -> DeviceFilter:
+def device_filter(access: DeviceAccess, language: Language | None) -> DeviceFilter:
     """On a cluster, `--device` chooses among the workers."""
     name = (access.device or "").strip().lower()
     if name.isdecimal() and len(name) < 3:
@@ -64,7 +64,7 @@ def device_filter(access: Access, language: Language | None) -> DeviceFilter:
     return DeviceFilter(None if name == "gpu" else name)
 
 
-def remote_access(access: Access, language: Language) -> Access:
+def remote_access(access: DeviceAccess, language: Language) -> DeviceAccess:
     """For a cluster's worker, which sees only its own GPU. OpenCL would take the CPU if it had no driver for that."""
     kind = "(cpu)" if device_filter(access, language).cpu else "(gpu)"
     return replace(access, device=kind if language is Language.OPENCL else None)
@@ -77,7 +77,7 @@ class Testbed(ExitStack):
         self,
         language: Language,
         folder: Path,
-        access: Access,
+        access: DeviceAccess,
         needs: Needs,
         note: Note,
         worker: str = WORKER,
@@ -109,7 +109,7 @@ class Testbed(ExitStack):
     def restored(self) -> bool:
         return not (self.leases and self.leases.unrestored)
 
-    def measure(self, variant: Variant, setting: Setting, again: bool = True) -> Outcome:
+    def measure(self, variant: Variant, setting: Setting, again: bool = True) -> KernelOutcome:
         try:
             self.runner.prepare(variant)
             return self.meter.measure(setting)
@@ -136,11 +136,11 @@ class Testbed(ExitStack):
         writes = needs.settings or needs.optional_settings
         # Before the kernels' process starts, any process on a GPU is somebody else's.
         machine = discover()
-        gpus = look_at(machine.gpus, writes and access.knobs is None, just_freed=needs.energy or needs.settings)
+        gpus = settled_states(machine.gpus, writes and access.knobs is None, just_freed=needs.energy or needs.settings)
         for gpu in gpus:
             gpu.barred = occupancy.barred(gpu, replace(gpu.found, pids=gpu.found.pids - {os.getpid()}))
-            gpu.shared = bool(gpu.barred) and not gpu.found.mig
-        self.runner = Runner(language, access.device, folder, access.timeout_s, worker)
+            gpu.shared = bool(gpu.barred) and not gpu.found.split
+        self.runner = KernelRunner(language, access.device, folder, access.timeout_s, worker)
         self.callback(self.runner.close)
         device = self.runner.device
         same_vendor = [one for one in gpus if device.vendor and one.device.identity.vendor == device.vendor]
@@ -161,7 +161,7 @@ class Testbed(ExitStack):
 
     def _keeper(self) -> KeeperProtocol:
         try:
-            return KeeperClient(self._access.sudo)
+            return connect_keeper(self._access.sudo)
         except Denied as error:
             self._do_without(error)
             return NoKeeper()
@@ -224,7 +224,7 @@ class TestbedWorker:
         return self._opened
 
     def open_testbed(
-        self, language: Language, folder: Path, access: Access, needs: Needs, note: Note, worker: str = WORKER
+        self, language: Language, folder: Path, access: DeviceAccess, needs: Needs, note: Note, worker: str = WORKER
     ) -> Testbed:
         self._opened, self._note = Testbed(language, folder, access, needs, note, worker), note
         return self._opened

@@ -11,7 +11,7 @@ from wattsmith.core import words
 from wattsmith.core.errors import Unavailable
 from wattsmith.core.observation import Activity
 from wattsmith.core.setting import Knob, Setting
-from wattsmith.core.trial import Trial
+from wattsmith.core.trial import SweepTrial
 from wattsmith.leases.verify import ignored_in_trial
 from wattsmith.trials.recording import Recording, Track
 
@@ -76,7 +76,7 @@ def measure(
     setting: Setting,
     found: Setting,
     note: Callable[[str], None],
-) -> Trial:
+) -> SweepTrial:
     """`found` holds the clocks that the GPUs reach by themselves."""
     time_s = window[1] - window[0]
     powers_w = [_energy_j(track, window, note) / time_s for track in tracks]
@@ -88,7 +88,7 @@ def measure(
         min(filter(None, (gpu.power_limit_w for gpu in each)), default=None),
     )
     problem = next(filter(None, problems), None)
-    return Trial(setting, time_s, fmean(powers_w), achieved, counters_in(tracks, window), problem=problem)
+    return SweepTrial(setting, time_s, fmean(powers_w), achieved, counters_in(tracks, window), problem=problem)
 
 
 def _energy_j(track: Track, window: Window, note: Callable[[str], None]) -> float:
@@ -97,7 +97,7 @@ def _energy_j(track: Track, window: Window, note: Callable[[str], None]) -> floa
     if whole.energy_j is None:
         raise Unavailable(f"the energy of {track.gpu.label} cannot be measured: {whole.note}.")
     if whole.note:
-        note(words.doubt(track.gpu.label, whole))
+        note(words.energy_warning(track.gpu.label, whole))
     times_s = [totals.time_s for totals in track.totals]
     sums_j = [totals.sampled_j if whole.source == "sampled" else totals.energy_j for totals in track.totals]
     from_j, to_j = np.interp(window, times_s, sums_j)

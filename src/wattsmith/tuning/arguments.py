@@ -12,8 +12,8 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.text import shown
 from wattsmith.kernels.base import Array
 from wattsmith.tuning.expression import Scope
-from wattsmith.tuning.problem import Data, Domain
-from wattsmith.tuning.tables import Table
+from wattsmith.tuning.problem import Domain, KernelData
+from wattsmith.tuning.tables import SpecTable
 
 MAX_BYTES = 16 * 2**30
 KEYS = ("name", "type", "shape", "value", "random", "file", "output", "answer")
@@ -24,7 +24,7 @@ TYPES = (
 )
 
 
-def recipe(spec: Table, domain: Domain, folder: Path, has_reference: bool) -> Callable[[], Data]:
+def recipe(spec: SpecTable, domain: Domain, folder: Path, has_reference: bool) -> Callable[[], KernelData]:
     """Everything is checked now, and nothing large is made until it is called."""
     # One array serves every variant, so here a parameter stands for all of its values, as in max(TILE).
     lists = {name: tuple(values) if len(values) > 1 else values[0] for name, values in domain.parameters.items()}
@@ -50,10 +50,10 @@ def recipe(spec: Table, domain: Domain, folder: Path, has_reference: bool) -> Ca
         raise BadInput(
             f"in {spec.source}, nothing checks the output {outputs[0]}. Give it an answer, or a [reference]."
         )
-    return lambda: Data({name: make() for name, make in makers.items()}, answers, outputs)
+    return lambda: KernelData({name: make() for name, make in makers.items()}, answers, outputs)
 
 
-def _maker(table: Table, scope: Scope, folder: Path, seed: int) -> tuple[Array, Callable[[], Array]]:
+def _maker(table: SpecTable, scope: Scope, folder: Path, seed: int) -> tuple[Array, Callable[[], Array]]:
     """A placeholder of the argument's type and shape that takes no memory, and a function that makes the argument."""
     if len(ways := [key for key in ("value", "random", "file") if key in table.values]) > 1:
         raise BadInput(f"{table.where(ways[0])} and {ways[1]} are both given. Keep one.")
@@ -78,14 +78,14 @@ def _maker(table: Table, scope: Scope, folder: Path, seed: int) -> tuple[Array, 
     return like, partial(np.full, shape, _fitted(table, "value", value, like), like.dtype)
 
 
-def _type(table: Table, default: str | None = None) -> np.dtype[Any]:
+def _type(table: SpecTable, default: str | None = None) -> np.dtype[Any]:
     name = table.text("type", default).strip().lower()
     if C_TYPES.get(name, name) not in TYPES:
         table.refuse("type", f"one of {', '.join(TYPES)}")
     return np.dtype(C_TYPES.get(name, name))
 
 
-def _fitted(table: Table, key: str, value: float, like: Array) -> Array:
+def _fitted(table: SpecTable, key: str, value: float, like: Array) -> Array:
     with np.errstate(all="ignore"):
         cast = np.array(value).astype(like.dtype)
     if not (np.isfinite(cast) if like.dtype.kind in "fc" else cast == value):
@@ -102,13 +102,13 @@ def _random(like: Array, low: float, high: float, seed: int) -> Array:
     return array
 
 
-def _stored(table: Table, key: str, scope: Scope, folder: Path, like: Array) -> Array:
+def _stored(table: SpecTable, key: str, scope: Scope, folder: Path, like: Array) -> Array:
     if isinstance(table.values[key], str):
         return _load(table, key, folder)
     return np.broadcast_to(table.expression(key, scope).numbers(scope), like.shape)
 
 
-def _load(table: Table, key: str, folder: Path) -> Array:
+def _load(table: SpecTable, key: str, folder: Path) -> Array:
     try:
         return np.lib.format.open_memmap(folder / table.text(key), mode="r")
     except OSError as error:
@@ -119,7 +119,7 @@ def _load(table: Table, key: str, folder: Path) -> Array:
         table.refuse(key, "an array of numbers that numpy.save wrote")
 
 
-def given(arguments: Sequence[Any] | Mapping[str, Any], answer: Sequence[Any] | Mapping[str, Any] | None) -> Data:
+def given(arguments: Sequence[Any] | Mapping[str, Any], answer: Sequence[Any] | Mapping[str, Any] | None) -> KernelData:
     """Answers are by name, or in the arguments' order with None for each that is not checked."""
     if not isinstance(arguments, Mapping | list | tuple) or not isinstance(answer, Mapping | list | tuple | None):
         raise BadInput("arguments and answer should each be a list, or a dict by name.")
@@ -134,7 +134,7 @@ def given(arguments: Sequence[Any] | Mapping[str, Any], answer: Sequence[Any] | 
     if unknown := [name for name in answer or () if name not in arrays]:
         raise BadInput(f"answer names {unknown[0]!r}, which is not among the arguments.")
     known = ((name, value) for name, value in (answer or {}).items() if value is not None)
-    return Data(arrays, {name: _answer(value, arrays[name], f"the answer for {name}") for name, value in known})
+    return KernelData(arrays, {name: _answer(value, arrays[name], f"the answer for {name}") for name, value in known})
 
 
 def _passable(value: Any, where: str) -> Array:

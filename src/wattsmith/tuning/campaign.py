@@ -10,31 +10,31 @@ from typing import Protocol
 import numpy as np
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.outcome import Config, Outcome
+from wattsmith.core.outcome import Config, KernelOutcome
 from wattsmith.core.setting import Knob
-from wattsmith.tuning.goal import TIME, Goal, Trial
+from wattsmith.tuning.goal import TIME, ConfigTrial, Goal
 from wattsmith.tuning.problem import KNOBS, knobs_in, varied_knobs
 from wattsmith.tuning.search.base import Costs, Seen, Strategy
 from wattsmith.tuning.space import Mask, Rows, Space
 
 
 @dataclass(frozen=True)
-class Answer:
+class CampaignAnswer:
     approach: str
-    best: Trial | None
+    best: ConfigTrial | None
     trial_count: int
 
 
 @dataclass(frozen=True)
 class Proposal:
     config: Config
-    tell: Callable[[Outcome], None]
+    tell: Callable[[KernelOutcome], None]
 
 
 Ask = Callable[[], Proposal | None]
 
 
-class Measurer(Protocol):
+class ConfigMeasurer(Protocol):
     def run(self, ask: Ask) -> None:
         """Answer every proposal, until there is none. It may hold several at once, and answer in any order."""
 
@@ -48,8 +48,8 @@ class Measurer(Protocol):
 
 
 @dataclass(frozen=True)
-class OneByOne(Measurer):
-    measure: Callable[[Config], Outcome]
+class OneByOne(ConfigMeasurer):
+    measure: Callable[[Config], KernelOutcome]
 
     def run(self, ask: Ask) -> None:
         while proposal := ask():
@@ -59,17 +59,19 @@ class OneByOne(Measurer):
 class Campaign:
     """No configuration is measured twice, however many searches ask for it."""
 
-    def __init__(self, space: Space, measurer: Measurer, strategy: Strategy, seed: int, budget: int | None) -> None:
+    def __init__(
+        self, space: Space, measurer: ConfigMeasurer, strategy: Strategy, seed: int, budget: int | None
+    ) -> None:
         self.space = space
         self._measurer, self._strategy, self._seed, self._budget = measurer, strategy, seed, budget
-        self._trials: dict[int, Trial | None] = {}  # as they were proposed, and None until they are answered
+        self._trials: dict[int, ConfigTrial | None] = {}  # as they were proposed, and None until they are answered
         self._search_count = 0
 
     @property
-    def trials(self) -> list[Trial]:
+    def trials(self) -> list[ConfigTrial]:
         return list(filter(None, self._trials.values()))
 
-    def follow(self, approach: str, goal: Goal, base_mhz: int | None = None) -> Answer:
+    def follow(self, approach: str, goal: Goal, base_mhz: int | None = None) -> CampaignAnswer:
         """One of the five approaches of Going Green (Schoonhoven et al., 2022), or a joint search with one knob."""
         space, budget = self.space, self._budget or len(self.space)
         top = at_highest(space, list(Knob))
@@ -85,22 +87,22 @@ class Campaign:
             return self._code_then_clocks(approach, top, TIME, goal)
         else:
             return self._code_then_clocks(approach, at_highest(space, list(Knob), base_mhz), goal, goal)
-        return Answer(approach, goal.best(tried), len(tried))
+        return CampaignAnswer(approach, goal.best(tried), len(tried))
 
-    def _code_then_clocks(self, approach: str, start: Mask, first: Goal, goal: Goal) -> Answer:
+    def _code_then_clocks(self, approach: str, start: Mask, first: Goal, goal: Goal) -> CampaignAnswer:
         budget = self._budget or len(self.space)
         other_settings = round(len(self.space) / max(start.sum(), 1)) - 1
         tried = self._search(start, first, max(budget - other_settings, (budget + 1) // 2) if self._budget else budget)
         if not (chosen := first.best(tried)):
-            return Answer(approach, None, len(tried))
+            return CampaignAnswer(approach, None, len(tried))
         same = np.ones(len(self.space), bool)
         for name, value in chosen.config.items():
             same &= name in KNOBS or self.space.column(name) == value
         more = self._search(same & ~start, goal, budget - len(tried))
-        return Answer(approach, goal.best([chosen, *more]), len(tried) + len(more))
+        return CampaignAnswer(approach, goal.best([chosen, *more]), len(tried) + len(more))
 
-    def _search(self, mask: Mask, goal: Goal, budget: int) -> list[Trial]:
-        space, tried = self.space.where(mask), list[Trial]()  # in the order of their answers
+    def _search(self, mask: Mask, goal: Goal, budget: int) -> list[ConfigTrial]:
+        space, tried = self.space.where(mask), list[ConfigTrial]()  # in the order of their answers
         budget = min(budget, len(space))
         rows, values, times_s = np.zeros(budget, np.int64), np.zeros(budget), np.zeros(budget)
         self._search_count += 1
@@ -108,8 +110,10 @@ class Campaign:
         def seen() -> tuple[Rows, Costs]:
             return rows[: len(tried)], goal.costs(values[: len(tried)], times_s[: len(tried)])
 
-        def tell(row: int, config: Config, outcome: Outcome) -> None:
-            trial = self._trials[int(space.keys[row])] = self._trials[int(space.keys[row])] or Trial(config, outcome)
+        def tell(row: int, config: Config, outcome: KernelOutcome) -> None:
+            trial = self._trials[int(space.keys[row])] = self._trials[int(space.keys[row])] or ConfigTrial(
+                config, outcome
+            )
             at, value = len(tried), goal.value(outcome)
             rows[at], values[at], times_s[at] = row, value, None if value is None else outcome.time_s
             tried.append(trial)

@@ -9,7 +9,7 @@ import numpy as np
 
 from wattsmith.core.errors import BadInput
 from wattsmith.core.front import pareto
-from wattsmith.core.outcome import Config, Outcome
+from wattsmith.core.outcome import Config, KernelOutcome
 from wattsmith.core.text import listed, shown
 from wattsmith.tuning.expression import Expression, Scope
 from wattsmith.tuning.search.base import Costs
@@ -26,9 +26,9 @@ GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class ConfigTrial:
     config: Config
-    outcome: Outcome
+    outcome: KernelOutcome
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Goal:
     max_slowdown: float | None = None  # a share of the fastest trial's time
     needs_energy: bool = False
 
-    def value(self, outcome: Outcome) -> float | None:
+    def value(self, outcome: KernelOutcome) -> float | None:
         if outcome.failure or outcome.time_s is None:
             return None
         if self.name in outcome.figures or self.name not in UNITS:
@@ -48,7 +48,7 @@ class Goal:
             return outcome.energy_j and outcome.energy_j * outcome.time_s ** TIME_EXPONENTS[self.name]
         return 1000 * outcome.time_s if self.name == "time" else outcome.power_w
 
-    def best(self, trials: Sequence[Trial], fastest_s: float | None = None) -> Trial | None:
+    def best(self, trials: Sequence[ConfigTrial], fastest_s: float | None = None) -> ConfigTrial | None:
         """Within the limit of `fastest_s`, which by default is that of these trials."""
         valued = [(value, one) for one in trials if (value := self.value(one.outcome)) is not None]
         if valued and self.max_slowdown is not None:
@@ -78,18 +78,18 @@ class Goal:
 TIME = Goal("time", "ms")
 
 
-def _time_s(trial: Trial) -> float:
+def _time_s(trial: ConfigTrial) -> float:
     return trial.outcome.time_s or math.inf
 
 
-def front(trials: Sequence[Trial]) -> list[Trial]:
+def front(trials: Sequence[ConfigTrial]) -> list[ConfigTrial]:
     """The Pareto front of time and energy, from the fastest."""
     measured = [one for one in trials if one.outcome.energy_j and not one.outcome.failure]
     energies_j = [one.outcome.energy_j or math.inf for one in measured]
     return [measured[at] for at in pareto([_time_s(one) for one in measured], energies_j)]
 
 
-def with_metrics(outcome: Outcome, metrics: Mapping[str, Expression], scope: Scope) -> Outcome:
+def with_metrics(outcome: KernelOutcome, metrics: Mapping[str, Expression], scope: Scope) -> KernelOutcome:
     """A metric that needs a figure which was not measured is left out."""
     known = {**scope, **{name: getattr(outcome, name) or math.nan for name in FIGURES}}
     for name, expression in metrics.items():
@@ -103,7 +103,7 @@ def of_metrics(name: str, maximise: bool | None, metrics: Mapping[str, Expressio
     if name in UNITS:
         return _built_in(name, maximise)
     usual, *worse, unmetered = (
-        with_metrics(Outcome(*figures), metrics, scope).figures.get(name, math.nan)
+        with_metrics(KernelOutcome(*figures), metrics, scope).figures.get(name, math.nan)
         for figures in ((0.01, 1, 100), (0.02, 2, 100), (0.01, 2, 200), (0.01, None, None))
     )
     signs = {value < usual for value in worse if abs(value - usual) > 0}

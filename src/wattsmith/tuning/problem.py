@@ -60,7 +60,7 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Data:
+class KernelData:
     arguments: Mapping[str, Array]  # in the kernel's order
     answers: Mapping[str, Array] = field(default_factory=dict)
     outputs: Sequence[str] = ()  # whose answers the reference kernel gives
@@ -73,7 +73,7 @@ class Problem:
     folder: Path  # of its includes
     kernel: Kernel
     reference: Kernel | None
-    data: Callable[[], Data]  # made on use, since it may be large
+    data: Callable[[], KernelData]  # made on use, since it may be large
     tolerance: float | None
     metrics: Mapping[str, Expression]
     objective: str | None = None

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.outcome import Config, Failure, Outcome, Value
+from wattsmith.core.outcome import Config, Failure, KernelOutcome, Value
 from wattsmith.core.setting import Setting
 from wattsmith.core.text import shown, source_name
 from wattsmith.store.inputs import read_bytes
@@ -39,14 +39,14 @@ INVALIDITIES = {
 }
 EXCLUDED = ("InvalidConfig", "constraints")  # never run, because a constraint forbids it
 
-Entry = tuple[Config, Outcome]
+Entry = tuple[Config, KernelOutcome]
 
 
 @dataclass(frozen=True)
 class Recorded:
     name: str  # of its file, fit for a message
     space: Space
-    outcomes: Sequence[Outcome]  # by row. Their figures are the file's own, with `time` in milliseconds
+    outcomes: Sequence[KernelOutcome]  # by row. Their figures are the file's own, with `time` in milliseconds
     device: str | None
     kernel: str | None
     closed: bool  # False for a cache whose tuner did not end well
@@ -127,7 +127,7 @@ def _cached(document: Mapping[str, Any], name: str) -> Iterator[Entry]:
         errors = [value for value in rest.values() if isinstance(value, str) and value in (*ERRORS, *EXCLUDED)]
         if not set(errors) & set(EXCLUDED):
             config = _config(entry, names, where, name)
-            failed = errors and Outcome(failure=ERRORS[errors[0]], reason=f"recorded as {errors[0]}")
+            failed = errors and KernelOutcome(failure=ERRORS[errors[0]], reason=f"recorded as {errors[0]}")
             yield config, failed or _outcome(rest, rest.get("times"), 1, f"in {name}, {where}")
 
 
@@ -143,12 +143,12 @@ def _results(results: Sequence[_T4Result], unit: str, name: str) -> Iterator[Ent
             raise BadInput(f'in {name}, {where} has the invalidity "{shown(invalidity)}". Use {", ".join(known)}.')
         if invalidity != "correct" or result.correctness == 0:
             failure = INVALIDITIES.get(invalidity, Failure.WRONG)
-            yield config, Outcome(failure=failure, reason=f"recorded as {shown(invalidity)}")
+            yield config, KernelOutcome(failure=failure, reason=f"recorded as {shown(invalidity)}")
         else:
             yield config, _t4_outcome(result, unit, f"in {name}, {where}")
 
 
-def _t4_outcome(result: _T4Result, unit: str, where: str) -> Outcome:
+def _t4_outcome(result: _T4Result, unit: str, where: str) -> KernelOutcome:
     """Its samples are in the file's `unit`. Its mean time may have a unit of its own."""
     measurements = result.measurements or []
     figures = {one.name: one.in_base_units() for one in measurements}
@@ -161,7 +161,7 @@ def _t4_outcome(result: _T4Result, unit: str, where: str) -> Outcome:
     return _outcome(figures, (result.times or {}).get("runtimes"), to_ms, where)
 
 
-def _outcome(values: Mapping[str, Any], samples: Any, to_ms: float, where: str) -> Outcome:
+def _outcome(values: Mapping[str, Any], samples: Any, to_ms: float, where: str) -> KernelOutcome:
     figures = {key: value for key, value in values.items() if _is_number(value) and key not in BOOKKEEPING}
     times_s = [one * to_ms / 1000 for one in samples if _is_number(one)] if isinstance(samples, list) else []
     if "time" in figures:
@@ -171,13 +171,13 @@ def _outcome(values: Mapping[str, Any], samples: Any, to_ms: float, where: str) 
     elif not isinstance(values.get("time"), float | None):
         raise BadInput(f"{where} has the time {shown(json.dumps(values['time']), 40)}, which is not a number.")
     if not 0 < figures.get("time", 0) < FAILED_TIME:
-        return Outcome(failure=Failure.LAUNCH, reason="recorded without a time")
+        return KernelOutcome(failure=Failure.LAUNCH, reason="recorded without a time")
     time_s = figures["time"] / 1000
     energy_j, power_w, core_mhz, mem_mhz = (
         next((figures[key] for key in keys if figures.get(key, 0) > 0), None)
         for keys in (ENERGIES, POWERS, ("pwr_core_freq", "core_freq"), ("pwr_mem_freq", "mem_freq"))
     )
-    return Outcome(
+    return KernelOutcome(
         time_s,
         energy_j or (power_w and power_w * time_s),
         power_w or (energy_j and energy_j / time_s),

@@ -19,9 +19,9 @@ from wattsmith.tuning import t1
 from wattsmith.tuning.arguments import recipe
 from wattsmith.tuning.expression import MAX_ITEMS, Expression, Scope
 from wattsmith.tuning.goal import FIGURES, RESERVED
-from wattsmith.tuning.problem import KNOBS, Data, Domain, Kernel, Problem, knobs_in
+from wattsmith.tuning.problem import KNOBS, Domain, Kernel, KernelData, Problem, knobs_in
 from wattsmith.tuning.space import check_count
-from wattsmith.tuning.tables import Table, plain
+from wattsmith.tuning.tables import SpecTable, plain
 
 MAX_BYTES, MAX_SOURCE_BYTES, MAX_CONSTRAINTS, MAX_CONSTANTS = 2**20, 16 * 2**20, 200, 200
 KERNEL_KEYS = ("source", "name", "options", "global_size", "local_size", "shared_bytes")
@@ -30,13 +30,13 @@ TABLES = ("constants", "parameters", "metrics", "arguments", "reference")
 SUFFIXES = {".cl": Language.OPENCL, ".opencl": Language.OPENCL, ".cu": Language.CUDA, ".cuh": Language.CUDA}
 
 
-def read_spec(source: str, whole: bool = True) -> Table:
+def read_spec(source: str, whole: bool = True) -> SpecTable:
     """Without `whole`, a T1 problem needs only its space."""
     name, data = source_name(source), read_bytes(source, MAX_BYTES)
     if source.lower().removesuffix(".gz").endswith(".json") or data.lstrip().startswith(b"{"):
-        return Table(t1.as_spec(Table(parse_json(data, name), name), whole), name)
+        return SpecTable(t1.as_spec(SpecTable(parse_json(data, name), name), whole), name)
     try:
-        spec = Table(tomllib.loads(data.decode("utf-8-sig")), name)
+        spec = SpecTable(tomllib.loads(data.decode("utf-8-sig")), name)
     except UnicodeDecodeError as error:
         raise BadInput(f"{name} is not text in UTF-8, as TOML must be. Save it so.") from error
     except (ValueError, RecursionError) as error:
@@ -48,7 +48,7 @@ def read_spec(source: str, whole: bool = True) -> Table:
     return spec
 
 
-def domain_of(spec: Table) -> Domain:
+def domain_of(spec: SpecTable) -> Domain:
     constants: dict[str, Any] = {}
     given = spec.table("constants")
     if len(given.values) > MAX_CONSTANTS:
@@ -73,7 +73,9 @@ def domain_of(spec: Table) -> Domain:
     return Domain(spec.source, parameters, spec.expressions("constraints", [*constants, *parameters]), constants)
 
 
-def problem_of(spec: Table, folder: Path, text: str | None = None, data: Callable[[], Data] | None = None) -> Problem:
+def problem_of(
+    spec: SpecTable, folder: Path, text: str | None = None, data: Callable[[], KernelData] | None = None
+) -> Problem:
     """The Python call has its `data` already, and may have the source's `text`."""
     domain = domain_of(spec)
     known = [*domain.constants, *(name for name in domain.parameters if name not in KNOBS)]
@@ -100,13 +102,13 @@ def problem_of(spec: Table, folder: Path, text: str | None = None, data: Callabl
     )
 
 
-def files_of(spec: Table) -> list[str]:
+def files_of(spec: SpecTable) -> list[str]:
     tables = [spec, spec.table("reference"), *spec.tables("arguments")]
     named = (table.values.get(key) for table in tables for key in ("source", "file", "answer"))
     return [name for name in named if isinstance(name, str)]
 
 
-def _values(table: Table, name: str, constants: Scope) -> list[Value]:
+def _values(table: SpecTable, name: str, constants: Scope) -> list[Value]:
     given = table.values[name]
     if isinstance(given, str):
         given = table.expression(name, constants).items(constants)
@@ -124,14 +126,14 @@ def _is_value(value: Any) -> bool:
     return isinstance(value, int | float) and abs(value) < 1e30 and math.isfinite(value)
 
 
-def _check_name(table: Table, name: str, taken: Collection[str]) -> None:
+def _check_name(table: SpecTable, name: str, taken: Collection[str]) -> None:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise BadInput(f"{table.where(name)} is not a name as in C. Use letters, digits and underscores.")
     if name in taken or name in FIGURES:
         raise BadInput(f"{table.where(name)} is the name of something else. Rename it.")
 
 
-def _metrics(table: Table, known: list[str]) -> dict[str, Expression]:
+def _metrics(table: SpecTable, known: list[str]) -> dict[str, Expression]:
     metrics: dict[str, Expression] = {}
     for name in table.values:
         if name in (*known, *FIGURES) or name.lower() in RESERVED:
@@ -148,7 +150,7 @@ def _source(path: Path) -> str:
     return text
 
 
-def _language(spec: Table, path: Path, text: str) -> Language:
+def _language(spec: SpecTable, path: Path, text: str) -> Language:
     if "language" not in spec.values:
         guess = Language.CUDA if "__global__" in text else Language.OPENCL
         return SUFFIXES.get(path.suffix.lower(), guess)
@@ -157,7 +159,7 @@ def _language(spec: Table, path: Path, text: str) -> Language:
     return Language(spec.text("language").lower())
 
 
-def _kernel(table: Table, text: str, known: list[str], language: Language, inherited: Sequence[str] = ()) -> Kernel:
+def _kernel(table: SpecTable, text: str, known: list[str], language: Language, inherited: Sequence[str] = ()) -> Kernel:
     options = table.items("options") or inherited
     if not all(isinstance(option, str) and option.isprintable() for option in options):
         table.refuse("options", "a list of the compiler's options")

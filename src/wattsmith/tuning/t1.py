@@ -4,13 +4,13 @@ import re
 from typing import Any
 
 from wattsmith.core.errors import BadInput
-from wattsmith.tuning.tables import Table
+from wattsmith.tuning.tables import SpecTable
 
 AXES = "XYZ"
 VECTOR = re.compile(r"(half|float|double)(2|4|8|16)")
 
 
-def as_spec(document: Table, whole: bool) -> dict[str, Any]:
+def as_spec(document: SpecTable, whole: bool) -> dict[str, Any]:
     if "ConfigurationSpace" not in document.values:
         hint = " Recorded results go with --replay." if {"cache", "results"} & set(document.values) else ""
         raise BadInput(f'{document.source} is not a T1 problem: it has no "ConfigurationSpace".{hint}')
@@ -29,7 +29,7 @@ def as_spec(document: Table, whole: bool) -> dict[str, Any]:
     return spec | _kernel(kernel) if whole else spec
 
 
-def _kernel(kernel: Table) -> dict[str, Any]:
+def _kernel(kernel: SpecTable) -> dict[str, Any]:
     group = [kernel.table("LocalSize").values.get(axis, 1) for axis in AXES]
     answers = {one.text("TargetName"): one for one in kernel.tables("ReferenceArguments")}
     arguments = [_argument(one, answers.pop(one.text("Name", ""), None)) for one in kernel.tables("Arguments")]
@@ -47,7 +47,7 @@ def _kernel(kernel: Table) -> dict[str, Any]:
     }
 
 
-def _groups(kernel: Table, at: int, each: object) -> str:
+def _groups(kernel: SpecTable, at: int, each: object) -> str:
     """Kernel Tuner's files divide the problem's size, and leave GlobalSize as a placeholder."""
     if (divisors := kernel.items(f"GridDiv{AXES[at]}")) and at < len(kernel.items("ProblemSize")):
         return f"ceil(ProblemSize[{at}] / ({' * '.join(f'({one})' for one in divisors)}))"
@@ -55,7 +55,7 @@ def _groups(kernel: Table, at: int, each: object) -> str:
     return f"ceil(({size}) / ({each}))" if kernel.text("GlobalSizeType", "OpenCL") == "OpenCL" else str(size)
 
 
-def _argument(given: Table, answer: Table | None) -> dict[str, Any]:
+def _argument(given: SpecTable, answer: SpecTable | None) -> dict[str, Any]:
     kind, width = given.text("Type"), 1
     if vector := VECTOR.fullmatch(kind):  # T1's float16 is sixteen floats
         kind, width = vector[1], int(vector[2])

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from wattsmith.core.outcome import Failure
-from wattsmith.tuning.goal import Goal, Trial
+from wattsmith.tuning.goal import ConfigTrial, Goal
 
 INVALIDITIES = {None: "correct", Failure.COMPILE: "compile", Failure.HANG: "timeout", Failure.WRONG: "correctness"}
 
 
-def as_t4(trials: Sequence[Trial], goal: Goal, device: str | None, kernel: str | None) -> dict[str, Any]:
+def as_t4(trials: Sequence[ConfigTrial], goal: Goal, device: str | None, kernel: str | None) -> dict[str, Any]:
     objectives = ["time", "energy"] if goal.name == "front" else [goal.name]
     return {
         "schema_version": "1.0.0",
@@ -18,7 +18,7 @@ def as_t4(trials: Sequence[Trial], goal: Goal, device: str | None, kernel: str |
     }
 
 
-def _result(trial: Trial, goal: Goal) -> dict[str, Any]:
+def _result(trial: ConfigTrial, goal: Goal) -> dict[str, Any]:
     outcome = trial.outcome
     figures = {
         **({} if goal.name == "front" else {goal.name: (goal.value(outcome), goal.unit)}),

@@ -12,7 +12,7 @@ from wattsmith.core.text import shown
 from wattsmith.tuning.expression import Expression
 
 
-class Table:
+class SpecTable:
     def __init__(self, values: Any, source: str, path: str = "") -> None:
         self.source, self._path = source, path
         if not isinstance(values, Mapping) or not all(isinstance(key, str) for key in values):
@@ -52,11 +52,11 @@ class Table:
         value = self.values.get(key, [])
         return list(value) if isinstance(value, list | tuple) else [value]
 
-    def table(self, key: str) -> "Table":
-        return Table(self.values.get(key, {}), self.source, f"{self._path}{key}.")
+    def table(self, key: str) -> "SpecTable":
+        return SpecTable(self.values.get(key, {}), self.source, f"{self._path}{key}.")
 
-    def tables(self, key: str) -> list["Table"]:
-        return [Table(one, self.source, f"{self._path}{key}[{at}].") for at, one in enumerate(self.items(key))]
+    def tables(self, key: str) -> list["SpecTable"]:
+        return [SpecTable(one, self.source, f"{self._path}{key}[{at}].") for at, one in enumerate(self.items(key))]
 
     def expression(self, key: str, known: Collection[str], default: str | None = None) -> Expression:
         return self._expression(key, self.values.get(key, default), known)

@@ -28,10 +28,10 @@ from wattsmith.store.files import replacing
 from wattsmith.store.outputs import refuse_planted
 from wattsmith.store.result import masked
 from wattsmith.suite import catalog
-from wattsmith.sweeping.space import Wishes
+from wattsmith.sweeping.space import RequestedValues
 from wattsmith.trials.pool.base import Cluster, DeviceFilter, MethodCall, Pool, Task
 from wattsmith.trials.pool.choose import pool_of
-from wattsmith.trials.testbed import Access, device_filter
+from wattsmith.trials.testbed import DeviceAccess, device_filter
 
 TIMEOUT_S = 600.0
 
@@ -43,10 +43,10 @@ class BenchRequest:
     size: str | None = None
     seed: int = 0
     seconds: float | None = None  # that a measurement may take to settle
-    access: Access = Access(timeout_s=TIMEOUT_S)
+    access: DeviceAccess = DeviceAccess(timeout_s=TIMEOUT_S)
     threads: Sequence[int] = ()
     sweep: Path | None = None
-    requested: Wishes = field(default_factory=dict)
+    requested: RequestedValues = field(default_factory=dict)
     cluster: Cluster | None = None
 
 

@@ -5,7 +5,7 @@ from wattsmith.core.setting import Setting
 from wattsmith.results.base import setting_record
 from wattsmith.results.bench import BenchRow, DevicePeaks
 from wattsmith.suite.base import Work
-from wattsmith.suite.figures import Figure, Roofline, Rounds
+from wattsmith.suite.figures import DeviceRoofline, Figure, Rounds
 
 
 class _Spreads(dict[str, float | None]):
@@ -15,7 +15,7 @@ class _Spreads(dict[str, float | None]):
         return figure.value if figure else None
 
 
-def device_peaks(idle: Rounds | None, roofline: Roofline | None) -> DevicePeaks:
+def device_peaks(idle: Rounds | None, roofline: DeviceRoofline | None) -> DevicePeaks:
     spreads = _Spreads()
     return DevicePeaks(
         idle_power_w=spreads.value("idle_power_w", idle.power if idle else None),
@@ -31,7 +31,7 @@ def bench_row(
     setting: Setting,
     outcome: Rounds | Failed,
     work: Work | None = None,
-    roofline: Roofline | None = None,
+    roofline: DeviceRoofline | None = None,
     transfers: tuple[float | None, float | None] = (None, None),
 ) -> BenchRow:
     rounds, failed = (outcome, None) if isinstance(outcome, Rounds) else (None, outcome)

@@ -7,7 +7,7 @@ from wattsmith.commands.bench.worker import BenchHandle, BenchWorkerInfo
 from wattsmith.core.digest import command_digest
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.text import source_name
-from wattsmith.core.trial import Span, Trial
+from wattsmith.core.trial import Span, SweepTrial
 from wattsmith.store.sweep_writer import Conditions, SweepWriter
 from wattsmith.suite.figures import Rounds
 from wattsmith.trials.normalise import ScaledWriter, open_file, require_one_model
@@ -52,5 +52,5 @@ class BenchSweep:
         rows, last, power = self._programs[program][0], rounds.outcomes[-1], rounds.power
         assert power and worker.info.gpu
         if rows.needs_reference(worker) or all(trial.setting != setting for trial in rows.writer.trials):
-            trial = Trial(setting, rounds.time.value, power.value, last.achieved, last.figures, 1)
+            trial = SweepTrial(setting, rounds.time.value, power.value, last.achieved, last.figures, 1)
             rows.add(worker, worker.info.gpu.id, trial, self._conditions)

@@ -11,14 +11,14 @@ from wattsmith.core.outcome import Failed, Failure
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.tuning import first_error
 from wattsmith.devices.discover import discover
-from wattsmith.kernels.base import Device, Language
+from wattsmith.kernels.base import ComputeDevice, Language
 from wattsmith.results.bench import BenchRow, DevicePeaks
 from wattsmith.suite.base import Work
-from wattsmith.suite.figures import Roofline, Rounds
-from wattsmith.sweeping.space import Wishes
+from wattsmith.suite.figures import DeviceRoofline, Rounds
+from wattsmith.sweeping.space import RequestedValues
 from wattsmith.trials.pool.base import Note, WorkerHandle
 from wattsmith.trials.settings import TunedSettings, choose
-from wattsmith.trials.testbed import Access, Needs, TestbedWorker, default_language, remote_access
+from wattsmith.trials.testbed import DeviceAccess, Needs, TestbedWorker, default_language, remote_access
 from wattsmith.tuning.goal import TIME
 
 SECONDS = {"small": 0.1, "light": 4.0, "normal": 15.0}
@@ -36,7 +36,7 @@ class SweptGpu:
 
 @dataclass(frozen=True)
 class BenchWorkerInfo:
-    device: Device
+    device: ComputeDevice
     backend: Language
     size: str
     sensor: str | None
@@ -76,8 +76,8 @@ class BenchWorker(TestbedWorker):
     size: str | None
     seed: int
     seconds: float | None
-    access: Access
-    requested: Wishes | None  # None where no setting is swept
+    access: DeviceAccess
+    requested: RequestedValues | None  # None where no setting is swept
     is_remote: bool
 
     def open(self, note: Note) -> BenchWorkerInfo:
@@ -88,7 +88,7 @@ class BenchWorker(TestbedWorker):
         device = testbed.runner.device
         self._size = self.size or ("normal" if device.kind == "gpu" else "light")
         self._seconds = SECONDS[self._size] if self.seconds is None else self.seconds
-        self._roofline: Roofline | None = None
+        self._roofline: DeviceRoofline | None = None
         self._staged: tuple[str, Work] | None = None
         self._begun: tuple[int | None, Mapping[str, float | None]] | None = None  # the threads, and the transfers
         return BenchWorkerInfo(device, backend, self._size, testbed.covers, self._gpu())
@@ -102,7 +102,7 @@ class BenchWorker(TestbedWorker):
                 self._rounds(AS_FOUND, 0)  # power falls slowly after work
                 idle = self._rounds(AS_FOUND, min(self._seconds, IDLE_S))
             (arithmetic, peak), (traffic, copy) = (self._probe(name) for name in ("peak", "copy"))
-            self._roofline = Roofline(arithmetic.operations / peak.time, traffic.bytes / copy.time)
+            self._roofline = DeviceRoofline(arithmetic.operations / peak.time, traffic.bytes / copy.time)
         except Failed as failed:
             self._note(f"The device's roofline is not known, since a probe failed: {first_error(str(failed))}.")
         return device_peaks(idle, self._roofline)

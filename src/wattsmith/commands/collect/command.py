@@ -10,11 +10,11 @@ from time import gmtime, strftime
 
 from wattsmith.commands.collect.file import CollectFile
 from wattsmith.commands.collect.spread import spread
-from wattsmith.commands.collect.worker import CollectHandle, CollectWorker, CollectWorkerInfo, features_of
+from wattsmith.commands.collect.worker import CollectHandle, CollectWorker, CollectWorkerInfo
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput, Unsupported
 from wattsmith.core.notes import Notes
-from wattsmith.core.outcome import Failure, Outcome
+from wattsmith.core.outcome import Failure, KernelOutcome
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.tuning import failure_text
 from wattsmith.kernels.base import Language
@@ -24,15 +24,13 @@ from wattsmith.results.collect import CollectResult, ListedMicroBenchmark, Micro
 from wattsmith.store.result import masked
 from wattsmith.suite.micro.benchmarks import named
 from wattsmith.suite.micro.source import source
-from wattsmith.sweeping.space import MISSES, Wishes
+from wattsmith.sweeping.space import MAX_MISSES, RequestedValues
 from wattsmith.trials.gpus import SWITCH_S
 from wattsmith.trials.pool.base import Cluster, DeviceFilter, MethodCall, Note, Pool, Task
 from wattsmith.trials.pool.choose import pool_of
 from wattsmith.trials.progress import Eta
 from wattsmith.trials.settings import check_reach
-from wattsmith.trials.testbed import Access, device_filter
-
-__all__ = ["CollectRequest", "collect", "features_of", "list_benchmarks"]
+from wattsmith.trials.testbed import DeviceAccess, device_filter
 
 SET_UP_S = 3.0  # to build a benchmark and move its data, roughly
 
@@ -45,8 +43,8 @@ class CollectRequest:
     backend: Language | None = None
     code: Code = "ptx"
     size: str = "normal"
-    access: Access = Access()
-    requested: Wishes = field(default_factory=dict)
+    access: DeviceAccess = DeviceAccess()
+    requested: RequestedValues = field(default_factory=dict)
     cluster: Cluster | None = None
 
 
@@ -111,7 +109,7 @@ class _Collector:
 
     def __init__(self, file: CollectFile, settings: list[Setting], say: Note, note: Note) -> None:
         self._file, self.settings, self._say, self._note = file, settings, say, note
-        self.failures: dict[str, Outcome] = {}
+        self.failures: dict[str, KernelOutcome] = {}
         self.eta = Eta()
         self._misses: dict[Setting, set[str]] = defaultdict(set)  # the benchmarks in which it did not hold
         self._waiting = deque(name for name in file.rows if self._lacking(name))
@@ -170,10 +168,10 @@ class _Collector:
             f"{name}, {words.setting(setting)}",
             MethodCall(CollectWorker.measure, name, setting),
             done,
-            give_up=lambda reason: done(Outcome(failure=Failure.CRASH, reason=reason)),
+            give_up=lambda reason: done(KernelOutcome(failure=Failure.CRASH, reason=reason)),
         )
 
-    def _add(self, worker: CollectHandle, name: str, setting: Setting, outcome: Outcome) -> None:
+    def _add(self, worker: CollectHandle, name: str, setting: Setting, outcome: KernelOutcome) -> None:
         if outcome.failure is Failure.SETTING and setting != AS_FOUND:
             self._missed(name, setting, outcome.reason)
         elif outcome.failure:
@@ -187,7 +185,7 @@ class _Collector:
         misses.add(name)
         if len(misses) == 1:
             self._note(f"A trial at {words.setting(setting)} is left out, since {reason}.")
-        if setting in self.settings and setting not in self._file.settings and len(misses) >= MISSES:
+        if setting in self.settings and setting not in self._file.settings and len(misses) >= MAX_MISSES:
             self.settings.remove(setting)
             self._note(f"{words.setting(setting)} has never held, and is given up.")
             if self.settings == [AS_FOUND]:

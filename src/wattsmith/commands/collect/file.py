@@ -7,10 +7,10 @@ from pathlib import Path
 from wattsmith.commands.collect.worker import CollectHandle, CollectWorkerInfo
 from wattsmith.core.digest import command_digest
 from wattsmith.core.errors import BadInput
-from wattsmith.core.outcome import Outcome
+from wattsmith.core.outcome import KernelOutcome
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.text import shown, source_name
-from wattsmith.core.trial import Span, Trial
+from wattsmith.core.trial import Span, SweepTrial
 from wattsmith.results.base import setting_record
 from wattsmith.results.collect import CollectRow, LeastEnergyTrial
 from wattsmith.store.appending import Appender, Cell
@@ -58,17 +58,17 @@ class CollectFile:
             self.rows[one.name] = ScaledWriter(writer, scaled, cells[one.name])
         self.settings = _settings_in(file)  # those that any micro-benchmark has a row at
 
-    def trials(self, name: str) -> dict[Setting, Trial]:
+    def trials(self, name: str) -> dict[Setting, SweepTrial]:
         return {trial.setting: trial for trial in self.rows[name].writer.trials if not trial.problem}
 
-    def add(self, worker: CollectHandle, name: str, setting: Setting, outcome: Outcome) -> bool:
+    def add(self, worker: CollectHandle, name: str, setting: Setting, outcome: KernelOutcome) -> bool:
         """Whether it was written. A reference trial may only give its GPU's scale."""
         assert outcome.time_s and outcome.power_w
-        trial = Trial(setting, outcome.time_s, outcome.power_w, outcome.achieved, outcome.figures, 1)
+        trial = SweepTrial(setting, outcome.time_s, outcome.power_w, outcome.achieved, outcome.figures, 1)
         self.settings.add(setting)
         return self.rows[name].add(worker, worker.info.gpu_id, trial, self._conditions) is not None
 
-    def summary(self, benchmark: Benchmark, failed: Outcome | None) -> CollectRow:
+    def summary(self, benchmark: Benchmark, failed: KernelOutcome | None) -> CollectRow:
         trials = self.trials(benchmark.name)
         found, least = trials.get(AS_FOUND), None
         if found and len(trials) > 1:

@@ -8,26 +8,26 @@ from typing import Literal
 
 from wattsmith.core.digest import digest
 from wattsmith.core.errors import Unavailable, Unsupported
-from wattsmith.core.outcome import Failed, Outcome
+from wattsmith.core.outcome import Failed, KernelOutcome
 from wattsmith.core.setting import AS_FOUND, Knob, Setting
 from wattsmith.core.text import listed
 from wattsmith.core.tuning import first_error
 from wattsmith.devices.discover import discover
-from wattsmith.kernels.base import Device, Language
+from wattsmith.kernels.base import ComputeDevice, Language
 from wattsmith.kernels.static.extract import Code, count_source
 from wattsmith.suite.micro.benchmarks import Benchmark
 from wattsmith.suite.micro.source import source
-from wattsmith.sweeping.space import Wishes, value_of
+from wattsmith.sweeping.space import RequestedValues, value_of
 from wattsmith.trials.pool.base import Note, WorkerHandle
 from wattsmith.trials.settings import every_candidate
-from wattsmith.trials.testbed import Access, Needs, TestbedWorker, default_language, remote_access
+from wattsmith.trials.testbed import DeviceAccess, Needs, TestbedWorker, default_language, remote_access
 
 FLOOR = 1 / 3  # of the core clock that the GPU reaches. Below it, only the time rises
 
 
 @dataclass(frozen=True)
 class CollectWorkerInfo:
-    device: Device
+    device: ComputeDevice
     backend: Language
     gpu_id: str
     gpu_name: str
@@ -62,8 +62,8 @@ class CollectWorker(TestbedWorker):
     backend: Language | None  # None for the GPU's default
     code: Code
     size: str
-    access: Access
-    requested: Wishes
+    access: DeviceAccess
+    requested: RequestedValues
     is_remote: bool
     _built: str | None = None  # the micro-benchmark that is ready to launch
 
@@ -89,7 +89,7 @@ class CollectWorker(TestbedWorker):
             raise Unavailable(f"the warm-up kernel failed: {first_error(str(failed))}.") from failed
         return monotonic() - began_s
 
-    def measure(self, name: str, setting: Setting) -> Outcome:
+    def measure(self, name: str, setting: Setting) -> KernelOutcome:
         try:
             if self._built != name:
                 self._built = None

@@ -23,15 +23,15 @@ from wattsmith.core.setting import AS_FOUND, Knob, Setting
 from wattsmith.core.spawn import helper_command
 from wattsmith.devices import nvml
 from wattsmith.devices.discover import discover
-from wattsmith.kernels.runner import Runner
+from wattsmith.kernels.runner import KernelRunner
 from wattsmith.leases.gpu_leases import GpuLeases
 from wattsmith.leases.occupancy import FREE_GPU
 from wattsmith.meter.gauge import DISAGREEMENT
 from wattsmith.results.base import header
 from wattsmith.results.machine import ControlTestResult, DoctorCheck, SystemRecord
 from wattsmith.store.result import masked
-from wattsmith.trials.gpus import look_at
-from wattsmith.trials.testbed import Access, Needs, Testbed, default_language
+from wattsmith.trials.gpus import settled_states
+from wattsmith.trials.testbed import DeviceAccess, Needs, Testbed, default_language
 
 LOWERED = 0.75  # the share of a clock, or of the power drawn, that is tried
 TOLERANCE = 1.03  # a clock or a power up to this many times its ceiling is within it
@@ -74,7 +74,7 @@ def test_control(sudo: bool, say: Callable[[str], None]) -> ControlTestResult:
 
 def _testbed(sudo: bool, note: Callable[[str], None]) -> Testbed:
     found = discover()
-    gpus = look_at([gpu for gpu in found.gpus if not gpu.identity.only_measured], False, just_freed=False)
+    gpus = settled_states([gpu for gpu in found.gpus if not gpu.identity.only_measured], False, just_freed=False)
     if not gpus:
         raise Unavailable("there is no GPU whose settings can be changed.")
     free = next((gpu for gpu in gpus if not gpu.barred), None)
@@ -82,11 +82,11 @@ def _testbed(sudo: bool, note: Callable[[str], None]) -> Testbed:
         raise Busy(f"it needs an unused GPU, and {gpus[0].label} {gpus[0].barred}. {FREE_GPU}")
     if free is not gpus[0] and free.device.identity.vendor == "nvidia":
         os.environ["CUDA_VISIBLE_DEVICES"] = free.id
-    return Testbed(default_language([free.device]), Path(), Access(sudo=sudo), Needs(settings=True), note)
+    return Testbed(default_language([free.device]), Path(), DeviceAccess(sudo=sudo), Needs(settings=True), note)
 
 
 @contextmanager
-def _loaded(runner: Runner) -> Iterator[None]:
+def _loaded(runner: KernelRunner) -> Iterator[None]:
     """Keep the GPU at the kernel that warmed it up."""
     ended, failures = threading.Event(), []
 

@@ -5,9 +5,9 @@ import select
 import sys
 
 from wattsmith.core.errors import WattsmithError
-from wattsmith.core.keepalive import REMINDER_S
+from wattsmith.core.keepalive import KEEPALIVE_S
 from wattsmith.core.setting import Setting
-from wattsmith.keeper.client import KeeperClient
+from wattsmith.keeper.client import connect_keeper
 
 HOLDING = "holding"
 
@@ -15,11 +15,11 @@ HOLDING = "holding"
 def main(arguments: list[str]) -> int:
     gpu_id, setting, sudo = arguments[0], Setting(**json.loads(arguments[1])), arguments[2] == "sudo"
     try:
-        keeper = KeeperClient(sudo)
+        keeper = connect_keeper(sudo)
         keeper.lease(gpu_id)
         keeper.apply(setting)
         print(HOLDING, flush=True)
-        while not select.select([sys.stdin], [], [], REMINDER_S)[0]:  # standard input closes when `doctor` ends
+        while not select.select([sys.stdin], [], [], KEEPALIVE_S)[0]:  # standard input closes when `doctor` ends
             keeper.apply(setting)
     except WattsmithError as error:
         print(error, flush=True)

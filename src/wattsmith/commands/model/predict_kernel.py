@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from wattsmith.commands.model.predictions import Predictions
 from wattsmith.core.errors import BadInput
 from wattsmith.core.objective import Objective
-from wattsmith.core.sweep import Sweep, Workload, require
+from wattsmith.core.sweep import Sweep, SweptWorkload, require
 from wattsmith.core.text import listed, source_name
 from wattsmith.kernels.static.extract import Counted, count_file
 from wattsmith.models.source.shipped import is_shipped
@@ -46,7 +46,7 @@ def predict(request: KernelRequest, objective: Objective, max_risk: float) -> Pr
     return predictions.result(name, source_name(request.model), sweep.simulated, notes)
 
 
-def _matched(sweep: Sweep, kernels: Sequence[Counted]) -> dict[str, Workload]:
+def _matched(sweep: Sweep, kernels: Sequence[Counted]) -> dict[str, SweptWorkload]:
     """By name, unless there is just one of each."""
     names = [kernel.name for kernel in kernels]
     if len(sweep.workloads) == len(kernels) == 1:

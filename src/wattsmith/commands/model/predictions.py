@@ -13,7 +13,7 @@ from wattsmith.core.front import pareto
 from wattsmith.core.objective import Objective
 from wattsmith.core.prediction import Prediction
 from wattsmith.core.setting import KnobKey, Setting
-from wattsmith.core.sweep import Point, Sweep, Workload, require
+from wattsmith.core.sweep import Sweep, SweepPoint, SweptWorkload, require
 from wattsmith.core.text import shown
 from wattsmith.models.curves.choice import best, risks
 from wattsmith.models.curves.examples import ratios
@@ -36,7 +36,7 @@ OVERCLOCKING = "The setting is above the default, which is overclocking, and `wa
 class MeasuredRuns:
     """What was measured of one workload."""
 
-    default: Point
+    default: SweepPoint
     more: Measured
     unlike: Sequence[str]
 
@@ -50,7 +50,7 @@ class Predictions:
         self._rows: list[PredictedRow] = []
         self._remarks: Counter[str] = Counter()
 
-    def runs(self, sweep: Sweep, workload: Workload) -> MeasuredRuns:
+    def runs(self, sweep: Sweep, workload: SweptWorkload) -> MeasuredRuns:
         model = self._model
         default = _default(sweep, workload, model)
         others = [point for point in workload.points if _apart(model, point) > AT_DEFAULT / 5 and point is not default]
@@ -136,17 +136,17 @@ def held_out_errors(model: CurveModel | SourceModel) -> dict[str, PredictionErro
     return {"model": prediction_errors(*model.errors_pct[:2]), "mean": prediction_errors(*model.errors_pct[2:])}
 
 
-def _apart(model: CurveModel | SourceModel, point: Point) -> float:
+def _apart(model: CurveModel | SourceModel, point: SweepPoint) -> float:
     return float(np.abs(model.grid.depth(point.setting)).max())
 
 
-def _found_elsewhere(model: CurveModel | SourceModel, point: Point) -> bool:
+def _found_elsewhere(model: CurveModel | SourceModel, point: SweepPoint) -> bool:
     """A knob left as found may not be where the model found it. A core clock can also sag under load by itself."""
     core, *others = model.grid.depth(point.place).tolist()
     return bool(max(-core, *map(abs, others)) > AS_FOUND_WITHIN)
 
 
-def _default(sweep: Sweep, workload: Workload, model: CurveModel | SourceModel) -> Point:
+def _default(sweep: Sweep, workload: SweptWorkload, model: CurveModel | SourceModel) -> SweepPoint:
     # Of rows that differ only in a knob that the model does not know, the highest.
     descending = sorted(workload.points, key=lambda point: point.setting.rank, reverse=True)
     nearest = min(descending, key=lambda point: (_apart(model, point), _found_elsewhere(model, point)))

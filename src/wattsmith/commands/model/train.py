@@ -107,7 +107,7 @@ def evaluate(
     if not examples:
         about = data.described("evaluate", method, notes)
         # mypy wants the keys that may be absent too, when ** is used.
-        return masked(EvaluateResult(**about, from_source=from_source))  # type: ignore[typeddict-item]
+        return masked(EvaluateResult(**about, from_source=from_source))
 
     alone, probed = evaluation.hold_out(examples, method)
     from_default = _task(alone)

@@ -16,8 +16,9 @@ from wattsmith.core.notes import Notes
 from wattsmith.core.setting import Knob
 from wattsmith.devices.base import Gpu
 from wattsmith.devices.discover import discover
-from wattsmith.job.attached import Attached, environment
+from wattsmith.job.attached import Attached
 from wattsmith.job.lines import compile_pattern
+from wattsmith.job.proc import environment
 from wattsmith.job.ranks import MANY_MACHINES, with_next_step
 from wattsmith.job.user import User
 

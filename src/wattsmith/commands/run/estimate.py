@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from wattsmith.control.monitor import Monitor
 from wattsmith.core.errors import DeviceLost
 from wattsmith.leases import occupancy
-from wattsmith.models.bundled import Fitted, bundled, load_of
+from wattsmith.models.bundled import BundledPrior, bundled, load_of
 
 if TYPE_CHECKING:  # the job would wait while it loads
     from wattsmith.results.run import PredictedSaving
@@ -44,7 +44,7 @@ class SavingEstimate:
                     self._busy_j[at] = self._busy_j.get(at, 0) + seconds * power_w
 
     def predict(
-        self, energies_j: Sequence[float | None], has_steps: bool, fitted: Fitted | None = None
+        self, energies_j: Sequence[float | None], has_steps: bool, fitted: BundledPrior | None = None
     ) -> "PredictedSaving":
         """Of those GPUs' energy over the whole command, as `run` reports its saving. Idle time saves nothing."""
         shares, half_s = WITH_STEPS if has_steps else WITHOUT_STEPS

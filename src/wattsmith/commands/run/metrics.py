@@ -10,8 +10,7 @@ from wattsmith.control import summary
 from wattsmith.control.controller import Controller
 from wattsmith.control.monitor import Monitor
 from wattsmith.core.masking import mask, mask_command
-from wattsmith.job.naming import job_name
-from wattsmith.job.scheduler import job_names
+from wattsmith.job.naming import job_name, job_names
 from wattsmith.job.user import User
 from wattsmith.meter.bill import DeviceUsage, total_j
 from wattsmith.results.run import Effect

@@ -19,12 +19,13 @@ from wattsmith.core.notes import Notes
 from wattsmith.devices.base import Gpu
 from wattsmith.devices.discover import Machine
 from wattsmith.job.launchers import started_by_srun, starts_elsewhere
+from wattsmith.job.naming import job_names
 from wattsmith.job.peer_processes import PeerProcesses
 from wattsmith.job.process import Job
 from wattsmith.job.ranks import MANY_MACHINES, REMEDY, beyond_reach, with_next_step
-from wattsmith.job.scheduler import job_names
 from wattsmith.keeper import journal
-from wattsmith.keeper.client import KeeperClient
+from wattsmith.keeper.client import connect_keeper
+from wattsmith.keeper.keeper import KeeperProtocol
 from wattsmith.leases import fit, slow_gpus
 from wattsmith.leases.gpu_leases import GpuLeases
 from wattsmith.leases.gpu_state import Owner
@@ -137,7 +138,7 @@ class Session:
         return self._group.node
 
     def _build_controller(
-        self, keeper: KeeperClient, control: ControlOptions, source: ProgressSource
+        self, keeper: KeeperProtocol, control: ControlOptions, source: ProgressSource
     ) -> "Follower | None":
         from wattsmith.control.controller import Controller
         from wattsmith.control.fixed_policy import FixedPolicy
@@ -195,7 +196,7 @@ def _keeper(
     gpus: Sequence[Gpu],
     environment: Mapping[str, str] | None,
     beyond: str | None,
-) -> KeeperClient:
+) -> KeeperProtocol:
     if all(gpu.identity.only_measured for gpu in gpus):
         raise WattsmithError(f"{gpus[0].identity.label} {gpus[0].identity.only_measured}.")
     if environment is None:
@@ -204,4 +205,4 @@ def _keeper(
         raise WattsmithError(with_next_step(beyond))
     if control.objective.max_slowdown == 0:
         raise WattsmithError("any change could slow the job, and --max-slowdown is 0.")
-    return KeeperClient(request.sudo)
+    return connect_keeper(request.sudo)

@@ -9,10 +9,10 @@ from wattsmith.control.options import ControlOptions
 from wattsmith.core.errors import BadInput, Unsupported, WattsmithError
 from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.core.text import shown, source_name
-from wattsmith.core.trial import Span, Trial
+from wattsmith.core.trial import Span, SweepTrial
 from wattsmith.leases.gpu_leases import ALL_KNOBS, safe_knobs
 from wattsmith.leases.gpu_state import GpuState
-from wattsmith.store.sweep_writer import ANOTHER, Conditions, SweepWriter
+from wattsmith.store.sweep_writer import CONFLICT_REMEDY, Conditions, SweepWriter
 from wattsmith.sweeping import planner, space
 from wattsmith.trials.gpus import refuse_barred
 from wattsmith.trials.pool.base import Cluster
@@ -27,7 +27,7 @@ class SweepRequest:
     options: ControlOptions
     settings: int | None  # None takes them all
     repeats: int
-    requested: space.Wishes = field(default_factory=dict)
+    requested: space.RequestedValues = field(default_factory=dict)
     span: Span | None = None
     sudo: bool = False
     progress_regex: str | None = None
@@ -44,7 +44,7 @@ class FileSnapshot:
 
     workload: str
     app: str
-    trials: Sequence[Trial]
+    trials: Sequence[SweepTrial]
     gpus: set[str]
     conditions: Conditions | None
 
@@ -56,15 +56,15 @@ class FileSnapshot:
 class SweepScope:
     def __init__(self, request: SweepRequest, writer: SweepWriter | FileSnapshot) -> None:
         self.name = source_name(str(request.output))
-        self.plan = planner.Plan(request.options.objective, request.settings, request.repeats)
+        self.plan = planner.SweepPlan(request.options.objective, request.settings, request.repeats)
         self._request, self._writer = request, writer
         if request.app not in (None, writer.app):
             raise BadInput(f"{shown(writer.workload)} is under the app {shown(writer.app)} already. Leave out --app.")
         if writer.conditions and request.span not in (None, writer.conditions.span):
-            raise BadInput(f"the trials in {self.name} have --span {writer.conditions.span}. {ANOTHER}")
+            raise BadInput(f"the trials in {self.name} have --span {writer.conditions.span}. {CONFLICT_REMEDY}")
 
     @property
-    def valid(self) -> list[Trial]:
+    def valid(self) -> list[SweepTrial]:
         return [trial for trial in self._writer.trials if not trial.problem]
 
     @property
@@ -121,7 +121,9 @@ class SweepScope:
         self._check_model(first)
         now_w = min(filter(None, (gpu.found.enforced_limit_w for gpu in gpus)), default=None)
         if then_w and now_w and abs(then_w - now_w) >= 1:
-            raise BadInput(f"{first.label} was found at {then_w:g} W before, and is at {now_w:g} W now. {ANOTHER}")
+            raise BadInput(
+                f"{first.label} was found at {then_w:g} W before, and is at {now_w:g} W now. {CONFLICT_REMEDY}"
+            )
 
     def _check_model(self, gpu: GpuState) -> None:
         if others := self._writer.gpus - {gpu.device.identity.name}:

@@ -6,13 +6,13 @@ from statistics import fmean
 
 from wattsmith.core import words
 from wattsmith.core.setting import AS_FOUND, Knob
-from wattsmith.core.trial import Trial
+from wattsmith.core.trial import SweepTrial
 from wattsmith.results.base import setting_record
 from wattsmith.results.sweep import SweptSetting
 from wattsmith.trials.progress import Eta
 
 
-def settings(trials: Sequence[Trial]) -> list[SweptSetting]:
+def settings(trials: Sequence[SweepTrial]) -> list[SweptSetting]:
     """The mean of each setting's valid trials: the one as found, and then the fastest first."""
     groups = defaultdict(list)
     for trial in trials:
@@ -33,11 +33,11 @@ def settings(trials: Sequence[Trial]) -> list[SweptSetting]:
     ]
 
 
-def _mean(trials: Sequence[Trial]) -> tuple[float, float]:
+def _mean(trials: Sequence[SweepTrial]) -> tuple[float, float]:
     return fmean(trial.time_s for trial in trials), fmean(trial.energy_j for trial in trials)
 
 
-def figures(trial: Trial, trials: Sequence[Trial]) -> str:
+def figures(trial: SweepTrial, trials: Sequence[SweepTrial]) -> str:
     line = f"{words.joules(trial.energy_j)} in {words.duration(trial.time_s)}"
     if trial.setting == AS_FOUND:
         return line
@@ -51,7 +51,7 @@ def outlook(left: int, eta: Eta, workers: int) -> str:
     return f"{left} trial{'s' if left > 1 else ''} to go, about {words.duration(eta.left_s(left, workers))}."
 
 
-def why_suspect(trial: Trial) -> str:
+def why_suspect(trial: SweepTrial) -> str:
     seen = {
         Knob.CORE: f"the core clock was {trial.achieved.core_mhz} MHz",
         Knob.MEMORY: f"the memory clock was {trial.achieved.mem_mhz} MHz",

@@ -15,14 +15,14 @@ from wattsmith.core.digest import command_digest
 from wattsmith.core.errors import BadInput, Unavailable
 from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.core.text import shown
-from wattsmith.core.trial import Span, Trial
+from wattsmith.core.trial import Span, SweepTrial
 from wattsmith.devices.discover import discover
-from wattsmith.keeper.client import KeeperClient
+from wattsmith.keeper.client import connect_keeper
 from wattsmith.leases.gpu_leases import GpuLeases
 from wattsmith.leases.gpu_state import GpuState, Owner
-from wattsmith.store.sweep_writer import ANOTHER, Conditions
+from wattsmith.store.sweep_writer import CONFLICT_REMEDY, Conditions
 from wattsmith.trials import gpus
-from wattsmith.trials.gpus import SWITCH_S, NoKeeper, look_at
+from wattsmith.trials.gpus import SWITCH_S, NoKeeper, settled_states
 from wattsmith.trials.pool.base import Note, WorkerHandle
 from wattsmith.trials.recording import Recording
 from wattsmith.trials.trial import measure
@@ -92,7 +92,7 @@ SweepHandle = WorkerHandle[SweepWorkerInfo]
 
 @dataclass(frozen=True)
 class JobRun:
-    trial: Trial | None  # None if it must be run again. Its `steps` are as counted
+    trial: SweepTrial | None  # None if it must be run again. Its `steps` are as counted
     supported: SupportedSettings  # without any knob that the driver has refused
     took_s: float
 
@@ -118,7 +118,7 @@ class SweepWorker:
         if self._scope.is_finished(gpus):
             return SweepWorkerInfo()
         self._scope.check_before_run(gpus)
-        keeper = KeeperClient(request.sudo) if request.writes else NoKeeper()
+        keeper = connect_keeper(request.sudo) if request.writes else NoKeeper()
         self._leases = leases = GpuLeases(gpus, keeper, request.options.knobs, note)
         self._runner = JobRunner(request.command, request.progress_regex, self._tag, note)
         leases.recover()
@@ -151,7 +151,7 @@ class SweepWorker:
             self._tag = command_digest(self._tag, machine.gpus[0].identity.id)
         longest_s = max((trial.time_s for trial in self._snapshot.trials), default=0)
         just_freed = wait_for_orphans(self._tag, ORPHAN_S + 3 * longest_s, self._say) or bool(longest_s)
-        return look_at(machine.gpus, self._request.writes and self._request.options.knobs is None, just_freed)
+        return settled_states(machine.gpus, self._request.writes and self._request.options.knobs is None, just_freed)
 
     def _warm_up(self, leases: GpuLeases) -> SweepWorkerInfo:
         def on_tick(recording: Recording, owner: Owner, has_steps: bool) -> None:
@@ -183,7 +183,9 @@ class SweepWorker:
             self._check(leases)
         first, identity = leases.leased[0], leases.leased[0].device.identity
         if earlier and earlier.gpu_count != len(tracks):
-            raise BadInput(f"the job worked on {len(tracks)} GPUs, and on {earlier.gpu_count} before. {ANOTHER}")
+            raise BadInput(
+                f"the job worked on {len(tracks)} GPUs, and on {earlier.gpu_count} before. {CONFLICT_REMEDY}"
+            )
         if request.progress_regex is not None and steps.signal != "regex":
             self._note("--progress-regex matched nothing in the job's output.")
         return SweepWorkerInfo(
@@ -209,7 +211,7 @@ class SweepWorker:
                 break
         leases.apply(AS_FOUND)
 
-    def _trial(self, leases: GpuLeases) -> Trial | None:
+    def _trial(self, leases: GpuLeases) -> SweepTrial | None:
         setting, runner = leases.setting, self._runner
         recording, steps = runner.run(
             leases.leased, lambda seen, owner, _: gpus.watch(leases, seen, owner), leases.release

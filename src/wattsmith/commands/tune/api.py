@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from wattsmith.commands.tune import command
-from wattsmith.commands.tune.search import Plan
+from wattsmith.commands.tune.search import SearchPlan
 from wattsmith.core.errors import BadInput
 from wattsmith.core.tuning import APPROACHES, STRATEGY_NAMES
 from wattsmith.results.tune import TuneResult
-from wattsmith.trials.testbed import TIMEOUT_S, Access
+from wattsmith.trials.testbed import TIMEOUT_S, DeviceAccess
 from wattsmith.tuning.arguments import given
 from wattsmith.tuning.spec import problem_of
-from wattsmith.tuning.tables import Table
+from wattsmith.tuning.tables import SpecTable
 
 Size = int | str | Sequence[int | str]
 
@@ -52,15 +52,15 @@ def tune(
 
     The arrays are copied, and never changed. Bad input raises ValueError.
     """
-    call = Table(dict(locals()), "wattsmith.tune")
+    call = SpecTable(dict(locals()), "wattsmith.tune")
     for key, value in (("source", source), ("journal", "" if journal is None else journal)):
         if not isinstance(value, str | os.PathLike):
             call.refuse(key, "text or a path")
     is_code = isinstance(source, str) and "{" in source
-    spec = Table({**call.values, "source": None if is_code else os.fspath(source)}, call.source)
+    spec = SpecTable({**call.values, "source": None if is_code else os.fspath(source)}, call.source)
     data = given(arguments, answer)
     problem = problem_of(spec, Path(), str(source) if is_code else None, lambda: data)
-    plan = Plan(
+    plan = SearchPlan(
         maximise=maximize,
         strategy=_one_of(call, "strategy", STRATEGY_NAMES),
         budget=None if budget is None else _whole(call, "budget", 1),
@@ -69,7 +69,7 @@ def tune(
     )
     if not call.number("timeout_s", 1e6):
         raise BadInput("in wattsmith.tune, timeout_s should be above 0.")
-    access = Access(None if device is None else str(device), timeout_s, sudo)
+    access = DeviceAccess(None if device is None else str(device), timeout_s, sudo)
     request = command.TuneRequest(plan, access, journal=None if journal is None else Path(journal), fresh=fresh)
     say = (lambda _: None) if quiet else (lambda line: print(f"wattsmith: {line}", file=sys.stderr))
     result = command.tune(problem, request, say).result
@@ -78,11 +78,11 @@ def tune(
     return result
 
 
-def _one_of(call: Table, key: str, choices: Collection[str]) -> str:
+def _one_of(call: SpecTable, key: str, choices: Collection[str]) -> str:
     return call.text(key) if call.text(key) in choices else call.refuse(key, f"one of {', '.join(choices)}")
 
 
-def _whole(call: Table, key: str, minimum: int) -> int:
+def _whole(call: SpecTable, key: str, minimum: int) -> int:
     value = call.number(key, 2**53)
     return (
         int(value)

@@ -1,8 +1,5 @@
 """`tune`: measure a kernel's variants on a device, or on a cluster's."""
 
-# mypy: no-extra-checks
-# They forbid `**` in a TypedDict that leaves out an optional key.
-
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import astuple, dataclass, field, replace
@@ -12,7 +9,7 @@ from wattsmith.commands.tune import identity, shortlist
 from wattsmith.commands.tune.evaluator import Evaluator
 from wattsmith.commands.tune.journals import open_journals
 from wattsmith.commands.tune.progress import TuneProgress
-from wattsmith.commands.tune.search import Plan, SearchOutcome, search, sizes
+from wattsmith.commands.tune.search import SearchOutcome, SearchPlan, search, sizes
 from wattsmith.commands.tune.worker import Headers, KnobRequest, TuneWorker, TuneWorkerInfo, bad_reference
 from wattsmith.core.errors import BadInput
 from wattsmith.core.notes import Notes
@@ -22,13 +19,13 @@ from wattsmith.kernels.base import Variant
 from wattsmith.results.base import header
 from wattsmith.results.tune import SpaceResult, TuneResult
 from wattsmith.store.result import masked
-from wattsmith.sweeping.space import Wishes
+from wattsmith.sweeping.space import RequestedValues
 from wattsmith.trials.pool.base import Cluster, DeviceFilter, Pool
 from wattsmith.trials.pool.choose import pool_of
 from wattsmith.trials.settings import requested_in
-from wattsmith.trials.testbed import Access, Needs, device_filter, remote_access
+from wattsmith.trials.testbed import DeviceAccess, Needs, device_filter, remote_access
 from wattsmith.tuning.goal import Goal, of_metrics
-from wattsmith.tuning.problem import Data, Domain, Problem
+from wattsmith.tuning.problem import Domain, KernelData, Problem
 
 MAX_SENT_BYTES = 2**30  # to each worker, through the scheduler's memory
 KNOB_OF = {"clocks": Knob.CORE, "limits": Knob.POWER}  # the approaches that need one
@@ -36,9 +33,9 @@ KNOB_OF = {"clocks": Knob.CORE, "limits": Knob.POWER}  # the approaches that nee
 
 @dataclass(frozen=True)
 class TuneRequest:
-    plan: Plan = Plan()
-    access: Access = Access()
-    requested: Wishes = field(default_factory=dict)
+    plan: SearchPlan = SearchPlan()
+    access: DeviceAccess = DeviceAccess()
+    requested: RequestedValues = field(default_factory=dict)
     energy: bool = False  # even if the goal does not need it
     as_found: bool = False
     journal: Path | None = None
@@ -117,7 +114,7 @@ class _Tuner:
         )
         return found.with_result(masked(result))
 
-    def _pool(self, needs: Needs, knobs: KnobRequest, data: Data) -> Pool[TuneWorker, TuneWorkerInfo]:
+    def _pool(self, needs: Needs, knobs: KnobRequest, data: KernelData) -> Pool[TuneWorker, TuneWorkerInfo]:
         problem, cluster, headers = self._problem, self._request.cluster, None
         access, wanted = self._request.access, DeviceFilter()
         if cluster:

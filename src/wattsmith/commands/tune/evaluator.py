@@ -12,7 +12,7 @@ from wattsmith.commands.tune.identity import key_of, stamped
 from wattsmith.commands.tune.journals import REFERENCE_TRIAL, Journals
 from wattsmith.commands.tune.progress import TuneProgress
 from wattsmith.commands.tune.worker import TuneHandle, TuneWorker, TuneWorkerInfo
-from wattsmith.core.outcome import Config, Failed, Failure, Outcome
+from wattsmith.core.outcome import Config, Failed, Failure, KernelOutcome
 from wattsmith.core.setting import Setting
 from wattsmith.core.text import shown
 from wattsmith.core.tuning import config_text, first_error
@@ -101,7 +101,7 @@ class Evaluator:
             MethodCall(TuneWorker.measure, trial.variant, trial.setting),
             partial(self._measured, worker, trial),
             undo=partial(self._waiting.appendleft, trial),
-            give_up=lambda reason: self._measured(worker, trial, Outcome(failure=Failure.CRASH, reason=reason)),
+            give_up=lambda reason: self._measured(worker, trial, KernelOutcome(failure=Failure.CRASH, reason=reason)),
         )
 
     def _consider(self, proposal: Proposal) -> None:
@@ -119,11 +119,11 @@ class Evaluator:
         else:
             self._waiting.append(trial)
 
-    def _measured(self, worker: TuneHandle, trial: _Trial, outcome: Outcome) -> None:
+    def _measured(self, worker: TuneHandle, trial: _Trial, outcome: KernelOutcome) -> None:
         key = trial.hung_key if outcome.failure is Failure.HANG else trial.key
         self._tell(trial.proposal, self._add(worker, key, trial.proposal.config, outcome), resumed=False)
 
-    def _add(self, worker: TuneHandle, key: str, config: Config, outcome: Outcome) -> Outcome:
+    def _add(self, worker: TuneHandle, key: str, config: Config, outcome: KernelOutcome) -> KernelOutcome:
         remarks = {}
         if scale := self._scales.get(worker):
             card = worker.info.gpu_id or worker.info.device.id or worker.id or worker.host
@@ -131,7 +131,7 @@ class Evaluator:
         self._journal.add(key, config, outcome, **remarks)
         return outcome
 
-    def _tell(self, proposal: Proposal, outcome: Outcome, resumed: bool) -> None:
+    def _tell(self, proposal: Proposal, outcome: KernelOutcome, resumed: bool) -> None:
         problem = self._problem
         if not outcome.failure:
             outcome = with_metrics(outcome, problem.metrics, {**problem.domain.constants, **proposal.config})
@@ -142,14 +142,14 @@ class Evaluator:
         self,
         worker: TuneHandle,
         candidate: Config,
-        failed: Callable[[Outcome], None],
+        failed: Callable[[KernelOutcome], None],
         scaled: Callable[[], None] = lambda: None,
     ) -> Task[TuneWorker]:
         """The first candidate that works becomes the journal's reference. `scaled` follows if it gives a scale."""
         journal = self._journal
         known, macros = journal.get(REFERENCE_TRIAL), journal.configs.get(REFERENCE_TRIAL, _macros(candidate))
 
-        def done(outcome: Outcome) -> None:
+        def done(outcome: KernelOutcome) -> None:
             if outcome.failure and known:
                 raise Unfit(f"a variant that worked on another card failed: {shown(first_error(outcome.reason or ''))}")
             if outcome.failure:
@@ -165,10 +165,10 @@ class Evaluator:
             f"{config_text(macros, ())} as found",
             MethodCall(TuneWorker.measure_reference, self._kernel.variant(macros, self._problem.domain.constants)),
             done,
-            give_up=None if known else lambda reason: failed(Outcome(failure=Failure.CRASH, reason=reason)),
+            give_up=None if known else lambda reason: failed(KernelOutcome(failure=Failure.CRASH, reason=reason)),
         )
 
-    def _rule_out(self, worker: TuneHandle, trial: _Trial, outcome: Outcome) -> None:
+    def _rule_out(self, worker: TuneHandle, trial: _Trial, outcome: KernelOutcome) -> None:
         """A variant that fails as the reference is not tried again."""
         if trial in self._waiting:
             self._waiting.remove(trial)

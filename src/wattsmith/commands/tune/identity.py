@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from wattsmith.core.digest import digest
-from wattsmith.kernels.base import Array, Code, Device
-from wattsmith.tuning.problem import Data, Kernel, Problem
+from wattsmith.kernels.base import Array, Code, ComputeDevice
+from wattsmith.tuning.problem import Kernel, KernelData, Problem
 
 MAX_HEADERS, MAX_HEADER_BYTES = 1000, 16 * 2**20
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
@@ -23,7 +23,7 @@ def key_of(*content: object) -> str:
     return digest(content, 24)
 
 
-def of_problem(problem: Problem, data: Data | str, device: Device, conditions: object) -> str:
+def of_problem(problem: Problem, data: KernelData | str, device: ComputeDevice, conditions: object) -> str:
     """`data` may be what `of_data` made of it, since large arrays take long to read."""
     kernels = [problem.kernel, *filter(None, [problem.reference])]
     return key_of(
@@ -34,7 +34,7 @@ def of_problem(problem: Problem, data: Data | str, device: Device, conditions: o
     )
 
 
-def of_data(data: Data) -> str:
+def of_data(data: KernelData) -> str:
     return json.dumps([_of_arrays(data.arguments), _of_arrays(data.answers), list(data.answers), list(data.outputs)])
 
 

@@ -12,24 +12,24 @@ from wattsmith.commands.tune import identity
 from wattsmith.commands.tune.worker import TuneHandle, TuneWorkerInfo
 from wattsmith.job.user import User
 from wattsmith.store.state import state_folder
-from wattsmith.store.trials import Journal
+from wattsmith.store.trials import TrialJournal
 from wattsmith.trials.pool.base import Note
-from wattsmith.tuning.problem import Data, Problem
+from wattsmith.tuning.problem import KernelData, Problem
 
 REFERENCE_TRIAL = "yardstick"  # its key in a journal
 
 
 @dataclass(frozen=True)
 class Journals:
-    journal: Journal
+    journal: TrialJournal
     name: str | None  # None if it will not last
     shared: bool
-    own: dict[TuneHandle, Journal]  # beside a shared one: what each GPU has measured alone, closed
+    own: dict[TuneHandle, TrialJournal]  # beside a shared one: what each GPU has measured alone, closed
 
 
 def open_journals(
     problem: Problem,
-    data: Data,
+    data: KernelData,
     workers: Sequence[TuneHandle],
     energy: bool,
     given: Path | None,
@@ -46,10 +46,10 @@ def open_journals(
     def path_of(problem_id: str) -> Path:
         return given or state_folder("tuning") / f"{problem_id}.jsonl"
 
-    def opened(path: Path, problem_id: str) -> Journal:
-        return Journal(path, problem_id, (User.calling() if given else User()).give)
+    def opened(path: Path, problem_id: str) -> TrialJournal:
+        return TrialJournal(path, problem_id, (User.calling() if given else User()).give)
 
-    def read(problem_id: str, forget: bool) -> Journal | None:
+    def read(problem_id: str, forget: bool) -> TrialJournal | None:
         if not os.path.exists(path_of(problem_id)):
             return None
         with closing(opened(path_of(problem_id), problem_id)) as journal:

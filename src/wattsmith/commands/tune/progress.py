@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from wattsmith.core import words
-from wattsmith.core.outcome import Config, Outcome
+from wattsmith.core.outcome import Config, KernelOutcome
 from wattsmith.core.text import shown
 from wattsmith.core.tuning import config_text, first_error, value_text
 from wattsmith.trials.progress import Eta
-from wattsmith.tuning.goal import Goal, Trial
+from wattsmith.tuning.goal import ConfigTrial, Goal
 from wattsmith.tuning.space import Space
 
 
@@ -15,13 +15,13 @@ class TuneProgress:
     def __init__(self, space: Space, goal: Goal, max_trials: int, say: Callable[[str], None]) -> None:
         self._varied = [name for name, values in space.parameters.items() if len(values) > 1]
         self._goal, self._max_trials, self._say = goal, max_trials, say
-        self._trials: list[Trial] = []
+        self._trials: list[ConfigTrial] = []
         self._eta = Eta()
         self.resumed_count = 0
         self._said_resumed = False
 
-    def report(self, config: Config, outcome: Outcome, resumed: bool) -> None:
-        goal, trial = self._goal, Trial(config, outcome)
+    def report(self, config: Config, outcome: KernelOutcome, resumed: bool) -> None:
+        goal, trial = self._goal, ConfigTrial(config, outcome)
         self._trials.append(trial)
         if resumed:
             self.resumed_count += 1

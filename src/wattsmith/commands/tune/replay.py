@@ -1,21 +1,18 @@
 """`tune --replay`: search a space that was measured already."""
 
-# mypy: no-extra-checks
-# They forbid `**` in a TypedDict that leaves out an optional key.
-
 from dataclasses import replace
 
 import numpy as np
 
-from wattsmith.commands.tune.search import Plan, SearchOutcome, entry, ratio, search
+from wattsmith.commands.tune.search import SearchOutcome, SearchPlan, entry, ratio, search
 from wattsmith.core.errors import BadInput
-from wattsmith.core.outcome import Config, Outcome
+from wattsmith.core.outcome import Config, KernelOutcome
 from wattsmith.core.setting import Knob
 from wattsmith.results.base import header
 from wattsmith.results.tune import OptimumTrial, TuneResult
 from wattsmith.store.result import masked
 from wattsmith.trials.settings import steered
-from wattsmith.tuning.goal import Goal, Trial, of_columns
+from wattsmith.tuning.goal import ConfigTrial, Goal, of_columns
 from wattsmith.tuning.problem import knobs_in
 from wattsmith.tuning.recorded import Recorded, read_recorded
 from wattsmith.tuning.space import Space
@@ -31,16 +28,16 @@ def goal_in(recorded: Recorded, objective: str | None, maximise: bool | None) ->
     return goal
 
 
-def replay(source: str, plan: Plan) -> SearchOutcome[TuneResult]:
+def replay(source: str, plan: SearchPlan) -> SearchOutcome[TuneResult]:
     recorded = read_recorded(source)
     goal = plan.limited(goal_in(recorded, plan.objective, plan.maximise))
     whole = recorded.space
 
-    def look_up(config: Config) -> Outcome:
+    def look_up(config: Config) -> KernelOutcome:
         return recorded.outcomes[whole.row(config)]
 
     found = search(_calibrated(recorded, plan.calibrated_mhz(), goal), look_up, goal, plan)
-    everything = [Trial({"row": row}, outcome) for row, outcome in enumerate(recorded.outcomes)]
+    everything = [ConfigTrial({"row": row}, outcome) for row, outcome in enumerate(recorded.outcomes)]
     optimum = goal.best(everything)
     assert optimum
     optimum = replace(optimum, config=whole.config(int(optimum.config["row"])))

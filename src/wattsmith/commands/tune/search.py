@@ -7,13 +7,13 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from wattsmith.core.outcome import Config, Outcome
+from wattsmith.core.outcome import Config, KernelOutcome
 from wattsmith.core.tuning import APPROACHES, COMPARISONS
 from wattsmith.results.base import setting_record
 from wattsmith.results.tune import RankedTrial, SearchKeys, SpaceKeys, TuneResult, TuneTrial
 from wattsmith.store.calibrations import read_best_mhz
-from wattsmith.tuning.campaign import Answer, Campaign, Measurer, OneByOne, check_knobs
-from wattsmith.tuning.goal import TIME, Goal, Trial, front
+from wattsmith.tuning.campaign import Campaign, CampaignAnswer, ConfigMeasurer, OneByOne, check_knobs
+from wattsmith.tuning.goal import TIME, ConfigTrial, Goal, front
 from wattsmith.tuning.search.strategies import STRATEGIES
 from wattsmith.tuning.space import Space
 
@@ -24,7 +24,7 @@ R = TypeVar("R", bound=SearchKeys)
 
 
 @dataclass(frozen=True)
-class Plan:
+class SearchPlan:
     objective: str | None = None
     maximise: bool | None = None
     max_slowdown_pct: float | None = None
@@ -56,22 +56,22 @@ class Plan:
 @dataclass(frozen=True)
 class SearchOutcome(Generic[R]):
     result: R
-    trials: Sequence[Trial]
+    trials: Sequence[ConfigTrial]
     goal: Goal
-    best: Trial | None
+    best: ConfigTrial | None
 
     def with_result(self, result: TuneResult) -> "SearchOutcome[TuneResult]":
         return SearchOutcome(result, self.trials, self.goal, self.best)
 
 
 def search(
-    space: Space, measure: Measurer | Callable[[Config], Outcome], goal: Goal, plan: Plan
+    space: Space, measure: ConfigMeasurer | Callable[[Config], KernelOutcome], goal: Goal, plan: SearchPlan
 ) -> SearchOutcome[SearchKeys]:
     """Ctrl-C ends it with what there is."""
     check_knobs(space, plan.approaches)
     measurer = OneByOne(measure) if callable(measure) else measure
     campaign = Campaign(space, measurer, STRATEGIES[plan.strategy], plan.seed, plan.max_trials)
-    answers: list[Answer] = []
+    answers: list[CampaignAnswer] = []
     try:
         for approach in plan.approaches:
             answers.append(campaign.follow(approach, goal, plan.base_mhz))
@@ -81,7 +81,7 @@ def search(
     best = answers[0].best if finished and not plan.compare else goal.best(trials)
     fastest = TIME.best(trials)
 
-    def ranked(trial: Trial) -> RankedTrial:
+    def ranked(trial: ConfigTrial) -> RankedTrial:
         assert fastest and trial.outcome.time_s and fastest.outcome.time_s
         own_j, fastest_j = trial.outcome.energy_j, fastest.outcome.energy_j
         return RankedTrial(
@@ -128,7 +128,7 @@ def sizes(space: Space) -> SpaceKeys:
     }
 
 
-def ratio(goal: Goal, trial: Trial | None, best: Trial | None) -> float | None:
+def ratio(goal: Goal, trial: ConfigTrial | None, best: ConfigTrial | None) -> float | None:
     """How many times worse it is."""
     value, best_value = (goal.value(one.outcome) if one else None for one in (trial, best))
     if not (value and best_value and value > 0 and best_value > 0):
@@ -136,7 +136,7 @@ def ratio(goal: Goal, trial: Trial | None, best: Trial | None) -> float | None:
     return best_value / value if goal.maximise else value / best_value
 
 
-def entry(trial: Trial, goal: Goal) -> TuneTrial:
+def entry(trial: ConfigTrial, goal: Goal) -> TuneTrial:
     outcome, samples = trial.outcome, trial.outcome.times_s
     return {
         "config": dict(trial.config),
@@ -158,7 +158,7 @@ def _error(samples: Sequence[float]) -> float:
     return float(np.std(samples, ddof=1)) / math.sqrt(len(samples))
 
 
-def _evaluated(trials: Sequence[Trial], goal: Goal) -> list[TuneTrial]:
+def _evaluated(trials: Sequence[ConfigTrial], goal: Goal) -> list[TuneTrial]:
     entries, kinds = [entry(trial, goal) for trial in trials], set()
     for one in entries:
         if one["reason"] and one["failure"] in kinds:

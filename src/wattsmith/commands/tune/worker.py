@@ -13,16 +13,16 @@ import numpy as np
 from wattsmith.commands.tune import identity
 from wattsmith.commands.tune.shortlist import Shortlist
 from wattsmith.core.errors import BadInput
-from wattsmith.core.outcome import Failed, Outcome
+from wattsmith.core.outcome import Failed, KernelOutcome
 from wattsmith.core.setting import AS_FOUND, Knob, Setting
-from wattsmith.kernels.base import Array, Code, Device, Language, Variant
+from wattsmith.kernels.base import Array, Code, ComputeDevice, Language, Variant
 from wattsmith.store import calibrations
-from wattsmith.sweeping.space import Wishes
+from wattsmith.sweeping.space import RequestedValues
 from wattsmith.trials.pool.base import Note, Unfit, WorkerHandle
 from wattsmith.trials.settings import TunedSettings, among, choose
-from wattsmith.trials.testbed import Access, Needs, Testbed, TestbedWorker
+from wattsmith.trials.testbed import DeviceAccess, Needs, Testbed, TestbedWorker
 from wattsmith.tuning.goal import Goal
-from wattsmith.tuning.problem import Data
+from wattsmith.tuning.problem import KernelData
 
 UNVERIFIED = "No answer was given, so a variant that computes the wrong thing cannot be noticed."
 ANSWERS_IN_INPUTS = (
@@ -69,7 +69,7 @@ class KnobRequest:
     """Which settings to tune."""
 
     asked: Collection[Knob]
-    requested: Wishes
+    requested: RequestedValues
     goal: Goal
     listed: Shortlist | None
     best_mhz: float | None  # of a calibration that was named
@@ -78,7 +78,7 @@ class KnobRequest:
 
 @dataclass(frozen=True)
 class TuneWorkerInfo:
-    device: Device
+    device: ComputeDevice
     gpu_id: str | None  # of a leased GPU
     limits_w: list[float | None]  # of each GPU that it may be
     reached: Setting
@@ -104,10 +104,10 @@ class TuneWorker(TestbedWorker):
     language: Language
     folder: Path
     headers: Headers | None  # on a cluster
-    access: Access
+    access: DeviceAccess
     needs: Needs
     knobs: KnobRequest
-    data: Data
+    data: KernelData
     tolerance: float | None
     reference: Variant | None
     _scratch: TemporaryDirectory[str] | None = None
@@ -139,10 +139,10 @@ class TuneWorker(TestbedWorker):
         with self._scratch or nullcontext():
             return super().close()
 
-    def measure(self, variant: Variant, setting: Setting) -> Outcome:
+    def measure(self, variant: Variant, setting: Setting) -> KernelOutcome:
         return self.testbed.measure(variant, setting)
 
-    def measure_reference(self, variant: Variant) -> Outcome:
+    def measure_reference(self, variant: Variant) -> KernelOutcome:
         """The mean of several trials as found."""
         rounds = []
         for _ in range(REFERENCE_ROUNDS):

@@ -73,7 +73,7 @@ class Stream:
         self._rings: list[Any] = []
         self._must_open = bool(self._folders)
 
-    def mark(self, steps: int = 1) -> None:
+    def record(self, steps: int = 1) -> None:
         self.steps += steps
         if self._must_open:
             self._open()
@@ -106,8 +106,8 @@ class OptimizerWatch:
     steps twice while the first does not.
     """
 
-    def __init__(self, optimizers: Any, mark: Callable[[int], None]) -> None:
-        self._mark = mark
+    def __init__(self, optimizers: Any, record: Callable[[int], None]) -> None:
+        self._record = record
         self._followed = 0
         self._others: set[int] = set()  # that have stepped since the followed one did
         self._entered = False
@@ -130,7 +130,7 @@ class OptimizerWatch:
         self._entered = False
         key = id(optimizer)
         if not self._followed or key == self._followed or key in self._others:
-            self._mark(2 if key in self._others else 1)
+            self._record(2 if key in self._others else 1)
             self._followed = key
             self._others.clear()
         elif len(self._others) < 10_000:
@@ -194,7 +194,7 @@ class _TorchFinder:
                 execute(module)
                 try:
                     if module.__name__ == name:
-                        OptimizerWatch(module, self._stream.mark)
+                        OptimizerWatch(module, self._stream.record)
                 except Exception:  # PyTorch 1 has no global hooks
                     pass
 

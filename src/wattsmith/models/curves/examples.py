@@ -11,8 +11,9 @@ from wattsmith.core.arrays import Array, Indices, Mask
 from wattsmith.core.default import default_point
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point, Sweep, Workload, require
-from wattsmith.core.text import counted, listed, shown
+from wattsmith.core.sweep import Sweep, SweepPoint, SweptWorkload, require
+from wattsmith.core.text import listed, shown
+from wattsmith.core.words import counted
 from wattsmith.models.curves.grid import SAME, CurveGrid
 from wattsmith.models.curves.inputs import Inputs, describe
 
@@ -25,8 +26,8 @@ UNSEEN_TOP = 1.01  # a default that was not recorded is taken to lie just above 
 @dataclass(frozen=True)
 class Examples:
     grid: CurveGrid
-    workloads: Sequence[Workload]
-    defaults: Sequence[Point]
+    workloads: Sequence[SweptWorkload]
+    defaults: Sequence[SweepPoint]
     programs: Indices
     measured: Array  # by workload: log time, then log power, each over the default row's. NaN where not measured
 
@@ -80,7 +81,7 @@ def gather(sweep: Sweep, default: Setting | None, min_programs: int = MIN_PROGRA
     return examples, [f"Left out, as measured at the default setting only: {listed(alone)}."] if alone else []
 
 
-def ratios(source: str, point: Point, default: Point) -> tuple[float, float]:
+def ratios(source: str, point: SweepPoint, default: SweepPoint) -> tuple[float, float]:
     """The logarithms of a row's time and power over the default row's."""
     assert point.time_s and point.energy_j and default.time_s and default.energy_j
     time, energy = math.log(point.time_s / default.time_s), math.log(point.energy_j / default.energy_j)
@@ -93,7 +94,7 @@ def ratios(source: str, point: Point, default: Point) -> tuple[float, float]:
     return time, energy - time
 
 
-def _grid(sweep: Sweep, workloads: Sequence[Workload], defaults: Sequence[Point]) -> CurveGrid:
+def _grid(sweep: Sweep, workloads: Sequence[SweptWorkload], defaults: Sequence[SweepPoint]) -> CurveGrid:
     settings = {point.setting for workload in workloads for point in workload.points}
     asked = sorted(settings, key=lambda setting: setting.rank, reverse=True)
     core, mem, limit = (
@@ -126,7 +127,7 @@ def _top(at_default: Sequence[float | None], asked: Sequence[float | None]) -> f
     return median_high(seen[len(seen) // 2 :])
 
 
-def _on_grid(sweep: Sweep, grid: CurveGrid, workload: Workload, default: Point) -> Array:
+def _on_grid(sweep: Sweep, grid: CurveGrid, workload: SweptWorkload, default: SweepPoint) -> Array:
     curves = np.full((2, len(grid)), math.nan)
     for point in workload.points:
         if point is not default and (at := grid.find(point.setting)) is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from wattsmith.core.arrays import Array, Mask
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point
+from wattsmith.core.sweep import SweepPoint
 from wattsmith.core.text import shown
 from wattsmith.models.vocabulary import MEANINGS, SHARES, features
 
@@ -24,7 +24,7 @@ OUTSIDE = 0.2  # of the training range's top, beyond either end
 ALONE = 1.25  # times as far from its nearest neighbour as any training workload is from its own
 
 
-def describe(point: Point, default: Setting) -> dict[str, float]:
+def describe(point: SweepPoint, default: Setting) -> dict[str, float]:
     known = features(point)
     if "mem_utilisation" in known and not known.keys() & set(TRAFFIC):
         known["dram"] = ATTAINED * known["mem_utilisation"]

@@ -8,7 +8,7 @@ import numpy as np
 from wattsmith.core.arrays import Z_90, Array
 from wattsmith.core.prediction import Prediction
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point
+from wattsmith.core.sweep import SweepPoint
 from wattsmith.models.curves.blend import Blend
 from wattsmith.models.curves.grid import CurveGrid
 from wattsmith.models.curves.inputs import describe
@@ -35,7 +35,7 @@ class CurveModel:
     def grid(self) -> CurveGrid:
         return self.methods.grid
 
-    def predict(self, row: Point, more: Measured = ()) -> Prediction:
+    def predict(self, row: SweepPoint, more: Measured = ()) -> Prediction:
         """From a workload's row at the default setting. What it lacks widens the prediction."""
         inputs = self.methods.inputs
         known = inputs.row(describe(row, self.grid.default))

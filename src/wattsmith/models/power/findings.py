@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from wattsmith.core import words
-from wattsmith.core.explanation import quantity
 from wattsmith.core.text import listed, shown
+from wattsmith.core.words import quantity
 from wattsmith.models.power.study import NO_BETTER
 from wattsmith.results.explain import CounterImportance, DependenceCurve, PowerFindings, PowerStudy, Trust
 

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from wattsmith.core.arrays import Array
-from wattsmith.core.sweep import Workload
+from wattsmith.core.sweep import SweptWorkload
 from wattsmith.models.power import importance, learners, proximity
 from wattsmith.models.power.dependence import Dependence, dependence
 from wattsmith.models.power.forest import Forest, grow, outline, readable_tree
@@ -21,7 +21,7 @@ DRIVER_PCT, DRIVER_ERRORS = 5, 2  # shuffling a driver raises the error by this 
 INTERACTS = 0.15  # Friedman's H. A forest gives effects that only add up to about 0.12
 
 
-def study(table: PowerTable, workloads: Sequence[Workload]) -> PowerStudy:
+def study(table: PowerTable, workloads: Sequence[SweptWorkload]) -> PowerStudy:
     predicted_w = learners.held_out(table)
     errors = {model: learners.errors_pct(watts, table.power_w) for model, watts in predicted_w.items()}
     fold_count = len(learners.folds(table))

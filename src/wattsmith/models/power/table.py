@@ -11,8 +11,9 @@ from wattsmith.core.arrays import Array, Indices, Mask
 from wattsmith.core.default import default_point
 from wattsmith.core.errors import BadInput
 from wattsmith.core.setting import Setting
-from wattsmith.core.sweep import Point, Sweep, Workload, require
-from wattsmith.core.text import counted, listed
+from wattsmith.core.sweep import Sweep, SweepPoint, SweptWorkload, require
+from wattsmith.core.text import listed
+from wattsmith.core.words import counted
 from wattsmith.models.vocabulary import MEANINGS, SHARES, features
 
 MIN_PROGRAMS = 5
@@ -50,7 +51,9 @@ class PowerTable:
         return replace(self, x=np.where(np.isnan(self.x), medians, self.x))
 
 
-def tabulate(sweep: Sweep, default: Setting | None) -> tuple[PowerTable, list[tuple[Workload, Point]], list[str]]:
+def tabulate(
+    sweep: Sweep, default: Setting | None
+) -> tuple[PowerTable, list[tuple[SweptWorkload, SweepPoint]], list[str]]:
     """The table, where each of its rows came from, and notes on what was left out."""
     # By name, so that the order of a file's rows changes nothing.
     every = [(one, default_point(sweep, one, default)) for one in sorted(sweep.workloads, key=lambda one: one.name)]
@@ -77,7 +80,9 @@ def tabulate(sweep: Sweep, default: Setting | None) -> tuple[PowerTable, list[tu
     return PowerTable(counters, x, power_w, programs), rows, notes
 
 
-def _columns(source: str, points: Sequence[Point]) -> tuple[list[CounterColumn], Array, Mapping[str, Sequence[str]]]:
+def _columns(
+    source: str, points: Sequence[SweepPoint]
+) -> tuple[list[CounterColumn], Array, Mapping[str, Sequence[str]]]:
     rows = [features(point) for point in points]
     names = sorted({name for row in rows for name in row})
     if len(names) > (max_count := min(MAX_COUNTERS, MAX_CELLS // len(rows))):

@@ -16,7 +16,6 @@ from wattsmith.core.version import VERSION
 from wattsmith.report.html import kinds, plot, totals
 from wattsmith.report.html.parts import Headline, Labels, Mark, Section
 from wattsmith.results.report import ReportTotals
-from wattsmith.store.fields import Fields
 from wattsmith.store.schema import convert_result
 
 
@@ -45,7 +44,7 @@ def entry(result: Mapping[str, Any], source: str, label: str) -> PageEntry:
     """`source` names the result in an error, and `label` on a page that has several."""
     kind, shared = result["kind"], {key: result[key] for key in _OnEveryPage.__annotations__ if key in result}
     common = convert_result(shared, _OnEveryPage, source)
-    section = kinds.section(kind, Fields(result, source))
+    section = kinds.section(kind, result, source)
     return PageEntry(label, kind, common["wattsmith"], bool(common["simulated"]), common["notes"], section)
 
 

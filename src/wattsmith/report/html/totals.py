@@ -17,7 +17,7 @@ FIGURES = ("Runs", "Time", "kWh", "Cost", "kg CO₂", "Saved kWh", "Saved")
 def section(totals: ReportTotals, max_rows: int = MAX_ROWS) -> Section:
     whole = totals["all"]
     return Section(
-        f"Totals of {units.counted(whole['runs'], 'run')}",
+        f"Totals of {words.counted(whole['runs'], 'run')}",
         headlines=_headlines(whole, totals["simulated"]),
         blocks=[
             _block("By user", totals["users"], ("User",), max_rows),
@@ -37,7 +37,7 @@ def _headlines(whole: Total, simulated: bool) -> list[Headline]:
             "Energy saved",
             units.pct_of(whole, "saved"),
             "simulated" if simulated else "estimated",
-            "" if saved_kwh is None else f"{words.figure(saved_kwh)} kWh, over {units.counted(saved_runs, 'run')}",
+            "" if saved_kwh is None else f"{words.figure(saved_kwh)} kWh, over {words.counted(saved_runs, 'run')}",
             units.interval_of(whole, "saved"),
         ),
     ]
@@ -52,7 +52,7 @@ def _block(title: str, groups: Sequence[UserTotal], names: Sequence[str], max_ro
 def _figures(group: Total) -> list[str | None]:
     saved_kwh, saved, saved_runs = group["saved_kwh"], units.pct_of(group, "saved"), group["saved_runs"]
     if saved and saved_runs != group["runs"]:
-        saved += f" in {units.counted(saved_runs, 'run')}"
+        saved += f" in {words.counted(saved_runs, 'run')}"
     return [
         units.count(group["runs"]),
         _sum(group, "duration_s", lambda seconds: units.seconds(seconds) or ""),

@@ -27,7 +27,6 @@ seconds = _or_unknown(_seconds)
 watts = _or_unknown(lambda value: f"{words.figure(value)} W")
 percent = _or_unknown(lambda value: f"{value:z.1f}%")
 count = _or_unknown(lambda value: f"{value:,.0f}")
-counted = words.counted
 
 
 def pct_of(row: Mapping[str, Any], figure: str) -> str | None:

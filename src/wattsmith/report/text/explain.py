@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from wattsmith.core import words
-from wattsmith.core.explanation import quantity
 from wattsmith.core.text import shown
+from wattsmith.core.words import quantity
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
 from wattsmith.results.explain import CounterImportance, ExplainResult, PowerModelError, TreeNode

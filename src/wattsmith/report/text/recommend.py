@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from wattsmith.core import words
-from wattsmith.core.text import counted, listed, shown
+from wattsmith.core.text import listed, shown
+from wattsmith.core.words import counted
 from wattsmith.report.text import run
 from wattsmith.report.text.columns import aligned
 from wattsmith.results.recommend import Recommendation, RecommendResult, RecommendRow

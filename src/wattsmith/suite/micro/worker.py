@@ -2,7 +2,7 @@
 
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.kernels.base import Code, Variant
-from wattsmith.kernels.worker import Worker, serve
+from wattsmith.kernels.worker import KernelWorker, serve
 from wattsmith.suite.micro.benchmarks import BENCHMARKS
 from wattsmith.suite.micro.data import BenchmarkData
 from wattsmith.suite.micro.source import source
@@ -15,7 +15,7 @@ KERNEL void probe(GLOBAL int *out) { *out = 0; }
 """
 
 
-class MicroWorker(Worker):
+class MicroWorker(KernelWorker):
     def has_double(self) -> bool:
         try:
             self._backend.compile(Code(source([]) + NEEDS_DOUBLE, "probe"))

@@ -23,7 +23,7 @@ from typing import Any
 from wattsmith.core.errors import Busy, CannotStart, WattsmithError
 from wattsmith.devices import visible
 from wattsmith.devices.discover import discover
-from wattsmith.job import family
+from wattsmith.job import proc
 from wattsmith.keeper.journal import FOLDER_VARIABLE
 from wattsmith.trials.pool.base import MethodCall, R, Unfit, Worker
 
@@ -161,12 +161,12 @@ class _Shutdown:
         self._list()
         for pid, began in list(self._began.items()):
             with suppress(OSError):
-                if family.stat(pid).began == began:
+                if proc.stat(pid).began == began:
                     os.kill(pid, signal.SIGKILL)
 
     def _list(self) -> None:
         """A keeper is nobody's child, and so lives to restore the GPU."""
         for pid in {int(name) for name in os.listdir("/proc") if name.isdecimal()} - {os.getpid()}:
             with suppress(OSError):
-                if family.descends(pid, os.getpid()):
-                    self._began[pid] = family.stat(pid).began
+                if proc.descends(pid, os.getpid()):
+                    self._began[pid] = proc.stat(pid).began

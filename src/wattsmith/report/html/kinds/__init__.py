@@ -1,6 +1,6 @@
-"""One module for each kind of result. To add one, write its `section` from `report.parts`, and list it here."""
+"""One module for each kind of result. To add one, write its `section` from `report.html.parts`, and list it here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, get_type_hints
 
 from wattsmith.report.html.kinds import (
@@ -24,7 +24,6 @@ from wattsmith.report.html.kinds import (
     unknown,
 )
 from wattsmith.report.html.parts import Section
-from wattsmith.store.fields import Fields
 from wattsmith.store.schema import convert_result
 
 SECTIONS: dict[str, Callable[[Any], Section]] = {
@@ -51,7 +50,9 @@ SECTIONS: dict[str, Callable[[Any], Section]] = {
 }
 
 
-def section(kind: str, result: Fields) -> Section:
-    draw = SECTIONS.get(kind, unknown.section)
-    wanted = next(iter(get_type_hints(draw).values()))
-    return draw(result if wanted is Fields else convert_result(result.values, wanted, result._source))
+def section(kind: str, result: Mapping[str, Any], source: str) -> Section:
+    """The result is checked against the type that its `section` function takes."""
+    if (draw := SECTIONS.get(kind)) is None:
+        return unknown.section(result)
+    result_type, _ = get_type_hints(draw).values()
+    return draw(convert_result(result, result_type, source))

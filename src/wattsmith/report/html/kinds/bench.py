@@ -163,7 +163,7 @@ def _table(rows: Sequence[BenchRow]) -> Table:
     cells = [
         (
             row["program"],
-            units.counted(count, "thread") if (count := row["threads"]) else words.setting(row["setting"]),
+            words.counted(count, "thread") if (count := row["threads"]) else words.setting(row["setting"]),
             *(with_spread(row, *how) for how in shown.values()),
             Cell("verified", "good") if row["verified"] else Cell(first_error(row["reason"] or "failed"), "bad"),
         )

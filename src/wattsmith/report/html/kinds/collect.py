@@ -20,7 +20,7 @@ def section(result: CollectResult) -> Section:
         ("Features from", result["code"]),
         ("Size", result["size"]),
     ]
-    settings = units.counted(len(result["settings"]), "setting")
+    settings = words.counted(len(result["settings"]), "setting")
     headline = Headline("Trials", units.count(result["trials"]), "measured", settings)
     text = "Time and power are at the settings as found. The least of many trials flatters the saving by their noise."
     block = Block("Micro-benchmarks", text, Table(COLUMNS, list(map(_cells, rows)), COLUMNS[1:]), _charts(rows))

@@ -9,8 +9,8 @@ from typing import Literal
 
 from wattsmith.core import words
 from wattsmith.core.errors import BadInput
-from wattsmith.core.explanation import quantity
-from wattsmith.core.text import counted, shown
+from wattsmith.core.text import shown
+from wattsmith.core.words import counted, quantity
 from wattsmith.report.html import units
 from wattsmith.report.html.kinds.measure import basis
 from wattsmith.report.html.parts import (

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from statistics import median
 
 from wattsmith.core import words
-from wattsmith.core.text import counted
+from wattsmith.core.words import counted
 from wattsmith.report.html import units
 from wattsmith.report.html.kinds import measure
 from wattsmith.report.html.kinds.run import OBJECTIVES

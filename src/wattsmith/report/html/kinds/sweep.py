@@ -29,7 +29,7 @@ def section(result: SweepResult) -> Section:
         ("Suspect trials", units.count(result["suspect_trials"] or None)),
     ]
     basis: Basis = "simulated" if result["simulated"] else "measured"
-    headline = Headline("Trials", units.count(result["trials"]), basis, units.counted(len(settings), "setting"))
+    headline = Headline("Trials", units.count(result["trials"]), basis, words.counted(len(settings), "setting"))
     return Section(f"Sweep of {result['workload'] or 'a command'}", facts, alerts, [headline], _blocks(settings))
 
 

@@ -1,5 +1,6 @@
 """A kind without a module, as from a later release: its plain figures, under their keys."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from wattsmith.core import words
@@ -12,7 +13,7 @@ MAX_ROWS, MAX_COLUMNS, MAX_ITEMS, MAX_DEPTH = 200, 16, 8, 3
 MAX_NUMBER = 1e30  # NaN and the infinities are not below it either
 
 
-def section(result: Any) -> Section:
+def section(result: Mapping[str, Any]) -> Section:
     values = _flat({key: value for key, value in result.items() if key not in ON_EVERY_PAGE})
     lists = {key: value for key, value in values.items() if _is_table(value)}
     rows = [(key, _plain(value)) for key, value in values.items() if key not in lists]
@@ -70,5 +71,5 @@ def _plain(value: object) -> str | None:
         case list() if len(value) <= MAX_ITEMS and not any(isinstance(item, list | dict) for item in value):
             return ", ".join("unknown" if item is None else str(_plain(item)) for item in value) or "none"
         case list() | dict():
-            return units.counted(len(value), "value")
+            return words.counted(len(value), "value")
     return str(value)

@@ -18,7 +18,7 @@ class StepWindow:
     steps: float | None  # None when the window did not start on a step event
 
 
-class Pacer:
+class StepWindowCutter:
     """Ends windows only on events that the job had to wait for.
 
     A host queues work ahead of its GPU, so events can come in bursts. The event after a long wait is the one that is

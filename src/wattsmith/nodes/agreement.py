@@ -13,7 +13,7 @@ from wattsmith.nodes.messages import NodeProfile
 
 
 @dataclass(frozen=True)
-class Terms:
+class Agreement:
     supported: SupportedSettings
     objective: Objective
     leased: tuple[tuple[str, ...], ...]  # by node
@@ -31,7 +31,9 @@ def expected_nodes(profiles: Iterable[NodeProfile], size: int, elastic: bool) ->
     return told if told and elastic else max(told, size)
 
 
-def agree(profiles: Sequence[NodeProfile], size: int, elastic: bool, note: Callable[[str], None]) -> Terms | Obstacle:
+def agree(
+    profiles: Sequence[NodeProfile], size: int, elastic: bool, note: Callable[[str], None]
+) -> Agreement | Obstacle:
     for profile in profiles:
         if profile.refusal or not profile.objective:
             return Obstacle(f"on {profile.host}, {profile.refusal or 'no budget was given.'}", lasting=True)
@@ -54,7 +56,7 @@ def agree(profiles: Sequence[NodeProfile], size: int, elastic: bool, note: Calla
     supported = reduce(SupportedSettings.shared_with, {profile.supported for profile in leasing})
     if not supported.knobs:
         return Obstacle("the nodes have no clock or power limit in common. Compare their --knobs.", lasting=True)
-    return Terms(supported, _objective(profiles, note), tuple(profile.leased for profile in profiles))
+    return Agreement(supported, _objective(profiles, note), tuple(profile.leased for profile in profiles))
 
 
 def unsteered(profiles: Sequence[NodeProfile]) -> list[str]:
