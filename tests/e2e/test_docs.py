@@ -15,14 +15,6 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 OTHER_PAGES = [ROOT / "CHANGELOG.md", ROOT / "examples" / "README.md"]
 
 
-def keys(value):
-    if isinstance(value, dict):
-        return set(value).union(
-            *(keys(part) for key, part in value.items() if key not in ("config", "metrics", "features"))
-        )
-    return set().union(*map(keys, value)) if isinstance(value, list) else set()
-
-
 def commands_of(page):
     """Those of its shell blocks that work on the examples."""
     blocks = [block for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL) if "examples/" in block]
@@ -77,6 +69,19 @@ def test_printed_output_is_what_the_command_prints(machine):
     (machine.folder / "examples").symlink_to(ROOT / "examples")
     command, shown = re.search(r"```\n\$ (.*?)\n(.*?)```", manual_page("recommend").read_text(), re.DOTALL).groups()
     assert machine.wattsmith(*command.split()[1:]).stdout == shown
+
+
+def test_the_reference_of_results_is_made_from_their_types(machine):
+    made = machine.run(sys.executable, str(ROOT / "scripts" / "results_reference.py")).stdout
+    assert made == manual_page("results").read_text(), "run `make docs`"
+
+
+def test_the_map_names_every_package_and_only_files_that_exist():
+    source, page = ROOT / "src" / "wattsmith", manual_page("architecture").read_text()
+    named = set(re.findall(r"`([\w./-]+)`", page))
+    assert {package.parent.name for package in source.glob("*/__init__.py")} <= named
+    paths = [name for name in named if "/" in name and "NAME" not in name]
+    assert paths and all((source / path).exists() or (ROOT / path).exists() for path in paths)
 
 
 def test_the_readme_shows_what_the_demo_prints(machine):
