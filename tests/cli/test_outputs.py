@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import stat
 import struct
 import subprocess
@@ -362,3 +363,18 @@ def test_a_link_that_appears_while_the_job_runs_is_not_followed(machine, folder)
     succeed(machine, "measure", "--json", "new.json", "--", "ln", "-s", "a.json", "new.json")
     (ours,) = folder.glob("new.wattsmith-*.json")
     assert ((folder / "a.json").read_text(), rights(folder / "a.json")[0], rights(ours)[0]) == (before, 0, NOBODY)
+
+
+def test_the_result_is_written_though_nobody_reads_the_text(machine):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as closed_pipe:
+        done = machine.wattsmith("recommend", SWEEP, "--json", "result.json", stdout=closed_pipe)
+    assert done.returncode == -signal.SIGPIPE
+    assert machine.result()["kind"] == "recommend"
+
+
+def test_the_text_is_printed_though_the_result_cannot_be_written(machine):
+    done = machine.wattsmith("recommend", SWEEP, "--json", "/dev/full")
+    assert done.returncode == 2 and "could not be written" in done.stderr
+    assert done.stdout == machine.wattsmith("recommend", SWEEP).stdout

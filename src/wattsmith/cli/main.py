@@ -60,9 +60,11 @@ def _dispatch(arguments: list[str]) -> int:
             if signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, _terminate)
     result, lines = command.perform(options)
-    print(to_text(result) if options.json == "-" else "\n".join([*lines, ""]), end="", flush=True)
-    if options.json not in (None, "-"):
-        paths.write(options, "--json", to_text(result))
+    try:
+        if options.json not in (None, "-"):  # first, because printing fails or blocks if nobody reads it
+            paths.write(options, "--json", to_text(result))
+    finally:  # nor does a file that cannot be written lose the text
+        print(to_text(result) if options.json == "-" else "\n".join([*lines, ""]), end="", flush=True)
     return _status(result)
 
 
