@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wattsmith.core.errors import Denied, Unavailable
-from wattsmith.devices import rapl, visible
+from wattsmith.devices import access, rapl, visible
+from wattsmith.devices.base import NoKnobs
 
 UUIDS = ["GPU-aa11-0", "GPU-aa22-1", "GPU-bb33-2", "GPU-cc44-3"]
 
@@ -166,3 +167,17 @@ def test_a_slurm_job_that_asked_for_no_gpu_is_told_to(machine):
     machine.fit(hidden=1)
     machine.env["SLURM_JOB_ID"] = "7"
     assert "with --gpus" in machine.measure("true")[1]
+
+
+@pytest.mark.parametrize("gpu_id", ["INTEL-0", "JETSON-GPU", "NEWVENDOR-0", "GPUX-0", ""])
+def test_a_device_of_another_vendor_is_never_steered(monkeypatch, gpu_id):
+    monkeypatch.setattr(access.nvml, "start", lambda: pytest.fail("it was taken for an NVIDIA GPU"))
+    assert not access.has_knobs(gpu_id)
+    assert isinstance(access.open_knobs(gpu_id), NoKnobs)
+    with pytest.raises(Unavailable, match="not a GPU that can be steered"):
+        access.access(gpu_id)
+
+
+@pytest.mark.parametrize("gpu_id", [UUIDS[0], "GPU-unknown-0", "MIG-x", "MIG-GPU-cc44-3/1/0", "AMD-0"])
+def test_the_driver_decides_for_nvidia_and_amd_ids(gpu_id):
+    assert access.has_knobs(gpu_id)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import pynvml
 
 from wattsmith.core.errors import Busy, Unavailable
-from wattsmith.devices import amd_card, intel, jetson, kfd, nvml, sysfs
+from wattsmith.devices import amd_card, kfd, nvml, sysfs
 from wattsmith.devices.amd import nodes_of, partitioned
 from wattsmith.devices.amd_knobs import AmdKnobs
 from wattsmith.devices.base import NOT_VISIBLE, Knobs, NoKnobs
@@ -14,6 +14,7 @@ from wattsmith.devices.nvml_calls import ask
 from wattsmith.devices.nvml_knobs import NvmlKnobs
 
 SPLIT = "it is split into parts, and its settings are the whole card's"
+NVIDIA_ID_PREFIXES = ("GPU", "MIG")  # of NVML's UUIDs: a card's, and a MIG instance's
 
 
 class Processes(NamedTuple):
@@ -33,7 +34,12 @@ class GpuAccess(Protocol):
 
 
 def has_knobs(gpu_id: str) -> bool:
-    return gpu_id.partition("-")[0] not in (intel.ID_PREFIX, jetson.ID_PREFIX)
+    """A device of any other vendor is only measured."""
+    return _is_nvidia(gpu_id) or _is_amd(gpu_id)
+
+
+def _is_nvidia(gpu_id: str) -> bool:
+    return gpu_id.partition("-")[0] in NVIDIA_ID_PREFIXES
 
 
 def _is_amd(gpu_id: str) -> bool:
@@ -43,15 +49,19 @@ def _is_amd(gpu_id: str) -> bool:
 def open_knobs(gpu_id: str) -> Knobs:
     if _is_amd(gpu_id):
         return AmdKnobs(gpu_id)
-    if not has_knobs(gpu_id):
-        return NoKnobs()
-    nvml.start()  # never shut down: without persistence mode, the driver resets a GPU when its last client leaves
-    return NvmlKnobs(gpu_id)
+    if _is_nvidia(gpu_id):
+        nvml.start()  # never shut down: without persistence mode, the driver resets a GPU when its last client leaves
+        return NvmlKnobs(gpu_id)
+    return NoKnobs()
 
 
 def access(gpu_id: str) -> GpuAccess:
-    """Refuses a card that is split, and an id that is not spelled as the driver spells it."""
-    return _Amd(gpu_id) if _is_amd(gpu_id) else _Nvidia(gpu_id)
+    """Refuses a device without knobs, a card that is split, and an id that is not spelled as the driver spells it."""
+    if _is_amd(gpu_id):
+        return _Amd(gpu_id)
+    if _is_nvidia(gpu_id):
+        return _Nvidia(gpu_id)
+    raise Unavailable("it is not a GPU that can be steered")
 
 
 class _Nvidia:
