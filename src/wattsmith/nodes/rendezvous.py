@@ -87,7 +87,9 @@ def find(
     identifiers = launch.identifiers or port or tuple(command)
     digest = hashlib.sha256(repr((launch.size, identifiers)).encode(errors="replace")).hexdigest()
     at = int(digest, 16) % len(PORTS)
-    port = port or PORTS[at - (PORTS[at] == launch.own_port)]
+    if PORTS[at] == launch.own_port:
+        at -= 1
+    port = port or PORTS[at]
     if port == launch.own_port:
         raise BadInput(f"port {port} is the job's own. Give --meet another, or only the host.")
     role: Role = "either" if launch.leads is None else "leader" if launch.leads else "follower"

@@ -267,7 +267,7 @@ def _or(left: Any, right: Any) -> Any:
 
 
 def _not(value: Any) -> Any:
-    return (value == 0) + 0 * value
+    return np.where(value == 0, 1.0, 0.0) + 0 * value
 
 
 def _finite(value: Any) -> Any:

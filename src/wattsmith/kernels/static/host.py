@@ -81,7 +81,10 @@ def _declarations(bare: str) -> Iterator[tuple[int, int]]:
                 start = token.end()
                 continue
             is_function = bool(re.search(r"\)[\s\w]*$", head[-200:])) and not re.match(r"\s*(struct|typedef)\b", head)
-        depth += (token[0] == "{") - (token[0] == "}")
+        if token[0] == "{":
+            depth += 1
+        elif token[0] == "}":
+            depth -= 1
         if depth < 0:
             start, depth = token.end(), 0
         elif not depth and (token[0] == ";" or is_function):

@@ -57,7 +57,10 @@ def fields(text: str) -> list[str]:
     """Split at the commas outside brackets, up to a closing bracket that was never opened."""
     found, depth, start = list[str](), 0, 0
     for token in re.finditer(r"[][(){}<>,]", text):
-        depth += (token[0] in "[({<") - (token[0] in "])}>")
+        if token[0] in "[({<":
+            depth += 1
+        elif token[0] in "])}>":
+            depth -= 1
         if depth < 0:
             return [*found, text[start : token.start()].strip()]
         if token[0] == "," and not depth:

@@ -35,7 +35,10 @@ def demangled(symbols: Sequence[str], folder: Path) -> list[str]:
 def _without_parameters(name: str) -> str:
     depth = 0
     for at in range(len(name) - 1, 0, -1):
-        depth += (name[at] == ")") - (name[at] == "(")
+        if name[at] == ")":
+            depth += 1
+        elif name[at] == "(":
+            depth -= 1
         if not depth:
             return name[:at] if name[at] == "(" else name
     return name
