@@ -415,6 +415,22 @@ def test_a_short_last_number_is_not_taken_for_a_torn_one(tmp_path):
     assert run(tmp_path, "time,power\n0,10.5\n1,9.25\n2,11")["energy_j"] == 20
 
 
+@pytest.mark.parametrize(
+    ("top", "end", "doubted"),
+    [
+        ("time,util,power", "31", True),
+        ("time,util,power", "31\n", False),
+        ("time,util,power", '"31"', False),
+        ("time,util,power", "312", False),
+        ("time,power,util", "31", False),
+    ],
+)
+def test_a_last_power_that_may_be_cut_short_is_used_with_a_note(tmp_path, top, end, doubted):
+    result = run(tmp_path, f"{top}\n0,100,100\n1,100,100\n2,100,{end}")
+    assert result["devices"][0]["samples"] == 3
+    assert ("its power, 31, has fewer digits" in " ".join(result["notes"])) == doubted
+
+
 def test_gpus_side_by_side_and_hosts(tmp_path):
     wide = log("{s},999,{half},{w}", "time,total_power,gpu1_power_w,gpu0_power_w\n", gpus=1)
     assert list(energies(run(tmp_path, wide)).items()) == list(TWO.items())

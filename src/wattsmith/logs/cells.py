@@ -88,12 +88,10 @@ class Splitter:
 
     def without_torn_cell(self, block: str) -> str | None:
         """A logger killed in mid-line leaves 31 of 312.47 W. None if the last line shows no sign of that."""
-        *earlier, last = block.rsplit("\n", 21)[-21:]
-        *rows, cells = self.rows([*earlier, last])
-        if not cells or not last.endswith(cells[-1]):
+        *earlier, last = lines = _last_lines(block)
+        if not (found := self._last_cell(lines)):
             return None
-        at, cell = len(cells) - 1, cells[-1]
-        above = [row[at] for row in rows if at < len(row) and re.match(r"\d", row[at])]
+        _, cell, above = found
         tails = {re.sub(r"\d", "0", whole.lstrip("0123456789")) for whole in above}
         lengths = {len(whole) for whole in above}
         widths = {len(line) for line in earlier if re.match(r"\s*\d", line)}
@@ -103,6 +101,26 @@ class Splitter:
             or (self.separator == SPACE and "  " in last and len(widths) == 1 and len(last) < len(earlier[-1].rstrip()))
         )
         return block.removesuffix(cell) if torn else None
+
+    def short_last_number(self, block: str, places: Collection[int]) -> str | None:
+        """The last cell, if it is in one of these columns and has fewer digits than a number above it."""
+        if not (found := self._last_cell(_last_lines(block))):
+            return None
+        at, cell, above = found
+        digits = max((len(number) - len(number.lstrip("0123456789")) for number in above), default=0)
+        return cell if at in places and cell.isdecimal() and len(cell) < digits else None
+
+    def _last_cell(self, lines: list[str]) -> tuple[int, str, list[str]] | None:
+        """Its place, its text and the numbers above it. None if a quote or a separator shows that it is complete."""
+        *rows, cells = self.rows(lines)
+        if not cells or not lines[-1].endswith(cells[-1]):
+            return None
+        at = len(cells) - 1
+        return at, cells[at], [row[at] for row in rows if at < len(row) and re.match(r"\d", row[at])]
+
+
+def _last_lines(block: str) -> list[str]:
+    return block.rsplit("\n", 21)[-21:]
 
 
 def column(rows: Rows, at: int) -> list[str]:

@@ -12,7 +12,7 @@ import polars as pl
 from wattsmith.core.errors import BadInput
 from wattsmith.core.notes import Notes
 from wattsmith.core.text import excerpt
-from wattsmith.logs import clock, numbers, turns
+from wattsmith.logs import clock, numbers, stamps, turns
 from wattsmith.logs.screens import find_screen, read_screens
 from wattsmith.logs.table import TableReader
 from wattsmith.logs.text import ahead, open_text
@@ -51,6 +51,8 @@ def read_log(path: str, hints: Hints, note: Notes) -> Log:
         with closing(ahead(frames)) as ready:
             samples.gather(ready)
     traces = _timed(text.name, samples.traces(note), samples.timed, hints.interval_s, note)
+    if stamps.in_local_time(text.head):
+        clock.remove_skipped_hours(traces, note)
     rows = sum(map(len, traces))
     traces = [trace.without_failed() for trace in traces]
     if not any(map(len, traces)):

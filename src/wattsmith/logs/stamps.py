@@ -1,8 +1,9 @@
-"""Time stamps as seconds. Only their differences matter, so a stamp with no zone is taken as it stands."""
+"""Time stamps as seconds. Only their differences matter, so a stamp with no zone is read as if in UTC."""
 
 import re
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -31,6 +32,7 @@ ALONE = (
     rf"({IN_TEXT}|1\d{{9}}(?:\d{{3}}){{0,3}}(?:\.\d+)?)[\s=#*\]\x22,;:-]*$"
 )
 BUS_ID = r"[0-9A-Fa-f]{4,8}:\w\w:\w\w\.\w"  # 00000000:01:00.0 ends like a time of day
+TIME_AND_OFFSET = rf"{TIME}(?:,\d+)?(?P<offset> ?(?:Z\b|UTC|GMT|[+-]\d\d))?"
 PLAIN_DATES = ("%Y %m %d", "%Y%m%d", "%b %d %Y", "%d %b %Y", "%B %d %Y", "%d %B %Y", "%Y %b %d", "%d %b %y", "%b %d")
 
 
@@ -47,6 +49,13 @@ def is_epoch(cell: str) -> bool:
 
 def is_moment(cell: str) -> bool:
     return is_stamp(cell) or is_epoch(cell) or bool(re.fullmatch(DATE, cell))
+
+
+def in_local_time(lines: list[str]) -> bool:
+    """Whether the lines are stamped with a time of day that has no offset from UTC, and so may jump to summer time."""
+    stamped = (match for line in lines if (match := re.search(TIME_AND_OFFSET, re.sub(BUS_ID, "", line))))
+    offsets = [match["offset"] for match in islice(stamped, 20)]
+    return offsets.count(None) > max(len(offsets) / 2, 1)
 
 
 def epoch_scale(value: float) -> float | None:

@@ -143,9 +143,7 @@ class TableReader:
             if self._skipped:
                 block, self._skipped = block.split("\n", self._skipped)[-1], 0
             if not block.endswith("\n"):
-                if (mended := self._splitter.without_torn_cell(block)) is not None:
-                    self._note("The last line is cut short, and its last cell was left out.")
-                block = (block if mended is None else mended) + "\n"
+                block = self._checked_last_line(block) + "\n"
             frames, cells = self._untimed(block)
             # A heading is a line without a reading, so most blocks need no search for one.
             changes = [] if frames and not frames[0]["power_w"].has_nulls() else self._changes(block)
@@ -159,6 +157,19 @@ class TableReader:
                     yield from self._timed(part, *self._untimed(part))
                 if end < len(lines):
                     self._switch(lines[end : end + 200])
+
+    def _checked_last_line(self, block: str) -> str:
+        """A killed logger leaves a line without a line end, but so do many editors, so that alone proves nothing."""
+        if (mended := self._splitter.without_torn_cell(block)) is not None:
+            self._note("The last line is cut short, and its last cell was left out.")
+            return mended
+        powers = [group.power.at for group in self._section.layout.groups] if self._section else []
+        if number := self._splitter.short_last_number(block, powers):
+            self._note(
+                f"The last line has no line end, and its power, {excerpt(number)}, has fewer digits than earlier ones. "
+                "It was used. If the logger was stopped in mid-line, delete that line."
+            )
+        return block
 
     def _untimed(self, block: str) -> tuple[list[pl.DataFrame], pl.DataFrame]:
         if self._section is None:
@@ -232,7 +243,8 @@ def _count_values(row: list[str]) -> int:
 
 def _fits(titles: list[str], row: list[str]) -> bool:
     filled = sum(map(bool, titles))
-    return 2 * filled >= len(row) and filled >= min(len(row) - (not titles[0]), 2)
+    named = len(row) if titles[0] else len(row) - 1  # a data frame's index has no title
+    return 2 * filled >= len(row) and filled >= min(named, 2)
 
 
 def _worth(titles: list[str]) -> tuple[bool, int, int]:
