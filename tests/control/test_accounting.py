@@ -178,7 +178,7 @@ def test_a_job_that_is_suspended_with_its_wrapper_neither_loses_nor_earns_time(h
     run.gpu.now_s += 600
     run.controller.tick(run.gpu.now_s)
     after = run.controller.policy.governor.account()
-    assert after.lost_s.mean + after.bound_s < before.lost_s.mean + before.bound_s + 0.3
+    assert after.lost_s.mean + after.untimed_max_loss_s < before.lost_s.mean + before.untimed_max_loss_s + 0.3
     assert after.elapsed_s < before.elapsed_s + 5
 
 

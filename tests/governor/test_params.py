@@ -39,7 +39,7 @@ def test_each_parameter_is_marked_explained_and_used(topic):
     source, others = SOURCE.read_text(), "".join(path.read_text() for path in OTHERS)
     for name, hint in get_type_hints(type(topic), include_extras=True).items():
         assert getattr(hint, "__metadata__", None) in [("measured",), ("derived",), ("tuned",)], name
-        assert re.search(rf"^    {name}: .*  # \w|^    # .*\n    {name}: ", source, re.MULTILINE), name
+        assert re.search(rf"^    {name}: .*  # \(?\w|^    # .*\n    {name}: ", source, re.MULTILINE), name
         assert re.search(rf"\.{name}\b", others), name
 
 

@@ -7,7 +7,7 @@ from wattsmith.core.objective import Objective
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.governor.account import Account
 from wattsmith.governor.choice import choose, choose_to_hold
-from wattsmith.governor.forecast import Forecast, Situation, by_clock_ratio, by_curve
+from wattsmith.governor.forecast import DecisionContext, Forecast, by_clock_ratio, by_curve
 from wattsmith.governor.states import OnSteps, OnTelemetry
 from wattsmith.governor.tracking import SettingTracker
 
@@ -24,7 +24,7 @@ class Basis(NamedTuple):
 class Decision(NamedTuple):
     setting: Setting = AS_FOUND
     basis: Basis = Basis()
-    spare_s: float = 0.0  # the budget in hand, on a pessimistic view
+    spare_s: float = 0.0  # the unused budget, on a pessimistic view
     log_clock_ratio: float = 0.0  # that is expected of the core clock
     max_log_ratio: float = 0.0  # of whichever clock it lowers most
     keep_until_s: float = -math.inf  # the end of a window is no reason to decide again before this
@@ -60,10 +60,11 @@ def decide(
     hold_s = max(phase.window_s, timing.hold_factor * timing.min_hold_s, reading_s)
     hold_s = hold_s + tracker.delay_s + tracker.timer.excess_s
     candidates = phase.grid.candidates()
-    now = Situation(phase, candidates, past + phase.booked, objective, candidates.find(tracker.setting), hold_s)
-    forecast = by_curve(now) if basis.speed_known else by_clock_ratio(now)
-    held = _hold_for_period(state, now, forecast) if isinstance(state, OnTelemetry) else None
-    chosen, keep_s = choose(now, forecast, basis.speed_known) if held is None else (held, 0.0)
+    current = candidates.find(tracker.setting)
+    context = DecisionContext(phase, candidates, past + phase.booked, objective, current, hold_s)
+    forecast = by_curve(context) if basis.speed_known else by_clock_ratio(context)
+    held = _hold_for_period(state, context, forecast) if isinstance(state, OnTelemetry) else None
+    chosen, keep_s = choose(context, forecast, basis.speed_known) if held is None else (held, 0.0)
     log_clock_ratio = float(candidates.log_clock_ratios[chosen])
     holds, extra_s = timing.review_after
     return Decision(
@@ -79,10 +80,10 @@ def decide(
 
 def _basis(state: OnSteps | OnTelemetry) -> Basis:
     locked = isinstance(state, OnTelemetry) and state.telemetry.locked
-    return Basis(state.speed_known, locked, state.phase.credit.granted, state.phase.profile is not None)
+    return Basis(state.speed_known, locked, state.phase.saturation_discount.granted, state.phase.profile is not None)
 
 
-def _hold_for_period(state: OnTelemetry, now: Situation, forecast: Forecast) -> int | None:
+def _hold_for_period(state: OnTelemetry, context: DecisionContext, forecast: Forecast) -> int | None:
     """The candidate to stay at while a period is sought, if one is."""
     phase = state.phase
     if state.telemetry.locked:
@@ -90,8 +91,8 @@ def _hold_for_period(state: OnTelemetry, now: Situation, forecast: Forecast) -> 
     if state.search.begins(phase):
         # Power that swings is likely to give a period, whose first reading is wanted as found.
         as_found = state.telemetry.swings and not phase.profile and phase.age_s < phase.params.timing.first_step_s
-        return 0 if as_found else choose_to_hold(now, forecast)
+        return 0 if as_found else choose_to_hold(context, forecast)
     if not state.search.goes_on(phase):
         return None
-    stays = now.current is not None and (now.current == 0 or forecast.safe[now.current])
-    return now.current if stays else choose_to_hold(now, forecast)
+    stays = context.current is not None and (context.current == 0 or forecast.safe[context.current])
+    return context.current if stays else choose_to_hold(context, forecast)

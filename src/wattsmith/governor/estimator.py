@@ -18,8 +18,8 @@ class WindowEvidence:
     seconds: float
     row: Array  # where the knobs stood, on average
     readings: Sequence[SignalReading] = ()  # those that were accepted
-    exposed_s: Array | None = None  # seconds at each knot that the time total is charged for
-    exposed_j: Array | None = None  # the same in joules, for the energy total
+    charged_knot_s: Array | None = None  # seconds at each knot that the time total is charged for
+    charged_knot_j: Array | None = None  # the same in joules, for the energy total
 
 
 @dataclass
@@ -30,7 +30,7 @@ class _SignalState:
     noise: float  # the variance of one unit of it
     filtered_at: float  # the noise that the filter last ran with from the start
     squares: float = 0.0  # of its residuals
-    freedom: float = 0.0  # the degrees of freedom in those
+    dof: float = 0.0  # the degrees of freedom in those
     last_z: float = 0.0
 
 
@@ -51,7 +51,7 @@ class CurveEstimator:
 
     @property
     def can_replay(self) -> bool:
-        """Whether all the evidence is still at hand, so that another prior can be put under it."""
+        """Whether every window is still stored, so that the filter can be run again from another prior."""
         return self._history is not None
 
     @property
@@ -76,7 +76,7 @@ class CurveEstimator:
     def accepts(self, row: Array, reading: SignalReading) -> bool:
         """Whether a reading fits what is known. Either way it counts towards `cusum_score`."""
         params, state = self._params, self._signals.get(reading.signal)
-        if state is None or state.freedom < params.min_freedom or reading.jump_std:
+        if state is None or state.dof < params.min_dof or reading.jump_std:
             return True
         noise = self.variance(reading) + self._prior.signals[reading.signal].spec.min_change ** 2
         z = self._z_score(row, reading, noise)[0]
@@ -103,7 +103,7 @@ class CurveEstimator:
             self._history = None
 
     def replay(self, prior: Prior) -> None:
-        """Filter all the evidence again from this prior, if it is still at hand."""
+        """Filter all the evidence again from this prior, if it is still stored."""
         if self._history is None:
             return
         self._prior, self.posterior = prior, Posterior(prior, self._params.min_weight)
@@ -118,20 +118,22 @@ class CurveEstimator:
         for signal, state in self._signals.items():
             guess = self._prior.signals[signal].spec.noise
             # One degree of freedom is held back, so that a few quiet steps do not pass for a quiet job.
-            state.noise = (guess**2 * 0.5 + state.squares) / max(state.freedom - 0.5, 0.5)
+            state.noise = (guess**2 * 0.5 + state.squares) / max(state.dof - 0.5, 0.5)
 
     def _forecast(self, signal: str, row: Array) -> tuple[Array, float, float, float]:
         """What each component expects and the variance about that, then the mean and variance over all components."""
-        shown, within = self.posterior.forecast(signal, row)
-        mean = float(self.posterior.weights @ shown)
-        return shown, within, mean, within + float(self.posterior.weights @ (shown - mean) ** 2)
+        predicted, within_variance = self.posterior.forecast(signal, row)
+        mean = float(self.posterior.weights @ predicted)
+        between_variance = float(self.posterior.weights @ (predicted - mean) ** 2)
+        return predicted, within_variance, mean, within_variance + between_variance
 
     def _z_score(self, row: Array, reading: SignalReading, noise: float) -> tuple[float, float, float]:
         """How many standard deviations off a reading is, with the plain error and the variance of the forecast."""
-        shown, within, mean, variance = self._forecast(reading.signal, row)
+        predicted, within_variance, mean, variance = self._forecast(reading.signal, row)
         value = reading.value - self._signals[reading.signal].origin
         # A value that one plausible component explains, such as a knee, is no outlier however far off the mean it lies.
-        explained = float(self.posterior.weights @ np.exp(-((value - shown) ** 2) / (2 * (within + noise))))
+        likelihoods = np.exp(-((value - predicted) ** 2) / (2 * (within_variance + noise)))
+        explained = float(self.posterior.weights @ likelihoods)
         squared = min((value - mean) ** 2 / (variance + noise), -2 * math.log(explained + 1e-300))
         return math.copysign(math.sqrt(max(squared, 0)), value - mean), value - mean, variance
 
@@ -145,9 +147,9 @@ class CurveEstimator:
         # the difference, which errs on the side of more time lost. Joules likewise.
         curve = posterior.curve()
         kept = np.exp(-curve)
-        for which, exposed in ((TIME, evidence.exposed_s), (ENERGY, evidence.exposed_j)):
-            if exposed is not None:
-                posterior.accrue(which, exposed * kept, float(exposed @ (1 - kept - kept * curve)))
+        for which, charged in ((TIME, evidence.charged_knot_s), (ENERGY, evidence.charged_knot_j)):
+            if charged is not None:
+                posterior.accrue(which, charged * kept, float(charged @ (1 - kept - kept * curve)))
 
     def _update(self, row: Array, reading: SignalReading) -> None:
         """A robust update. Two large residuals in a row on one side are taken for a real shift, and one for noise."""
@@ -155,7 +157,7 @@ class CurveEstimator:
         z, error, variance = self._z_score(row, reading, noise)
         share = state.noise / reading.amount / (variance + noise)
         square = error**2 * share**2 * reading.amount
-        if state.freedom >= params.min_freedom:
+        if state.dof >= params.min_dof:
             square = min(square, params.robust_z**2 * state.noise)
             if z * state.last_z > params.robust_z**2:
                 self.posterior.allow_jump(reading.signal, error)
@@ -163,6 +165,6 @@ class CurveEstimator:
             else:
                 noise *= max(1, (z / params.robust_z) ** 2)
         state.squares = params.forgetting * state.squares + square
-        state.freedom = params.forgetting * state.freedom + share
+        state.dof = params.forgetting * state.dof + share
         state.last_z = z
         self.posterior.update(reading.signal, row, reading.value - state.origin, noise)

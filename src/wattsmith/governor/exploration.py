@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wattsmith.governor.forecast import Forecast, Situation
+from wattsmith.governor.forecast import DecisionContext, Forecast
 from wattsmith.governor.knots import KNOTS, Array
 from wattsmith.governor.phase import Phase
 from wattsmith.progress.signals import ProgressSignal
@@ -32,62 +32,62 @@ class PeriodSearch:
         return phase.age_s < self._until_s
 
 
-def forced_visit(now: Situation, forecast: Forecast, noise: float) -> int | None:
+def forced_visit(context: DecisionContext, forecast: Forecast, noise: float) -> int | None:
     """The candidate to visit next, if any. `noise` is the variance of one window."""
-    if _baseline_is_stale(now, forecast):
+    if _baseline_is_stale(context, forecast):
         return 0
-    probe = _probe_through_noise(now, noise) or _probe_for_gain(now)
+    probe = _probe_through_noise(context, noise) or _probe_for_gain(context)
     return probe if probe is None or forecast.safe[probe] else 0  # it saves up for the probe as found
 
 
-def _baseline_is_stale(now: Situation, forecast: Forecast) -> bool:
+def _baseline_is_stale(context: DecisionContext, forecast: Forecast) -> bool:
     """Every slowdown is measured from the speed as found, which must not rest on one or two windows long ago."""
-    phase, params = now.phase, now.phase.params.exploration
+    phase, params = context.phase, context.phase.params.exploration
     if phase.primary is None or phase.primary.signal not in phase.found_at_s:
         return True
-    binds = forecast.spare_s < params.binding_share * now.objective.allowance * now.elapsed_s
+    binds = forecast.spare_s < params.binding_share * context.objective.allowance * context.elapsed_s
     unseen_s = phase.age_s - phase.found_at_s[phase.primary.signal]
     return unseen_s > max(params.stale_s, params.stale_share[0 if binds else 1] * phase.age_s)
 
 
-def _probe_through_noise(now: Situation, noise: float) -> int | None:
+def _probe_through_noise(context: DecisionContext, noise: float) -> int | None:
     """Small steps teach nothing about a noisy job. While it might lose no speed at all, only a low clock is tried."""
-    params, posterior = now.phase.params.exploration, now.phase.time.posterior
+    params, posterior = context.phase.params.exploration, context.phase.time.posterior
     (min_log_ratio, max_log_ratio), (flat_slope, min_chance) = params.noise_log_ratios, params.flat
     log_ratio = min(params.noise_contrast * math.sqrt(noise), max_log_ratio)
-    if log_ratio < min_log_ratio or (probe := _candidate_at(now, log_ratio)) is None:
+    if log_ratio < min_log_ratio or (probe := _candidate_at(context, log_ratio)) is None:
         return None
     weights, means = posterior.predicted_weights(), posterior.likely()[1]
-    slopes = means[:, : posterior.knots] @ now.candidates.time_rows[probe] / log_ratio
+    slopes = means[:, : posterior.knots] @ context.candidates.time_rows[probe] / log_ratio
     std = math.sqrt(weights @ (slopes - weights @ slopes) ** 2)
     return probe if std > params.slope_std and weights @ (slopes < flat_slope) > min_chance else None
 
 
-def _probe_for_gain(now: Situation) -> int | None:
+def _probe_for_gain(context: DecisionContext) -> int | None:
     """Memory utilisation that falls steeply may have a high gain, which one window at a low clock can prove."""
-    phase, params, timed_s = now.phase, now.phase.params.exploration, now.phase.timed_knot_s[: len(KNOTS)]
+    phase, params, timed_s = context.phase, context.phase.params.exploration, context.phase.timed_knot_s[: len(KNOTS)]
     if not phase.gain.matters or phase.profile or phase.time.knows(ProgressSignal.STEP_TIME):
         return None
     if timed_s[1:].sum() < params.min_slowed_s:
         return None
-    probe = _candidate_at(now, phase.params.mem_util.probe_log_ratio)
-    if probe is None or _seconds_near(timed_s, now.candidates.log_clock_ratios[probe], params.near):
+    probe = _candidate_at(context, phase.params.mem_util.probe_log_ratio)
+    if probe is None or _seconds_near(timed_s, context.candidates.log_clock_ratios[probe], params.near):
         return None
     weights, means = phase.time.posterior.predicted_weights(), phase.time.posterior.likely()[1]
     slope = (weights * phase.gain_factors()) @ means[:, : len(KNOTS)] @ timed_s / (timed_s @ KNOTS)
     return probe if slope > params.steep_slope else None
 
 
-def _candidate_at(now: Situation, log_ratio: float) -> int | None:
-    phase, params = now.phase, now.phase.params.exploration
-    log_ratios = np.where(now.candidates.log_mem_ratios == 0, now.candidates.log_clock_ratios, np.inf)
+def _candidate_at(context: DecisionContext, log_ratio: float) -> int | None:
+    phase, params = context.phase, context.phase.params.exploration
+    log_ratios = np.where(context.candidates.log_mem_ratios == 0, context.candidates.log_clock_ratios, np.inf)
     nearest = int(np.abs(log_ratios - log_ratio).argmin())
     reached = log_ratios[nearest]
-    unread_s, timed_s = (
-        _seconds_near(each, reached, params.near) for each in (phase.unread_knot_s, phase.timed_knot_s)
+    untimed_s, timed_s = (
+        _seconds_near(each, reached, params.near) for each in (phase.untimed_knot_s, phase.timed_knot_s)
     )
-    return nearest if reached >= params.min_reach * log_ratio and unread_s < params.max_unread_s + timed_s else None
+    return nearest if reached >= params.min_reach * log_ratio and untimed_s < params.max_untimed_s + timed_s else None
 
 
-def _seconds_near(knot_s: Array, log_ratio: float, within: float) -> float:
-    return float(knot_s[: len(KNOTS)][np.abs(KNOTS - log_ratio) < within].sum())
+def _seconds_near(knot_s: Array, log_ratio: float, distance: float) -> float:
+    return float(knot_s[: len(KNOTS)][np.abs(KNOTS - log_ratio) < distance].sum())

@@ -1,4 +1,4 @@
-"""The core clock that a GPU works at as found. At its power limit, that clock hunts about a mean."""
+"""The core clock that a GPU works at as found. At its power limit, that clock fluctuates about a mean."""
 
 import math
 
@@ -15,17 +15,17 @@ class FoundClock:
         self._readings = 0
 
     @property
-    def _hunts(self) -> bool:
-        return math.sqrt(self._variance) > self._params.hunting_std * self.mhz
+    def _fluctuates(self) -> bool:
+        return math.sqrt(self._variance) > self._params.fluctuation_std * self.mhz
 
     def add(self, mhz: int) -> None:
-        self._readings = min(self._readings + 1, self._params.found_history[1 if self._hunts else 0])
+        self._readings = min(self._readings + 1, self._params.found_history[1 if self._fluctuates else 0])
         weight, error = 1 / self._readings, mhz - self.mhz
         self.mhz += weight * error
         self._variance = (1 - weight) * (self._variance + weight * error**2)
 
     def smoothed(self, mhz: int, ceiling_mhz: int | None) -> float:
-        """A reading, or what it stands for if hunting explains it."""
-        if self._hunts and mhz >= self.mhz - self._params.hunting_z * math.sqrt(self._variance):
+        """A reading, or what it stands for if that fluctuation explains it."""
+        if self._fluctuates and mhz >= self.mhz - self._params.fluctuation_z * math.sqrt(self._variance):
             return min(self.mhz, ceiling_mhz or math.inf)
         return mhz

@@ -1,4 +1,4 @@
-"""The governor: observations in, settings out. It holds no clock, thread or device."""
+"""The governor: observations in, settings out. It never reads the system time, starts a thread or opens a device."""
 
 import math
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ class Governor:
         self.profiles = ProfileMatcher(profiles, params.profile)
         self.trusts_telemetry = True  # not for processes at their own speeds, whose sum says nothing of the slowest
         self._supported, self._objective, self._predictor, self._params = supported, objective, predictor, params
-        self._pacer, self._periods = StepWindowCutter(), PeriodHistory()
+        self._step_windows, self._periods = StepWindowCutter(), PeriodHistory()
         self._last_s: float | None = None
         self._steps: float | None = None  # by the last step event
 
@@ -64,7 +64,7 @@ class Governor:
         if now.step_events:
             self._steps = now.step_events[-1][1]
         window_s = self.state.phase.window_s if self.state.phase else window_length_s(0.0, self._params.window)
-        cut = self._pacer.add(now.step_events, window_s)
+        cut = self._step_windows.add(now.step_events, window_s)
         if self.state.phase and self._needs_telemetry(now.time_s) != isinstance(self.state, OnTelemetry):
             self._change_source(self.state.phase)
         if isinstance(self.state, Baseline):
@@ -76,7 +76,7 @@ class Governor:
         return self.setting
 
     def _needs_telemetry(self, now_s: float) -> bool:
-        return self.trusts_telemetry and self._pacer.silent(now_s)
+        return self.trusts_telemetry and self._step_windows.silent(now_s)
 
     def _begin_phase(self, baseline: Baseline, now: Observation) -> None:
         grid = SettingGrid(self._supported, baseline.observations, baseline.power_w, self._params)
@@ -92,7 +92,7 @@ class Governor:
         young = phase.age_s < self._params.timing.first_step_s and not phase.time.knows(ProgressSignal.STEP_TIME)
         if isinstance(self.state, OnTelemetry) and young:
             self.state, self.decision = OnSteps(phase), self.decision.without_deadlines()
-            phase.primary, phase.credit.granted = None, False
+            phase.primary, phase.saturation_discount.granted = None, False
         else:
             self.end_phase()
 
@@ -112,7 +112,7 @@ class Governor:
         tick = self.tracker.locate(phase, now)
         phase.seconds_at.update({self.setting: seconds})
         if isinstance(state, OnSteps):
-            window_ended = state.add(now, tick, seconds, cut, self._pacer.flowing(now.time_s))
+            window_ended = state.add(now, tick, seconds, cut, self._step_windows.flowing(now.time_s))
         else:
             window_ended = state.add(now, tick, seconds, self.tracker)
         if phase.changed or (isinstance(state, OnTelemetry) and state.telemetry.period_was_false):
@@ -129,7 +129,7 @@ class Governor:
     def _switch(self, setting: Setting) -> None:
         if setting != self.setting:
             self.tracker.switch(setting, self._last_s or 0.0)
-            self.ledger.past += Account(bound_s=self._params.switch.cost_s)
+            self.ledger.past += Account(untimed_max_loss_s=self._params.switch.cost_s)
 
     def _book_gap(self, phase: Phase, now: Observation, seconds: float) -> None:
         """This process was stopped for `seconds`, and the job perhaps with it."""
@@ -146,7 +146,7 @@ class Governor:
 
     def restart_steps(self) -> None:
         """Step events come from another source from now on."""
-        self._pacer = StepWindowCutter()
+        self._step_windows = StepWindowCutter()
         if isinstance(self.state, OnSteps):
             self.state.began_on_step = False
             if self.state.phase.time.informed:

@@ -25,12 +25,14 @@ class Ledger:
         self.found_w = 0.0  # likewise, the power as found
         self._params = params
         self._changed: Phase | None = None  # the last phase, until its pending windows have been priced
-        self._unobserved_bound_s = 0.0
+        self._unobserved_max_loss_s = 0.0
 
     def credit(self, seconds: float, lost_share: float = 0.0) -> None:
         """The job has had its GPUs for this long outside any phase, and lost at most that share of it."""
-        bound_s = lost_share * seconds
-        self.past += Account(elapsed_s=seconds, bound_s=bound_s, bound_j=bound_s * self.found_w)
+        max_loss_s = lost_share * seconds
+        self.past += Account(
+            elapsed_s=seconds, untimed_max_loss_s=max_loss_s, untimed_max_loss_j=max_loss_s * self.found_w
+        )
 
     def add_phase(self, phase: Phase, trusted: bool) -> None:
         self.past += phase.account(trusted)
@@ -41,7 +43,7 @@ class Ledger:
         before = self._changed
         if before and (new_s := phase.step_as_found_s()) and (old_s := before.step_as_found_s()):
             self._changed = None
-            self.past += Account(bound_s=-before.pending.refund_s(old_s, new_s))
+            self.past += Account(untimed_max_loss_s=-before.pending.refund_s(old_s, new_s))
 
     def book_gap(
         self, phase: Phase, last: Decision, at: SettingTracker, gap_s: float, power_w: float | None, steps: float | None
@@ -79,8 +81,8 @@ class Ledger:
 
     def _book_unobserved(self, phase: Phase, last: Decision, tick: Tick, seconds: float) -> None:
         """The curve prices such time, but the job may have changed meanwhile, so the variance is widened."""
-        window_bound_s, before_s = phase.window.bound_s, self._unobserved_bound_s
+        window_max_loss_s, before_s = phase.window.max_loss_s, self._unobserved_max_loss_s
         phase.window.add(tick, seconds)
-        after_s = self._unobserved_bound_s = before_s + phase.window.bound_s - window_bound_s
+        after_s = self._unobserved_max_loss_s = before_s + phase.window.max_loss_s - window_max_loss_s
         if last.basis.speed_known:
             self.past += Account(lost_s=Uncertain(0.0, self._params.budget.untimed_std**2 * (after_s**2 - before_s**2)))

@@ -31,13 +31,13 @@ class GainBound:
         mostly_proxy = self._measured_s < self._params.measured_share * self._proxy_s
         return mostly_proxy or (self._by_proxy and not self._measured_s)
 
-    def add(self, time: CurveEstimator, row: Array, reading: SignalReading, bound_s: float, anchored: bool) -> None:
+    def add(self, time: CurveEstimator, row: Array, reading: SignalReading, max_loss_s: float, anchored: bool) -> None:
         """`anchored` says that the signal has been read as found, without which it says nothing of the curve."""
         self._by_proxy = reading.signal == ProgressSignal.MEM_UTIL
         if not self._by_proxy:
-            self._measured_s += bound_s if anchored else 0.0
+            self._measured_s += max_loss_s if anchored else 0.0
             return
-        self._proxy_s += bound_s
+        self._proxy_s += max_loss_s
         # No job slows much more than its clock, so a signal that falls further has a gain to match.
         log_ratio, probe, max_slope = (
             float(row[: len(KNOTS)] @ KNOTS),
@@ -50,7 +50,7 @@ class GainBound:
             self.lowest = max(self.lowest, fall / (max_slope * log_ratio))
 
 
-class SaturationCredit:
+class SaturationDiscount:
     """A job that keeps its memory saturated is charged only a share of the clock ratio."""
 
     def __init__(self, params: MemUtilParams) -> None:
@@ -62,10 +62,12 @@ class SaturationCredit:
         """What to add to the account of a window that has been charged the whole ratio."""
         self.granted, params = granted, self._params
         if granted:
-            in_range = window.bound_s <= params.saturated_log_ratio * window.busy_s
-            credit_s, timed_s = (1 - params.saturated_slope) * window.bound_s if in_range else 0.0, window.busy_s
+            in_range = window.max_loss_s <= params.saturated_log_ratio * window.busy_s
+            discount_s, timed_s = (1 - params.saturated_slope) * window.max_loss_s if in_range else 0.0, window.busy_s
         else:
-            credit_s, timed_s = -self._recent_s, 0.0
-        self._recent_s = (self._recent_s + credit_s) * math.exp(-window.seconds / params.credit_decay_s)
-        credit_j, by_signal = credit_s * found_j / (window.busy_s or math.inf), Counter({"utilisation": timed_s})
-        return Account(bound_s=-credit_s, bound_j=-credit_j, timed_s=by_signal, untimed_s=-timed_s)
+            discount_s, timed_s = -self._recent_s, 0.0
+        self._recent_s = (self._recent_s + discount_s) * math.exp(-window.seconds / params.discount_decay_s)
+        discount_j, by_signal = discount_s * found_j / (window.busy_s or math.inf), Counter({"utilisation": timed_s})
+        return Account(
+            untimed_max_loss_s=-discount_s, untimed_max_loss_j=-discount_j, timed_s=by_signal, untimed_s=-timed_s
+        )

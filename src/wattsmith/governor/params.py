@@ -20,7 +20,7 @@ Pair = tuple[float, float]
 
 
 class BudgetParams(NamedTuple):
-    risk: Tuned[Table] = (0.03, 0.15), (0.05, 0.012)  # the accepted chance of being over, by the debt's std / budget
+    risk: Tuned[Table] = (0.03, 0.15), (0.05, 0.012)  # the debt's std / budget, and the risk accepted there
     period_risk: Tuned[float] = 0.5  # times that when timed by a period, which is misread now and then
     risk_z: Derived[float] = 1.9  # that chance as a normal quantile, roughly, where one figure will do
     debt_grid: Tuned[tuple[float, int]] = 4, 13  # the debt's quantile is sought up to this z, at so many points
@@ -29,7 +29,7 @@ class BudgetParams(NamedTuple):
     margin_share: Tuned[float] = 0.7  # the share of that margin that it pays
     max_stale_s: Tuned[float] = 0.2  # the most that a stale profile can put a job over, until it is repaid
     max_speedup: Tuned[float] = 0.05  # of the clock ratio: the most that a job earns by seeming faster when slowed
-    untimed_rate: Tuned[Pair] = 1.5, 0.015  # untimed, spend at most so many times what the budget allows, plus this
+    untimed_rate: Tuned[Pair] = 1.5, 0.015  # (factor, extra): untimed, spend at most factor * the budget's rate + extra
     untimed_mean: Derived[float] = 0.5  # of the clock ratio, lost in untimed work: the middle of none and all
     untimed_std: Tuned[float] = 0.31  # of that share
     stopped_power: Tuned[float] = 0.6  # of the expected power: below it while we were stopped, so was the job
@@ -46,10 +46,10 @@ class ChoiceParams(NamedTuple):
     power_information: Tuned[float] = 0.12  # the same for power, on which the reported saving rests
     reserve: Tuned[float] = 0.2  # of the budget that one hold earns: it is not spent
     repay_s: Tuned[float] = 8.0  # debt is repaid over one hold and this long
-    horizon_s: Tuned[Pair] = 4, 1800  # savings are spent over one hold, the first of these, and up to the second more
-    horizon_divisor: Tuned[float] = 3  # that last part is the job's age over this
-    future_s: Tuned[Pair] = 30, 3600  # what is learnt stays useful for the first of these, and up to the second more
-    future_share: Tuned[float] = 0.5  # that last part is this share of the phase's age
+    horizon_s: Tuned[Pair] = 4, 1800  # (minimum, maximum extra) beyond one hold, to spend unused budget over
+    horizon_divisor: Tuned[float] = 3  # the extra is the job's age divided by this
+    future_s: Tuned[Pair] = 30, 3600  # (minimum, maximum extra) for which what is learnt stays useful
+    future_share: Tuned[float] = 0.5  # the extra is this share of the phase's age
     probe_share: Tuned[float] = 0.5  # a new setting that spends this far off the budget's rate is a probe, held once
 
 
@@ -60,7 +60,7 @@ class TimingParams(NamedTuple):
     hold_factor: Tuned[float] = 1.2  # times that: the shortest hold that a decision plans for
     keep_share: Tuned[float] = 0.03  # of the phase's age: how long a setting that works is not reconsidered
     max_keep_s: Tuned[float] = 120.0  # the limit on that
-    review_after: Tuned[Pair] = 1.5, 0.5  # holds and seconds beyond that: decide again, even if no window has ended
+    review_after: Tuned[Pair] = 1.5, 0.5  # (holds, seconds) after that: decide again, even if no window has ended
     unexpected_drop: Tuned[float] = 0.05  # a log ratio this far beyond the forecast is acted on at once
 
 
@@ -76,14 +76,14 @@ class SwitchParams(NamedTuple):
 
 
 class WindowParams(NamedTuple):
-    length_s: Tuned[Pair] = 0.7, 1.6  # at first, and at the end of the first growth
-    growth_s: Tuned[Pair] = 30, 400  # the phase's age that adds one second: in the first growth, and in the second
-    max_second_growth_s: Tuned[float] = 5  # the most that the second adds
+    length_s: Tuned[Pair] = 0.7, 1.6  # a window's (initial length, length at the end of the fast growth)
+    growth_s: Tuned[Pair] = 30, 400  # the phase's age that adds a second to it, in the (fast, slow) growth
+    max_second_growth_s: Tuned[float] = 5  # the most that the slow growth adds
     min_evidence_s: Tuned[float] = 0.25  # of busy time, to learn from
-    pause: Tuned[Pair] = 1.5, 0.3  # idling for so many times the usual share, plus these seconds, is a pause
+    pause: Tuned[Pair] = 1.5, 0.3  # (factor, extra_s): idling for factor * the usual time + extra_s is a pause
     idle_history: Tuned[int] = 5  # windows whose median is the usual idle share
     pause_exponent: Tuned[float] = 4  # a power reading is weighted by the busy share to this power
-    max_unread: Tuned[int] = 2  # windows without a reading, in which a job with the same power goes on as it was
+    max_windows_without_reading: Tuned[int] = 2  # in which a job whose power is unchanged still counts as timed
     max_bias: Tuned[float] = 0.1  # the largest correction to a noisy log step time
     max_idle_error: Tuned[float] = 3  # the largest log error of the idle share that is taken at face value
     as_found_share: Tuned[float] = 0.5  # of a window, for it to count as a reading at the settings as found
@@ -97,7 +97,7 @@ class FilterParams(NamedTuple):
     replay_change: Tuned[float] = 0.4  # they are replayed once the log of a noise variance has moved this far
     max_replays: Tuned[int] = 4  # for each new window
     forgetting: Tuned[float] = 0.99  # the weight that the estimate of noise keeps, each window
-    min_freedom: Tuned[float] = 4.0  # degrees of freedom in that estimate, before anything counts as an outlier
+    min_dof: Tuned[float] = 4.0  # degrees of freedom in that estimate, before anything counts as an outlier
     outlier_z: Tuned[float] = 4.0  # a reading further off is rejected
     robust_z: Tuned[float] = 2.8  # a reading further off is given less weight
     bound_z: Tuned[float] = 2  # for a lower bound on what a signal shows
@@ -110,20 +110,20 @@ class FilterParams(NamedTuple):
 
 class ExplorationParams(NamedTuple):
     stale_s: Tuned[float] = 25.0  # the reading as found is not stale before this age
-    stale_share: Tuned[Pair] = 0.45, 0.75  # nor before this share of the phase's: while the budget binds, and otherwise
-    binding_share: Tuned[float] = 0.25  # the budget binds while less than this share of it is in hand
+    stale_share: Tuned[Pair] = 0.45, 0.75  # nor before this share of the phase's age: (if the budget binds, if not)
+    binding_share: Tuned[float] = 0.25  # the budget binds while less than this share of it is unused
     noise_contrast: Tuned[float] = 7.0  # a noisy job is probed at a log ratio of so many times one window's std
-    noise_log_ratios: Tuned[Pair] = 0.25, 0.62  # not at all below the first, and never beyond the second
+    noise_log_ratios: Tuned[Pair] = 0.25, 0.62  # (minimum for that probe to be made, maximum that it goes to)
     slope_std: Tuned[float] = 0.075  # until the slope there is known this well
-    flat: Tuned[Pair] = 0.12, 0.03  # or until a slope under the first of these has no more chance than the second
+    flat: Tuned[Pair] = 0.12, 0.03  # (slope, chance): or until a lower slope has no more than that chance
     steep_slope: Tuned[float] = 0.45  # by memory utilisation: a steeper one is worth a probe for that signal's gain
     min_slowed_s: Tuned[float] = 8.0  # timed below the clock as found, before that slope is believed
     min_reach: Tuned[float] = 0.8  # of a probe's log ratio, that a candidate must reach
-    max_unread_s: Tuned[float] = 5.0  # near one log ratio without a reading, before probes there stop
+    max_untimed_s: Tuned[float] = 5.0  # near one log ratio without a reading, before probes there stop
     near: Tuned[float] = 0.12  # the difference in log ratio that counts as near
     first_search_s: Tuned[float] = 22.0  # for which a phase holds still at first, to find a period
-    next_search: Tuned[Pair] = 2.5, 180.0  # it does again at so many times its age, and not before this age
-    search_length: Tuned[Pair] = 0.2, 150.0  # for this share of its age, up to these seconds
+    next_search: Tuned[Pair] = 2.5, 180.0  # (factor, minimum age): it searches again at factor * its present age
+    search_length: Tuned[Pair] = 0.2, 150.0  # of those later searches: (share of the phase's age, maximum seconds)
 
 
 class MemUtilParams(NamedTuple):
@@ -132,12 +132,12 @@ class MemUtilParams(NamedTuple):
     measured_share: Tuned[float] = 0.25  # the gain matters while better signals cover less than this of what it does
     saturated_slope: Measured[float] = 0.4  # the most, for nearly all recorded programs at 80% of memory's bandwidth
     saturated_log_ratio: Measured[float] = 0.2  # down to which those programs show that
-    credit_decay_s: Tuned[float] = 120.0  # older credit for saturated memory is not taken back
+    discount_decay_s: Tuned[float] = 120.0  # an older discount for saturated memory is not taken back
 
 
 class GridParams(NamedTuple):
     max_log_ratio: Tuned[float] = 0.95  # of a candidate's core clock
-    spacing: Tuned[Pair] = 0.008, 0.02  # between candidates, in log ratio: at the top, and more for each unit down
+    spacing: Tuned[Pair] = 0.008, 0.02  # (base, growth): candidates lie base + growth * their log ratio apart
     max_ceiling: Tuned[float] = 0.997  # of the clock as found
     max_log_mem_ratio: Tuned[float] = 0.8  # lower memory clocks are idle states
     max_mem_levels: Tuned[int] = 5  # memory clocks, with the one found
@@ -147,10 +147,10 @@ class GridParams(NamedTuple):
     min_response: Tuned[float] = 0.15  # a limit is taken to cut the clock by at least this share of its cut in power
     response_history: Tuned[int] = 8  # readings in the moving mean of a setting's effect on the clock
     response_span: Tuned[float] = 0.06  # the last span of limits, over which the clock's rate of fall is taken
-    response_growth: Tuned[Pair] = 1.5, 0.5  # below them it falls so many times as fast, and at least at this rate
-    hunting_std: Tuned[float] = 0.015  # a clock as found that varies by more is hunting at its power limit
-    hunting_z: Tuned[float] = 2.5  # a reading this near the mean of such a clock counts as the mean
-    found_history: Tuned[tuple[int, int]] = 12, 100  # readings in that mean: of a steady clock, and of one that hunts
+    response_growth: Tuned[Pair] = 1.5, 0.5  # (factor on that rate, minimum rate) below the lowest limit tried
+    fluctuation_std: Tuned[float] = 0.015  # a clock as found that varies by more is fluctuating at its power limit
+    fluctuation_z: Tuned[float] = 2.5  # a reading this near the mean of such a clock counts as the mean
+    found_history: Tuned[tuple[int, int]] = 12, 100  # readings in that mean: of a (steady, fluctuating) clock
     shown_beyond: Tuned[float] = 0.1  # results show the curve this far past the lowest clock tried
 
 
@@ -168,7 +168,7 @@ class TimePriorParams(NamedTuple):
     mem_departure: Tuned[Pair] = 0.015, 0.1  # at a lower memory clock: an offset's std, and a share of the residual
     renewal_s: Tuned[float] = 5000  # the curve may move by its whole residual in this time
     default_utilisation: Tuned[float] = 0.5  # where the driver gives none
-    mem_share: Tuned[Pair] = 0.02, 0.5  # waiting on memory is log-normal about its utilisation: the least, and sigma
+    mem_share: Tuned[Pair] = 0.02, 0.5  # (minimum, sigma) of the memory-bound share, log-normal about utilisation
     mem_misleads: Tuned[float] = 0.06  # the chance that utilisation says nothing of that share
     mem_knees: Tuned[Pair] = 0.6, 1.1  # the range of a knee, over the log ratio at which memory would saturate
     busy_range: Tuned[Pair] = 0.1, 0.9  # utilisation is clipped to it, to model the idle share
@@ -178,7 +178,7 @@ class TimePriorParams(NamedTuple):
 
 
 class PowerPriorParams(NamedTuple):
-    by_clock: Tuned[Pair] = -1.45, 0.4  # log power by log ratio and its square: steep while the voltage falls
+    by_clock: Tuned[Pair] = -1.45, 0.4  # (a, b): log power is a * r + b * r^2 at the log ratio r
     mem_slope: Tuned[float] = 0.2  # its fall with the memory clock's log ratio
     clock_bending: Tuned[Pair] = 0.5, 0.3  # the std and correlation length of the residual's slope
     limit_bending: Tuned[Pair] = 0.25, 0.2  # the same under a power limit
@@ -199,7 +199,7 @@ class ProfileParams(NamedTuple):
     tolerances: Tuned[tuple[float, ...]] = 0.03, 0.04, 0.1  # between runs: of log power, step time, memory utilisation
     match_z: Tuned[float] = 3.0  # within which a phase matches a profile
     same_mem_clock: Tuned[float] = 0.02  # the difference in log ratio within which memory clocks are the same
-    repeat_std: Tuned[Pair] = 0.0007, 0.025  # of a curve between runs: anywhere, and as a share of its height
+    repeat_std: Tuned[Pair] = 0.0007, 0.025  # of a curve between runs: (absolute, relative to its value)
     independent_share: Tuned[float] = 0.3  # of a knot's variance, added as its own. The rest is common to all knots.
     max_noise: Tuned[float] = 12.0  # times the usual guess. A stale figure above it would hide contrary evidence.
     min_components: Tuned[int] = 100  # that follow the profile. As many ignore it.

@@ -15,7 +15,7 @@ from wattsmith.governor import knots
 from wattsmith.governor.account import Account, Uncertain
 from wattsmith.governor.estimator import CurveEstimator, WindowEvidence
 from wattsmith.governor.knots import Array
-from wattsmith.governor.mem_util import GainBound, SaturationCredit
+from wattsmith.governor.mem_util import GainBound, SaturationDiscount
 from wattsmith.governor.params import GovernorParams
 from wattsmith.governor.posterior import ENERGY, TIME
 from wattsmith.governor.prediction import PriorPredictor, phase_priors
@@ -26,6 +26,7 @@ from wattsmith.progress.signals import ProgressSignal, SignalReading
 from wattsmith.progress.utilisation import MemUtilReader
 
 STEP_TIME, MEM_UTIL, IDLE_SHARE = ProgressSignal.STEP_TIME, ProgressSignal.MEM_UTIL, ProgressSignal.IDLE_SHARE
+STEP_EVENTS = "marks"  # the name under which results store this signal
 
 
 class Phase:
@@ -43,13 +44,13 @@ class Phase:
         self.pending = PendingWindows(params.filter)
         self.primary: SignalReading | None = None  # the last reading of speed
         self.primary_window_s = 0.0  # how long its window was
-        self.unread = 0  # windows of telemetry in a row without a reading
+        self.windows_without_reading = 0  # in a row, on telemetry
         self.found_at_s: dict[str, float] = {}  # by signal: the phase's age when that was last read as found
         self.seconds_at: Counter[Setting] = Counter()
         self.timed_knot_s = knots.blank(len(grid.log_mem_ratios))  # seconds at each knot with a reading of speed
-        self.unread_knot_s = self.timed_knot_s.copy()  # without one
+        self.untimed_knot_s = self.timed_knot_s.copy()  # without one
         self.metered_knot_s = self.timed_knot_s.copy()  # with a reading of power
-        self.gain, self.credit = GainBound(params), SaturationCredit(params.mem_util)
+        self.gain, self.saturation_discount = GainBound(params), SaturationDiscount(params.mem_util)
         self._mem_util = MemUtilReader()
         self._idle_shares: deque[float] = deque(maxlen=params.window.idle_history)
         self._before_period = Account()  # as it stood when a period was last found
@@ -71,6 +72,12 @@ class Phase:
     @property
     def may_be_changing(self) -> bool:
         return self.cusum_score > self.params.filter.cusum_warning
+
+    @property
+    def has_recent_reading(self) -> bool:
+        """Of the job's speed, from telemetry."""
+        limit = self.params.window.max_windows_without_reading
+        return self.primary is not None and self.windows_without_reading <= limit
 
     @property
     def window_s(self) -> float:
@@ -98,10 +105,10 @@ class Phase:
 
     def cautious_losses_s(self, lost_s: Array) -> Array:
         """Each likely component's time lost, as the budget counts it: at the lowest gain, up to the clock ratio."""
-        bound_s = self.booked.timed_bound_s
+        max_loss_s = self.booked.timed_max_loss_s
         # A job that seems to go much faster at a lower clock has been misread, and earns nothing by it.
-        min_lost_s = np.maximum(lost_s, -self.params.budget.max_speedup * bound_s)
-        return np.maximum(min_lost_s, np.minimum(self.gain_factors() * lost_s, bound_s))
+        min_lost_s = np.maximum(lost_s, -self.params.budget.max_speedup * max_loss_s)
+        return np.maximum(min_lost_s, np.minimum(self.gain_factors() * lost_s, max_loss_s))
 
     def window_variance(self, seconds: float) -> float:
         """Of what a window of this length would say of the speed."""
@@ -136,7 +143,7 @@ class Phase:
                 readings = self._select(window, row, [step_time, mem_util] if mem_util else [step_time])
             elif self.time.knows(STEP_TIME):
                 timed_s = min(window.busy_s, steps * math.exp(self.time.expected(STEP_TIME, row)[0]))
-        self._book(window, row, readings, timed_s, found_j, "marks", steps if usable else None)
+        self._book(window, row, readings, timed_s, found_j, STEP_EVENTS, steps if usable else None)
 
     def close_on_telemetry(self, readings: Sequence[SignalReading], saturated: bool) -> None:
         """The same for a window whose speed has been read from telemetry, the most trusted reading first."""
@@ -148,16 +155,16 @@ class Phase:
         by_period = readings and readings[0].signal == STEP_TIME and not readings[0].jump_std and not paused
         steps = window.seconds * math.exp(-readings[0].value) if by_period else None
         if readings and self.time.accepts(row, readings[0]):
-            self.unread, timed_s = 0, window.seconds
+            self.windows_without_reading, timed_s = 0, window.seconds
             readings = self._select(window, row, readings)
         else:
             if not paused:
-                self.unread += 1
-            brief_gap = self.primary is not None and not readings and self.unread <= self.params.window.max_unread
+                self.windows_without_reading += 1
+            brief_gap = self.has_recent_reading and not readings
             readings, timed_s = [], window.busy_s if brief_gap and (power_fits or paused) else 0.0
         source = self.params.signals[self.primary.signal].reported_as if self.primary else ""
         self._book(window, row, readings, timed_s, found_j, source, steps)
-        self.booked += self.credit.book(window, found_j, saturated and self.primary is None)
+        self.booked += self.saturation_discount.book(window, found_j, saturated and self.primary is None)
 
     def end(self, extrapolate: bool) -> None:
         """Book the last window, which is too short to learn from: by the curve, or else by the clock ratio."""
@@ -174,7 +181,10 @@ class Phase:
         return window
 
     def _unbiased(self, reading: SignalReading, row: Array) -> SignalReading:
-        """A window may hold two waits or five, and the logarithm of so rough a count is biased. Its tangent is not."""
+        """Linearise the logarithm of the idle share about its expected value.
+
+        A window holds only a few waits, so its idle share is noisy, and the logarithm of a noisy value is biased.
+        """
         if reading.signal != IDLE_SHARE or not self.time.knows(IDLE_SHARE):
             return reading
         expected = self.time.expected(IDLE_SHARE, row)[0]
@@ -191,7 +201,7 @@ class Phase:
             self._before_period = self.account()
         if row[0] > self.params.window.as_found_share:
             self.found_at_s[primary.signal] = self.age_s
-        self.gain.add(self.time, row, primary, window.bound_s, anchored=primary.signal in self.found_at_s)
+        self.gain.add(self.time, row, primary, window.max_loss_s, anchored=primary.signal in self.found_at_s)
         return [primary, *(other for other in others if other.signal == MEM_UTIL and other.variance < noise)]
 
     def _learn_power(self, window: Window, usable: bool) -> tuple[float, bool]:
@@ -207,7 +217,7 @@ class Phase:
                 first_at_level = self._power_jump_std == params.power_jump_std  # it may still hold some of the old
                 self._power_jump_std = params.second_jump_share * params.power_jump_std if first_at_level else 0.0
                 self.metered_knot_s += steady.row * steady.seconds
-        self.power.add(WindowEvidence(window.seconds, steady.row, readings, exposed_j=metered.knot_j))
+        self.power.add(WindowEvidence(window.seconds, steady.row, readings, charged_knot_j=metered.knot_j))
         found_j = float(metered.knot_j @ np.exp(-self.power.posterior.curve()))
         return found_j * window.busy_s / (metered.seconds or 1), bool(readings)
 
@@ -227,21 +237,21 @@ class Phase:
     ) -> None:
         """`timed_s` is the part of the window that the curve accounts for, with the waits that belong to steps."""
         scale = timed_s / (window.busy_s or math.inf)
-        exposed_s = window.knot_s * scale
+        charged_knot_s = window.knot_s * scale
         if readings:
-            self.timed_knot_s += exposed_s
+            self.timed_knot_s += charged_knot_s
         else:
-            self.unread_knot_s += window.knot_s
+            self.untimed_knot_s += window.knot_s
         if readings or self.time.informed:
-            exposed_j = exposed_s * found_j / (window.busy_s or 1)
-            self.time.add(WindowEvidence(window.seconds, row, readings, exposed_s, exposed_j))
+            charged_knot_j = charged_knot_s * found_j / (window.busy_s or 1)
+            self.time.add(WindowEvidence(window.seconds, row, readings, charged_knot_s, charged_knot_j))
         timed_share = min(scale, 1.0)
-        bound_s = (1 - timed_share) * window.bound_s
+        max_loss_s = (1 - timed_share) * window.max_loss_s
         self.booked += Account(
             elapsed_s=window.seconds,
-            bound_s=bound_s,
-            timed_bound_s=timed_share * window.bound_s,
-            bound_j=found_j * bound_s / max(window.busy_s, 1e-9),
+            untimed_max_loss_s=max_loss_s,
+            timed_max_loss_s=timed_share * window.max_loss_s,
+            untimed_max_loss_j=found_j * max_loss_s / max(window.busy_s, 1e-9),
             timed_s=Counter({source: timed_share * window.busy_s} if source else {}),
             untimed_s=(1 - timed_share) * window.busy_s,
         )
@@ -266,8 +276,10 @@ class Phase:
         if trusted:
             weights, means = self.time.posterior.likely()
             margin_s = float(weights @ (self.cautious_losses_s(means[:, TIME]) - means[:, TIME]))
-            bound_s = self.pending.bound_s if self.changed else 0.0
+            max_loss_s = self.pending.max_loss_s if self.changed else 0.0
         else:
             lost_s, margin_s = self._before_period.lost_s, self._before_period.margin_s
-            bound_s = self.booked.timed_bound_s - self._before_period.timed_bound_s
-        return self.booked + Account(lost_s=lost_s, margin_s=margin_s, avoided_j=avoided_j, bound_s=bound_s)
+            max_loss_s = self.booked.timed_max_loss_s - self._before_period.timed_max_loss_s
+        return self.booked + Account(
+            lost_s=lost_s, margin_s=margin_s, avoided_j=avoided_j, untimed_max_loss_s=max_loss_s
+        )

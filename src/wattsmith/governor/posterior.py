@@ -45,7 +45,7 @@ class Posterior:
     def forecast(self, signal: str, row: Array) -> tuple[Array, float]:
         """What each component expects a signal to show at `row`, and the variance about that."""
         model, h = self._prior.signals[signal], self._observation_rows(signal, row)
-        return model.shown(self.means @ h, row), model.spec.low_gain**2 * float(h @ self.covariance @ h)
+        return model.predicted_reading(self.means @ h, row), model.spec.low_gain**2 * float(h @ self.covariance @ h)
 
     def advance(self, seconds: float) -> None:
         """The filter's prediction step: drifts decay and walk, and the curve may move a little."""
@@ -59,7 +59,7 @@ class Posterior:
         """The filter's measurement step, which also weighs each component by its likelihood."""
         model, h = self._prior.signals[signal], self._observation_rows(signal, row)
         state_cov = self.covariance @ h
-        errors = value - model.shown(self.means @ h, row)
+        errors = value - model.predicted_reading(self.means @ h, row)
         # The components share a covariance, so it shrinks no faster than it would for a low gain.
         variance = float(h @ state_cov) + noise / model.spec.low_gain**2
         self.means += np.outer(errors if model.gains is None else errors / model.gains, state_cov / variance)
@@ -89,9 +89,9 @@ class Posterior:
         cov = self._prior.cov
         self.covariance[: self.knots, : self.knots] += cov * min(std**2 / (float(row @ cov @ row) + 1e-12), 1)
 
-    def _moments(self, values: Array, within: Array | float) -> tuple[Array, Array]:
+    def _moments(self, values: Array, within_variance: Array | float) -> tuple[Array, Array]:
         mean = self.weights @ values
-        return mean, self.weights @ (values - mean) ** 2 + within
+        return mean, self.weights @ (values - mean) ** 2 + within_variance
 
     def total(self, which: int) -> tuple[float, float]:
         """Its mean and variance."""
@@ -100,8 +100,8 @@ class Posterior:
 
     def along(self, rows: Array) -> tuple[Array, Array]:
         """The mean and standard deviation of the curve at each row."""
-        within = ((rows @ self.covariance[: self.knots, : self.knots]) * rows).sum(axis=1)
-        mean, variance = self._moments(self.means[:, : self.knots] @ rows.T, within)
+        within_variance = ((rows @ self.covariance[: self.knots, : self.knots]) * rows).sum(axis=1)
+        mean, variance = self._moments(self.means[:, : self.knots] @ rows.T, within_variance)
         return mean, np.sqrt(np.maximum(variance, 0))
 
     def curve(self) -> Array:
@@ -130,11 +130,13 @@ class Posterior:
         weights, means = self.likely()
         targets = means @ gradient
         targets -= weights @ targets
-        shown = model.shown(h @ means.T, rows, self._likely)
-        shown -= (shown @ weights)[:, None]
+        predicted = model.predicted_reading(h @ means.T, rows, self._likely)
+        predicted -= (predicted @ weights)[:, None]
         state_cov = self.covariance @ gradient
         variance = max(float(gradient @ state_cov + weights @ targets**2), 0.0)
-        cov = model.spec.low_gain * (h @ state_cov) + shown @ (weights * targets)
-        shown_variance = model.spec.low_gain**2 * ((h @ self.covariance) * h).sum(axis=1) + shown**2 @ weights
-        reduction: Array = math.sqrt(variance) - np.sqrt(np.maximum(variance - cov**2 / (shown_variance + noise), 0))
+        cov = model.spec.low_gain * (h @ state_cov) + predicted @ (weights * targets)
+        predicted_variance = model.spec.low_gain**2 * ((h @ self.covariance) * h).sum(axis=1) + predicted**2 @ weights
+        reduction: Array = math.sqrt(variance) - np.sqrt(
+            np.maximum(variance - cov**2 / (predicted_variance + noise), 0)
+        )
         return reduction

@@ -23,7 +23,9 @@ class SignalModel:
     gains: Array | None = None  # for each component: the signal follows speed to this power
     bias: Array | None = None  # for each component and knot: what the signal shows there even at full speed
 
-    def shown(self, values: Array, rows: Array, components: NDArray[np.bool_] | slice = slice(None)) -> Array:
+    def predicted_reading(
+        self, values: Array, rows: Array, components: NDArray[np.bool_] | slice = slice(None)
+    ) -> Array:
         """From the curve plus the drifts at these rows, with one value for each component on the last axis."""
         if self.gains is not None:
             values = values * self.gains[components]

@@ -66,7 +66,7 @@ class OnTelemetry:
 
     @property
     def speed_known(self) -> bool:
-        return self.phase.primary is not None and self.phase.unread <= self.phase.params.window.max_unread
+        return self.phase.has_recent_reading
 
     def add(self, now: Observation, tick: Tick, seconds: float, tracker: SettingTracker) -> bool:
         """Returns whether a window ended."""

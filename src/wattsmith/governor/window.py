@@ -47,7 +47,7 @@ class Window:
     def __init__(self, log_mem_ratios: Sequence[float]) -> None:
         self._log_mem_ratios = log_mem_ratios
         self.seconds = self.idle_s = 0.0
-        self.bound_s = 0.0  # the most time that it can have lost, by the clock ratio
+        self.max_loss_s = 0.0  # the most time that it can have lost, by the clock ratio
         self.clock_travel = 0.0  # how far the clocks moved when they were switched
         self.mem_utils: list[float] = []  # samples of memory utilisation
         self.knot_s = knots.blank(len(log_mem_ratios))  # busy seconds at each knot of the achieved clock
@@ -67,7 +67,9 @@ class Window:
             return
         for at in (tick.before, tick.after):
             knots.add(self.knot_s, at.log_clock_ratio, at.level, seconds / 2)
-            self.bound_s -= seconds / 2 * math.expm1(-max(at.log_clock_ratio, self._log_mem_ratios[at.level]))
+            # Each part of a step waits on one clock, so the step slows by no more than the larger ratio. Decisions
+            # are more cautious, and add the two: see `DecisionContext.clock_ratio_rate`.
+            self.max_loss_s -= seconds / 2 * math.expm1(-max(at.log_clock_ratio, self._log_mem_ratios[at.level]))
         if tick.steady:
             knots.add(self.steady_knot_s, tick.after.log_clock_ratio, tick.after.level, seconds)
         else:
@@ -88,12 +90,12 @@ class PendingWindows:
     """The windows since the CUSUM score left zero. They may belong to the next phase, where the curve says nothing."""
 
     def __init__(self, params: FilterParams) -> None:
-        self.bound_s = 0.0  # the most that those which were charged by the curve can have lost
+        self.max_loss_s = 0.0  # the most that those which were charged by the curve can have lost
         self._margin = params.refund_margin
         self._counted: deque[tuple[Window, float]] = deque(maxlen=params.max_pending)  # with their steps
 
     def add(self, window: Window, steps: float | None, timed_share: float) -> None:
-        self.bound_s += timed_share * window.bound_s
+        self.max_loss_s += timed_share * window.max_loss_s
         if steps:
             self._counted.append((window, steps))
 
@@ -101,4 +103,4 @@ class PendingWindows:
         """They were charged by the clock ratio. But their steps were of the old kind or the new, now both timed."""
         step_s = min(old_step_s, new_step_s) * (1 - self._margin)
         lost_s = max(sum(window.seconds - steps * step_s for window, steps in self._counted), 0)
-        return max(sum(window.bound_s for window, _ in self._counted) - lost_s, 0)
+        return max(sum(window.max_loss_s for window, _ in self._counted) - lost_s, 0)

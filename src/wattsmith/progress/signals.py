@@ -11,7 +11,7 @@ Table = tuple[tuple[float, ...], tuple[float, ...]]  # x and y, to interpolate b
 
 
 class ProgressSignal(StrEnum):
-    """The values are stored in the profile cache."""
+    """The values are keys in stored profiles, so they must not change, though they differ from the names."""
 
     STEP_TIME = "pace"  # from step events, or from the period of the power
     COUNTERS = "counters"  # the GPU's activity counters

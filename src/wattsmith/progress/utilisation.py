@@ -15,6 +15,8 @@ FORGETTING = 0.99  # the weight that the estimate of that noise keeps, each wind
 ROUNDING_STD = 0.004  # of a reading in whole percent
 MIN_WAITING, STEADY_WAITING = 0.03, 0.3  # the idle share that is needed: if it varies, and if it does not
 MIN_DIPS = 0.5  # of the samples. Rarer waits are too few in a window to be counted.
+NO_DIP = 0.995  # a sample at least this high is 100%, since it comes in whole percent
+KEEP_USING = 0.2  # a signal that is in use stays so down to this share of those two minimums
 MEMORY_S = 20.0
 
 
@@ -22,7 +24,7 @@ class MemUtilReader:
     """The faster a job goes, the more of the time its memory is in use."""
 
     def __init__(self) -> None:
-        self._squares, self._freedom = 3 * FIRST_STD**2, 3.0
+        self._squares, self._dof = 3 * FIRST_STD**2, 3.0
         self._saturated: bool | None = None
         self._varies = False
 
@@ -37,8 +39,8 @@ class MemUtilReader:
         if self._saturated or not self._varies:
             return None
         self._squares = FORGETTING * self._squares + sum((sample / mean - 1) ** 2 for sample in samples)
-        self._freedom = FORGETTING * self._freedom + len(samples) - 1
-        variance = max(self._squares / self._freedom, MIN_STD**2)
+        self._dof = FORGETTING * self._dof + len(samples) - 1
+        variance = max(self._squares / self._dof, MIN_STD**2)
         return SignalReading(ProgressSignal.MEM_UTIL, -math.log(mean), seconds, variance / len(samples))
 
 
@@ -62,13 +64,14 @@ class IdleShareReader:
             return None
         waiting, kept = 1 - fmean(utilisations), math.exp(-seconds / MEMORY_S)
         self._waited_s, self._seconds = kept * self._waited_s + waiting * seconds, kept * self._seconds + seconds
-        self._dips = kept * self._dips + seconds * fmean(busy < 0.995 for busy in utilisations)
+        self._dips = kept * self._dips + seconds * fmean(busy < NO_DIP for busy in utilisations)
         usual = self._waited_s / self._seconds
         # A mean of whole percents is finer than one percent only if they vary.
         self._varies |= max(utilisations) - min(utilisations) > 0.015
+        min_waiting = MIN_WAITING if self._varies else STEADY_WAITING
+        share_of_minimum = min(usual / min_waiting, self._dips / self._seconds / MIN_DIPS)
         # It stays in use as waits grow rare, or the windows that show a slowdown would be the ones left out.
-        plenty = min(usual / (MIN_WAITING if self._varies else STEADY_WAITING), self._dips / self._seconds / MIN_DIPS)
-        self._usable = plenty >= (0.2 if self._usable else 1)
+        self._usable = share_of_minimum >= (KEEP_USING if self._usable else 1)
         if not self._usable:
             return None
         return SignalReading(ProgressSignal.IDLE_SHARE, -math.log(max(waiting, usual / 10)), seconds)
@@ -77,7 +80,7 @@ class IdleShareReader:
 class Saturation:
     """A job whose memory is never idle waits on memory, and slows far less than its core clock.
 
-    Memory utilisation is too flat up there to say by how much. It only has to stay up, or the credit is withdrawn.
+    Memory utilisation is too flat up there to say by how much. It only has to stay up, or the discount is withdrawn.
     """
 
     def __init__(self, max_slope: float) -> None:
