@@ -1,4 +1,4 @@
-"""`model train`, `model evaluate` and `model explain`: their options."""
+"""`wattsmith model`: parse and run `train` and `evaluate`, and pass `explain` and `collect` on to their modules."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Mapping

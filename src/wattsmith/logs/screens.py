@@ -1,4 +1,4 @@
-"""The readers of what tools print for people, looped into a file. Each is a few patterns over lines."""
+"""Read logs of a tool's human-readable output, as from `nvidia-smi -l 1`. A `Screen` holds one format's regexes."""
 
 import re
 from collections.abc import Iterator

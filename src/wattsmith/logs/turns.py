@@ -1,4 +1,4 @@
-"""Tell GPUs apart in a log that names none. They take turns, a row each."""
+"""Split a log without GPU ids into one trace for each GPU. With N GPUs, every Nth row belongs to the same one."""
 
 from dataclasses import replace
 from itertools import pairwise
