@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -210,4 +211,6 @@ def _check_files(machine, left_changed):
         with closing(TrialJournal(path, "", lambda _: None)) as journal:
             assert not journal.damaged
             kept = journal.foreign
-    assert kept >= machine.said().count(" [") - machine.said().count("(setting)"), "a trial was reported, and lost"
+    assert kept >= len(re.findall(r" \[\d", machine.said())) - machine.said().count("(setting)"), (
+        "a trial was reported, and lost"
+    )

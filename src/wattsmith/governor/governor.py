@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from wattsmith.core.objective import Objective
 from wattsmith.core.observation import Observation
@@ -110,6 +111,8 @@ class Governor:
     def _steer(self, state: OnSteps | OnTelemetry, now: Observation, seconds: float, cut: StepWindow | None) -> None:
         phase = state.phase
         tick = self.tracker.locate(phase, now)
+        if seconds > self._params.timing.late_s:  # any switch was at its start, and not half way through
+            tick = replace(tick, before=tick.after)
         phase.seconds_at.update({self.setting: seconds})
         if isinstance(state, OnSteps):
             window_ended = state.add(now, tick, seconds, cut, self._step_windows.flowing(now.time_s))

@@ -54,6 +54,7 @@ class ChoiceParams(NamedTuple):
 
 
 class TimingParams(NamedTuple):
+    late_s: Tuned[float] = 1.5  # between observations: beyond it, this process was stopped or starved
     baseline_s: Tuned[float] = 0.7  # busy time at the settings as found, before a phase begins
     first_step_s: Tuned[float] = 10.0  # a step this early in a phase belongs to the work that it began with
     min_hold_s: Tuned[float] = 1.5  # between switches. Switching every 50 ms is reported to delay collectives.

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from collections import deque
+from functools import cache
 from types import FrameType
 
 from wattsmith.job.dispositions import CATCHABLE, IGNORED, IGNORED_BY_PYTHON
@@ -15,6 +16,7 @@ FAULTS = {signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SI
 HANDLED = CATCHABLE - FAULTS - IGNORED_BY_PYTHON
 # These are blocked and waited for, which tells the sender. With SIGTTOU blocked, a note of ours cannot stop the job.
 AWAITED = FAULTS | IGNORED_BY_PYTHON | {signal.SIGCHLD, signal.SIGTTOU}
+CLOSED = 0  # the number of no signal
 
 
 class Inbox:
@@ -24,8 +26,7 @@ class Inbox:
         self.requests_to_end = 0
         self._received: deque[int] = deque()
         # Python may run a handler once for several signals, but writes a byte here for each.
-        source, self._wakeup = os.pipe()
-        os.set_blocking(self._wakeup, False)
+        source, self._wakeup = _wakeup_pipe()
         signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
         for number in HANDLED:
             signal.signal(number, self._handle)
@@ -45,7 +46,7 @@ class Inbox:
     def close(self) -> None:
         """The handlers stay, so that no signal keeps the GPU from being restored or the result from being written."""
         signal.set_wakeup_fd(-1)
-        os.close(self._wakeup)
+        os.write(self._wakeup, bytes([CLOSED]))
         self._reader.join()
         for number in STOPS:
             signal.signal(number, signal.SIG_IGN if number in IGNORED else signal.SIG_DFL)
@@ -64,7 +65,17 @@ class Inbox:
     def _read(self, source: int) -> None:
         main = threading.main_thread().ident
         assert main is not None
-        while numbers := os.read(source, 4096):
-            self._received.extend(number for number in numbers if number != signal.SIGCHLD)
+        while True:
+            numbers = os.read(source, 4096)
+            self._received.extend(number for number in numbers if number not in (signal.SIGCHLD, CLOSED))
+            if CLOSED in numbers:
+                return
             signal.pthread_kill(main, signal.SIGCHLD)  # which ends `wait`
-        os.close(source)
+
+
+@cache
+def _wakeup_pipe() -> tuple[int, int]:
+    """Never closed: a handler on another thread may be about to write, and by then the number could be a file's."""
+    source, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    return source, wakeup

@@ -90,8 +90,7 @@ class _OwnKeeperClient:
     def _ask(self, request: Message) -> Message:
         self._wire = self._wire or _launch([])
         try:
-            self._wire.send(request)
-            reply = self._wire.receive()
+            reply = self._wire.ask(request)
         except OSError as error:
             self._wire.connection.close()
             raise KeeperGone("the keeper has ended, or no longer answers.") from error

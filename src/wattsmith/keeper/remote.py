@@ -177,9 +177,7 @@ class ServiceClient:
         with ExitStack() as files:
             descriptors = _open_gpu(gpu_id, files) if gpu_id else []
             self._wire = self._wire or Wire(_connect(self.path, self._timeout_s))
-            with suppress(ConnectionError):  # a service that has hung up may have said why
-                self._wire.send(request, descriptors)
-        return self._wire.receive()
+            return self._wire.ask(request, descriptors)
 
     def _disconnect(self) -> None:
         if self._wire:

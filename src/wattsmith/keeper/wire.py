@@ -4,6 +4,7 @@ import json
 import socket
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -37,6 +38,18 @@ class Wire:
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
         self._received = b""
+        self._unanswered = 0
+
+    def ask(self, request: Message, descriptors: Sequence[int] = ()) -> Message:
+        """The reply to this request, even if a signal has cut short the wait for an earlier one."""
+        with suppress(ConnectionError):  # a keeper that has hung up may have said why
+            self.send(request, descriptors)
+        self._unanswered += 1
+        while True:
+            reply = self.receive()
+            self._unanswered -= 1
+            if not self._unanswered or {"error", "gpus"} <= reply.keys():  # the service has ended the leases
+                return reply
 
     def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
         data = json.dumps(message).encode() + b"\n"
