@@ -83,9 +83,10 @@ class Rank(SimGpu):
     def _waiting_w(self, response: Response) -> float:
         return self._card.idle_w + WAITING_LEVEL * (response.power_w - self._card.idle_w)
 
-    def _run(self, piece: Piece, until_s: float) -> None:
+    def _run(self, until_s: float) -> None:
+        piece = self._piece
         if piece.seconds or piece.level is None:
-            super()._run(piece, until_s)
+            super()._run(until_s)
         elif self._waits_until_s is None:
             self.blocked = True
         else:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from wattsmith.cli import values
 from wattsmith.cli.messages import say
+from wattsmith.cli.server_options import add_server_options, server_options
 from wattsmith.core.errors import BadInput, WattsmithError
 from wattsmith.report.text.run import summary
 from wattsmith.store.files import to_text
@@ -35,6 +36,7 @@ def add_measuring_options(parser: ArgumentParser) -> None:
     add_job_options(parser)
     values.add_tariff_options(parser)
     add("--metrics-file", metavar="FILE", help="keep live figures in this file, for Prometheus")
+    add_server_options(parser)
     add = parser.add_argument_group("for a job on several nodes").add_argument
     add("--meet", metavar="HOST[:PORT]", help="where its wattsmiths meet, or none (default: where its launcher does)")
     add("--nodes", type=values.whole(1, 4096), metavar="N", help="how many they are, whatever its launcher says")
@@ -62,6 +64,7 @@ def request(options: Namespace, command: Sequence[str]) -> "RunRequest":
         rendezvous=_rendezvous(options, command),
         alone=options.nodes == 1,
         output=JobOutput(Path(options.json)) if options.json and options.json != "-" else None,
+        server=server_options(options),
     )
 
 

@@ -108,7 +108,7 @@ class Controller(Ticker):
     def _control(self, now_s: float, seconds: float, progress: Progress) -> None:
         leases = self.leases
         for gpu in leases.leased:
-            if gpu.shared:  # whoever has come has agreed to no slowdown
+            if gpu.shared:  # another user's process has appeared, and must not be slowed
                 raise Busy(f"{gpu.label} is not the job's alone.")
         leases.recover()
         if leases.supported is None:
@@ -160,7 +160,8 @@ class Controller(Ticker):
 
     def _observation(self, now_s: float) -> Observation:
         gpus = self.leases.leased
-        return Observation(now_s, total_power_w(gpus), [gpu.activity for gpu in gpus])
+        activities = [gpu.activity for gpu in gpus]
+        return Observation(now_s, total_power_w(gpus), activities, demand=self.monitor.progress.demand)
 
     def _steer(self, seen: Observation) -> None:
         history, counters = read_telemetry(self.leases.leased[0], self.policy.wants)
@@ -230,5 +231,5 @@ class Controller(Ticker):
 
 
 def read_telemetry(gpu: GpuState, wants: Wants) -> tuple[History, Counters | None]:
-    """One GPU speaks for the rest."""
+    """Only the first GPU's is read."""
     return (gpu.device.history() if wants.history else History(), gpu.device.counters() if wants.counters else None)

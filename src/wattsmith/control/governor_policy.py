@@ -57,6 +57,11 @@ class GovernorPolicy(Policy):
     def pause(self) -> None:
         self.governor.end_phase(job_unchanged=True)
 
+    def forfeit(self) -> None:
+        """The job has begun to wait for work, so its next work has only the budget that it earns itself."""
+        self.pause()
+        self.governor.ledger.forfeit(self._options.objective.allowance)
+
     def stuck(self, now: Observation, setting: Setting) -> None:
         self.governor.stuck_at(now, setting)
 

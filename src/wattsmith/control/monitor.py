@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from wattsmith.control.served import Served
 from wattsmith.core.errors import DeviceLost
 from wattsmith.core.measurement import Measurement
 from wattsmith.core.notes import Notes
@@ -43,12 +44,14 @@ class Monitor:
         self.timeline = Timeline()
         self.progress = Progress()  # the last
         self.steps: float | None = None
+        self.served = Served()
         self.gpus = [GpuState(device, owner if under_way else None) for device in gpus]
         self._gauges = [gpu.gauge for gpu in self.gpus] + [Gauge(cpu) for cpu in cpus]
         self._is_peer, self._clock = is_peer, clock
         self.began_s = self._now_s = now_s
         self._status_s = now_s + 0.5
         self._point_j = self._point_s = 0.0  # since the timeline's last point, while every GPU's power was known
+        self._opened = False
         self._jitter = random.Random(0)
         self._read_gauges(now_s)
         self._starts = [gauge.totals() for gauge in self._gauges]
@@ -99,6 +102,16 @@ class Monitor:
         uncounted = self.uncounted
         return [gpu for gpu in self.gpus if gpu.id not in uncounted]
 
+    def gpus_idle(self) -> bool | None:
+        """Whether the job leaves all its GPUs idle. None until it has opened one."""
+        ours = [gpu for gpu in self.gpus if gpu.computed]
+        if ours:
+            return all(gpu.activity.idle for gpu in ours)
+        for gpu in self.gpus:
+            with suppress(DeviceLost):
+                self._opened = self._opened or bool(not gpu.barred and gpu.status().pids)
+        return True if self._opened else None
+
     def sample(
         self, now_s: float, progress: Progress, setting: Setting = AS_FOUND, slack_s: float | None = None
     ) -> None:
@@ -131,6 +144,7 @@ class Monitor:
 
     def count(self, progress: Progress) -> None:
         self.progress = progress
+        self.served.add(progress.demand)
         if progress.independent:
             self.note(INDEPENDENT)
         if progress.step_events:
@@ -143,6 +157,7 @@ class Monitor:
         if (power_w := gpu_state.total_power_w(self.counted)) is not None:
             self._point_j += power_w * seconds
             self._point_s += seconds
+        self.served.add_energy(None if power_w is None else power_w * seconds)
 
     def _notice_work(self) -> None:
         for gpu in self.gpus:

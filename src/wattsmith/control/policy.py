@@ -1,4 +1,4 @@
-"""What the controller asks of a policy. A policy only decides: it holds no clock, thread or device."""
+"""What the controller asks of a policy. A policy only decides: it never reads the system time or a device."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from wattsmith.core.errors import Unsupported
 from wattsmith.core.observation import Observation
 from wattsmith.core.setting import Setting, SupportedSettings
 from wattsmith.devices.base import Status
-from wattsmith.governor.account import Account
+from wattsmith.governor.account import Account, Estimate
 from wattsmith.governor.switching import ASSUMED_S
 
 if TYPE_CHECKING:  # it loads NumPy
@@ -51,10 +51,13 @@ class PolicySummary:
     prior: str | None = None
     remembered: bool = False
     curves: Sequence["LearnedCurve"] = ()
+    worked_s: float | None = None  # for a job that waits for work, the time that its slowdown is a share of
+    latency_rise: Estimate | None = None  # for a server, in place of the account's slowdown
+    added_misses: Estimate | None = None  # the share of its requests that have missed a target through us
 
 
 class Policy(ABC):
-    """Subclass it and write `observe`. The other methods are for a policy that keeps a budget.
+    """Subclass it, and write `start` and `observe`. The other methods are for a policy that keeps a budget.
 
     `start` and `observe` may raise a WattsmithError, which stops the steering with that reason.
     """

@@ -8,19 +8,22 @@ from wattsmith.control.controller import Controller
 from wattsmith.control.monitor import Monitor
 from wattsmith.control.policy import PolicySummary
 from wattsmith.core.objective import Objective
+from wattsmith.core.serving import Targets
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.governor.account import Estimate
 from wattsmith.leases import slow_gpus
 from wattsmith.meter.bill import DeviceUsage, energy_warnings, total_j
 from wattsmith.meter.timeline import Timeline
+from wattsmith.progress.signals import SIGNALS
 from wattsmith.results.base import setting_record
 from wattsmith.results.run import Effect, NodeRecord, PhaseCurve, PhasePoint, SettingShare, Steering, TimelineRecord
+from wattsmith.results.serving import Serving
 
 if TYPE_CHECKING:  # it loads NumPy
     from wattsmith.governor.curve import LearnedCurve
 
 MAX_SETTINGS = 20
-TELEMETRY = ("period", "counters", "utilisation")
+TELEMETRY = {spec.reported_as for spec in SIGNALS.values()}
 NOTHING = Estimate(0.0, 0.0, 0.0)
 
 
@@ -42,6 +45,7 @@ class JobSummary:
     nodes: list[NodeRecord] | None = None
     merged_on: str | None = None
     nodes_expected: int | None = None
+    serving: Serving | None = None
 
 
 @dataclass(frozen=True)
@@ -90,8 +94,19 @@ def warn(monitor: Monitor, controller: Controller | None) -> None:
 
 def signal(controller: Controller | None, step_signal: str | None) -> str:
     """What the job's speed was known from. `step_signal` is the source of its step events, if it gave any."""
-    account = controller.policy.summary().account if controller else None
+    policy = controller.policy.summary() if controller else PolicySummary()
+    if policy.latency_rise:
+        return "metrics"
+    account = policy.account
     return account.signal if account and account.signal in TELEMETRY else step_signal or "none"
+
+
+def serving(monitor: Monitor, controller: Controller | None, targets: Targets) -> Serving | None:
+    """So far. None for a job whose metrics were never read."""
+    steered = controller and controller.switches
+    return monitor.served.record(
+        targets, controller.policy.summary().added_misses if controller and steered else NOTHING
+    )
 
 
 def timeline_records(timeline: Timeline) -> list[TimelineRecord]:
@@ -115,6 +130,7 @@ def governed(
     objective: Objective,
     fixed: Setting | None = None,
     gpus: JobGpus | None = None,
+    has_budget: bool = True,
 ) -> Steering:
     """Once the job has ended. Give `gpus` where it has more than the monitor's own."""
     gpus = gpus or own_gpus(monitor, controller)
@@ -124,7 +140,7 @@ def governed(
     return Steering(
         **effect(monitor, controller, objective.host_w, gpus),
         objective=None if fixed else objective.metric.value,
-        max_slowdown_pct=None if fixed else round(100 * objective.max_slowdown, 9),
+        max_slowdown_pct=None if fixed or not has_budget else round(100 * objective.max_slowdown, 9),
         fixed_setting=setting_record(fixed) if fixed else None,
         host_w=objective.host_w,
         steered=gpus.steered,
@@ -148,13 +164,16 @@ def effect(monitor: Monitor, controller: Controller | None, host_w: float, gpus:
             saved = NOTHING
     elif gpus.accounted and (account := policy.account):
         energy_j = total_j([gpu.measurement for gpu in gpus.usage if gpu.steered])
-        outcome = account.outcome(energy_j or 0.0, monitor.duration_s, host_w)
+        worked_s = policy.worked_s or monitor.duration_s
+        outcome = account.outcome((energy_j or 0.0) + host_w * (monitor.duration_s - worked_s), worked_s, host_w)
         if energy_j is not None and gpus.restored is not False:
             saved = outcome.saved
         timed = account.signal != "none"
         slowdown = outcome.slowdown if timed else replace(outcome.slowdown, value=outcome.slowdown.high)
         basis = "telemetry" if account.signal in TELEMETRY else "steps" if timed else "clock_ratio"
         curves = [_curve(curve) for curve in policy.curves]
+        if policy.latency_rise:
+            slowdown, basis, curves = policy.latency_rise, "latency", []
     return Effect(
         saved_pct=100 * saved.value if saved else None,
         saved_interval_pct=(100 * saved.low, 100 * saved.high) if saved else None,

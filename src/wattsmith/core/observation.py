@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from wattsmith.core.serving import ServerInterval
+
 StepEvent = tuple[float, float]
 """A monotonic time in seconds, and the number of steps that the job had finished by then."""
 
@@ -46,14 +48,26 @@ class Counters:
 
 
 @dataclass(frozen=True)
+class Demand:
+    """What is known of the requests that a job serves. For a batch job, nothing."""
+
+    intervals: Sequence[ServerInterval] = ()  # that have been scraped since the last call
+    engine: str | None = None  # whose metrics have been read, even if they have since stopped
+    has_metrics: bool = False  # the last scrape gave what is needed to steer by
+    is_server: bool = False  # it answers HTTP, or its command is a known engine's
+    waited_s: float = 0.0  # how long it has waited for work so far, with its GPUs idle
+
+
+@dataclass(frozen=True)
 class Progress:
-    """What a job has said of its steps since it was last asked."""
+    """What a job has said of its work since it was last asked."""
 
     step_events: Sequence[StepEvent] = ()
     signal: str | None = None  # what counts them: "regex", "step" or "torch"
     stream: int = 0  # rises when the events do not go on from the earlier ones
     independent: bool = False  # the job's processes go at their own speeds, so no single one gives its speed
     job_nodes: int | None = None  # how many nodes torchrun has told its ranks of
+    demand: Demand = Demand()
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,7 @@ class Observation:
     step_events: Sequence[StepEvent] = ()
     history: History = History()  # of the first GPU, while the policy wants it
     counters: Counters | None = None  # likewise
+    demand: Demand = Demand()
 
     @property
     def idle(self) -> bool:

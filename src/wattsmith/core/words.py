@@ -13,6 +13,7 @@ SIGNALS = {
     "period": "the period of its power",
     "counters": "the GPU's activity counters",
     "utilisation": "its utilisation",
+    "metrics": "the server's metrics",
 }
 SOURCES = {"counter": "energy counter", "sampled": "sampled power", "simulated": "simulated", None: "no reading"}
 
@@ -33,6 +34,10 @@ def duration(seconds: float) -> str:
     if minutes < 2:
         return f"{figure(seconds)} s"
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def latency(seconds: float) -> str:
+    return f"{figure(1000 * seconds)} ms" if seconds < 1 else duration(seconds)
 
 
 def counted(number: int, noun: str) -> str:

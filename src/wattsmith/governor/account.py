@@ -39,7 +39,7 @@ class Account:
 
     elapsed_s: float = 0.0  # since the job first used its GPUs, timed or not
     lost_s: Uncertain = Uncertain()  # the time lost in timed windows, against the settings as found
-    margin_s: float = 0.0  # added to that for the budget only, as memory utilisation may understate a slowdown
+    margin_s: float = 0.0  # added to that for the budget only, as for a proxy that may understate a slowdown
     untimed_max_loss_s: float = 0.0  # the most that untimed windows can have lost, by the clock ratio
     timed_max_loss_s: float = 0.0  # the same for the timed ones
     timed_s: Counter[str] = field(default_factory=Counter)  # by the signal that timed them

@@ -34,6 +34,12 @@ class Ledger:
             elapsed_s=seconds, untimed_max_loss_s=max_loss_s, untimed_max_loss_j=max_loss_s * self.found_w
         )
 
+    def forfeit(self, allowance: float) -> None:
+        """Give up the budget that has been earned and not used."""
+        past = self.past
+        unused_s = allowance * past.elapsed_s - past.lost_s.mean - past.untimed_max_loss_s - past.margin_s
+        self.past += Account(margin_s=max(unused_s, 0.0))
+
     def add_phase(self, phase: Phase, trusted: bool) -> None:
         self.past += phase.account(trusted)
         self._changed = phase if trusted and phase.changed else None

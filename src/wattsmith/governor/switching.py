@@ -27,6 +27,11 @@ class SwitchTimer:
         return max(lags_s[0] + params.margin_s, params.assumed_s) if lags_s else params.assumed_s
 
     @property
+    def lags_s(self) -> list[float]:
+        """For how long each of the last switches was seen not to hold."""
+        return list(self._lags_s)
+
+    @property
     def excess_s(self) -> float:
         """By how much a switch is slower than the length of a hold allows for."""
         return self.switch_s - self._params.assumed_s

@@ -68,6 +68,7 @@ class Job:
         finally:
             if self._tap:
                 self._tap.hand_over()
+        self.pid = self._process.pid
         self._forwarder = Forwarder(self._process.pid, command, self._inbox)
         folder_name = self.listener.folder.name if self.listener else None
         self._descendants = Descendants(self._process.pid, user.uid or os.geteuid(), folder_name)

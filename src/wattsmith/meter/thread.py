@@ -29,9 +29,9 @@ class SamplingThread:
         self._stopped = True
         self._woken.set()
 
-    def join(self) -> bool:
+    def join(self, timeout_s: float = DRIVER_TIMEOUT_S) -> bool:
         """False if it is stuck in a call to the driver."""
-        self._thread.join(DRIVER_TIMEOUT_S)
+        self._thread.join(timeout_s)
         return not self._thread.is_alive()
 
     def _run(self, pause_s: float) -> None:

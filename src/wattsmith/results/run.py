@@ -3,6 +3,7 @@
 from typing import Annotated, NotRequired, TypedDict
 
 from wattsmith.results.base import Interval, Notes, Result, SettingRecord
+from wattsmith.results.serving import Serving
 
 
 class DeviceEnergy(TypedDict):
@@ -88,7 +89,8 @@ class JobResult(Result, Energy):
     """What `measure`, `run` and `demo` share. A key that may be absent is so in an early result or a trimmed one."""
 
     simulated: NotRequired[Annotated[bool, "True for `demo`."]]
-    signal: NotRequired[Annotated[str, "`regex`, `step`, `torch`, `period`, `counters`, `utilisation` or `none`."]]
+    signal: NotRequired[Annotated[str, "[What its speed was known from](../guides/run.md#progress), or `none`."]]
+    serving: Annotated[Serving | None, "For [a server](../guides/servers.md) whose metrics were read."]
     notes: Notes
     timeline: NotRequired[Annotated[list[TimelineRecord], "Under 600 points, however long the job."]]
 
@@ -145,7 +147,9 @@ class Effect(TypedDict):
     saved_interval_pct: Annotated[Interval | None, "At 90%."]
     slowdown_pct: Annotated[float | None, "Against the settings as found. By `clock_ratio` it is an upper bound."]
     slowdown_interval_pct: Annotated[Interval | None, "At 90%."]
-    slowdown_basis: Annotated[str | None, "`steps` or `telemetry` (an estimate), `clock_ratio` or `untouched`."]
+    slowdown_basis: Annotated[
+        str | None, "`steps`, `telemetry`, `latency` (of a server), `clock_ratio` or `untouched`."
+    ]
     curves: Annotated[list[PhaseCurve], "One for each distinct phase, up to eight, the longest first."]
 
 
@@ -153,7 +157,7 @@ class Steering(Effect):
     """What was asked of the governor, and what it did."""
 
     objective: Annotated[str | None, "As asked for. Null with `--setting`."]
-    max_slowdown_pct: Annotated[float | None, "Likewise."]
+    max_slowdown_pct: Annotated[float | None, "Likewise, and null for a server that was given only targets."]
     fixed_setting: Annotated[SettingRecord | None, "What `--setting` asked for."]
     host_w: NotRequired[Annotated[float, "As `--host-watts` gave it."]]
     steered: NotRequired[Annotated[bool, "A setting was changed at some time."]]

@@ -1,44 +1,29 @@
 """A simulated GPU that runs one job, behind the interfaces of a real one."""
 
 import math
-import random
 from collections import deque
-from dataclasses import replace
 
-from wattsmith.core.errors import Unsupported
 from wattsmith.core.observation import Activity, Counters, History, Sample, StepEvent
-from wattsmith.core.setting import AS_FOUND, SupportedSettings
-from wattsmith.devices.base import Control, Gpu, Identity, Knobs, Profile, Status, Value
+from wattsmith.core.setting import AS_FOUND
+from wattsmith.devices.base import Profile
+from wattsmith.sim.device import SimDevice
 from wattsmith.sim.job import START_UP_S, Piece, pieces
 from wattsmith.sim.workload import SimCard, SimWorkload
 
-REFRESH_S = 0.1
-POWER_NOISE = 0.01
 COUNTER_NOISE = 0.03  # over a second
 HISTORY_LENGTH = 24  # samples of each kind
 STEP_EVENT_LAG_S = 0.002
 
 
-class SimGpu(Gpu, Knobs):
-    """Time passes only in `advance`. Its sensors refresh every 100 ms, and a setting takes a moment to hold."""
-
+class SimGpu(SimDevice):
     def __init__(self, card: SimCard, workload: SimWorkload, seed: int = 0) -> None:
-        self.identity = Identity("GPU-simulated", card.name, "gpu", "GPU 0", REFRESH_S, REFRESH_S, simulated=True)
-        self.now_s = self.energy_j = 0.0
+        super().__init__(card, seed)
         self.found_s = self.found_j = 0.0  # what the work done so far would have taken at the settings as found
-        self.asked = self._active = AS_FOUND
-        self.writes = 0
-        self.blocked = False  # at a barrier with other GPUs, until the simulated cluster releases it
-        self._card, self._workload = card, workload
-        self._rng = random.Random(seed + 1)
+        self._workload = workload
         self._pieces = pieces(workload, seed)
         self._piece: Piece | None = next(self._pieces)
         self._left = 1.0  # of the piece
         self._found = self._responses = [curve(AS_FOUND) for curve in workload.curves]
-        self._switch_s = math.inf
-        self._refresh_s = self._rng.uniform(0, REFRESH_S)
-        self._busy_s = 0.0
-        self._refreshed = [(0.0, 0.0)] * 3  # energy and busy time at the last three refreshes
         self._history: tuple[deque[Sample], ...] = tuple(deque(maxlen=HISTORY_LENGTH) for _ in range(3))
         self._refreshes = 0
         self._recording = False  # only once somebody has asked, since it costs time
@@ -59,19 +44,10 @@ class SimGpu(Gpu, Knobs):
         """From the job's first step on."""
         return (self.now_s - self.found_s) / max(self.found_s - START_UP_S, 1e-9)
 
-    def advance(self, seconds: float) -> None:
-        until_s = self.now_s + seconds
-        while self._piece is not None and self.now_s < until_s and not self.blocked:
-            self._run(self._piece, min(until_s, self._refresh_s, self._switch_s))
-            if self.now_s >= self._switch_s:
-                self._active, self._switch_s = self.asked, math.inf
-                self._responses = [curve(self._active) for curve in self._workload.curves]
-            if self.now_s >= self._refresh_s:
-                self._refreshed = [*self._refreshed[1:], (self.energy_j, self._busy_s)]
-                self._refresh_s += REFRESH_S
-                self._record()
+    def _on_switch(self) -> None:
+        self._responses = [curve(self._active) for curve in self._workload.curves]
 
-    def _record(self) -> None:
+    def _on_refresh(self) -> None:
         self._refreshes += 1
         if self._recording:
             values = [self.power_w()]
@@ -81,7 +57,9 @@ class SimGpu(Gpu, Knobs):
             for kept, value in zip(self._history, values, strict=False):
                 kept.append((self.now_s, value or 0.0))
 
-    def _run(self, piece: Piece, until_s: float) -> None:
+    def _run(self, until_s: float) -> None:
+        piece = self._piece
+        assert piece is not None
         length_s, power_w = self._cost(piece, found=False)
         ends = self.now_s + self._left * length_s <= until_s
         share = self._left if ends else (until_s - self.now_s) / length_s
@@ -115,16 +93,9 @@ class SimGpu(Gpu, Knobs):
         self._step_events = self._step_events[len(due) :]
         return due
 
-    def counter_j(self) -> float | None:
-        return 1e6 + self._refreshed[-1][0]
-
-    def power_w(self) -> float | None:
-        mean_w = (self._refreshed[-1][0] - self._refreshed[-2][0]) / REFRESH_S
-        return max(mean_w, self._card.idle_w) * self._rng.gauss(1, POWER_NOISE)
-
     def activity(self) -> Activity:
         response = self._responses[self._piece.phase if self._piece else -1]
-        busy = round((self._refreshed[-1][1] - self._refreshed[0][1]) / (2 * REFRESH_S), 2)
+        busy = self._utilisation()
         traffic = self._workload.mem_utilisation / response.time**self._workload.mem_follows
         memory = busy * traffic * self._found[0].mem_mhz / response.mem_mhz
         return Activity(busy, min(round(memory * self._rng.gauss(1, 0.05), 2), 1), response.core_mhz, response.mem_mhz)
@@ -148,28 +119,3 @@ class SimGpu(Gpu, Knobs):
         if not (counted := self.counters()):
             return None
         return Profile(counted.from_s, counted.to_s, {"dram_active": counted.dram or 0.0})
-
-    def status(self) -> Status:
-        limit_w = self.asked.power_limit_w or (self._card.supported.power_limit_w or (None,))[0]
-        return Status(power_limit_w=limit_w, enforced_limit_w=limit_w)
-
-    def supported(self) -> SupportedSettings:
-        return self._card.supported
-
-    def read(self, control: Control) -> Value | None:
-        limit_w = self.status().power_limit_w
-        return (round(limit_w * 1000),) if control is Control.POWER_LIMIT and limit_w else None
-
-    def write(self, control: Control, value: Value | None) -> None:
-        if control not in (Control.CORE_LOCK, Control.MEMORY_LOCK, Control.POWER_LIMIT):
-            raise Unsupported(f"a simulated GPU has no {control}")
-        if control is Control.POWER_LIMIT:
-            found_w = (self._card.supported.power_limit_w or (0, 0))[0]
-            limit_w = value[0] / 1000 if value and value[0] < found_w * 1000 else None
-            self.asked = replace(self.asked, power_limit_w=limit_w)
-        elif control is Control.CORE_LOCK:
-            self.asked = replace(self.asked, core_mhz=value[0] if value else None)
-        else:
-            self.asked = replace(self.asked, mem_mhz=value[0] if value else None)
-        self.writes += 1
-        self._switch_s = self.now_s + self._card.switch_s

@@ -40,12 +40,14 @@ def wrap(request: RunRequest, on_note: Callable[[str], None]) -> Ending:
     job = session.start_job()
     from wattsmith.commands.run.result import sum_up  # only now, or the job would wait while it loads
 
-    with session.loop(job.listener or NoProgress()) as loop:
+    with session.loop(job.listener or NoProgress(), job.pid) as loop:
         status = job.wait()
+    session.stop_watching()
     job.drain()
     if job.listener and loop.finished:
         with loop.guarded():
-            session.monitor.count(job.listener.poll(monotonic(), final=True))
+            last = job.listener.poll(monotonic(), final=True)
+            session.monitor.count(replace(last, demand=replace(session.monitor.progress.demand, intervals=())))
     job.close()
     session.partial |= bool(job.listener and job.listener.spans_machines)
     exit_status = status if status >= 0 else 128 - status
@@ -61,8 +63,9 @@ def attach(pid: int, request: RunRequest, on_note: Callable[[str], None]) -> End
     control = request.control and replace(request.control, knobs=request.control.knobs or frozenset({Knob.POWER}))
     machine = replace(machine, gpus=[gpu for gpu in machine.gpus if _works_on(job, gpu)] or machine.gpus)
     session = Session(replace(request, command=job.command, control=control), machine, environment(pid), note, job.owns)
-    with session.loop(NoProgress()):
+    with session.loop(NoProgress(), pid):
         job.wait()
+    session.stop_watching()
     if job.spans_machines:
         session.partial = True
         note(f"Only measuring: {with_next_step(MANY_MACHINES)}")

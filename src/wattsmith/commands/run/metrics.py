@@ -10,10 +10,12 @@ from wattsmith.control import summary
 from wattsmith.control.controller import Controller
 from wattsmith.control.monitor import Monitor
 from wattsmith.core.masking import mask, mask_command
+from wattsmith.core.serving import Targets
 from wattsmith.job.naming import job_name, job_names
 from wattsmith.job.user import User
 from wattsmith.meter.bill import DeviceUsage, total_j
 from wattsmith.results.run import Effect
+from wattsmith.results.serving import Serving
 
 EVERY_S = 5.0
 FINISH_S = 10.0
@@ -38,6 +40,16 @@ HELP = {
     "setting_changes_total": "Changes of setting.",
     "saved_ratio": "Estimated share of energy saved since the job began.",
     "slowdown_ratio": "Estimated slowdown since the job began, or its upper bound.",
+    "requests_total": "Requests that the server has finished.",
+    "prompt_tokens_total": "Prompt tokens that the server has read.",
+    "output_tokens_total": "Tokens that the server has generated.",
+    "energy_per_token_joules": "GPU energy for each generated token since the server began.",
+    "mean_latency_seconds": "Mean time from a request's arrival to its last token.",
+    "mean_ttft_seconds": "Mean time to a request's first token.",
+    "mean_tpot_seconds": "Mean time for each later token.",
+    "missed_ratio": "Share of the requests that missed a latency target.",
+    "slowdown_low_ratio": "Lower end of the 90% interval of the slowdown.",
+    "slowdown_high_ratio": "Upper end of the 90% interval of the slowdown.",
     "restored": "1 if every setting was put back, and 0 if not.",
 }
 
@@ -60,13 +72,15 @@ class MetricsFile:
         self._due_s = -math.inf
         self._highest: dict[tuple[str, str | None], float] = {}
 
-    def update(self, monitor: Monitor, controller: Controller | None) -> None:
+    def update(self, monitor: Monitor, controller: Controller | None, targets: Targets) -> None:
         """After every tick. It neither waits nor raises."""
         if time.monotonic() < self._due_s:
             return
         self._due_s = time.monotonic() + EVERY_S
         try:
-            self._put(list(_live(monitor, controller, self._alone)))
+            self._put(
+                [*_live(monitor, controller, self._alone), *_of_server(summary.serving(monitor, controller, targets))]
+            )
         except Exception as error:  # the loop would stop steering for it
             self._file.failure = repr(error)
         for note in self._notes():
@@ -75,7 +89,7 @@ class MetricsFile:
     def finish(self, job: summary.JobSummary) -> list[str]:
         """With this node's own figures. Returns the notes for the result."""
         try:
-            self._put(list(_final(job)))
+            self._put([*_final(job), *_of_server(job.serving)])
             self._file.flush(FINISH_S)
         except Exception as error:  # the result matters more
             self._file.failure = repr(error)
@@ -147,7 +161,28 @@ def _of_devices(devices: Sequence[DeviceUsage]) -> Iterator[Figure]:
 
 def _estimates(effect: Effect) -> list[Figure]:
     saved, slowdown = effect["saved_pct"], effect["slowdown_pct"]
-    return _of_job(saved_ratio=saved and saved / 100, slowdown_ratio=slowdown and slowdown / 100)
+    low, high = effect["slowdown_interval_pct"] or (None, None)
+    percents = {"saved": saved, "slowdown": slowdown, "slowdown_low": low, "slowdown_high": high}
+    return _of_job(**{f"{name}_ratio": _ratio(pct) for name, pct in percents.items()})
+
+
+def _of_server(serving: Serving | None) -> list[Figure]:
+    if serving is None:
+        return []
+    return _of_job(
+        requests_total=serving["requests"],
+        prompt_tokens_total=serving["prompt_tokens"],
+        output_tokens_total=serving["output_tokens"],
+        energy_per_token_joules=serving["energy_per_token_j"],
+        mean_latency_seconds=serving["mean_latency_s"],
+        mean_ttft_seconds=serving["mean_ttft_s"],
+        mean_tpot_seconds=serving["mean_tpot_s"],
+        missed_ratio=_ratio(serving["missed_pct"]),
+    )
+
+
+def _ratio(pct: float | None) -> float | None:
+    return None if pct is None else pct / 100
 
 
 def _of_job(**figures: float | None) -> list[Figure]:

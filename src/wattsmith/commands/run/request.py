@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from wattsmith.control.options import ControlOptions
+from wattsmith.core.serving import ServerOptions
 from wattsmith.meter.bill import Tariff
 
 if TYPE_CHECKING:  # the job would wait while they load
@@ -24,3 +25,4 @@ class RunRequest:
     rendezvous: "Rendezvous | None" = None  # with the job's other wrappers
     alone: bool = False  # --nodes 1: the job has no other wrappers, whatever its launcher says
     output: "JobOutput | None" = None
+    server: ServerOptions = ServerOptions()

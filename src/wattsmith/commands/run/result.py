@@ -16,6 +16,7 @@ from wattsmith.job.user import User
 from wattsmith.meter.bill import bill
 from wattsmith.results.base import header
 from wattsmith.results.run import MeasureResult, PredictedSaving, RunResult
+from wattsmith.scraping.waiting import WAITING_SHARE
 from wattsmith.store.result import masked
 
 UNMATCHED = "--progress-regex matched nothing in the job's output."
@@ -59,6 +60,7 @@ def sum_up(
         started=session.started,
         exit_status=job.exit_status,
         signal=job.signal,
+        serving=job.serving,
         cpu_note=session.cpu_note,
         scope=job.scope,
         partial=job.partial,
@@ -78,7 +80,9 @@ def _own_summary(session: Session, exit_status: int | None) -> JobSummary:
     gpus = summary.own_gpus(monitor, controller)
     if session.request.rendezvous and gpus.steered:  # the account is the whole job's, and only the leader has it
         gpus = replace(gpus, accounted=False)
-    steering = summary.governed(monitor, controller, control.objective, control.setting, gpus) if control else None
+    server, steering = session.request.server, None
+    if control:
+        steering = summary.governed(monitor, controller, control.objective, control.setting, gpus, server.keeps_latency)
     summary.warn(monitor, controller)
     return JobSummary(
         devices=summary.devices(monitor),
@@ -91,6 +95,7 @@ def _own_summary(session: Session, exit_status: int | None) -> JobSummary:
         exit_status=exit_status,
         scope="node" if session.partial else "job",
         partial=session.partial,
+        serving=summary.serving(monitor, controller, server.targets),
     )
 
 
@@ -98,6 +103,9 @@ def _predicted(session: Session) -> PredictedSaving:
     """Only for a user who did not try to steer, or had not the rights."""
     monitor, controller = session.monitor, session.controller
     denied = session.denied or bool(controller and controller.denied and not controller.switches)
+    demand = monitor.progress.demand
+    if demand.is_server or demand.waited_s > WAITING_SHARE * monitor.duration_s:  # the prior is of batch jobs
+        return NO_ESTIMATE
     if session.estimate and not session.elsewhere and (denied or not session.request.control):
         with suppress(DeviceLost):
             energies_j = [measurement.energy_j for _, measurement in monitor.measurements()]

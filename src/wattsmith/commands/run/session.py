@@ -13,7 +13,7 @@ from wattsmith.control.loop import ControlLoop, Ticker, fault_note
 from wattsmith.control.measurer import Measurer
 from wattsmith.control.monitor import Monitor
 from wattsmith.control.options import ControlOptions
-from wattsmith.control.sources import NoProgress, ProgressSource
+from wattsmith.control.sources import NoProgress, ProgressSource, WithDemand
 from wattsmith.core.errors import Denied, WattsmithError
 from wattsmith.core.notes import Notes
 from wattsmith.devices.base import Gpu
@@ -33,11 +33,14 @@ from wattsmith.leases.gpu_state import Owner
 if TYPE_CHECKING:  # the job would wait while they load
     from wattsmith.control.controller import Controller
     from wattsmith.control.governor_policy import GovernorPolicy
+    from wattsmith.control.policy import Policy
     from wattsmith.nodes.follower import Follower
     from wattsmith.nodes.group import NodeGroup
+    from wattsmith.scraping.watcher import ServerWatcher
 
 NO_GPU = "it has no GPU. Give every task one."
 NOT_ASKED = "the command is `wattsmith measure`. Use `wattsmith run` on every node."
+SERVER_ON_NODES = "the job waits for requests, and such a job is steered on one machine only."
 FIXED = "--setting holds a fixed setting, which no budget allows for."
 
 
@@ -57,6 +60,7 @@ class Session:
         self._job: Job | None = None
         self._group: NodeGroup | None = None
         self._governor: GovernorPolicy | None = None
+        self._watcher: ServerWatcher | None = None
         self._peers = PeerProcesses(request.rendezvous.name) if request.rendezvous else None
         self.metrics = None
         if request.metrics_file is not None:
@@ -115,8 +119,23 @@ class Session:
             self.elsewhere = started_by_srun(pid, job.listener.folder)
         return None if self.elsewhere else owned
 
-    def loop(self, source: ProgressSource) -> ControlLoop:
-        return ControlLoop(Measurer(self.monitor, source), partial(self._build, source), self.note, self._after_tick)
+    def loop(self, source: ProgressSource, pid: int) -> ControlLoop:
+        """`pid` is the job's first process."""
+        build = partial(self._build_watching, source, pid)
+        return ControlLoop(Measurer(self.monitor, source), build, self.note, self._after_tick)
+
+    def _build_watching(self, source: ProgressSource, pid: int, wake: Callable[[], None]) -> Ticker:
+        from wattsmith.scraping.watcher import ServerWatcher
+
+        self._watcher = ServerWatcher(pid, self.request.server, under_way=self._job is None, note=self.note)
+        self._watcher.start(wake)
+        return self._build(WithDemand(source, self._watcher, self.monitor), wake)
+
+    def stop_watching(self) -> None:
+        """Once the loop has ended."""
+        if self._watcher:
+            self._watcher.stop()
+            self.monitor.served.add(self._watcher.poll(monotonic(), None, False))
 
     def _build(self, source: ProgressSource, wake: Callable[[], None]) -> Ticker:
         """Called once the job is under way, since the imports are slow."""
@@ -142,6 +161,7 @@ class Session:
     ) -> "Follower | None":
         from wattsmith.control.controller import Controller
         from wattsmith.control.fixed_policy import FixedPolicy
+        from wattsmith.control.workload_policy import WorkloadPolicy
 
         leases = GpuLeases(self.monitor.gpus, keeper, control.knobs, self.note)
         if self.request.rendezvous and not control.setting:
@@ -150,7 +170,11 @@ class Session:
             follower = Follower(self.monitor, leases, source, partial(self._governor_policy, control))
             self.controller = follower.controller
             return follower
-        policy = FixedPolicy(control.setting, self.note) if control.setting else self._governor_policy(control)
+        policy: Policy
+        if control.setting:
+            policy = FixedPolicy(control.setting, self.note)
+        else:
+            policy = WorkloadPolicy(self._governor_policy(control), control.objective, self.request.server, self.note)
         self.controller = Controller(self.monitor, leases, policy, source)
         return None
 
@@ -172,10 +196,18 @@ class Session:
             self.controller.stop(self.elsewhere)
         elif self.controller and listener and listener.spans_machines and not self.request.rendezvous:
             self.controller.stop(f"{MANY_MACHINES} {REMEDY}")
+        elif self.controller and self._serves_on_nodes():
+            self.controller.stop(SERVER_ON_NODES)
         if self.estimate:
             self.estimate.update()
         if self.metrics:
-            self.metrics.update(self.monitor, self.controller)
+            self.metrics.update(self.monitor, self.controller, self.request.server.targets)
+
+    def _serves_on_nodes(self) -> bool:
+        """The nodes' common governor knows only batch jobs."""
+        request, demand = self.request, self.monitor.progress.demand
+        searches = request.rendezvous and request.control and not request.control.setting
+        return bool(searches and (request.server.is_server or (demand.is_server and not self.monitor.steps)))
 
     def save_profiles(self) -> None:
         if self._governor and self.controller and self.controller.switches:

@@ -7,14 +7,12 @@ import socket
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from wattsmith.core.errors import BadInput
-from wattsmith.core.extras import extra
 from wattsmith.core.text import printable, source_name
 from wattsmith.store.files import replacing
 from wattsmith.store.outputs import head_kind, may_replace, refuse_planted
@@ -37,9 +35,6 @@ class TextFile:
     def __init__(self, name: str, give: Callable[[int], None]) -> None:
         """`give` hands a new file to its user."""
         self.asked = _checked(name)
-        if not find_spec("prometheus_client"):
-            with extra("metrics"):
-                import prometheus_client  # noqa: F401
         self.path, self._claim = _claim(self.asked)
         self.failure: str | None = None  # of the last write
         self._give = give

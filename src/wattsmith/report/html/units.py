@@ -17,7 +17,7 @@ def _or_unknown(form: Callable[[float], str]) -> Callable[[float | None], str | 
 
 def _seconds(value: float) -> str:
     if 0 < value < 1:
-        return f"{words.figure(1000 * value)} ms"
+        return words.latency(value)
     days, hours = divmod(round(value / 3600), 24)
     return f"{days:,} days {hours} h" if days >= 3 else words.duration(value)
 

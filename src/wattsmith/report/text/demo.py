@@ -16,8 +16,9 @@ def lines(result: DemoResult) -> list[str]:
     truth = (
         f"saved {result['true_saved_pct']:.1f}%, {result['true_slowdown_pct']:.1f}% slower (known only in simulation)"
     )
+    job = "inference server whose load rises and falls" if result["serving"] else "training job with two phases"
     return [
-        "SIMULATED: the real governor on a made-up training job with two phases. No GPU was touched.",
+        f"SIMULATED: the real governor on a made-up {job}. No GPU was touched.",
         "",
         *table(charts),
         "",

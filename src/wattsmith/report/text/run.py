@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeGuard
 
 from wattsmith.core import words
 from wattsmith.meter.bill import energy_line, total_line
+from wattsmith.report.text import serving
 
 if TYPE_CHECKING:  # the job would wait while it loads
     from wattsmith.results.run import DeviceEnergy, JobResult, MeasureResult, RunResult, Steering
@@ -25,6 +26,8 @@ def rows(result: JobResult, steering: Steering | None, job: MeasureResult | None
     rows = [("energy", energy_line(result))]
     if job and (job["nodes"] or job["partial"]):
         rows.append(("nodes", _nodes(job)))
+    if result["serving"]:
+        rows += serving.rows(result["serving"])
     if steering and steering["steered"]:
         rows += _steering(steering)
     elif steering and result["energy_j"] is not None:
@@ -90,7 +93,12 @@ def _steering(result: Steering) -> list[Row]:
     slowdown = f"{result['slowdown_pct']:.1f}% (estimated)"
     if result["slowdown_basis"] == "clock_ratio":
         slowdown = f"at most {result['slowdown_pct']:.1f}% (by the clock ratio)"
-    return [("saved", saved), ("slowdown", f"{slowdown}, of {result['max_slowdown_pct']:g}% allowed"), used]
+    if result["slowdown_basis"] == "latency" and result["slowdown_interval_pct"]:
+        low, high = result["slowdown_interval_pct"]
+        slowdown = f"{result['slowdown_pct']:.1f}% of mean latency (estimated; 90% interval {low:.1f} to {high:.1f})"
+    if result["max_slowdown_pct"] is not None:
+        slowdown += f", of {result['max_slowdown_pct']:g}% allowed"
+    return [("saved", saved), ("slowdown", slowdown), used]
 
 
 def table(rows: list[Row]) -> list[str]:

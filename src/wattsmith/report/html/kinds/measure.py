@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 
 from wattsmith.core import words
-from wattsmith.report.html import timeline, units
+from wattsmith.report.html import serving, timeline, units
 from wattsmith.report.html.parts import Basis, Block, Headline, Section, Table, Tone
 from wattsmith.results.run import DeviceEnergy, MeasureResult
 
@@ -23,7 +23,8 @@ class MeasureOrWindow(MeasureResult):
 def section(result: MeasureOrWindow) -> Section:
     command, pid = shlex.join(result["command"]), result["pid"]
     process = None if pid is None else f"Process {pid}"
-    title = command or result["name"] or process or TITLES.get(result["kind"], "A job")
+    unnamed = "A simulated inference server" if result["serving"] else TITLES.get(result["kind"], "A job")
+    title = command or result["name"] or process or unnamed
     status = result["exit_status"]
     alerts: list[tuple[Tone, str]] = [("bad", f"The job ended with exit status {status}.")] if status else []
     if result.get("partial"):
@@ -39,7 +40,8 @@ def section(result: MeasureOrWindow) -> Section:
         ("Progress from", _signal(result)),
         ("No CPU energy", result["cpu_note"]),
     ]
-    return Section(title, facts, alerts, _headlines(result), [*timeline.blocks(result), *_devices(result)])
+    blocks = [*timeline.blocks(result), *serving.blocks(result["serving"]), *_devices(result)]
+    return Section(title, facts, alerts, _headlines(result), blocks)
 
 
 def basis(result: Mapping[str, object], real: Basis) -> Basis:
@@ -71,6 +73,7 @@ def _headlines(result: MeasureResult) -> list[Headline]:
     if steps := result["steps"]:
         per_step = units.joules(result["energy_per_step_j"])
         headlines.append(Headline("Energy a step", per_step, measured, f"over {units.count(steps)} steps"))
+    headlines += serving.headlines(result["serving"], measured)
     if (cpu_j := result["cpu_energy_j"]) is not None:
         headlines.append(Headline("CPU energy", units.joules(cpu_j), measured, "the whole machine's", compared=False))
     return headlines + _bill(result) + _prediction(result)

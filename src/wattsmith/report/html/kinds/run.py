@@ -12,6 +12,7 @@ OBJECTIVES = {"energy": "least energy", "edp": "least energy \u00d7 time", "ed2p
 SLOWDOWN_FROM = {
     "steps": "the job's steps",
     "telemetry": "the GPU's telemetry, without counting the job's steps",
+    "latency": "the server's metrics, as the rise in its requests' mean latency",
     "clock_ratio": "the clock ratio, as if the job slowed as much as its clock",
 }
 PRIORS = {"bundled": "the bundled one", "model": "a trained model", "none": "no prediction"}
@@ -62,7 +63,8 @@ def _slowdown(result: RunOrDemo) -> Headline:
         return Headline("Slowdown", slowdown, detail=allowed)
     if result["slowdown_basis"] == "clock_ratio":
         return Headline("Slowdown", slowdown and f"≤ {slowdown}", measure.basis(result, "upper bound"), allowed)
-    detail = units.listed(allowed, _truth(result["true_slowdown_pct"]))
+    of_latency = "of the requests' mean latency" if result["slowdown_basis"] == "latency" else None
+    detail = units.listed(of_latency, allowed, _truth(result["true_slowdown_pct"]))
     return _estimate(result, "Slowdown", result["slowdown_pct"], result["slowdown_interval_pct"], detail)
 
 
