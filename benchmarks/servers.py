@@ -114,7 +114,8 @@ def play(options, seed):
     if options.verbose or broken:
         engine, traffic, knob = case.engine, case.traffic, "clock" if case.card.supported.core_mhz else "limit"
         print(
-            f"seed {seed:4} {'BROKEN' if broken else '':6} {found.served:6} requests, {traffic.active_share:.0%} active,"
+            f"seed {seed:4} {'BROKEN' if broken else '':6} {found.served:6} requests,"
+            f" {traffic.active_share:.0%} active,"
             f" {engine.slots} slots, {knob}, {tuple(engine.reporting)}:"
             f" saved {saved:.1%} (told {told['saved_pct']:.1f}),"
             f" rise {rise:.1%} (told {told['slowdown_pct']:.1f})"

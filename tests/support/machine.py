@@ -25,6 +25,7 @@ atexit.register(gc.freeze)
 
 WATTSMITH = [sys.executable, "-m", "wattsmith"]
 JOB = [sys.executable, str(ROOT / "tests" / "standin" / "job.py")]
+SERVER = [sys.executable, str(ROOT / "tests" / "standin" / "server.py")]
 TIMEOUT_S = 60
 
 
@@ -105,12 +106,12 @@ class Machine:
         assert done.returncode == 0, done.stderr
         return self.result(), done.stderr
 
-    def start(self, *options, job=(), name="run"):
+    def start(self, *options, job=(), name="run", program=JOB):
         """Start the stand-in job under wattsmith. A wide budget gets the GPU changed soon."""
-        budget = ["--max-slowdown", "20"] if name == "run" and "--setting" not in options else []
+        budget = ["--max-slowdown", "20"] if name == "run" and not {"--setting", "--max-ttft"} & {*options} else []
         with (self.folder / "stdout").open("w") as out, (self.folder / "stderr").open("w") as err:
             self.process = subprocess.Popen(
-                [*WATTSMITH, name, "--json", "result.json", *budget, *options, "--", *JOB, *job],
+                [*WATTSMITH, name, "--json", "result.json", *budget, *options, "--", *program, *job],
                 cwd=self.folder,
                 env=self.env,
                 stdin=subprocess.DEVNULL,

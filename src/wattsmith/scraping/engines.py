@@ -116,7 +116,7 @@ ENGINES = (
         {
             "running": "requests_processing",
             "waiting": "requests_deferred",
-            "prompt_tokens": "prompt_tokens_total prompt_tokens_cached_total",
+            "prompt_tokens": "prompt_tokens_total",
             "output_tokens": "tokens_predicted_total",
             "prefill_tokens": "prompt_tokens_total",
             "prefill_s": "prompt_seconds_total",

@@ -7,7 +7,7 @@ from wattsmith.governor.knots import Array
 from wattsmith.serving.counterfactual import Counterfactual
 from wattsmith.serving.curves import Excess
 from wattsmith.serving.params import ServingParams
-from wattsmith.serving.timing import PASS, SEQUENCE, TOKEN, PassTimes
+from wattsmith.serving.timing import PASS, SEQUENCE, PassTimes
 from wattsmith.serving.work import Work
 
 
@@ -25,12 +25,14 @@ class Delay:
         self._inherited = Excess(times.curves, params.model.forget_s / 4)
         self._most_running = self._burstiness = 0.0
         self._lost_s = self._batching_s = 0.0
+        self._counted_late = False
         self._replayed = np.zeros((3, 0))  # each kept request's whole delay, direct delay and share of the variance
         self._forgotten = np.zeros(3)  # their sums over earlier requests
 
     def add(self, work: Work, spent_s: Array) -> None:
         """`spent_s` is how the requests' time was spent, by part and candidate."""
         self.latency_s += work.latency_s
+        self._counted_late = not work.interval.reporting.live_decode
         self._direct.add(spent_s, work.busy_s)
         self._follow_queue(work, spent_s)
         # A request that stays for longer also lengthens the passes of the others.
@@ -48,10 +50,9 @@ class Delay:
         self._carried_s += spent_s / work.sequences
         self._most_running = max(self._most_running, interval.running)
         full = max(interval.running, work.running_before) >= params.full_share * self._most_running
-        few_prompts = work.prefill_tokens * self._times.values[TOKEN, 0] < params.slot_queue_load * work.seconds
         if not work.queued:
             self._carried_s *= max(1 - work.prefills / interval.running, 0) if interval.running else 0
-        elif full or few_prompts:
+        elif full or self._times.leaves_time(work):
             joined = max(interval.waiting - work.waiting_before + work.prefills, 0)
             self._inherited.add(joined * self._carried_s, work.busy_s)
 
@@ -76,6 +77,7 @@ class Delay:
         factor = max(whole_s / replayed_s, 1) * (1 + self._batching_s / max(self._lost_s, 1e-9))
         model_s = self._params.queue_std * (factor - self._params.sure_share) * direct_s
         model_s += self._params.burst_std * self._burstiness * factor * direct_s
+        model_s += self._params.late_std * factor * direct_s if self._counted_late else 0
         chance_s2 = max(variance_s2, 0) * (direct_s / replayed_s) ** 2
         added = Uncertain(float(factor * direct_s), float(factor**2 * direct.variance + model_s**2 + chance_s2))
         inherited_s = max(self._inherited.estimate.mean, 0)

@@ -41,6 +41,7 @@ class ServerGovernor:
         self._state = LoadState(0, 0, 0)  # at the last scrape
         self._scraped_s = -np.inf
         self._busy_intervals = self._since_found = 0
+        self._idle_until_revisit = params.choice.warm_up  # idle intervals
 
     @property
     def slack_s(self) -> float | None:
@@ -84,6 +85,9 @@ class ServerGovernor:
             self._busy_intervals += 1
             shares = work.decode_shares if work.decode_s else work.prefill_shares
             self._since_found = 0 if shares[0] > self._params.choice.found_share else self._since_found + 1
+        elif not work.busy_s:
+            as_found = self.model.recorder.current == 0
+            self._idle_until_revisit = self._params.choice.idle_revisit if as_found else self._idle_until_revisit - 1
 
     def _decide(self, work: Work, now_s: float) -> tuple[int, int] | None:
         model, params, running = self.model, self._params.choice, work.interval.running
@@ -107,6 +111,8 @@ class ServerGovernor:
         busy, idle = scores.argmin(axis=1).tolist()
         if self._is_revisit_due():
             busy = 0
+        if self._idle_until_revisit <= 0:
+            idle = 0
         if model.mean_latency_s < params.min_latency_s:  # it could not be told at which setting a request had run
             both = min(busy, idle) if model.counterfactual.idle_share > params.min_idle_share else busy
             return both, both

@@ -62,9 +62,11 @@ class LatencyBudget:
         """The lowest Lagrange multiplier at which the recent states would have spent no more than can be afforded."""
         seconds, latencies_s = np.array(self._past)[:, -2:].T
         params = self._params
-        earning = self._budget / (1 + self._budget) * latencies_s.sum() / seconds.sum()
+        allowance = self._budget / (1 + self._budget)
+        earning = allowance * latencies_s.sum() / seconds.sum()
+        usual = max(earning, allowance * self._delay.latency_s / self._served_s)  # an idle server earns nothing
         horizon_s = min(params.horizon_s[0] + params.horizon_share * self._served_s, params.horizon_s[1])
-        affordable_s = min(earning + self.spare_s / horizon_s, params.max_pace * earning) * seconds.sum()
+        affordable_s = min(earning + self.spare_s / horizon_s, params.max_pace * usual) * seconds.sum()
         low, high = LOG_MULTIPLIERS
         rows = np.arange(len(seconds))
         for _ in range(BISECTIONS):

@@ -37,13 +37,16 @@ class MissBudget:
         self._replayed = np.zeros((2, 2, 0))  # in the replay as steered: those over the edges, and those caused
         self._forgotten = np.zeros((2, 2))  # their sums over earlier requests
         self.overloaded = 0.0  # requests that have come during overload
-        self._chunk_tokens, self._rise = chunk_tokens, 0.0
+        self._chunk_tokens = chunk_tokens
+        self._prefill_rises = 0.0  # logarithms, summed over the requests
+        self._rises = (0.0, 0.0)  # the mean logarithm, for each target
         self._risks: dict[Mode, Array] = {}  # by the last replay
 
-    def add(self, work: Work, rise: float) -> None:
-        """`rise` is that of the mean latency so far."""
+    def add(self, work: Work, rise: float, prefill_ratios: Array) -> None:
+        """`rise` is that of the mean latency so far. A first token is delayed as the prefill is, if that is more."""
         self.observed.add(work)
-        self._rise = rise
+        self._prefill_rises += work.prefills * float(work.prefill_shares @ np.log(prefill_ratios))
+        self._rises = (max(math.log1p(rise), self._prefill_rises / max(self.observed.requests, 1)), math.log1p(rise))
 
     def replayed(self, counterfactual: Counterfactual) -> None:
         requests, actual, self._risks = counterfactual.requests, counterfactual.actual, {}
@@ -82,7 +85,7 @@ class MissBudget:
         """The requests that have missed a target, and would not have as found."""
         _, caused = self._forgotten + self._replayed.sum(axis=-1)
         observed, counted = self.observed, sum(self.observed.over_edges())
-        by_density = min(observed.requests * observed.density() * math.log1p(self._rise), counted)
+        by_density = min(observed.requests * float(np.dot(observed.densities(), self._rises)), counted)
         mean = max(float(caused @ self._calibration(self._params.prior_misses[1])), by_density)
         others_share = 1 - min(mean / max(counted, 1e-9), 1)  # if all are ours, there is no doubt which
         return Uncertain(mean, observed.cluster * mean * others_share + (self._params.caused_std * mean) ** 2)
@@ -137,7 +140,10 @@ class MissBudget:
         """The chance of a further miss at each candidate, were it always used in this mode."""
         if mode not in self._risks:
             self._risks[mode] = self._replayed_risks(counterfactual, mode)
-        by_density = (self.observed.density() + self.observed.slot_density()) * np.minimum(rises, 1)
+        rises, token_s = np.minimum(rises, 1), counterfactual.times[TOKEN]
+        ttft_rises = np.maximum(rises, np.log(token_s / token_s[0])) if mode is Mode.BUSY else rises
+        at_ttft, at_tpot = self.observed.densities()
+        by_density = at_ttft * ttft_rises + (at_tpot + self.observed.slot_density()) * rises
         higher: Array = np.maximum(self._risks[mode], by_density)
         return higher
 

@@ -52,7 +52,8 @@ class ServerModel:
         self._latency_s.add(work.latency_s, work.prefills)
         self.delay.add(work, self.times.learn(work))
         if self.misses:
-            self.misses.add(work, self._added_s / max(self.delay.latency_s - self._added_s, 1e-9))
+            rise = self._added_s / max(self.delay.latency_s - self._added_s, 1e-9)
+            self.misses.add(work, rise, self.times.curves.ratios[TOKEN])
         self._unreplayed |= work.latency_s > 0
         due = now_s >= self._replay_s or not interval.running  # an idle server's account must be up to date
         if due and self._unreplayed and len(self.traffic.arrivals_s):

@@ -50,16 +50,20 @@ class ObservedMisses:
     def _pairs(self) -> list[tuple[float | None, Histogram | None]]:
         return list(zip(self._targets, (self._totals.ttft, self._totals.tpot), strict=True))
 
-    def density(self) -> float:
-        """The share of the requests that lie at a target, for each unit of log latency."""
-        return sum(_density(histogram, target) for target, histogram in self._pairs if target and histogram)
+    def densities(self) -> list[float]:
+        """The share of the requests that lie at each target, for each unit of log latency."""
+        return [_density(histogram, target) if target and histogram else 0.0 for target, histogram in self._pairs]
 
     def slot_density(self) -> float:
         """The same for a queue that may yet form. The most requests ever running may be all that the server admits."""
         if not self._targets.ttft_s:
             return 0.0
-        weight = 1 if self._has_queued else self._params.slot_limit_chance / max(self._most_running, 1)
-        return weight * self._full_s / max(self.age_s, 1e-9)
+        full_share = self._full_s / max(self.age_s, 1e-9)
+        if self._has_queued:
+            return full_share
+        # Clients that wait for each answer never form one, and the longer none forms, the likelier that is.
+        chance = self._params.slot_limit_chance / max(self._most_running, 1)
+        return chance * full_share / (1 + full_share * self.requests) ** 2
 
 
 def _density(histogram: Histogram, target: float) -> float:

@@ -29,6 +29,7 @@ def outlook(
 ) -> Outlook:
     """`states` has a LoadState in each row, and `lone_share` of the requests find the server idle."""
     running, token_rate, wake_rate = (column[:, None] for column in states.T)
+    wake_rate = np.minimum(wake_rate, 1 / params.reaction_s)
     load = token_rate * times[TOKEN]
     overloaded = load > params.max_load
     load = np.minimum(load, params.max_load)
@@ -46,7 +47,7 @@ def outlook(
     reading_s = np.minimum(prompt_tokens[:, None] * times[TOKEN], params.reaction_s).mean(axis=0)
     lost_s = reading_s * prefill_lost + (params.reaction_s - reading_s) * pass_lost
     idle_rate = wake_rate * lost_s * amplification[:, :1] ** 2
-    idle_w = powers[IDLE] + wake_rate * params.reaction_s * (powers[DECODE] - powers[DECODE, 0])
+    idle_w = powers[IDLE] + wake_rate * params.reaction_s * (powers[DECODE] - powers[DECODE, 0])  # against as found
 
     working_w = powers[DECODE, 0] - powers[IDLE, 0]  # for the time by which the server stays busy for longer
     added_rate = np.where(running > 0, busy_rate, idle_rate)

@@ -44,6 +44,7 @@ class ModelParams(NamedTuple):
     outlier_z: Tuned[float] = 2.5  # beyond it a reading's weight falls, as in Huber's estimator
     chunk_tokens: Measured[int] = 2048  # that a pass reads at most: vLLM's usual value
     prolonged_std: Tuned[float] = 0.4  # of the energy that work costs by lasting longer
+    slot_queue_load: Tuned[float] = 0.2  # a queue that leaves prompts less of the time than this waits for free slots
     length_spread: Tuned[float] = 0.9  # the standard deviation of the logarithm of a request's tokens
 
 
@@ -74,9 +75,9 @@ class LatencyParams(NamedTuple):
     sure_share: Tuned[float] = 0.7  # of the time lost directly, the part that no chance or model touches
     queue_std: Tuned[float] = 0.13  # of the rest of the added latency, for the errors of the queueing model
     burst_std: Tuned[float] = 0.2  # of the added latency, times the coefficient of variation of the rate of arrivals
+    late_std: Tuned[float] = 0.1  # of it too, where tokens are counted only at their request's end
     batch_s: Tuned[float] = 10  # requests within this long are delayed together
     full_share: Tuned[float] = 0.8  # of the most requests ever running: with so many, a queue waits for free slots
-    slot_queue_load: Tuned[float] = 0.2  # so does one that leaves prompts less of the time than this
     inherited_std: Tuned[float] = 0.4  # of the delay that such a queue passes on
 
 
@@ -107,6 +108,7 @@ class ChoiceParams(NamedTuple):
     stride: Tuned[float] = 0.25  # the log ratio by which to go below the lowest setting that has been timed
     revisit: Tuned[Pair] = 6, 30  # (at first, at most): busy intervals between visits to the settings as found
     revisit_growth: Tuned[float] = 0.08  # for each busy interval
+    idle_revisit: Tuned[int] = 200  # idle intervals between such visits, which show the idle power as found
     found_share: Tuned[float] = 0.7  # of an interval, for it to count as such a visit
     min_gain: Tuned[float] = 0.005  # of the power, to leave the setting in force
     min_latency_s: Tuned[float] = 0.8  # with shorter requests, one setting serves whether busy or idle

@@ -41,6 +41,10 @@ class PassTimes:
     def timed(self) -> NDArray[np.bool_]:
         return self._readings >= 0.5
 
+    def leaves_time(self, work: Work) -> bool:
+        """Whether its prompts took too little of the time to be the cause of a queue."""
+        return bool(work.prefill_tokens * self.values[TOKEN, 0] < self._params.slot_queue_load * work.seconds)
+
     def learn(self, work: Work) -> Array:
         """Returns how the requests' time was spent, by part and candidate."""
         curves, spent_s = self.curves, np.zeros_like(self.curves.values)
@@ -57,6 +61,8 @@ class PassTimes:
                 curves.bound(TOKEN, work.prefill_tokens * work.prefill_shares, work.prefill_s)
             kind, amounts, variances_s2 = self._prefill_reading(work)
             unknown_wait = work.queued and work.interval.reporting.prefill_includes_wait
+            if unknown_wait and self.leaves_time(work):
+                variances_s2[PASS] = work.prefill_s**2  # they have waited for others to finish decoding
             spent_s += self._take(work.prefill_s, None if unknown_wait else kind, amounts, variances_s2)
         if decodes:
             self._held.append((work.decode_s, *self._decode_reading(work)))

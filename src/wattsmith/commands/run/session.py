@@ -29,6 +29,7 @@ from wattsmith.keeper.keeper import KeeperProtocol
 from wattsmith.leases import fit, slow_gpus
 from wattsmith.leases.gpu_leases import GpuLeases
 from wattsmith.leases.gpu_state import Owner
+from wattsmith.scraping.waiting import WAITING_SHARE
 
 if TYPE_CHECKING:  # the job would wait while they load
     from wattsmith.control.controller import Controller
@@ -207,7 +208,10 @@ class Session:
         """The nodes' common governor knows only batch jobs."""
         request, demand = self.request, self.monitor.progress.demand
         searches = request.rendezvous and request.control and not request.control.setting
-        return bool(searches and (request.server.is_server or (demand.is_server and not self.monitor.steps)))
+        waits = demand.is_server or demand.waited_s > WAITING_SHARE * self.monitor.duration_s
+        # By the first switch, a training job has counted steps.
+        shown = waits and self.controller and self.controller.switches and not self.monitor.steps
+        return bool(searches and (request.server.is_server or demand.engine or shown))
 
     def save_profiles(self) -> None:
         if self._governor and self.controller and self.controller.switches:
