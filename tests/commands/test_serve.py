@@ -16,8 +16,15 @@ from tests.support.machine import JOB, SERVER, TIMEOUT_S, WATTSMITH, eventually
 LATENCY_S = 1.0  # of the stand-in's requests, as found
 
 
-def start(machine, *options, job=(), name="run"):
-    return machine.start(*options, job=job, name=name, program=SERVER)
+def start(machine, *options, job=(), name="run", named=None):
+    """With `named`, the stand-in is started as that engine's program."""
+    if named is None:
+        return machine.start(*options, job=job, name=name, program=SERVER)
+    program, *words = named.split()
+    (machine.folder / program).symlink_to(SERVER[1])
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        job = [*words, "--port", str(free.getsockname()[1]), *job]
+    return machine.start(*options, job=job, name=name, program=[sys.executable, program])
 
 
 def latencies_s(machine):
@@ -82,23 +89,23 @@ def test_it_goes_back_as_found_while_the_metrics_are_unusable(machine, page):
 
 
 @pytest.mark.parametrize(
-    ("job", "remedy"),
+    ("named", "job", "remedy"),
     [
-        (["--status", "501", "llama-server"], "Start it with --metrics."),
-        (["--status", "404", "sglang.launch_server"], "Start it with --enable-metrics."),
-        (["--status", "404"], "--metrics-url"),
-        (["--key", "secret"], "WATTSMITH_METRICS_TOKEN"),
+        ("llama-server", ["--status", "501"], "Start it with --metrics."),
+        ("sglang serve", ["--status", "404"], "Start it with --enable-metrics."),
+        (None, ["--status", "404"], "--metrics-url"),
+        (None, ["--key", "secret"], "WATTSMITH_METRICS_TOKEN"),
     ],
 )
-def test_a_busy_server_without_metrics_is_left_alone_and_told_how_to_give_them(machine, job, remedy):
-    start(machine, job=job)
+def test_a_busy_server_without_metrics_is_left_alone_and_told_how_to_give_them(machine, named, job, remedy):
+    start(machine, job=job, named=named)
     eventually(lambda: remedy in machine.said())
     assert machine.as_found and machine.finish()["serving"] is None
     assert fmean(latencies_s(machine)) < 1.02 * LATENCY_S
 
 
 def test_trtllm_is_never_asked_for_the_page_that_reading_empties(machine):
-    start(machine, job=["trtllm-serve"])
+    start(machine, named="trtllm-serve")
     eventually(lambda: "return_perf_metrics" in machine.said())
     machine.finish()
     assert set((machine.folder / "asked").read_text().split()) == {"/prometheus/metrics"}
@@ -107,7 +114,7 @@ def test_trtllm_is_never_asked_for_the_page_that_reading_empties(machine):
 @pytest.mark.parametrize("job", [["--key", "secret"], ["--uds", "api.sock"]])
 def test_measure_counts_a_server_behind_a_key_or_on_a_unix_socket(machine, job):
     machine.env["WATTSMITH_METRICS_TOKEN"] = "secret"
-    start(machine, "--max-ttft", "0.025", job=job, name="measure")
+    start(machine, "--max-ttft", "0.025", job=job, name="measure", named="vllm serve")
     eventually(lambda: scrapes(machine) > 2)
     result = machine.finish()
     assert result["serving"]["requests"] > 0 and result["serving"]["missed_pct"] == 100
@@ -128,13 +135,13 @@ def test_a_running_server_is_governed_and_counted_from_the_moment_of_attaching(m
     assert result["slowdown_basis"] == "latency" and 0 < result["serving"]["requests"] <= len(latencies_s(machine)) - 3
 
 
-def test_metrics_are_read_from_a_url_outside_the_job(machine):
+def test_a_url_outside_the_job_is_read_and_its_past_is_left_out(machine):
     subprocess.Popen(SERVER, cwd=machine.folder, env=machine.env)
-    port = eventually(lambda: (path := machine.folder / "port").exists() and path.read_text())
-    done = machine.wattsmith(
-        "measure", "--json", "result.json", "--metrics-url", f"127.0.0.1:{port}", "--", "sleep", "4"
-    )
-    assert done.returncode == 0 and machine.result()["serving"]["output_tokens"] > 0
+    eventually(lambda: machine.gpu.steps > 200)
+    url = f"127.0.0.1:{(machine.folder / 'port').read_text()}"
+    done = machine.wattsmith("measure", "--json", "result.json", "--metrics-url", url, "--", "sleep", "4")
+    result = machine.result()
+    assert done.returncode == 0 and 0 < result["serving"]["output_tokens"] <= 20 * result["duration_s"]
 
 
 @pytest.mark.parametrize("listen", ["tcp", "none"])

@@ -32,7 +32,9 @@ class Job:
         seen = Observation(
             self.now_s, response.power_w if busy else 60, [Activity(busy, 0.3, response.core_mhz)], events
         )
-        seen = Observation(**vars(seen) | {"demand": Demand(waited_s=self.waited_s, **demand)})
+        seen = Observation(
+            **vars(seen) | {"demand": Demand(has_steps=self.steps > 0, waited_s=self.waited_s, **demand)}
+        )
         self.setting = self.policy.observe(seen)
 
     def wait(self, seconds):

@@ -2,6 +2,8 @@
 
 import os
 import socket
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -49,6 +51,33 @@ def test_a_bad_answer_is_refused_with_its_cause(monkeypatch, parts, pause_s, cau
 def test_a_redirect_is_not_followed():
     with serving(b"HTTP/1.1 302 Found\r\nLocation: /elsewhere\r\n\r\n") as address:
         assert fetch.fetch(address, "/metrics").status == 302
+
+
+def test_a_unix_socket_that_is_not_the_jobs_is_sent_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with socket.socket(socket.AF_UNIX) as others, subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
+        others.bind("api.sock")
+        others.listen()
+        with pytest.raises(fetch.NoReply, match="somebody else"):
+            fetch.fetch(fetch.Address("api.sock", job_pid=job.pid), "/metrics", token="secret")
+        with others.accept()[0] as connection:
+            assert connection.recv(100) == b""
+
+
+def test_an_engines_other_ports_are_left_alone(tmp_path):
+    (tmp_path / "sglang").write_text(
+        "import socket, sys\n"
+        "kept = [socket.create_server(('127.0.0.1', int(port))) for port in sys.argv[3::2]]\n"
+        "print(flush=True)\nsys.stdin.read()"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        api, nccl = (str(free.getsockname()[1]) for free in (one, other))
+    command = [sys.executable, tmp_path / "sglang", "serve", "--port", api, "--nccl-port", nccl]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        processes = JobProcesses(job.pid)
+        processes.refresh()
+        assert [(one.address.port, one.engine.name) for one in processes.listeners()] == [(int(api), "SGLang")]
 
 
 def test_a_socket_that_the_job_has_closed_is_no_longer_its_own(tmp_path, monkeypatch):

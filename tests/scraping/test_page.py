@@ -23,7 +23,7 @@ def read(prefix, lines):
 def figures(page):
     counts, _ = page.since(None)
     known = {name: value for name, value in vars(counts).items() if isinstance(value, float)}
-    return known | {name: page.gauge(name) for name in ("running", "waiting")}
+    return known | {name: page.value(name) for name in ("running", "waiting")}
 
 
 REQUESTS = """
@@ -61,12 +61,17 @@ EXPECTED = {
         ("vllm:", f"{VLLM}time_per_output_token_seconds_sum 8.0", "vLLM"),  # both names, for the same samples
         ("trtllm_", REQUESTS + GAUGES, "TensorRT-LLM"),
         ("trtllm:", REQUESTS + GAUGES, "TensorRT-LLM"),
-        ("", REQUESTS + GAUGES, "TensorRT-LLM"),
     ],
 )
 def test_renamed_series_give_the_same_figures(prefix, lines, engine):
     page = read(prefix, lines)
     assert (page.engine.name, page.can_steer, figures(page)) == (engine, True, EXPECTED)
+
+
+def test_series_without_a_prefix_count_only_from_trtllm():
+    text = page_of("", REQUESTS + GAUGES)
+    assert read_page(text, buckets=False) is None
+    assert figures(read_page(text, buckets=False, expected=engine_of(["trtllm-serve"]))) == EXPECTED
 
 
 def test_line_ends_timestamps_and_odd_labels_make_no_difference():
@@ -105,7 +110,14 @@ def test_tgi():
         batch_inference_duration_sum{method="prefill"} 0.5
         batch_inference_duration_sum{method="decode"} 6
     """
-    changed = {"waiting": 2, "output_tokens": 400, "prefills": 5, "prefill_s": 0.5, "decode_s": 9}
+    changed = {
+        "waiting": 2,
+        "output_tokens": 400,
+        "prefills": 5,
+        "prefill_s": 0.5,
+        "decode_tokens": 396,
+        "decode_s": 8.6,
+    }
     assert figures(read("tgi_", lines)) == EXPECTED | changed
 
 
@@ -181,6 +193,9 @@ def test_a_share_over_a_target_is_exact_only_at_an_edge():
         ("./build/bin/llama-server -m m.gguf", "llama.cpp"),
         ("python train_with_vllm.py", None),
         ("vllm bench serve", None),
+        ("/opt/tritonserver/venv/bin/python train.py", None),
+        ("tail -f llama-server.log", None),
+        ("python eval.py --backend llama-server", None),
     ],
 )
 def test_an_engine_is_known_by_its_command(command, name):

@@ -10,7 +10,7 @@ from wattsmith.control import summary
 from wattsmith.control.options import ControlOptions
 from wattsmith.control.simulation import simulate_server
 from wattsmith.core.objective import Metric, Objective
-from wattsmith.core.serving import NO_TARGETS, Reporting, ServerOptions, Targets
+from wattsmith.core.serving import NO_TARGETS, Reporting, ServerCounts, ServerOptions, Targets
 from wattsmith.core.setting import AS_FOUND, Knob
 from wattsmith.serving.model import ServerModel
 from wattsmith.sim.server import SimEngine, SimServer
@@ -86,6 +86,21 @@ def test_when_the_metrics_stop_it_goes_back_at_once_and_the_rise_is_of_all_reque
     run = Run(metrics_s=150)
     low, high = run.told["slowdown_interval_pct"]
     assert run.settings(100, 150) != {AS_FOUND} == run.settings(152, 400) and low < run.rise_pct < high < 5
+
+
+def test_counters_that_stall_while_the_gpu_works_count_as_no_metrics(monkeypatch):
+    def stalling(server, scrape=SimServer.scrape):
+        interval = scrape(server)
+        return interval if server.now_s < 150 else replace(interval, counts=ServerCounts(), running=0, waiting=0)
+
+    monkeypatch.setattr(SimServer, "scrape", stalling)
+    run = Run()
+    assert run.settings(156, 400) == {AS_FOUND} and run.rise_pct < run.told["slowdown_interval_pct"][1] < 5
+
+
+def test_a_server_with_nothing_to_decode_is_governed_too():
+    run = Run(SimTraffic(rate=0.5, prompt_tokens=2000, output_tokens=0.01), objective=Objective(max_slowdown=0.2))
+    assert run.saved_pct > 2 and run.rise_pct < 20
 
 
 def test_a_long_idle_spell_is_spent_at_a_low_clock_and_earns_nothing():

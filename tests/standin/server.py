@@ -22,7 +22,8 @@ parser.add_argument("--uds")
 parser.add_argument("--gap", type=float, default=0, help="seconds between requests")
 parser.add_argument("--status", type=int, default=200, help="of its metrics")
 parser.add_argument("--key", help="that a scrape must bear")
-parser.add_argument("words", nargs="*", help="that only show in its command line")
+parser.add_argument("--port", type=int, default=0)
+parser.add_argument("subcommand", nargs="?", help="that only shows in its command line")
 options = parser.parse_args()
 
 registry = CollectorRegistry()
@@ -81,7 +82,7 @@ if options.listen == "tcp":
     if options.uds:
         server = socketserver.ThreadingUnixStreamServer(options.uds, Handler)
     else:
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server = ThreadingHTTPServer(("127.0.0.1", options.port), Handler)
         Path("port").write_text(str(server.server_port))
     server.daemon_threads = True
     threading.Thread(target=server.serve_forever, daemon=True).start()

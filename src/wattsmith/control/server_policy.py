@@ -14,7 +14,7 @@ from wattsmith.serving.candidates import Candidates
 from wattsmith.serving.governor import ServerGovernor
 from wattsmith.serving.params import DEFAULTS, ServingParams
 
-NO_ROOM = "the server's load left no room for a lower setting."
+NO_ROOM = "the server's requests could afford no lower setting. A larger budget, or looser targets, may find one."
 NO_METRICS = "the server's metrics were not read, and its requests cannot be protected without them."
 TARGETS = (("--max-ttft", "the time to the first token"), ("--max-tpot", "the time for each output token"))
 
@@ -31,8 +31,8 @@ class ServerPolicy(Policy):
         self._governor: ServerGovernor | None = None
         self._past = ServerAccount()  # of the governors before the GPUs or their knobs changed
         self._starts = 0
-        self._had_metrics = self._decided = False
-        self._can_check: bool | None = None if any(options.targets) else True  # None until a request has finished
+        self._had_metrics = self._decided = self._explained = False
+        self._can_check = not any(options.targets)
 
     def start(self, now_s: float, supported: SupportedSettings, gpus: Sequence[GpuFacts]) -> None:
         require_knobs(supported)
@@ -46,9 +46,8 @@ class ServerPolicy(Policy):
     def observe(self, now: Observation) -> Setting:
         assert self._governor is not None
         self._had_metrics |= now.demand.has_metrics
-        for interval in now.demand.intervals:
-            if self._can_check is None and (interval.counts.requests or interval.counts.requests is None):
-                self._check_targets(interval.counts, now.demand.engine)
+        for interval in () if self._can_check else now.demand.intervals:
+            self._can_check = self._can_check or self._has_histograms(interval.counts, now.demand.engine)
         if not self._can_check:
             self._governor.record(now)
             return AS_FOUND
@@ -56,18 +55,18 @@ class ServerPolicy(Policy):
         self._decided |= self._governor.decisions > 0
         return setting
 
-    def _check_targets(self, counts: ServerCounts, engine: str | None) -> None:
-        """A target can be kept only where the server counts the requests that miss it, or one below it."""
-        if counts == ServerCounts():
-            return
-        self._can_check = True
-        for target, histogram, (option, what) in zip(
-            self._options.targets, (counts.ttft, counts.tpot), TARGETS, strict=True
-        ):
+    def _has_histograms(self, counts: ServerCounts, engine: str | None) -> bool:
+        """A target can be kept only where the server counts the requests that miss it, or miss one below it."""
+        lacking = []
+        for target, histogram, names in zip(self._options.targets, (counts.ttft, counts.tpot), TARGETS, strict=True):
             if target and not (histogram and histogram.edge_below(target)):
-                self._can_check = False
                 lacks = f"no bucket at or below {target:g} s for" if histogram else "no histogram of"
-                self._note(f"Only measuring: {engine} publishes {lacks} {what}. Leave out {option}.")
+                lacking.append(f"Only measuring: {engine} publishes {lacks} {names[1]}. Leave out {names[0]}.")
+        # Some engines make a histogram only for its first sample.
+        if lacking and counts.prefill_tokens and counts.requests != 0 and counts.decode_tokens != 0:
+            self._note(lacking[0])
+            self._explained = True
+        return not lacking
 
     def switched(self, now_s: float, write_s: float) -> None:
         if self._governor:
@@ -88,7 +87,7 @@ class ServerPolicy(Policy):
 
     def summary(self) -> PolicySummary:
         account = self._account()
-        why = None if self._can_check is False else NO_ROOM if self._had_metrics else NO_METRICS
+        why = None if self._explained and not self._can_check else NO_ROOM if self._had_metrics else NO_METRICS
         return PolicySummary(
             account=Account(avoided_j=account.avoided_j),
             had_time=self._decided or why != NO_ROOM,

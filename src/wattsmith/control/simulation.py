@@ -71,7 +71,7 @@ class SimulatedMetrics:
         if now_s >= self.due_s - 1e-9:
             self.due_s, intervals = now_s + EVERY_S[0], [self._server.scrape()] if has_metrics else []
         engine = "Simulated" if self._until_s else None
-        return Progress(demand=Demand(intervals, engine, has_metrics, True, self._waits.waited_s))
+        return Progress(demand=Demand(intervals, engine, has_metrics, is_server=True, waited_s=self._waits.waited_s))
 
 
 def controller_of(gpu: SimGpu, policy: Policy, note: Notes, knobs: frozenset[Knob] | None = None) -> Controller:

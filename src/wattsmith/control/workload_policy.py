@@ -13,7 +13,6 @@ from wattsmith.core.setting import AS_FOUND, Setting, SupportedSettings
 from wattsmith.governor.account import Account
 from wattsmith.serving.params import DEFAULTS, ServingParams
 
-STEPS_RECENT_S = 120.0
 BATCH_AFTER_S = 10.0  # a burst that has counted steps for this long is a batch job
 STEPLESS_BATCH_AFTER_S = 30.0  # so is one without steps, unless the job is a server
 
@@ -33,7 +32,7 @@ class WorkloadPolicy(Policy):
         self._server: Policy | None = None
         self._active = self._server_policy() if options.is_server else batch
         self._supported, self._gpus = SupportedSettings(), list[GpuFacts]()
-        self._stepped_s = self._burst_began_s = -math.inf
+        self._burst_began_s = -math.inf
         self._waited_s = 0.0
         self._credited_wait_s = 0.0  # that the batch policy took for run time, before it was known to be a wait
 
@@ -52,7 +51,7 @@ class WorkloadPolicy(Policy):
     def _suitable(self, now: Observation, waited: bool) -> Policy:
         if self._options.is_server:
             return self._active
-        has_steps = now.time_s - self._stepped_s < STEPS_RECENT_S
+        has_steps = now.demand.has_steps
         if not has_steps and (now.demand.has_metrics or self._active is self._server):
             return self._server_policy()
         if waited or (now.demand.is_server and not has_steps):
@@ -62,8 +61,6 @@ class WorkloadPolicy(Policy):
         return self._burst_policy() if in_burst else self._batch
 
     def observe(self, now: Observation) -> Setting:
-        if now.step_events:
-            self._stepped_s = now.time_s
         newly_waited_s, self._waited_s = now.demand.waited_s - self._waited_s, now.demand.waited_s
         suitable = self._suitable(now, waited=newly_waited_s > 0)
         if suitable is self._active:

@@ -55,6 +55,7 @@ class Demand:
     engine: str | None = None  # whose metrics have been read, even if they have since stopped
     has_metrics: bool = False  # the last scrape gave what is needed to steer by
     is_server: bool = False  # it answers HTTP, or its command is a known engine's
+    has_steps: bool = False  # it has lately counted steps, and the user has not called it a server
     waited_s: float = 0.0  # how long it has waited for work so far, with its GPUs idle
 
 

@@ -5,6 +5,7 @@ selects. The first series must be on the page, and the others need not. `|` sepa
 releases: the first that is on the page is read.
 """
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -18,10 +19,12 @@ HISTOGRAMS = ("ttft", "tpot")
 class Engine(NamedTuple):
     name: str
     prefixes: tuple[str, ...]
-    command: str  # a pattern of the command that starts it
+    command: str  # a pattern of the program that starts it, and perhaps of its first argument
+    ports: tuple[int, ...]  # on which it listens by default
     remedy: str  # for metrics that are off
     quantities: Mapping[str, str]  # by the fields of ServerCounts, and GAUGES
     reporting: Reporting = Reporting()
+    decode_includes_prefill: bool = False  # `decode_s` runs from the start of a request's prefill
     lazy: bool = False  # a series appears when it is first used, so one that is missing is zero
     idle_scrapes: bool = True  # it may be scraped while it has no work
 
@@ -41,7 +44,8 @@ ENGINES = (
     Engine(
         "vLLM",
         ("vllm:", "vllm_"),
-        r"\bvllm serve\b|\bvllm\.entrypoints\.\S*api_server\b",
+        r"vllm serve|vllm\.entrypoints\.\S*api_server",
+        (8000,),
         "Start it without --disable-log-stats.",
         {
             **_REQUESTS,
@@ -56,7 +60,8 @@ ENGINES = (
     Engine(
         "SGLang",
         ("sglang:", "sglang_"),
-        r"\bsglang\.launch_server\b|\bsglang serve\b",
+        r"sglang\.launch_server|sglang serve",
+        (30000,),
         "Start it with --enable-metrics.",
         {
             **_REQUESTS,
@@ -72,7 +77,8 @@ ENGINES = (
     Engine(
         "TGI",
         ("tgi_",),
-        r"\btext-generation-(launcher|router)\b",
+        "text-generation-(launcher|router)",
+        (80, 3000),
         "Its metrics appear with its first request.",
         {
             "running": "batch_current_size",
@@ -84,17 +90,19 @@ ENGINES = (
             "prefills": "request_input_length_count",
             "prefill_tokens": "request_input_length_sum",
             "prefill_s": "batch_inference_duration_sum{method=prefill}",
-            "decode_tokens": "request_generated_tokens_sum",
+            "decode_tokens": "request_generated_tokens_sum -request_duration_count",
             "decode_s": "request_duration_sum -request_queue_duration_sum",
         },
         Reporting(live_decode=False, prefill_includes_wait=False),
+        decode_includes_prefill=True,
         lazy=True,
     ),
     # It counts no tokens, so each inference is taken as a prompt of one, with nothing to decode.
     Engine(
         "Triton",
         ("nv_inference_",),
-        r"\btritonserver\b",
+        "tritonserver",
+        (8002,),
         "Start it without --allow-metrics=false.",
         {
             "waiting": "pending_request_count",
@@ -111,7 +119,8 @@ ENGINES = (
     Engine(
         "llama.cpp",
         ("llamacpp:", "llamacpp_"),
-        r"\bllama-server\b",
+        "llama-server",
+        (8080,),
         "Start it with --metrics.",
         {
             "running": "requests_processing",
@@ -126,11 +135,12 @@ ENGINES = (
         Reporting(live_decode=False, prefill_includes_wait=False),
         idle_scrapes=False,
     ),
-    # Its first releases had no prefix, so it comes last.
+    # Its first releases had no prefix. Anybody's series could look like those, so they count only from its own process.
     Engine(
         "TensorRT-LLM",
         ("trtllm_", "trtllm:", ""),
-        r"\btrtllm-serve\b",
+        "trtllm-serve",
+        (8000,),
         "Put `return_perf_metrics: true` and `enable_iter_perf_stats: true` in its YAML options.",
         {
             **_REQUESTS,
@@ -146,5 +156,8 @@ ENGINES = (
 
 
 def engine_of(command: Sequence[str]) -> Engine | None:
-    text = " ".join(command)
-    return next((engine for engine in ENGINES if re.search(engine.command, text)), None)
+    words = [os.path.basename(word) for word in command]
+    if words and words[0].startswith("python"):
+        words = [word for word in words[1:] if not word.startswith("-")]  # its script or module comes first
+    start = f"{' '.join(words[:2])} "
+    return next((engine for engine in ENGINES if re.match(f"(?:{engine.command}) ", start)), None)

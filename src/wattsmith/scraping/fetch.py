@@ -5,6 +5,10 @@ import socket
 from time import monotonic
 from typing import NamedTuple
 
+from wattsmith.job import proc
+from wattsmith.keeper.wire import peer
+
+TOKEN_VARIABLE = "WATTSMITH_METRICS_TOKEN"
 TIMEOUT_S = 5.0
 MAX_BYTES = 8 * 2**20
 BLOCK_BYTES = 2**16
@@ -14,6 +18,7 @@ class Address(NamedTuple):
     host: str  # or the path of a Unix socket
     port: int | None = None  # None for a Unix socket
     tls: bool = False
+    job_pid: int = 0  # from which whoever listens on a Unix socket must descend, since its path may be replaced
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if self.port and ":" in self.host else self.host
@@ -30,20 +35,22 @@ class NoReply(Exception):
 
 
 class _UnixConnection(http.client.HTTPConnection):
-    def __init__(self, path: str) -> None:
+    def __init__(self, address: Address) -> None:
         super().__init__("localhost")
-        self._path = path
+        self._address = address
 
     def connect(self) -> None:
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.settimeout(TIMEOUT_S)
-        self.sock.connect(self._path)
+        self.sock.connect(self._address.host)
+        if not proc.descends(peer(self.sock)[0], self._address.job_pid):
+            raise NoReply("somebody else listens there")
 
 
 def fetch(address: Address, path: str, token: str | None = None) -> Reply:
     connection: http.client.HTTPConnection
     if address.port is None:
-        connection = _UnixConnection(address.host)
+        connection = _UnixConnection(address)
     else:
         kind = http.client.HTTPSConnection if address.tls else http.client.HTTPConnection
         connection = kind(address.host, address.port, timeout=TIMEOUT_S)

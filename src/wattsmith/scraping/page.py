@@ -32,7 +32,7 @@ class Page:
     engine: Engine
     series: Series
 
-    def gauge(self, name: str) -> float | None:
+    def value(self, name: str) -> float | None:
         return _evaluate(self.engine, name, self.series)
 
     @property
@@ -62,23 +62,26 @@ class Page:
         sums = {
             name: _evaluate(self.engine, name, rises) for name in self.engine.quantities.keys() - {*GAUGES, *HISTOGRAMS}
         }
+        if self.engine.decode_includes_prefill:
+            prefill_s, prefills = (self.value(name) or 0 for name in ("prefill_s", "prefills"))
+            sums["decode_s"] = max((sums["decode_s"] or 0) - (sums["requests"] or 0) * prefill_s / max(prefills, 1), 0)
         ttft, tpot = (_histogram(self.engine.quantities.get(name), rises) for name in HISTOGRAMS)
         return ServerCounts(**sums, ttft=ttft, tpot=tpot), bool(restarted)
 
 
-def read_page(text: str, buckets: bool) -> Page | None:
+def read_page(text: str, buckets: bool, expected: Engine | None = None) -> Page | None:
     """None if it is no known engine's. Only the lines that are needed are read."""
     pages = list[Page]()
-    for page in _pages(f"\n{text}", buckets):
+    for page in _pages(f"\n{text}", buckets, expected):
         if page.can_steer:
             return page
         pages.append(page)
     return pages[0] if pages else None
 
 
-def _pages(text: str, buckets: bool) -> Iterator[Page]:
+def _pages(text: str, buckets: bool, expected: Engine | None) -> Iterator[Page]:
     for number, engine in enumerate(ENGINES):
-        for prefix in engine.prefixes:
+        for prefix in (prefix for prefix in engine.prefixes if prefix or engine is expected):
             if f"\n{prefix}" in text and (lines := _pattern(number, prefix, buckets).findall(text)):
                 yield Page(engine, _parse(lines, prefix))
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from wattsmith.scraping.engines import Engine, engine_of
 from wattsmith.scraping.fetch import Address
 
 LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-SERVER_PORTS = {80, 3000, 8000, 8002, 8080, 8188, 11434, 30000}  # where the known servers listen by default
 OTHER_PORTS = {5678, 29400, 29500}  # debugpy's and PyTorch's
 # Their ranks listen for each other on ports that the kernel picks, and a stray request there can end the job.
 COLLECTIVES = re.compile(rb"/lib(nccl|rccl|gloo|torch|mpi|ucp|ucx|fabric|jax|xla|tensorflow|paddle)|/jaxlib/")
@@ -24,7 +22,7 @@ class Listener(NamedTuple):
     pid: int
     link: Path  # its descriptor in /proc
     target: str  # of that link, which names the socket
-    expected: bool  # it is where a known server listens
+    engine: Engine | None  # that is known to listen there
 
     @property
     def is_open(self) -> bool:
@@ -44,9 +42,11 @@ class JobProcesses:
         with suppress(psutil.Error):
             root = psutil.Process(self._pid)
             self._processes = [root, *root.children(recursive=True)]
+        engines = []
         for process in self._processes:
             with suppress(psutil.Error):
-                self.engine = self.engine or engine_of(process.cmdline())
+                engines.append(engine_of(process.cmdline()))
+        self.engine = next(filter(None, engines), None)
 
     def usage(self) -> tuple[float, int]:
         """Their CPU seconds, and the bytes that they have read and written."""
@@ -69,31 +69,46 @@ class JobProcesses:
                 connections = process.net_connections("tcp")
                 internal |= {one.raddr.port for one in connections if one.raddr}
                 for one in connections:
-                    if one.status == psutil.CONN_LISTEN and one.laddr and _may_ask(process, one.laddr.port):
+                    if one.status == psutil.CONN_LISTEN and one.laddr:
                         address = Address(LOOPBACK.get(one.laddr.ip, one.laddr.ip), one.laddr.port)
-                        found.setdefault(address, self._listener(address, process, one.fd))
+                        engine = _engine_at(process, one.laddr.port)
+                        if engine or _may_ask(process, one.laddr.port):
+                            found.setdefault(address, _listener(address, process, one.fd, engine))
                 found |= {one.address: one for one in self._unix_listeners(process)}
-        return [one for one in found.values() if one.expected or one.address.port not in internal]
+        of_engines = [one for one in found.values() if one.engine]  # the rest of such a job may be proxies of theirs
+        return of_engines or [one for one in found.values() if one.address.port not in internal]
 
     def _unix_listeners(self, process: psutil.Process) -> list[Listener]:
         """Only the one that vLLM's --uds names."""
-        if not (named := re.search(r"\0--uds[\0=]([^\0]+)", "\0".join(process.cmdline()))):
+        engine, paths = engine_of(command := process.cmdline()), _values(command, "uds")
+        if not (engine and paths):
             return []
-        bound = (one for one in process.net_connections("unix") if one.type == socket.SOCK_STREAM)
-        descriptors = [one.fd for one in bound if str(one.laddr) == named[1]]
-        address = Address(os.path.join(process.cwd(), named[1]))
-        return [self._listener(address, process, min(descriptors))] if descriptors else []
+        descriptors = [one.fd for one in process.net_connections("unix") if str(one.laddr) == paths[0]]
+        address = Address(os.path.join(process.cwd(), paths[0]), job_pid=self._pid)
+        return [_listener(address, process, min(descriptors), engine)] if descriptors else []
 
-    def _listener(self, address: Address, process: psutil.Process, descriptor: int) -> Listener:
-        link = Path(f"/proc/{process.pid}/fd/{descriptor}")
-        expected = address.port is None or address.port in SERVER_PORTS or engine_of(process.cmdline()) is not None
-        return Listener(address, process.pid, link, os.readlink(link), expected)
+
+def _listener(address: Address, process: psutil.Process, descriptor: int, engine: Engine | None) -> Listener:
+    link = Path(f"/proc/{process.pid}/fd/{descriptor}")
+    return Listener(address, process.pid, link, os.readlink(link), engine)
+
+
+def _values(command: list[str], option: str) -> list[str]:
+    return re.findall(rf"\0--(?:{option})[\0=]([^\0]+)", "\0".join(command))
+
+
+def _engine_at(process: psutil.Process, port: int) -> Engine | None:
+    """The known engine whose API or metrics are on that port, by its command line or by default."""
+    engine = engine_of(command := process.cmdline())
+    named = _values(command, "port|http-port|metrics-port")
+    return engine if engine and (str(port) in named or port in engine.ports) else None
 
 
 def _may_ask(process: psutil.Process, port: int) -> bool:
+    command = process.cmdline()
     if port in OTHER_PORTS or str(port) == process.environ().get("MASTER_PORT"):
         return False
-    if engine_of(command := process.cmdline()) and str(port) in (word.rpartition("=")[2] for word in command):
-        return True
+    if str(port) in _values(command, r"[\w-]*(?:nccl|master|dist|rpc|rdzv)[\w-]*"):
+        return False
     low, high = map(int, Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split())
     return not (low <= port <= high and COLLECTIVES.search(Path(f"/proc/{process.pid}/maps").read_bytes()))

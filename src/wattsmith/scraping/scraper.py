@@ -1,7 +1,6 @@
 """Find a job's metrics, and scrape them. It blocks, so it is called from a thread of its own."""
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
@@ -16,7 +15,6 @@ from wattsmith.scraping.processes import JobProcesses, Listener
 if TYPE_CHECKING:  # a job that listens on nothing need not load the parser
     from wattsmith.scraping.endpoint import Endpoint, Scrape
 
-TOKEN_VARIABLE = "WATTSMITH_METRICS_TOKEN"
 EVERY_S = (2.5, 15.0)  # at least, and at most
 IDLE_EVERY_S = 6.0
 MAX_DUTY = 0.01  # the share of the time that a server may spend on our scrapes
@@ -41,6 +39,7 @@ class Scraper:
         self.has_metrics = self.had_metrics = False
         self.due_s = self._asked_s = 0.0
         self._processes, self._url, self._buckets, self._under_way = processes, url, buckets, under_way
+        self._tried = False
         self._candidates: list[_Source] = []
         self._sources: list[_Source] = []  # that have given metrics
         self._seen: set[str] = set()  # sockets
@@ -62,17 +61,17 @@ class Scraper:
 
         trtllm = self._processes.engine and self._processes.engine.name == "TensorRT-LLM"
         paths = paths or (PATHS[:1] if trtllm else PATHS)
-        endpoint = Endpoint(address, paths, self._buckets, os.environ.get(TOKEN_VARIABLE))
+        endpoint = Endpoint(address, paths, self._buckets, listener)
         self._candidates.append(_Source(endpoint, listener))
 
     def look(self, gpus_opened: bool) -> None:
         """A socket that no known server explains is left alone until the job is past its start."""
         for listener in () if self._url else self._processes.listeners():
-            if listener.target not in self._seen and (listener.expected or gpus_opened):
+            if listener.target not in self._seen and (listener.engine or gpus_opened):
                 self._seen.add(listener.target)
                 self._add(listener.address, None, listener)
 
-    def poll(self, working: bool, emit: Callable[[ServerInterval], None]) -> None:
+    def poll(self, working: bool, emit: Callable[[ServerInterval], None], may_probe: bool) -> None:
         """`working` says whether the job has done anything since the last call."""
         self._worked |= working
         for sources in (self._sources, self._candidates):
@@ -80,7 +79,7 @@ class Scraper:
                 sources.remove(source)
                 self._seen.discard(source.listener.target if source.listener else "")
                 self.problem = "the server has stopped listening"
-        first = [scrape for source in list(self._candidates) if (scrape := self._try(source))]
+        first = [scrape for source in list(self._candidates) if may_probe and (scrape := self._try(source))]
         if not self._sources:
             self.has_metrics = False
         elif first:
@@ -91,21 +90,22 @@ class Scraper:
         self._under_way &= not self._sources
 
     def _try(self, source: _Source) -> "Scrape | None":
-        """Ask an address that has given no metrics yet. One that does not speak HTTP is never asked again."""
+        """Ask an address that has given no metrics yet. If it does not speak HTTP, only an engine's is asked again."""
         endpoint, listener = source.endpoint, source.listener
-        known = listener and any(one.listener and one.listener.pid == listener.pid for one in self._sources)
-        if known or monotonic() < source.due_s:  # a second port of one process would give the same page
+        if monotonic() < source.due_s or not all(_is_another_server(listener, one.listener) for one in self._sources):
             return None
-        scrape = endpoint.scrape()
+        scrape, first_try, self._tried = endpoint.scrape(), not self._tried, True
         self.serves_http |= endpoint.speaks_http
         if scrape:
+            self._under_way |= first_try and not listener  # the user's URL is of a server that was there before the job
             self._candidates.remove(source)
             self._sources.append(source)
             return scrape
-        if endpoint.speaks_http or not listener or listener.expected:
+        expected = not listener or listener.engine is not None
+        if endpoint.speaks_http or expected:
             self.problem, self.needs_token = f"{endpoint.address}: {endpoint.problem}", endpoint.status in (401, 403)
-        starting = not listener or endpoint.status in STARTING or (listener.expected and endpoint.status is None)
-        source.due_s = monotonic() + source.retry_s if starting or endpoint.speaks_http else math.inf
+        starting = endpoint.status in STARTING or (expected and endpoint.status is None)
+        source.due_s = monotonic() + source.retry_s if expected or endpoint.speaks_http else math.inf
         source.retry_s = min(2 * source.retry_s, STARTING_RETRY_S if starting else RETRY_S[1])
         return None
 
@@ -132,11 +132,16 @@ class Scraper:
         self.engine, self.has_metrics = pages[0].engine, all(page.can_steer for page in pages)
         self.had_metrics |= self.has_metrics
         self.problem = None if self.has_metrics else "its page lacks the queue's length or the tokens"
-        running = sum(page.gauge("running") or 0 for page in pages)
+        running = sum(page.value("running") or 0 for page in pages)
         if "running" not in self.engine.quantities and from_s is not None:
             running = round((counts.latency_s or 0) / (to_s - from_s))  # by Little's law
-        waiting = sum(page.gauge("waiting") or 0 for page in pages)
+        waiting = sum(page.value("waiting") or 0 for page in pages)
         self._last = ServerInterval(from_s, to_s, counts, running, waiting, self.engine.reporting)
         duration_s = max(source.endpoint.duration_s for source in self._sources)
         self._asked_s, self.due_s = to_s, to_s + min(max(EVERY_S[0], duration_s / MAX_DUTY), EVERY_S[1])
         return self._last
+
+
+def _is_another_server(one: Listener | None, other: Listener | None) -> bool:
+    """A second port of one process, or of a proxy, would give the same page again."""
+    return bool(one and other and one.engine and other.engine and one.pid != other.pid)

@@ -8,9 +8,9 @@ from time import monotonic
 from wattsmith.core.observation import Demand
 from wattsmith.core.serving import ServerInterval, ServerOptions
 from wattsmith.meter.thread import SamplingThread
-from wattsmith.scraping.fetch import TIMEOUT_S
+from wattsmith.scraping.fetch import TIMEOUT_S, TOKEN_VARIABLE
 from wattsmith.scraping.processes import JobProcesses
-from wattsmith.scraping.scraper import TOKEN_VARIABLE, Scraper
+from wattsmith.scraping.scraper import Scraper
 from wattsmith.scraping.waiting import WAIT_S, WaitTimer
 
 LOOK_S = (1.0, 30.0)  # between looks for sockets: after something has changed, and at most
@@ -83,7 +83,8 @@ class ServerWatcher:
             has_metrics = False
             self._note(f"The server's metrics cannot be read ({self._thread.fault!r}). Please report this.")
         intervals = [self._intervals.popleft() for _ in range(len(self._intervals))]
-        return Demand(intervals, scraper.engine and scraper.engine.name, has_metrics, is_server, self._waits.waited_s)
+        engine = scraper.engine and scraper.engine.name
+        return Demand(intervals, engine, has_metrics, is_server, self._has_steps(now_s), self._waits.waited_s)
 
     def _has_steps(self, now_s: float) -> bool:
         return now_s - self._stepped_s < STEPS_RECENT_S and not self._options.is_server
@@ -112,7 +113,7 @@ class ServerWatcher:
         worked, self._worked = self._worked, False
         if self._idle and self._needs_usage:
             worked |= self._read_usage(now_s)
-        scraper.poll(worked, self._emit)
+        scraper.poll(worked, self._emit, may_probe=not self._has_steps(now_s))
         self._look_soon |= had_metrics and not scraper.has_metrics  # it may have restarted on another socket
         self._began_tick_s = math.inf
         return max(scraper.due_s - monotonic(), 0.0) if scraper.has_metrics else USAGE_EVERY_S
@@ -130,7 +131,7 @@ class ServerWatcher:
     def _scrape_once_more(self) -> None:
         if self._scraper.has_metrics:
             self._scraper.due_s = 0.0
-            self._scraper.poll(True, self._intervals.append)
+            self._scraper.poll(True, self._intervals.append, may_probe=False)
 
     def _look(self, now_s: float) -> None:
         has_steps, scraper = self._has_steps(now_s), self._scraper

@@ -16,7 +16,7 @@ from wattsmith.serving.params import DEFAULTS, ServingParams
 from wattsmith.serving.timing import TOKEN
 from wattsmith.serving.work import Work
 
-BUSY, IDLE = range(2)  # the rows of what is weighed for one decision
+BUSY, IDLE = Mode.BUSY, Mode.IDLE
 
 
 class ServerGovernor:
@@ -97,7 +97,7 @@ class ServerGovernor:
         if self._busy_intervals < params.warm_up or model.counterfactual is None:
             return None
         self.decisions += 1
-        if self._is_overloaded(work):
+        if self._is_overloaded(work) or not model.explained:
             return None
 
         ahead = model.outlook(np.array(states))
@@ -108,17 +108,19 @@ class ServerGovernor:
             scores = np.where(within, scores, np.inf)
         if self._choices:
             scores[(BUSY, IDLE), self._choices] -= params.min_gain * ahead.power_w[:, 0]
+        if model.mean_latency_s < params.min_latency_s:  # it could not be told at which setting a request had run
+            idle_share = model.counterfactual.idle_share
+            if idle_share > params.min_idle_share:
+                scores[BUSY] += idle_share / (1 - idle_share) * scores[IDLE]
+            revisit = self._is_revisit_due() or (self._idle_until_revisit <= 0 and not work.busy_s)
+            both = 0 if revisit else int(scores[BUSY].argmin())
+            return both, both
         busy, idle = scores.argmin(axis=1).tolist()
         if self._is_revisit_due():
             busy = 0
-        if self._idle_until_revisit <= 0:
-            idle = 0
-        if model.mean_latency_s < params.min_latency_s:  # it could not be told at which setting a request had run
-            both = min(busy, idle) if model.counterfactual.idle_share > params.min_idle_share else busy
-            return both, both
         if gap_s < params.min_idle_s and np.isfinite(scores[IDLE, busy]):
             idle = busy
-        return busy, idle
+        return busy, 0 if self._idle_until_revisit <= 0 else idle
 
     def _scores(self, ahead: Outlook, busy: LoadState, work: Work, gap_s: float) -> Array:
         """Power, plus the latency added at the price of a Lagrange multiplier. Infinite for what is not allowed."""

@@ -9,12 +9,12 @@ from wattsmith.governor.knots import Array
 MIN_BUSY = 0.02  # a request can come and go between two readings of the utilisation
 MAX_SPANS = 32  # a sample of so many stands for more
 WAKE_SLACK_S, WAKE_MEMORY_S = 0.5, 2.0  # how far after and before the arrivals' span a wake-up may lie
-COLUMNS = START, END, CANDIDATE, BUSY, MODE, RUNNING = range(6)
+COLUMNS = START, END, CANDIDATE, BUSY_SHARE, MODE, RUNNING = range(6)
 TRIM_EVERY = 64  # rows
 
 
 class Mode(IntEnum):
-    """Why a setting was in force."""
+    """Why a setting was in force. The first two are also the rows of what is weighed for one decision."""
 
     BUSY = 0
     IDLE = 1
@@ -56,14 +56,14 @@ class SettingHistory:
     def seconds(self, from_s: float, to_s: float) -> tuple[Array, Array]:
         """The idle and the busy time at each candidate."""
         rows, seconds = self._between(from_s, to_s)
-        return self._by_candidate(rows, seconds * (1 - rows[:, BUSY])), self._by_candidate(
-            rows, seconds * rows[:, BUSY]
+        return self._by_candidate(rows, seconds * (1 - rows[:, BUSY_SHARE])), self._by_candidate(
+            rows, seconds * rows[:, BUSY_SHARE]
         )
 
     def shares(self, from_s: float, to_s: float, running: tuple[float, float] = (1, 1)) -> Array:
         """Each candidate's share of the requests' time, given how many were `running` at the start and at the end."""
         rows, seconds = self._between(from_s, to_s)
-        busy_s = seconds * np.maximum(rows[:, BUSY], MIN_BUSY)
+        busy_s = seconds * np.maximum(rows[:, BUSY_SHARE], MIN_BUSY)
         along = (np.cumsum(busy_s) - busy_s / 2) / max(busy_s.sum(), 1e-9)
         weights = busy_s * np.maximum(running[0] + along * (running[1] - running[0]), 1)
         return self._shares(rows, weights, to_s - from_s - seconds.sum())
@@ -74,7 +74,7 @@ class SettingHistory:
         rows = self.rows[np.searchsorted(self.rows[:, END], times_s.min(initial=np.inf)) :]
         seconds = np.minimum(rows[:, END], times_s + length_s) - np.maximum(rows[:, START], times_s)
         seconds = np.maximum(seconds, 0).sum(axis=0)
-        weights = seconds * np.clip(2 * rows[:, BUSY], MIN_BUSY, 1)  # work began in a stretch that is half busy
+        weights = seconds * np.clip(2 * rows[:, BUSY_SHARE], MIN_BUSY, 1)  # work began in a stretch that is half busy
         return self._shares(rows, weights, len(times_s) * length_s - seconds.sum())
 
     def _shares(self, rows: Array, weights: Array, unseen_s: float) -> Array:
@@ -94,9 +94,9 @@ class SettingHistory:
             from_s, to_s = max(from_s, waking_s[0]), max(to_s, waking_s[0] + WAKE_SLACK_S)
         elif count and self.seconds(from_s, to_s)[1].sum() < MIN_BUSY:  # they must have come later
             rows = self._between(from_s, np.inf)[0]
-            to_s = max(to_s, min(rows[rows[:, BUSY] > 0, END], default=to_s))
+            to_s = max(to_s, min(rows[rows[:, BUSY_SHARE] > 0, END], default=to_s))
         rows, seconds = self._between(from_s, to_s)
-        weights = np.cumsum([1e-9, *(seconds * np.maximum(rows[:, BUSY] ** 2, MIN_BUSY))])
+        weights = np.cumsum([1e-9, *(seconds * np.maximum(rows[:, BUSY_SHARE] ** 2, MIN_BUSY))])
         ends_s = [from_s, *np.minimum(rows[:, END], to_s)]
         others_s = np.interp(rng.uniform(0, weights[-1], count - len(waking_s)), weights, ends_s)
         return np.sort([*waking_s, *others_s])

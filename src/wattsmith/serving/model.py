@@ -14,9 +14,9 @@ from wattsmith.serving.delay import Delay
 from wattsmith.serving.miss_budget import MissBudget
 from wattsmith.serving.outlook import Outlook, outlook
 from wattsmith.serving.params import ServingParams
-from wattsmith.serving.power import DECODE, IDLE, PREFILL, Powers
+from wattsmith.serving.power import DECODING, IDLING, PREFILLING, Powers
 from wattsmith.serving.recorder import Recorder
-from wattsmith.serving.timing import TOKEN, PassTimes
+from wattsmith.serving.timing import PASS, TOKEN, PassTimes
 from wattsmith.serving.traffic import Mean, Traffic
 from wattsmith.serving.work import Work, work_of
 
@@ -31,7 +31,8 @@ class ServerModel:
         if any(targets):
             self.misses = MissBudget(targets, candidates.log_ratios, params.model.chunk_tokens, params.misses)
         self.counterfactual: Counterfactual | None = None  # of the latest requests
-        self._metered_busy_s = 0.0
+        self.explained = True  # the metrics account for the work of the GPUs
+        self._metered_busy_s = self._silent_busy_s = 0.0
         self._last: ServerInterval | None = None
         self.burstiness = 0.0
         self._lone_share = 1.0
@@ -47,7 +48,7 @@ class ServerModel:
         if interval.from_s is None or before is None or not len(recorder.history.rows):
             return None
         work = work_of(interval, interval.from_s, before, recorder.history, self._rng, self._params.model)
-        self._metered_busy_s += work.busy_s
+        self._check_explained(work)
         self.traffic.add(work)
         self._latency_s.add(work.latency_s, work.prefills)
         self.delay.add(work, self.times.learn(work))
@@ -60,6 +61,17 @@ class ServerModel:
             self._replay(now_s)
         self._learn_power(work, now_s)
         return work
+
+    def _check_explained(self, work: Work) -> None:
+        """The GPUs may work on something that the page leaves out, or its counters may have stalled."""
+        params, interval = self._params.traffic, work.interval
+        self._silent_busy_s = 0.0 if work.latency_s or work.prefills else self._silent_busy_s + work.busy_s
+        max_silent_s = params.max_silent_s
+        if interval.running and not interval.reporting.live_decode:
+            max_silent_s = max(params.max_silent_answer[0], params.max_silent_answer[1] * self.mean_latency_s)
+        self.explained = self._silent_busy_s <= max_silent_s
+        if self.explained:
+            self._metered_busy_s += work.busy_s
 
     def _replay(self, now_s: float) -> None:
         self._unreplayed, self._replay_s = False, now_s + self._params.traffic.replay_every_s
@@ -82,8 +94,10 @@ class ServerModel:
         prefill_s = work.prefill_tokens * work.prefill_shares * token_s
         self.powers.learn(self.recorder.take_energy(now_s), prefill_s)
         found_w, added_s = self.powers.curves.values[:, 0], self.delay.added_s.mean
-        self._prolonged_j += (prefill_s.sum() - work.prefill_tokens * token_s[0]) * (found_w[PREFILL] - found_w[DECODE])
-        self._prolonged_j += (added_s - self._added_s) * self._lone_share * (found_w[DECODE] - found_w[IDLE])
+        self._prolonged_j += (prefill_s.sum() - work.prefill_tokens * token_s[0]) * (
+            found_w[PREFILLING] - found_w[DECODING]
+        )
+        self._prolonged_j += (added_s - self._added_s) * self._lone_share * (found_w[DECODING] - found_w[IDLING])
         self._added_s = added_s
 
     def account(self) -> ServerAccount:
@@ -104,6 +118,9 @@ class ServerModel:
         return self._latency_s.value
 
     def outlook(self, states: Array) -> Outlook:
-        prompts, powers = self.traffic.prompt_sample(), self.powers.curves.values
-        params = self._params.traffic._replace(reaction_s=self._params.traffic.reaction_s + self.recorder.lag_s)
-        return outlook(states, self.times.values, powers, prompts, self._lone_share, params)
+        prompts, times, powers = self.traffic.prompt_sample(), self.times.values, self.powers.curves.values.copy()
+        if not self.times.curves.guessed[PASS]:  # it has nothing to decode, so all its work is like reading prompts
+            times[PASS], powers[DECODING] = times[TOKEN], powers[PREFILLING]
+        reaction_s = min(self._params.traffic.reaction_s + self.recorder.lag_s, max(self.mean_latency_s, 1e-3))
+        params = self._params.traffic._replace(reaction_s=reaction_s)
+        return outlook(states, times, powers, prompts, self._lone_share, params)

@@ -6,7 +6,7 @@ import numpy as np
 
 from wattsmith.governor.knots import Array
 from wattsmith.serving.params import TrafficParams
-from wattsmith.serving.power import DECODE, IDLE, PREFILL
+from wattsmith.serving.power import DECODING, IDLING, PREFILLING
 from wattsmith.serving.timing import PASS, SEQUENCE, TOKEN
 
 
@@ -41,18 +41,18 @@ def outlook(
     amplification = 1 / (1 - load) * pass_s / (times[PASS] + times[SEQUENCE])
     lost = load * prefill_lost + (1 - load) * pass_lost
     busy_rate = amplification * (running * lost + load * prefill_lost)
-    busy_w = load * powers[PREFILL] + (1 - load) * powers[DECODE]
+    busy_w = load * powers[PREFILLING] + (1 - load) * powers[DECODING]
 
     # An idle server's setting slows the start of its next request, until the governor has reacted.
     reading_s = np.minimum(prompt_tokens[:, None] * times[TOKEN], params.reaction_s).mean(axis=0)
     lost_s = reading_s * prefill_lost + (params.reaction_s - reading_s) * pass_lost
     idle_rate = wake_rate * lost_s * amplification[:, :1] ** 2
-    idle_w = powers[IDLE] + wake_rate * params.reaction_s * (powers[DECODE] - powers[DECODE, 0])  # against as found
+    waking_w = wake_rate * params.reaction_s * (powers[DECODING] - powers[DECODING, 0])
 
-    working_w = powers[DECODE, 0] - powers[IDLE, 0]  # for the time by which the server stays busy for longer
-    added_rate = np.where(running > 0, busy_rate, idle_rate)
-    power_w = np.where(
-        running > 0, busy_w + lone_share * working_w * busy_rate, idle_w + wake_rate * lost_s * working_w
-    )
+    # Slower work also keeps the server busy for longer, where no other request would have.
+    working_w = powers[DECODING, 0] - powers[IDLING, 0]
+    busy_w += working_w * np.minimum(lone_share * busy_rate, lost)
+    idle_w = powers[IDLING] + waking_w + working_w * wake_rate * lost_s
+    added_rate, power_w = np.where(running > 0, busy_rate, idle_rate), np.where(running > 0, busy_w, idle_w)
     added_rate[:, 1:] = np.where(overloaded[:, 1:] & (running > 0), np.inf, added_rate[:, 1:])
     return Outlook(power_w, added_rate, lost_s)

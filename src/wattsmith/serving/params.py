@@ -59,6 +59,8 @@ class TrafficParams(NamedTuple):
     replay_every_s: Tuned[float] = 9  # while the server is busy. It is most of what a decision costs.
     bin_s: Tuned[float] = 10  # in which arrivals are counted, to tell how bursty they are
     max_burstiness: Tuned[float] = 1.5
+    max_silent_s: Tuned[float] = 2.0  # of work for which no counter moves, before the metrics count as stalled
+    max_silent_answer: Tuned[Pair] = 30, 4  # (seconds, mean latencies): the same while an answer is yet to be counted
     overload: Tuned[float] = 0.7  # the share of an interval, spent on prompts, at which to go back as found
     max_load: Tuned[float] = 0.85  # no setting may raise the expected share above this
 
@@ -72,8 +74,8 @@ class LatencyParams(NamedTuple):
     horizon_share: Tuned[float] = 0.08  # of the time served, by which that grows
     max_pace: Tuned[float] = 2.0  # spend at most so many times as fast as the budget is earned
     states: Tuned[int] = 150  # past states of the load, over which the multiplier is set
-    sure_share: Tuned[float] = 0.7  # of the time lost directly, the part that no chance or model touches
-    queue_std: Tuned[float] = 0.13  # of the rest of the added latency, for the errors of the queueing model
+    sure_share: Tuned[float] = 0.62  # of the time lost directly, the part that no chance or model touches
+    queue_std: Tuned[float] = 0.14  # of the rest of the added latency, for the errors of the queueing model
     burst_std: Tuned[float] = 0.2  # of the added latency, times the coefficient of variation of the rate of arrivals
     late_std: Tuned[float] = 0.1  # of it too, where tokens are counted only at their request's end
     batch_s: Tuned[float] = 10  # requests within this long are delayed together

@@ -9,7 +9,7 @@ from wattsmith.serving.curves import CurveFilter, Excess
 from wattsmith.serving.params import ModelParams
 from wattsmith.serving.recorder import EnergyReading
 
-IDLE, DECODE, PREFILL = range(3)
+IDLING, DECODING, PREFILLING = range(3)
 IDLE_SHARE = 0.3  # of the busy power: a first guess
 EDGE_S = 0.2  # how well the start or the end of work is known, from the utilisation
 
@@ -34,7 +34,7 @@ class Powers:
         for part, watts in enumerate((IDLE_SHARE * busy_w, busy_w, busy_w)):
             self.curves.guess(part, watts)
         self.curves.drift(seconds)
-        variance = self._params.power_noise**2 + edges * (EDGE_S * self.curves.values[DECODE, 0] / energy_j) ** 2
+        variance = self._params.power_noise**2 + edges * (EDGE_S * self.curves.values[DECODING, 0] / energy_j) ** 2
         self.curves.update("edges" if edges else "busy" if busy_s.any() else "idle", energy_j, amounts, variance)
         used_j = amounts * self.curves.values
         self._excess.add(used_j * energy_j / used_j.sum(), seconds)

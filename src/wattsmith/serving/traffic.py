@@ -45,7 +45,9 @@ class Traffic:
         self._outputs.add(work.decode_tokens, work.prefills)
         tokens, seconds = work.prefill_tokens, work.seconds
         if not work.running_before:  # the prompt that woke the server says nothing of how many follow one
-            tokens, seconds = tokens * (1 - 1 / max(work.prefills, 1)), work.busy_s
+            # It may have rested and woken again, so they came over at least half of the interval.
+            busy_share = work.busy_s / max(work.busy_s, work.seconds / 2)
+            tokens, seconds = tokens * (1 - 1 / max(work.prefills, 1)) * busy_share, work.busy_s
         for mean in (self._short, self._long):
             mean.add(tokens, seconds)
         order = np.argsort(arrivals_s := np.append(self.arrivals_s, work.arrivals_s), kind="stable")
