@@ -108,7 +108,7 @@ class ServerGovernor:
             scores = np.where(within, scores, np.inf)
         if self._choices:
             scores[(BUSY, IDLE), self._choices] -= params.min_gain * ahead.power_w[:, 0]
-        if model.mean_latency_s < params.min_latency_s:  # it could not be told at which setting a request had run
+        if self._one_setting:
             idle_share = model.counterfactual.idle_share
             if idle_share > params.min_idle_share:
                 scores[BUSY] += idle_share / (1 - idle_share) * scores[IDLE]
@@ -130,13 +130,20 @@ class ServerGovernor:
         # Energy times latency to a power puts a price on latency even where the budget does not.
         multiplier = max((self._metric.time_exponent - 1) * float(ahead.power_w[BUSY, 0]) / busy.running, 1e-9)
         if self._latency:
-            multiplier = max(multiplier, self._latency.multiplier(model.outlook(self._latency.states)))
+            multiplier = max(
+                multiplier, self._latency.multiplier(model.outlook(self._latency.states), self._one_setting)
+            )
             allowed &= self._latency.affords(ahead.added_rate, busy.running, work.seconds + work.late_s, gap_s)
             max_s, token_s = self._latency.max_passed_on_s(model.mean_latency_s), model.times.values[TOKEN]
             allowed[BUSY] &= model.burstiness**2 * work.seconds * (1 - token_s[0] / token_s) <= max_s
             allowed[IDLE] &= ahead.wake_delay_s[IDLE] <= max_s
         allowed[:, 0] = True
         return np.where(allowed, ahead.power_w + multiplier * ahead.added_rate, np.inf)
+
+    @property
+    def _one_setting(self) -> bool:
+        """Of a short request, it could not be told whether it had run at the busy or at the idle setting."""
+        return self.model.mean_latency_s < self._params.choice.min_latency_s
 
     def _is_overloaded(self, work: Work) -> bool:
         prefill_s = work.prefill_tokens * self.model.times.values[TOKEN, 0]

@@ -58,7 +58,7 @@ class LatencyBudget:
     def states(self) -> Array:
         return np.array(self._past)[:, :-2]
 
-    def multiplier(self, past: Outlook) -> float:
+    def multiplier(self, past: Outlook, one_setting: bool) -> float:
         """The lowest Lagrange multiplier at which the recent states would have spent no more than can be afforded."""
         seconds, latencies_s = np.array(self._past)[:, -2:].T
         params = self._params
@@ -71,6 +71,10 @@ class LatencyBudget:
         rows = np.arange(len(seconds))
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
-            chosen = (past.power_w + np.exp(middle) * past.added_rate).argmin(axis=1)
+            scores = past.power_w + np.exp(middle) * past.added_rate
+            chosen = scores.argmin(axis=1)
+            if one_setting:  # for all states but those that it would overload
+                best = (seconds @ np.where(np.isfinite(scores), scores, scores[:, :1])).argmin()
+                chosen = np.where(np.isfinite(scores[:, best]), best, 0)
             low, high = (middle, high) if past.added_rate[rows, chosen] @ seconds > affordable_s else (low, middle)
         return float(np.exp(high))
