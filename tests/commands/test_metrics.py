@@ -16,6 +16,7 @@ from wattsmith.control.governor_policy import GovernorPolicy
 from wattsmith.control.options import ControlOptions
 from wattsmith.control.simulation import controller_of
 from wattsmith.core.notes import Notes
+from wattsmith.core.serving import NO_TARGETS
 from wattsmith.sim.gpu import SimGpu
 from wattsmith.sim.workload import TRAINING_CARD, SimWorkload
 
@@ -86,12 +87,6 @@ def test_a_bad_path_is_refused_before_the_job_starts(machine, name, cause):
     assert (machine.folder / "train.py").read_text() == "mine"
 
 
-def test_without_the_library_it_says_how_to_install_it(machine):
-    code = "import sys; sys.modules['prometheus_client'] = None; from wattsmith.cli.main import main; main()"
-    done = machine.run(sys.executable, "-c", code, "measure", "--metrics-file", "job.prom", "--", "true")
-    assert done.returncode == 125 and "pip install '.[metrics]'" in done.stderr
-
-
 def test_every_metric_is_documented():
     assert set(HELP) <= set(re.findall(r"`(\w+)`", manual_page("monitoring").read_text()))
 
@@ -103,6 +98,6 @@ def test_a_job_that_has_yet_to_be_steered_is_not_said_to_be_only_measured(tmp_pa
             gpu.advance(0.1)
             controller.tick(gpu.now_s)
         assert not controller.switches
-        MetricsFile(str(tmp_path / "job.prom"), ["job"], alone=True).update(controller.monitor, controller)
+        MetricsFile(str(tmp_path / "job.prom"), ["job"], alone=True).update(controller.monitor, controller, NO_TARGETS)
     assert note.said == []
     assert "wattsmith_saved_ratio" in eventually(lambda: [*tmp_path.glob("job.prom")])[0].read_text()

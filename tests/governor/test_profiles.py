@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.simulated import COMPUTE, FREE, MIXED, UNSEEN, best_fixed, govern, govern_with
@@ -189,8 +189,13 @@ class Given:
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=20, phases=[Phase.generate])
+@settings(max_examples=20, phases=[Phase.explicit, Phase.generate])
 @given(time=knots, power=knots, noise=st.floats(1e-6, 50))
+@example(
+    time=(ProfileKnot(0.971, 0, 0, 0.0035), ProfileKnot(0.42, 0, 2.5, 0.004)),
+    power=(ProfileKnot(0.23, 0, 0, 0), ProfileKnot(0.997, 0, 1.9, 0.0036), ProfileKnot(0.045, 0, -4.86, 0.0098)),
+    noise=28.9,
+)
 def test_whatever_a_memory_says_the_budget_holds(time, power, noise):
     profile = replace(PROFILE, time=time, power=power, noises={"pace": noise, "power": noise})
     assert minute(COMPUTE, memory=Given(profile), seconds=40)[0].true_slowdown <= 0.055
