@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import sys
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families

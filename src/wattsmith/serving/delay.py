@@ -24,21 +24,22 @@ class Delay:
         self._carried_s = np.zeros_like(times.values)  # how the time of a running request was spent
         self._inherited = Excess(times.curves, params.model.forget_s / 4)
         self._most_running = self._burstiness = 0.0
-        self._lost_s = self._batching_s = 0.0
-        self._counted_late = False
+        self._lost_s = self._batching_s = self._late_std_s = 0.0  # the last two are weighted by the first
         self._replayed = np.zeros((3, 0))  # each kept request's whole delay, direct delay and share of the variance
         self._forgotten = np.zeros(3)  # their sums over earlier requests
 
     def add(self, work: Work, spent_s: Array) -> None:
         """`spent_s` is how the requests' time was spent, by part and candidate."""
         self.latency_s += work.latency_s
-        self._counted_late = not work.interval.reporting.live_decode
         self._direct.add(spent_s, work.busy_s)
         self._follow_queue(work, spent_s)
         # A request that stays for longer also lengthens the passes of the others.
         pass_s, sequence_s = self._times.values[(PASS, SEQUENCE), 0]
         lost_s = max(self._times.curves.excess(spent_s).mean, 0)
         self._lost_s += lost_s
+        if not work.interval.reporting.live_decode:  # the load that a request met is then easily taken for the setting
+            alone_std, batched_std = self._params.late_std
+            self._late_std_s += lost_s * (batched_std + (alone_std - batched_std) / work.sequences)
         self._batching_s += lost_s * (work.sequences - 1) * sequence_s / (pass_s + sequence_s)
 
     def _follow_queue(self, work: Work, spent_s: Array) -> None:
@@ -77,7 +78,7 @@ class Delay:
         factor = max(whole_s / replayed_s, 1) * (1 + self._batching_s / max(self._lost_s, 1e-9))
         model_s = self._params.queue_std * (factor - self._params.sure_share) * direct_s
         model_s += self._params.burst_std * self._burstiness * factor * direct_s
-        model_s += self._params.late_std * factor * direct_s if self._counted_late else 0
+        model_s += self._late_std_s / max(self._lost_s, 1e-9) * factor * direct_s
         chance_s2 = max(variance_s2, 0) * (direct_s / replayed_s) ** 2
         added = Uncertain(float(factor * direct_s), float(factor**2 * direct.variance + model_s**2 + chance_s2))
         inherited_s = max(self._inherited.estimate.mean, 0)

@@ -77,7 +77,7 @@ class LatencyParams(NamedTuple):
     sure_share: Tuned[float] = 0.62  # of the time lost directly, the part that no chance or model touches
     queue_std: Tuned[float] = 0.14  # of the rest of the added latency, for the errors of the queueing model
     burst_std: Tuned[float] = 0.2  # of the added latency, times the coefficient of variation of the rate of arrivals
-    late_std: Tuned[float] = 0.1  # of it too, where tokens are counted only at their request's end
+    late_std: Tuned[Pair] = 0.08, 0.35  # (alone, batched): of it too, where tokens are counted at their request's end
     batch_s: Tuned[float] = 10  # requests within this long are delayed together
     full_share: Tuned[float] = 0.8  # of the most requests ever running: with so many, a queue waits for free slots
     inherited_std: Tuned[float] = 0.4  # of the delay that such a queue passes on
