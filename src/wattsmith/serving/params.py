@@ -84,10 +84,10 @@ class LatencyParams(NamedTuple):
 
 
 class MissParams(NamedTuple):
-    risk: Tuned[float] = 0.012  # the accepted chance of being over at the horizon, by a replay that errs high
+    risk: Tuned[float] = 0.005  # the accepted chance of being over at the horizon, by a replay that errs high
     horizon_s: Tuned[Pair] = 420, 1200  # (beyond its age, at most): how much longer a server is taken to run
     max_pace: Tuned[float] = 0.9  # spend at most so many times as fast as misses are earned
-    reserve: Tuned[float] = 2.5  # clusters of misses in hand, at which they are spent as fast as they are earned
+    reserve: Tuned[float] = 4  # clusters of misses in hand, at which they are spent as fast as they are earned
     overdraft: Tuned[float] = 0.2  # of what the horizon will earn: with a larger debt, nothing is risked
     risk_z: Tuned[float] = 1.4  # the margin on the misses caused so far
     caused_std: Tuned[float] = 0.4  # of those, for the errors of the replay
