@@ -1,10 +1,16 @@
 """The totals of the requests that a job has served."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from wattsmith.core.observation import Demand
 from wattsmith.core.serving import ServerCounts, Targets
-from wattsmith.governor.account import Estimate
-from wattsmith.results.base import Interval
-from wattsmith.results.serving import Serving
+
+if TYPE_CHECKING:  # the job would wait while they load
+    from wattsmith.governor.account import Estimate
+    from wattsmith.results.base import Interval
+    from wattsmith.results.serving import Serving
 
 
 class Served:
@@ -31,6 +37,8 @@ class Served:
     def record(self, targets: Targets, added_misses: Estimate | None) -> Serving | None:
         if self._engine is None:
             return None
+        from wattsmith.results.serving import Serving
+
         counts, missed = self._counts, self._missed_pct(targets)
         added = added_misses if missed else None
         return Serving(
