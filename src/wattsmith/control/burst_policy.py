@@ -18,7 +18,7 @@ class BurstPolicy(Policy):
     """A queue turns a small slowdown into a larger delay. It is unseen, so the share of busy time stands for it."""
 
     def __init__(self, objective: Objective, params: BurstParams = DEFAULTS.bursts) -> None:
-        self._budget, self._params = objective.max_slowdown, params
+        self._objective, self._params = objective, params
         self._shares = [Mean(seconds) for seconds in params.memory_s]
         self._lower: list[tuple[float, Setting]] = []  # with the ratio of each to the knob as found, rising
         self._ratio, self._setting = 1.0, AS_FOUND
@@ -50,7 +50,7 @@ class BurstPolicy(Policy):
 
     def observe(self, now: Observation) -> Setting:
         self._count(now)
-        max_ratio = 1 + self._budget / self._amplification / self._params.ratio_margin
+        max_ratio = 1 + self._objective.max_slowdown / self._amplification / self._params.ratio_margin
         if now.time_s >= self._review_s or self._ratio > max_ratio:
             self._review_s = now.time_s + self._params.hold_s
             # A little is left over, so that the setting need not change with every second of work.
@@ -67,7 +67,7 @@ class BurstPolicy(Policy):
             share.add(busy_s, seconds)
         energy_j, lost_share = (now.power_w or 0) * busy_s, 1 - 1 / self._ratio
         self._busy_s += busy_s
-        self._delay_s += busy_s * min(lost_share * self._amplification, self._budget / (1 + self._budget))
+        self._delay_s += busy_s * min(lost_share * self._amplification, self._objective.allowance)
         self._lost_j += energy_j * lost_share
         self._log_ratio_j += energy_j * math.log(self._ratio)
 

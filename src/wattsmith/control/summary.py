@@ -103,10 +103,10 @@ def signal(controller: Controller | None, step_signal: str | None) -> str:
 
 def serving(monitor: Monitor, controller: Controller | None, targets: Targets) -> Serving | None:
     """So far. None for a job whose metrics were never read."""
-    steered = controller and controller.switches
-    return monitor.served.record(
-        targets, controller.policy.summary().added_misses if controller and steered else NOTHING
-    )
+    added_misses: Estimate | None = NOTHING
+    if any(targets) and controller and controller.switches:
+        added_misses = controller.policy.summary().added_misses
+    return monitor.served.record(targets, added_misses)
 
 
 def timeline_records(timeline: Timeline) -> list[TimelineRecord]:

@@ -103,11 +103,12 @@ class WorkloadPolicy(Policy):
 
     def summary(self) -> PolicySummary:
         """Of the policy in charge, with the accounts of all."""
-        each = [policy.summary() for policy in (self._batch, self._bursts, self._server) if policy]
-        account = sum((one.account for one in each if one.account), Account())
-        summary = replace(self._active.summary(), account=account, phases=sum(one.phases for one in each))
+        each = {policy: policy.summary() for policy in (self._batch, self._bursts, self._server) if policy}
+        account = sum((one.account for one in each.values() if one.account), Account())
+        summary = replace(each[self._active], account=account, phases=sum(one.phases for one in each.values()))
         if self._bursts and self._active is not self._server:
-            summary = replace(summary, worked_s=account.elapsed_s - self._credited_wait_s, curves=each[0].curves)
+            worked_s = account.elapsed_s - self._credited_wait_s
+            summary = replace(summary, worked_s=worked_s, curves=each[self._batch].curves)
         return summary
 
     @property

@@ -26,7 +26,6 @@ STARTING_RETRY_S = 10.0
 @dataclass
 class _Source:
     endpoint: "Endpoint"
-    listener: Listener | None  # None for the user's URL
     retry_s: float = RETRY_S[0]
     due_s: float = 0.0
 
@@ -62,7 +61,7 @@ class Scraper:
         trtllm = self._processes.engine and self._processes.engine.name == "TensorRT-LLM"
         paths = paths or (PATHS[:1] if trtllm else PATHS)
         endpoint = Endpoint(address, paths, self._buckets, listener)
-        self._candidates.append(_Source(endpoint, listener))
+        self._candidates.append(_Source(endpoint))
 
     def look(self, gpus_opened: bool) -> None:
         """A socket that no known server explains is left alone until the job is past its start."""
@@ -75,10 +74,11 @@ class Scraper:
         """`working` says whether the job has done anything since the last call."""
         self._worked |= working
         for sources in (self._sources, self._candidates):
-            for source in [one for one in sources if one.listener and not one.listener.is_open]:
-                sources.remove(source)
-                self._seen.discard(source.listener.target if source.listener else "")
-                self.problem = "the server has stopped listening"
+            for source in list(sources):
+                if (listener := source.endpoint.listener) and not listener.is_open:
+                    sources.remove(source)
+                    self._seen.discard(listener.target)
+                    self.problem = "the server has stopped listening"
         first = [scrape for source in list(self._candidates) if may_probe and (scrape := self._try(source))]
         if not self._sources:
             self.has_metrics = False
@@ -91,8 +91,9 @@ class Scraper:
 
     def _try(self, source: _Source) -> "Scrape | None":
         """Ask an address that has given no metrics yet. If it does not speak HTTP, only an engine's is asked again."""
-        endpoint, listener = source.endpoint, source.listener
-        if monotonic() < source.due_s or not all(_is_another_server(listener, one.listener) for one in self._sources):
+        endpoint, listener = source.endpoint, source.endpoint.listener
+        is_new = all(_is_another_server(listener, one.endpoint.listener) for one in self._sources)
+        if monotonic() < source.due_s or not is_new:
             return None
         scrape, first_try, self._tried = endpoint.scrape(), not self._tried, True
         self.serves_http |= endpoint.speaks_http

@@ -59,13 +59,6 @@ class CurveFilter:
         ratios: Array = self.values / self.values[:, :1]
         return ratios
 
-    def ratio_stds(self) -> Array:
-        """Of the logarithms of `ratios`."""
-        size = self._state.shape[1]
-        blocks = (self._cov[level + 1 : level + size, level + 1 : level + size] for level in self._levels)
-        stds: Array = np.sqrt([((self._ramps @ block) * self._ramps).sum(axis=1) for block in blocks])
-        return stds
-
     def guess(self, part: int, value: float) -> None:
         """Start a part's level, unless it has been started."""
         if not self.guessed[part]:

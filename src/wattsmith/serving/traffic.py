@@ -57,12 +57,8 @@ class Traffic:
         )
 
     @property
-    def usual_token_rate(self) -> float:
-        """The prompt tokens that arrive in a second while the server is busy."""
-        return self._long.value
-
-    @property
     def next_token_rate(self) -> float:
+        """The prompt tokens that are expected each second while the server is busy."""
         return self._long.value + self._params.short_weight * (self._short.value - self._long.value)
 
     @property
