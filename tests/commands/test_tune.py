@@ -312,6 +312,15 @@ def test_a_setting_that_failed_is_tried_again_and_an_idle_answer_gets_a_note(tmp
     assert "a variant that does nothing passes" in second["notes"][0]
 
 
+@pytest.mark.parametrize("x", [np.arange(8, dtype=np.float32), np.zeros(8, np.float32)])
+def test_a_variant_does_not_pass_on_an_output_that_was_given_its_answer(x):
+    arguments, options = [np.float32(3.00001) * x, 8, x], {"device": "cpu", "quiet": True, "strategy": "exhaustive"}
+    result = wattsmith.tune(
+        SCALE, "scale", arguments, {"WORK": [1, 2]}, global_size=4, answer=[3 * x, None, None], repeats=2, **options
+    )
+    assert [one["failure"] for one in result["evaluated"]] == ["wrong", None]
+
+
 @pytest.mark.parametrize("options", [{"source": None}, {"source": b"scale.cl"}, {"journal": True}])
 def test_a_path_of_another_type_is_bad_input(options):
     with pytest.raises(ValueError, match="text or a path"):

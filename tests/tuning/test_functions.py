@@ -142,16 +142,68 @@ def test_an_array_that_is_replaced_is_put_back(name):
     assert names[name](1).tolist() == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("size", [100, 100_000])
-def test_a_variant_does_not_pass_on_the_freed_result_of_the_last(size):
-    values = np.arange(1.0, size + 1)
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+@pytest.mark.parametrize("size", [10, 100, 3_000, 100_000])
+def test_a_variant_does_not_pass_on_the_freed_result_of_the_last(framework, size):
+    arrays = pytest.importorskip(framework)
+    values = arrays.arange(1.0, size + 1)
 
-    def double(missed):
-        out = np.empty_like(values)
-        np.multiply(values[: size - missed], 2, out=out[: size - missed])
+    def double(turn, missed):
+        doubled, out = 2 * values, arrays.empty_like(values)
+        out[: size - missed] = doubled[: size - missed]
         return out
 
-    assert failures(tune(double, {"missed": [0, 1]}, answer=2 * values)) == [None, "wrong"]
+    assert failures(tune(double, {"turn": [1, 2], "missed": [0, 1]}, answer=2 * values)) == [None, "wrong"] * 2
+
+
+def double_all_but(x, out, missed):
+    out[: len(x) - missed] = 2 * x[: len(x) - missed]
+
+
+@pytest.mark.parametrize("restore", [True, False])
+@pytest.mark.parametrize("start", [0, 2, 2 + 1e-12])
+@pytest.mark.parametrize("returned", [False, True])
+def test_a_variant_does_not_pass_on_an_output_that_was_right_before_it(restore, start, returned):
+    x, out = np.ones(8), np.full(8, float(start))
+
+    def as_a_view(missed):
+        double_all_but(x, out, missed)
+        return out[:].reshape(2, 4)
+
+    call = {"answer": np.full((2, 4), 2.0)} if returned else {"arguments": [x, out], "answer": [None, 2 * x]}
+    result = tune(as_a_view if returned else double_all_but, {"missed": [0, 1, 8]}, restore=restore, **call)
+    assert failures(result) == [None, "wrong", "wrong"] and x.tolist() == [1] * 8
+    assert out.tolist() == [start if restore else 2] * 8
+
+
+def test_an_input_may_be_among_the_answers_or_equal_to_one():
+    x, out = np.ones(8), np.zeros(8)
+    for options in ({"answer": [x, 2 * x]}, {"verify": lambda _, given: given[1] == 2 * given[0]}):
+        out[:] = 0
+        result = tune(double_all_but, {"missed": [0, 1]}, arguments=[x, out], restore=False, **options)
+        assert failures(result) == [None, "wrong"]
+    assert failures(tune(lambda n: x.copy(), {"n": [1]}, answer=x)) == [None]
+
+
+def test_a_call_that_reshapes_an_input_or_replaces_its_data_is_undone():
+    torch = pytest.importorskip("torch")
+    weights, rows, flat = torch.ones(3, requires_grad=True), torch.ones(2, 3), np.ones(6)
+
+    def step(n):
+        weights.data = weights.data * 2
+        rows.t_()
+        flat.resize((1, *flat.shape), refcheck=False)
+        return weights.sum().item(), rows.shape[0], flat.ndim
+
+    assert failures(tune(step, {"n": [1, 2]}, answer=[6.0, 3, 2])) == [None, None]
+    assert (weights.tolist(), rows.shape, flat.shape) == ([1] * 3, (2, 3), (6,))
+
+
+def test_trials_are_not_reused_where_a_data_files_path_is_put_together():
+    np.save("data1.npy", [1])
+    for _ in range(2):
+        result = tune(lambda n: np.load(f"data{n}.npy"), {"n": [1]}, journal="journal")
+    assert result["resumed_count"] == 0 and "put together" in " ".join(result["notes"])
 
 
 def test_an_answer_that_is_the_functions_own_output_does_not_follow_it():
@@ -344,7 +396,7 @@ def test_a_timeout_interrupts_a_function():
 
 
 def test_a_timeout_is_for_one_call_and_not_for_a_batch():
-    runner = FunctionRunner(lambda: time.sleep(0.01), print, None, [], [], timeout_s=0.5)
+    runner = FunctionRunner(lambda: time.sleep(0.01), None, None, [], [], timeout_s=0.5)
     runner.prepare({})
     assert runner._caller._launch_all(60) > 0.5
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from wattsmith.kernels.base import Array, Backend
 
+NEAR_ONE = 0x3F  # in each byte of a float
+
 
 class Inputs(ABC):
     """`given` has the contents of each array that a launch could change."""
@@ -71,6 +73,9 @@ class Buffers(Inputs):
         for name, buffer in self._buffers.items():
             self._backend.write(buffer, self._given[name])
 
+    def overwrite(self, name: str) -> None:
+        self._backend.write(self._buffers[name], unlike(self._given[name]))
+
     def peek(self, name: str) -> Array:
         given = self._given[name]
         output: Array = self._room[: given.nbytes].view(given.dtype).reshape(given.shape)
@@ -86,6 +91,12 @@ class Buffers(Inputs):
 def same_bits(one: Array, other: Array) -> bool:
     word = np.uint8 if one.nbytes % 8 or other.nbytes % 8 else np.uint64  # eight times fewer to compare
     return np.array_equal(_bytes(one).view(word), _bytes(other).view(word))
+
+
+def unlike(array: Array) -> Array:
+    """Zeros, as room for an output has, unless it is zeros itself."""
+    bits = _bytes(array)
+    return np.full_like(bits, 0 if bits.any() else NEAR_ONE).view(array.dtype).reshape(array.shape)
 
 
 def _bytes(array: Array) -> Array:

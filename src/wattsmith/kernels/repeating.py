@@ -34,8 +34,7 @@ class Repeater(ABC):
     def _finish(self) -> None:
         """Wait for what is queued."""
 
-    def _launch_afresh(self) -> None:
-        self._buffers.upload()
+    def _launch_once(self) -> None:
         self._restores = False
         self._launch(1)
 

@@ -114,8 +114,9 @@ class KernelRunner(Runner):
         tolerance: float | None,
         trusted: bool = False,
         constants: Mapping[str, Array] | None = None,
+        overwritten: Sequence[str] = (),
     ) -> None:
-        self._loaded, self._ahead = (arguments, answers, tolerance, trusted, constants), {}
+        self._loaded, self._ahead = (arguments, answers, tolerance, trusted, constants, overwritten), {}
         for process in self._processes:
             process.load(*self._loaded)
 

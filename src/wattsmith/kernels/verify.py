@@ -33,6 +33,12 @@ def difference(output: Array, answer: Array, tolerance: float | None) -> str | N
     return f"is {output[at]!s} at [{place}] instead of {answer[at]!s}; {wrong.sum():,} of {wrong.size:,} values differ"
 
 
+def matches(output: Array, answer: Array, tolerance: float | None) -> bool:
+    """Quick where most values differ."""
+    outputs, answers, step = output.reshape(-1), answer.reshape(-1), output.size // PART | 1
+    return not (difference(outputs[::step], answers[::step], tolerance) or difference(output, answer, tolerance))
+
+
 def _too_far(output: Array, answer: Array, tolerance: float) -> Array:
     outputs, answers, wide = output.reshape(-1), answer.reshape(-1), np.result_type(answer, np.float64)
     sizes = answers[np.isfinite(answers) & (answers != 0)]

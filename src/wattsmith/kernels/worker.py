@@ -5,7 +5,7 @@ import json
 import os
 import resource
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from multiprocessing.connection import Connection
@@ -38,9 +38,14 @@ class KernelWorker(Repeater):
         tolerance: float | None,
         trusted: bool,
         constants: Mapping[str, Array] | None = None,
+        overwritten: Sequence[str] = (),
     ) -> None:
-        """A `trusted` kernel is known to read nothing that it writes, so its arguments are not restored."""
+        """A `trusted` kernel is known to read nothing that it writes, so its arguments are not restored.
+
+        The `overwritten` arguments get other contents for the launch that is checked.
+        """
         self._answers, self._tolerance, self._trusted, self._constants = answers, tolerance, trusted, constants or {}
+        self._overwritten = overwritten
         self._buffers = Buffers(self._backend, {})  # the old ones go first
         self._buffers = Buffers(self._backend, arguments)
 
@@ -64,7 +69,10 @@ class KernelWorker(Repeater):
     def _launch_first(self) -> None:
         for name, constant in self._constants.items():
             self._backend.write_constant(self._function, name, constant)
-        self._launch_afresh()
+        self._buffers.upload()
+        for name in self._overwritten:
+            self._buffers.overwrite(name)
+        self._launch_once()
 
     def _compare(self) -> None:
         for name, answer in self._answers.items():

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from functools import partial
-from types import AsyncGeneratorType, GeneratorType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,11 +13,12 @@ import numpy as np
 from wattsmith.commands.tune.subject import Subject, key_of
 from wattsmith.commands.tune.worker import ANSWERS_IN_INPUTS, TuneWorker, WorkerPlan
 from wattsmith.core.errors import BadInput
-from wattsmith.core.outcome import Config, Failed
+from wattsmith.core.outcome import Config
 from wattsmith.devices.base import Gpu
 from wattsmith.kernels.base import ComputeDevice
 from wattsmith.kernels.functions import answers, containers
 from wattsmith.kernels.functions.arrays import LiveArray
+from wattsmith.kernels.functions.checks import Check
 from wattsmith.kernels.functions.fingerprint import Fingerprint, fingerprint
 from wattsmith.kernels.functions.runner import FunctionRunner, Keywords
 from wattsmith.trials.pool.base import Note
@@ -28,7 +28,6 @@ from wattsmith.tuning.goal import Goal
 from wattsmith.tuning.problem import Problem, without_knobs
 
 MAX_SAMPLES = 20  # of configurations, among which one must work to warm a GPU up
-LAZY = (GeneratorType, AsyncGeneratorType, map, filter, zip)
 
 _BEFORE: dict[tuple[str, str], str] = {}
 """By the digests that tuning left a function with, the one that it had before.
@@ -45,6 +44,10 @@ class Call:
     verify: Callable[..., object] | None
     restore: bool
     timeout_s: float | None
+
+    @property
+    def is_checked(self) -> bool:
+        return self.answer is not None or bool(self.verify)
 
     @property
     def bound(self) -> Callable[..., Any]:
@@ -132,10 +135,10 @@ class FunctionTuneWorker(TuneWorker[FunctionRunner]):
     def _start(self, gpus: Sequence[Gpu]) -> FunctionRunner:
         call, self._answer = self.call, answers.copied(self.call.answer)
         self._verifier = call.verify and Verifier(call.verify, answers.copied_in_kind(call.answer))
-        alike = (one.value for one in self.arrays if one.size_bytes == getattr(self._answer, "nbytes", None))
-        self._right_already = [one for one in (call.arguments, *alike) if self._is_answer(one)]  # before any call
+        compare = self._compare if call.is_checked else None
+        check = Check(compare, call.arguments, call.answer, self.arrays, call.restore, self._say_held)
         arrays = self.arrays if call.restore else []
-        runner = FunctionRunner(call.bound, self._check_returned, call.answer, arrays, self.samples, call.timeout_s)
+        runner = FunctionRunner(call.bound, check, call.answer, arrays, self.samples, call.timeout_s)
         try:
             runner.find_device(gpus, self.plan.access.device, any(one.on_gpu for one in self.arrays))
         except BaseException:
@@ -145,24 +148,12 @@ class FunctionTuneWorker(TuneWorker[FunctionRunner]):
 
     def _load(self, note: Note) -> bool:
         self._note = note
-        return self.call.answer is not None or bool(self.call.verify)
+        return self.call.is_checked
 
-    def _is_answer(self, value: object) -> bool:
-        with suppress(Failed):
-            answers.check(value, self._answer, self.tolerance, "it")
-            return self._answer is not None
-        return False
+    def _say_held(self) -> None:
+        self._note(ANSWERS_IN_INPUTS)
 
-    def _check_returned(self, returned: Any) -> None:
-        """One that returns nothing has its outputs among its arguments."""
-        call = self.call
-        if isinstance(returned, LAZY) or inspect.isawaitable(returned):
-            raise BadInput("the function does its work after it returns. Tune one that runs it to its end.")
-        output, where = (
-            (call.arguments, "arguments") if returned is None and call.arguments else (returned, "the result")
-        )
-        if any(output is one for one in self._right_already):
-            self._note(ANSWERS_IN_INPUTS)
+    def _compare(self, output: Any, where: str) -> None:
         if self._verifier:
             self._verifier.check(output, self.tolerance)
         else:

@@ -21,6 +21,7 @@ from wattsmith.kernels.buffers import same_bits
 from wattsmith.kernels.functions.fingerprint import Fingerprint, fingerprint
 from wattsmith.kernels.native import with_caller
 from wattsmith.kernels.runner import KernelRunner
+from wattsmith.kernels.verify import matches
 from wattsmith.trials.pool.base import DeviceFilter, Note
 from wattsmith.trials.testbed import Testbed, device_filter, kernel_testbed, remote_access
 from wattsmith.tuning.callbacks import Callback
@@ -138,9 +139,11 @@ class KernelTuneWorker(TuneWorker[KernelRunner]):
         return kernel_testbed(self.language, folder, self.plan.access, self.plan.needs, note)
 
     def _load(self, note: Note) -> bool:
-        arguments, answers = self.data.arguments, self._answers()
-        self.testbed.runner.load(arguments, answers, self.tolerance, constants=self.data.constants)
-        if answers and all(np.array_equal(arguments[name].ravel(), one.ravel()) for name, one in answers.items()):
+        arguments, answers, tolerance = self.data.arguments, self._answers(), self.tolerance
+        # Where only some hold theirs, those are inputs that must stay as they are.
+        held = list(answers) if all(matches(arguments[name], one, tolerance) for name, one in answers.items()) else []
+        self.testbed.runner.load(arguments, answers, tolerance, constants=self.data.constants, overwritten=held)
+        if held:
             note(ANSWERS_IN_INPUTS)
         return bool(answers or self.data.verifier)
 

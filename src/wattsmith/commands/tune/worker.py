@@ -19,7 +19,8 @@ from wattsmith.tuning.goal import Goal
 
 UNVERIFIED = "No answer was given, so a variant that computes the wrong thing cannot be noticed."
 ANSWERS_IN_INPUTS = (
-    "The outputs hold their answers from the start, so a variant that does nothing passes. Check the inputs."
+    "The outputs hold their answers from the start, where a variant that does nothing passes, so they are overwritten "
+    "for each check. If the variants read them, give inputs that they change, or a lower tolerance."
 )
 UNCALIBRATED = "This GPU has no calibration. `wattsmith calibrate` would find the few clocks that are worth tuning."
 REFERENCE_ROUNDS = 2  # its error is in every trial of its GPU

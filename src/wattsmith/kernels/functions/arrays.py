@@ -44,16 +44,35 @@ class LiveArray(ABC):
         """Something quick that makes it hold these again."""
 
 
-class _Plain(LiveArray):
+class PlainArray(LiveArray):
+    def __init__(self, array: Any, view: Any) -> None:
+        super().__init__(view)  # which keeps its shape and stays writeable, whatever is done to the array
+        self.value = array
+
+    @property
+    @abstractmethod
+    def address(self) -> int:
+        """Of its first value."""
+
+    def contains(self, other: "PlainArray") -> bool:
+        return 0 <= other.address - self.address < self.size_bytes
+
+    def place(self) -> tuple[int, ...]:
+        """Where the caller's array has its values now, and in what shape."""
+        return tuple(self.value.shape)
+
+    def put_in_place(self) -> None:
+        self.value.shape = self._array.shape
+
     @abstractmethod
     def filler(self) -> Callable[[], object]:
         """Something that allocates as much where this lies, with every bit set. It does not keep this alive."""
 
 
-class _NumPy(_Plain):
-    def __init__(self, array: Array) -> None:
-        super().__init__(array.view())  # which keeps its shape and stays writeable, whatever is done to the array
-        self.value = array
+class _NumPy(PlainArray):
+    @property
+    def address(self) -> int:
+        return int(self._array.ctypes.data)
 
     @property
     def can_change(self) -> bool:
@@ -69,8 +88,12 @@ class _NumPy(_Plain):
         return partial(np.full, self.size_bytes, 255, np.uint8)
 
 
-class _CuPy(_Plain):
+class _CuPy(PlainArray):
     on_gpu = True
+
+    @property
+    def address(self) -> int:
+        return int(self._array.data.ptr)
 
     def read(self) -> Array:
         return np.ascontiguousarray(self._array.get())
@@ -84,10 +107,20 @@ class _CuPy(_Plain):
         return partial(sys.modules["cupy"].full, self.size_bytes, 255, np.uint8)
 
 
-class _Torch(_Plain):
+class _Torch(PlainArray):
     def __init__(self, tensor: Any) -> None:
-        super().__init__(tensor.data)  # which autograd does not watch
-        self.value, self.on_gpu = tensor, tensor.device.type != "cpu"
+        super().__init__(tensor, tensor.data)  # which autograd does not watch
+        self.on_gpu = tensor.device.type != "cpu"
+
+    @property
+    def address(self) -> int:
+        return int(self._array.data_ptr())
+
+    def place(self) -> tuple[int, ...]:
+        return self.value.data_ptr(), *self.value.shape, *self.value.stride()
+
+    def put_in_place(self) -> None:
+        self.value.data = self._array
 
     @property
     def layout(self) -> object:
@@ -115,15 +148,15 @@ class _Torch(_Plain):
         return partial(torch.full, [self.size_bytes], 255, dtype=torch.uint8, device=self._array.device)
 
 
-def live(value: object) -> _Plain | None:
+def live(value: object) -> PlainArray | None:
     """None unless it is a plain array."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if isinstance(value, np.ndarray) and not value.dtype.hasobject and not isinstance(value, np.ma.MaskedArray):
-        return _NumPy(value)
+        return _NumPy(value, value.view())
     if torch and isinstance(value, torch.Tensor):
         plain = type(value.data) is torch.Tensor and value.layout is torch.strided
         return _Torch(value) if plain and not (value.is_meta or value.is_quantized or value.is_nested) else None
-    return _CuPy(value) if cupy and isinstance(value, cupy.ndarray) else None
+    return _CuPy(value, value.view()) if cupy and isinstance(value, cupy.ndarray) else None
 
 
 class LiveInputs(Inputs):

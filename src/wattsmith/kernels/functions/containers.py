@@ -53,6 +53,18 @@ class _Buffer(LiveArray):
         return partial(like.__setitem__, slice(None), original)
 
 
+class Placement(LiveArray):
+    """A call may reshape a plain array, or give a tensor other `data`."""
+
+    size_bytes = 8
+
+    def read(self) -> Array:
+        return np.array(self._array.place(), np.uintp)
+
+    def restorer(self, bits: Array) -> Callable[[], object]:
+        return partial(self._array.put_in_place)
+
+
 def of_other_array(value: object) -> list[LiveArray]:
     """Of an array that is not plain."""
     if isinstance(value, bytearray | array.array):

@@ -24,6 +24,7 @@ from typing import Any
 
 import numpy as np
 
+from wattsmith.core.text import shown
 from wattsmith.kernels.functions import containers
 from wattsmith.kernels.functions.arrays import LiveArray, live
 
@@ -194,6 +195,8 @@ class _Walk:
         self._add(os.environ.get(text))
         for word in dict.fromkeys([text, *text.split()]):
             if not (("/" in word or "." in word) and os.path.isfile(word)):
+                if word == text and DATA_FILE.search(word):
+                    self.unseen = self.unseen or f"a file whose path is put together from {shown(word)!r}"
                 continue
             if DATA_FILE.search(word):  # which its own calls may write
                 self._add(self._has_room(os.path.getsize(word)) and _file_digest(word))
@@ -202,7 +205,7 @@ class _Walk:
                 self._add(self.files[-1])
 
     def _array(self, array: LiveArray) -> None:
-        self.arrays.append(array)
+        self.arrays += [array, containers.Placement(array)]
         self._add(array.layout)
         if array.size_bytes and self._has_room(array.size_bytes):
             self.hash.update(array.read().reshape(-1).view(np.uint8).data)

@@ -6,7 +6,7 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from time import perf_counter
 from typing import Any
 
@@ -17,8 +17,9 @@ from wattsmith.devices.base import Gpu
 from wattsmith.job.frameworks import synchronise
 from wattsmith.kernels.base import ComputeDevice, choose
 from wattsmith.kernels.cpu import processor
-from wattsmith.kernels.functions.arrays import LiveArray, LiveInputs, live
-from wattsmith.kernels.functions.containers import nested
+from wattsmith.kernels.functions.arrays import LiveArray, LiveInputs
+from wattsmith.kernels.functions.checks import Check, overwritten
+from wattsmith.kernels.functions.memory import FreedResults
 from wattsmith.kernels.process import MAX_REASON
 from wattsmith.kernels.repeating import Repeater
 from wattsmith.kernels.runner import Runner, is_opened_here
@@ -26,15 +27,9 @@ from wattsmith.kernels.runner import Runner, is_opened_here
 Keywords = Mapping[str, Any]
 """A variant of a function."""
 
-Check = Callable[[Any], None]
-"""It is given what the function returned, and raises Failed."""
-
-Filler = Callable[[], Any]
-
 DRIVER = f"Python {platform.python_version()}"
 MAX_FRAMES = 5
 MAX_SLOWING = 10  # of a call, as at a lower clock
-MAX_BLOCKS, MAX_HELD_BYTES = 64, 2**26  # of freed memory that is overwritten
 
 
 class _TimedOut(BaseException):
@@ -45,17 +40,28 @@ class _Caller(Repeater):
     def __init__(self, function: Callable[..., Any], inputs: LiveInputs, answer: Any, timeout_s: float | None) -> None:
         self._function, self._buffers, self._timeout_s = function, inputs, timeout_s
         self._returned: Any = None  # JAX can wait only for arrays that are still in use
-        self._fillers = _fillers(answer)
+        self._freed = FreedResults(answer)
 
-    def prepare(self, keywords: Keywords, check: Check) -> None:
+    def prepare(self, keywords: Keywords, check: Check | None) -> None:
         if problems := synchronise():
             raise Unavailable(f"{problems[0]} Start Python again: the same call goes on from here.")
         self._keywords = keywords
-        self._fillers, self._returned = _fillers(self._returned) or self._fillers, None
-        with _old_results_overwritten(self._fillers):
-            self._launch_afresh()
-        check(self._returned)
+        self._buffers.upload()
+        self._call_and_check(check)
         self._restore_what_changed()
+        if check and (outputs := check.unproven(self._returned, self._buffers.restore)):
+            self._buffers.restore()
+            with overwritten(outputs):
+                self._call_and_check(check)
+            self._restores = bool(self._buffers.changed)
+
+    def _call_and_check(self, check: Check | None) -> None:
+        self._freed.expect(self._returned)
+        self._returned = None
+        with self._freed.overwritten() if check else nullcontext():
+            self._launch_once()
+        if check:
+            check(self._returned)
 
     def close(self) -> None:
         self._returned = None
@@ -92,7 +98,7 @@ class FunctionRunner(Runner):
     def __init__(
         self,
         function: Callable[..., Any],
-        check: Check,
+        check: Check | None,
         answer: Any,
         arrays: Sequence[LiveArray],
         samples: Iterable[Keywords],
@@ -126,7 +132,7 @@ class FunctionRunner(Runner):
     def prepare_warm_up(self) -> None:
         while True:
             try:
-                return self._caller.prepare(self._samples[0], lambda _: None)
+                return self._caller.prepare(self._samples[0], None)
             except Failed as failed:
                 if len(self._samples) == 1 or failed.failure is Failure.CRASH:
                     raise Failed(failed.failure, f"with {config_text(self._samples[0], ())}, {failed}") from None
@@ -137,26 +143,6 @@ class FunctionRunner(Runner):
 
     def close(self) -> None:
         self._caller.close()
-
-
-def _fillers(result: object) -> list[Filler]:
-    return [array.filler() for array in map(live, nested([result])) if array]
-
-
-@contextmanager
-def _old_results_overwritten(fillers: Sequence[Filler]) -> Iterator[None]:
-    """`empty` hands out the memory of freed results, so a variant that writes only part of its own would pass.
-
-    An allocator may keep many such blocks. The function is given the last that were filled, and the rest are held.
-    """
-    blocks: list[list[Any]] = []
-    with suppress(MemoryError, RuntimeError):  # there is no room for more
-        while len(blocks) < MAX_BLOCKS:
-            blocks.append([fill() for fill in fillers])
-            if len(blocks) * sum(one.nbytes for one in blocks[0]) > MAX_HELD_BYTES:
-                break
-    del blocks[-1:]
-    yield
 
 
 @contextmanager
