@@ -1,5 +1,6 @@
 """Layouts that could pass for others. As in test_formats, GPU 0 uses 600 J and GPU 1 300 J."""
 
+import numpy as np
 import pytest
 
 from tests.logs.test_formats import FORMATS, ONE, TWO, WATTS, energies, log, run, small_blocks
@@ -213,6 +214,43 @@ def test_joined_machines_whose_gpus_take_turns(tmp_path):
 def test_later_work_is_no_other_machine(tmp_path, column, start_s, joules):
     content = f"time,{column},gpu,power\n" + rows_of("a", 0, 1200, 100) + rows_of("b", start_s, 1200, 100)
     assert energies(run(tmp_path, content)) == {"0": joules}
+
+
+def merged(offsets_s, watts, ids=True, skew_s=0.0, jitter_s=0.002, wander_w=0.0):
+    """Each machine's rows of one GPU, as they reach a shared file."""
+    random, rows = np.random.default_rng(0), []
+    for at, (offset_s, level_w) in enumerate(zip(offsets_s, watts, strict=True)):
+        times_s = np.arange(300) + offset_s + random.normal(0, jitter_s, 300)
+        powers_w = (
+            level_w + random.normal(0, 1, 300) + np.convolve(random.normal(0, wander_w, 309), np.ones(10), "valid")
+        )
+        rows += [
+            (s, f"{s + 100 + at * skew_s:.3f},{'0,' * ids}{w:.2f}\n") for s, w in zip(times_s, powers_w, strict=True)
+        ]
+    return f"time_s,{'gpu,' * ids}power\n" + "".join(line for _, line in sorted(rows))
+
+
+@pytest.mark.parametrize("ids", [True, False])
+@pytest.mark.parametrize(
+    ("offsets_s", "watts", "options"),
+    [
+        ((0, 0.4), (300, 100), {}),
+        ((0, 0.35), (300, 300), {}),
+        ((0, 0.3, 0.55), (300, 300, 290), {}),
+        ((0, 0.4), (300, 100), {"skew_s": 7}),
+        ((0, 0.5), (300, 200), {"wander_w": 3}),
+    ],
+)
+def test_machines_out_of_step_are_not_merged(tmp_path, offsets_s, watts, options, ids):
+    content = merged(offsets_s, watts, ids, **options)
+    with pytest.raises(BadInput, match="--gpus"):
+        run(tmp_path, content)
+    assert len(run(tmp_path, content, "--gpus", "1")["devices"]) == 1
+
+
+def test_machines_that_could_be_one_jobs_rhythm_get_a_note_and_one_late_logger_none(tmp_path):
+    assert "several machines" in run(tmp_path, merged((0, 0.5), (300, 100)))["notes"][0]
+    assert not run(tmp_path, merged((0,), (300,), jitter_s=0.1))["notes"]
 
 
 REFUSED = {

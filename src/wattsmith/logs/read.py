@@ -8,7 +8,7 @@ import numpy as np
 from wattsmith.core.errors import BadInput
 from wattsmith.core.notes import Notes
 from wattsmith.core.text import listed
-from wattsmith.logs import clock, counter, gpus, turns
+from wattsmith.logs import clock, counter, gpus, merged, turns
 from wattsmith.logs.samples import Samples
 from wattsmith.logs.screens import find_screen
 from wattsmith.logs.table import TableReader
@@ -51,12 +51,13 @@ def read_log(path: str, hints: Hints, note: Notes) -> Log:
     if not samples.has_ids:
         each = None if hints.gpus == len(traces) > 1 else hints.gpus
         traces = [one for rows in traces for one in _in_turns(rows, reader.timed, each, samples.names[rows.id], note)]
-    elif traces and hints.gpus != len(traces):
-        turns.refuse_shared_ids(traces)
-        if hints.gpus:
-            note(f"--gpus was not used, because the log names its GPUs: {len(traces)} of them.")
+    elif hints.gpus and hints.gpus != len(traces):
+        note(f"--gpus was not used, because the log names its GPUs: {len(traces)} of them.")
+    gpu_count = len(traces)
     traces = _with_readings(text.name, clock.timed(text.name, traces, reader.timed, hints.interval_s, note), note)
     traces = [clock.in_runs(trace, hints.max_gap_s, note) for trace in traces]
+    if hints.gpus != gpu_count:
+        merged.check_one_machine(traces[0], gpu_count, note)
     traces = [counter.as_power(trace, reader.unit_unknown, note) for trace in traces]
     traces = sorted(gpus.without_totals(traces, note), key=gpus.order)
     start_s = min(trace.time_s[0] for trace in traces)

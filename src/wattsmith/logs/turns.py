@@ -21,7 +21,7 @@ USUAL_GPUS = 8  # in a full machine
 def split(rows: PowerTrace, timed: bool, gpus: int | None, names: list[str], note: Notes) -> list[PowerTrace]:
     first = rows[:LOOKED_AT]
     by_stamps, pause_s = find_rounds(first.time_s) if timed else (1, 0.0)
-    fine = _tick_s(first.time_s) < 0.7 * pause_s  # the pauses are no mere rounding of the stamps
+    fine = tick_s(first.time_s) < 0.7 * pause_s  # the pauses are no mere rounding of the stamps
     if gpus is None:
         gpus = _count(first, timed, by_stamps, fine, note)
     elif fine and by_stamps != gpus:
@@ -38,26 +38,12 @@ def split(rows: PowerTrace, timed: bool, gpus: int | None, names: list[str], not
     return traces
 
 
-def refuse_shared_ids(traces: list[PowerTrace]) -> None:
-    """The rows of one id come in rounds, and differ within them, where the logs of several machines were merged."""
-    first = traces[0][:LOOKED_AT]
-    rows, pause_s = find_rounds(first.time_s)
-    rounds = np.nan_to_num(first.power_w[: len(first) // rows * rows]).reshape(-1, rows)
-    apart_w = (rounds[:, 0] - rounds[:, -1]) / (rounds.mean() + 1)
-    fine = _tick_s(first.time_s) < 0.7 * pause_s  # under a coarse stamp, one GPU may have been read often
-    if np.abs(apart_w).mean() > 0.02 if fine else max(np.mean(apart_w > 0.1), np.mean(apart_w < -0.1)) > 0.9:
-        remedy = f"Name their machines' column host in --columns or, if they are one GPU's, pass --gpus {len(traces)}"
-        raise BadInput(f"GPU {first.id} has {rows} rows at each time, which differ. {remedy}.")
-
-
 def _count(first: PowerTrace, timed: bool, by_stamps: int, fine: bool, note: Notes) -> int:
     settle = "If that is wrong, pass --gpus N."
     if fine:
         note(f"The log names no GPUs, but its stamps come in rounds of {by_stamps}, one row a GPU. {settle}")
         return by_stamps
-    # A GPU is more like itself a round later than like its neighbour.
-    unlike = [_unlike(first.power_w, lag) for lag in range(1, MAX_GPUS + 1) if lag * 3 <= len(first)]
-    like = [lag for lag, far in enumerate(unlike, 1) if far < min(unlike[0] / 2, 1.5 * min(unlike) + unlike[0] / 20)]
+    unlike, like = likeness(first.power_w)
     steps = np.abs(np.diff(first.time_s))
     if by_stamps > 1:  # rows that share a coarse stamp may be several GPUs, or one that was read often
         # GPUs that work in step are alike too, but then the power jumps where the stamp does.
@@ -78,22 +64,24 @@ def _count(first: PowerTrace, timed: bool, by_stamps: int, fine: bool, note: Not
     return gpus
 
 
+def likeness(power_w: NDArray[np.float32]) -> tuple[list[float], list[int]]:
+    """How far rows differ at each lag, and the lags at which a GPU is more like itself than like its neighbour."""
+    unlike = [_unlike(power_w, lag) for lag in range(1, MAX_GPUS + 1) if lag * 3 <= len(power_w)]
+    near = min(unlike[0] / 2, 1.5 * min(unlike) + unlike[0] / 20) if unlike else 0
+    return unlike, [lag for lag, far in enumerate(unlike, 1) if far < near]
+
+
 def _count_even(power_w: NDArray[np.float32], turn: int, timed: bool, note: Notes) -> int:
     """Rows that come evenly, and whose power repeats after `turn` of them, are that many GPUs or one job's rhythm."""
-    rounds = np.nan_to_num(power_w[: len(power_w) // turn * turn]).reshape(-1, turn)
+    rounds = rounds_of(power_w, turn)
     apart = [_unlike(power_w, lag) for lag in range(1, turn)]
     levels = rounds.mean(axis=0)
     steps_w = np.abs(levels - np.roll(levels, 1))
     in_step = steps_w.mean() > 0.6 * apart[0]  # a job's rhythm mostly drifts against the rows
-    # Each GPU wanders by itself: its rows are alike for rounds on end, and no more like the next GPU's than any other.
-    rest = (rounds - levels).ravel()
-    by_chance = _unlike(np.random.default_rng(0).permutation(rest), 1)
-    unrelated = all(0.8 * by_chance < _unlike(rest, lag) < 1.1 * by_chance for lag in range(1, turn))
-    wander = turn <= USUAL_GPUS and unrelated and _unlike(rest, turn) < 0.5 * by_chance
     # An iteration that is read so few times rises and falls once, unless it is too short to show a shape.
     rough = turn <= USUAL_GPUS or apart[0] >= 0.7 * np.mean(apart)
     jagged = turn <= 4 or (rough and steps_w.sum() > 2.5 * np.ptp(levels))
-    like_gpus = wander or (in_step and jagged)
+    like_gpus = wander_apart(rounds) or (in_step and jagged)
     repeats = f"log names no GPUs, and its power repeats every {turn} rows"
     # The tools print a round at once, so even stamps speak for one GPU. Without stamps, nothing does.
     if like_gpus and not timed and len(rounds) >= MIN_ROUNDS:
@@ -107,12 +95,24 @@ def _count_even(power_w: NDArray[np.float32], turn: int, timed: bool, note: Note
     return 1
 
 
+def rounds_of(power_w: NDArray[np.float32], turn: int) -> NDArray[np.float32]:
+    return np.nan_to_num(power_w[: len(power_w) // turn * turn]).reshape(-1, turn)
+
+
+def wander_apart(rounds: NDArray[np.float32]) -> bool:
+    """Whether each place in a round is alike for rounds on end, and no more like the next place than any other."""
+    rest, turn = (rounds - rounds.mean(axis=0)).ravel(), rounds.shape[1]
+    by_chance = _unlike(np.random.default_rng(0).permutation(rest), 1)
+    unrelated = all(0.8 * by_chance < _unlike(rest, lag) < 1.1 * by_chance for lag in range(1, turn))
+    return turn <= USUAL_GPUS and unrelated and _unlike(rest, turn) < 0.5 * by_chance
+
+
 def _unlike(power_w: NDArray[np.float32], lag: int) -> float:
     differences = np.abs(power_w[lag:] - power_w[:-lag])
     return float(np.nansum(differences) / max(1, np.count_nonzero(~np.isnan(differences))))
 
 
-def _tick_s(time_s: NDArray[np.float64]) -> float:
+def tick_s(time_s: NDArray[np.float64]) -> float:
     """How finely the stamps are written."""
     ticks = (
         tick for tick in (60, 1, 0.1, 0.01) if np.allclose(time_s / tick, np.round(time_s / tick), rtol=0, atol=1e-4)

@@ -1,0 +1,48 @@
+"""Notice the rows of several machines in one GPU's trace, where no column tells them apart."""
+
+import numpy as np
+
+from wattsmith.core.errors import BadInput
+from wattsmith.core.notes import Notes
+from wattsmith.logs import turns
+from wattsmith.logs.trace import PowerTrace
+
+TIMER_S = 0.016  # Windows' tick, to which a logger's steps are rounded
+MIN_WANDERING = 200  # rows. Over fewer, an iteration that beats against the samples looks the same
+
+
+def check_one_machine(trace: PowerTrace, gpus: int, note: Notes) -> None:
+    """`trace` is in the order of time, and one of so many."""
+    first = trace[: turns.LOOKED_AT]
+    remedy = f"Name their machines' column host in --columns or, if they are one GPU's, pass --gpus {gpus}"
+    rows, pause_s = turns.find_rounds(first.time_s)
+    if _differ_within(first, rows, fine=turns.tick_s(first.time_s) < 0.7 * pause_s):
+        raise BadInput(f"GPU {first.id} has {rows} rows at each time, which differ. {remedy}.")
+    if rows > 1 or len(first) < 2 * turns.MIN_ROUNDS:
+        return
+    unlike, like = turns.likeness(first.power_w)
+    turn, alternates = _loggers(first), like[:1] == [2]
+    wander = alternates and len(first) >= MIN_WANDERING and turns.wander_apart(turns.rounds_of(first.power_w, 2))
+    # One GPU that two loggers read is more like itself a row later than a round later.
+    if wander or (turn and unlike[0] > 0.9 * unlike[turn - 1]):
+        raise BadInput(f"the rows of GPU {first.id} seem to come from several machines by turns. {remedy}.")
+    if turn or alternates:
+        note(f"The rows of GPU {first.id} may come from several machines by turns. If so, log each machine's name.")
+
+
+def _differ_within(trace: PowerTrace, rows: int, fine: bool) -> bool:
+    """Under a coarse stamp, one GPU may have been read often."""
+    rounds = turns.rounds_of(trace.power_w, rows)
+    apart = (rounds[:, 0] - rounds[:, -1]) / (rounds.mean() + 1)
+    return bool(np.abs(apart).mean() > 0.02 if fine else max(np.mean(apart > 0.1), np.mean(apart < -0.1)) > 0.9)
+
+
+def _loggers(trace: PowerTrace) -> int:
+    """Loggers out of step leave uneven steps, of which so many add up to an even one. 0 if there is no such number."""
+    time_s = trace.time_s
+    lags = range(1, min(turns.MAX_GPUS, len(trace) // turns.MIN_ROUNDS) + 1)
+    spreads_s = [np.ptp(np.percentile(time_s[lag:] - time_s[:-lag], [15, 85])) for lag in lags]
+    uneven = spreads_s[0] > max(1.5 * turns.tick_s(time_s), 1.5 * TIMER_S, 0.1 * trace.usual_step_s())
+    return next(
+        (lag for lag, spread_s in zip(lags, spreads_s, strict=True) if uneven and 4 * spread_s < spreads_s[0]), 0
+    )
