@@ -49,6 +49,7 @@ def test_a_page_opens_with_its_answer(machine):
         ({"max_slowdown_pct": None, "min_saving_pct": 3}, "saves 3% of the energy was measured at 1425 MHz"),
         ({"max_slowdown_pct": None, "min_saving_pct": 30}, "No setting measured better"),
         ({"max_slowdown_pct": 20, "objective": "ed2p"}, "No setting measured better"),
+        ({"max_slowdown_pct": 20, "host_w": 500}, "No setting measured better"),
         ({"settings": []}, "Too few settings"),
     ],
 )

@@ -118,6 +118,17 @@ def test_a_file_from_elsewhere_gains_columns_and_keeps_its_cells(path):
         add(path, workload="old")
 
 
+def test_nothing_is_written_under_a_heading_that_only_suggests_its_column(path):
+    path.write_text(text := "workload,core_mhz,time_s,Total power\nold,1500,2,900\nold,1200,2.5,700\n")
+    with pytest.raises(BadInput, match="under Total power"):
+        add(path, FOUND)
+    assert path.read_text() == text
+    path.write_text("workload,core_mhz,time_s,power_w,TDP\nold,1500,2,250,300\nold,1200,2.5,200,300\n")
+    add(path, FOUND, LOWER)
+    rows = list(csv.DictReader(path.read_text().splitlines()))
+    assert [row["TDP"] for row in rows] == ["300", "300", "", ""] and "power_limit_w" in rows[0]
+
+
 def test_a_table_typed_with_spaces_stays_readable(path):
     path.write_text("workload  core_mhz  time_s  power_w\nold       1500      2       250\n")
     add(path, FOUND, LOWER)

@@ -117,7 +117,7 @@ def perform(options: Namespace) -> int:
         lists=lists,
     )
     status, result = sweep(request, say)
-    for line in sweep_lines(result, options.host_watts):
+    for line in sweep_lines(result):
         say(line)
     if options.json:
         paths.write(options, "--json", to_text(result))

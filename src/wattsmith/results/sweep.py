@@ -1,6 +1,6 @@
 """The result of `sweep`."""
 
-from typing import Annotated, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from wattsmith.results.base import Notes, Result, SettingRecord
 from wattsmith.results.goal import GoalKeys
@@ -36,6 +36,7 @@ class SweepResult(Result, GoalKeys, ClusterKeys):
     gpu: Annotated[str | None, "The GPU's model. Null until the file has a trial."]
     gpu_count: Annotated[int | None, "How many the job works on. Null until the file has a trial."]
     span: Annotated[str | None, "`steps`, `work` or `command`. Null until the file has a trial."]
+    host_w: NotRequired[Annotated[float, "As `--host-watts` gave it. The figures of `settings` leave it out."]]
     finished: Annotated[bool, "False if a signal or the job's failure stopped it."]
     restored: Restored
     trials: Annotated[int, "The workload's valid trials in the file."]

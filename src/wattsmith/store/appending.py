@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wattsmith.core.errors import BadInput, Busy
-from wattsmith.core.text import source_name
-from wattsmith.store.columns import Column, column_of
+from wattsmith.core.text import shown, source_name
+from wattsmith.store.columns import LOOSE, Column, column_of
 from wattsmith.store.files import replacing
 from wattsmith.store.inputs import GZIP_MAGIC
+from wattsmith.store.layout import interpreted
 from wattsmith.store.outputs import refuse_planted
 from wattsmith.store.table import LAYOUT, MAX_BYTES, SweepTable, read_table
 
@@ -134,12 +135,19 @@ class Appender:
         self.table, self.places = table, {}
         for at, heading in enumerate(table.headings):
             column = column_of(heading)
+            if column and column.quantity and column.rank == LOOSE:
+                continue
             name = column.name if column else re.sub(r"\W+", "_", heading.lower())
             rival = self.places.get(name, (0, None))[1]
             if name in self._headings and (name not in self.places or (column and rival and column.rank < rival.rank)):
                 self.places[name] = (at, column)
         if "workload" not in self.places:
             raise BadInput(f"{self._name} is not a sweep file, so it is left alone. Give -o another name. {LAYOUT}")
+        # Our figure under a heading such as `Total power` would be false, and one beside it would hide that column.
+        for at, column in interpreted(table, [row.cells[self.places["workload"][0]] for row in table.rows]).items():
+            if column.quantity and column.rank == LOOSE:
+                remedy = f"If it is one GPU's {column.name}, head it so. Otherwise give -o another file."
+                raise BadInput(f"no row can be added to {self._name} under {shown(table.headings[at])}. {remedy}")
 
     def _end_last_line(self, file: BinaryIO) -> bool:
         """A last line without its end is whole if a spreadsheet saved it, and torn if a sweep was killed."""

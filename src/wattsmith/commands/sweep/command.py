@@ -107,6 +107,7 @@ class _Sweep:
             gpu_count=conditions.gpu_count if conditions else None,
             span=conditions.span.value if conditions else None,
             **goal_keys(request.options.objective),
+            host_w=request.options.objective.host_w,
             finished=not status,
             restored=pool.restored,
             trials=len(self._scope.valid),

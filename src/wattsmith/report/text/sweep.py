@@ -9,7 +9,7 @@ from wattsmith.report.text.trials import as_argument
 from wattsmith.results.sweep import SweepResult
 
 
-def sweep_lines(result: SweepResult, host_w: float) -> list[str]:
+def sweep_lines(result: SweepResult) -> list[str]:
     trials, path = result["trials"], result["file"]
     held = f"{shown(path, 4096)} holds {trials} trial{'' if trials == 1 else 's'} of {result['workload']}"
     if not result["finished"]:
@@ -30,7 +30,7 @@ def sweep_lines(result: SweepResult, host_w: float) -> list[str]:
     figures = {
         "--max-slowdown": result["max_slowdown_pct"],
         "--min-saving": result["min_saving_pct"],
-        "--host-watts": host_w or None,
+        "--host-watts": result.get("host_w") or None,
     }
     command += [word for option, value in figures.items() if value is not None for word in (option, f"{value:g}")]
     if result["objective"] != Metric.ENERGY:

@@ -43,6 +43,7 @@ def section(result: SweepResult) -> Section:
         ("File", units.file_name(result["file"])),
         ("GPU", result["gpu"]),
         ("Host", result["host"]),
+        ("Host's power", units.watts(result.get("host_w") or None)),
         ("A trial", SPANS.get(result["span"] or "")),
         ("Suspect trials", units.count(result["suspect_trials"] or None)),
     ]
@@ -64,10 +65,13 @@ def _point(one: SweptSetting) -> tuple[float, float]:
 def _best(result: SweepResult) -> SweptSetting | None:
     """As measured, of those that beat the default. Only `recommend` allows for noise."""
     exponent = {metric.value: metric.time_exponent for metric in Metric}.get(result["objective"], 1)
+    default_w = next((one["power_w"] for one in result["settings"]), 0)
+    host = result.get("host_w", 0) / default_w if default_w else 0  # as a share of the GPU's power
 
     def cost(one: SweptSetting) -> float:
         slowdown_pct, saved_pct = _point(one)
-        return (1 - saved_pct / 100) * (1 + slowdown_pct / 100) ** (exponent - 1)
+        time = 1 + slowdown_pct / 100
+        return (1 - saved_pct / 100 + host * time) / (1 + host) * time ** (exponent - 1)
 
     allowed = [one for one in result["settings"] if _point(one)[0] <= tradeoff.limit_pct(result) and cost(one) < 1]
     if saving_pct := result["min_saving_pct"]:
