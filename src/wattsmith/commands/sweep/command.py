@@ -10,9 +10,10 @@ from statistics import fmean
 from time import gmtime, strftime
 
 from wattsmith.commands.sweep import span, summary
+from wattsmith.commands.sweep.folder import WorkingFolder
 from wattsmith.commands.sweep.runs import Stopped, substituted
 from wattsmith.commands.sweep.scope import FileSnapshot, SweepRequest, SweepScope
-from wattsmith.commands.sweep.worker import JobRun, SweepHandle, SweepWorker, SweepWorkerInfo, WorkingFolder
+from wattsmith.commands.sweep.worker import JobRun, SweepHandle, SweepWorker, SweepWorkerInfo
 from wattsmith.core import words
 from wattsmith.core.errors import Unsupported
 from wattsmith.core.masking import mask, mask_command

@@ -1,17 +1,14 @@
 """A sweep's worker: warm the job up, and run it at one setting after another."""
 
-import hashlib
 import math
-import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
 from time import monotonic, sleep
 
 from wattsmith.commands.sweep import fixed_time, same_work
-from wattsmith.commands.sweep.runs import SCRIPTS, JobFailed, JobRunner, wait_for_orphans
+from wattsmith.commands.sweep.folder import WorkingFolder
+from wattsmith.commands.sweep.runs import JobFailed, JobRunner, wait_for_orphans
 from wattsmith.commands.sweep.scope import FileSnapshot, SweepRequest, SweepScope
 from wattsmith.commands.sweep.span import STEADY_S, check_length, choose_span, left_out, timed_share, window_of
 from wattsmith.core import words
@@ -36,40 +33,6 @@ ORPHAN_S = 120.0  # on top of a few trials' time
 WARM_READINGS = 15
 PROBE_RUNS = 2  # of the warm-up's length, after which a job has shown that it slows
 MAX_PAUSED = 3  # runs in a row
-SHARE_IT = "A sweep's command runs in the same folder on every worker. Start it from one that they share."
-
-
-@dataclass(frozen=True)
-class WorkingFolder:
-    """Where a command was given, for a machine that may have other files."""
-
-    folder: str
-    scripts: Mapping[str, str | None]  # those that the command names, with their digests
-
-    @classmethod
-    def of(cls, commands: Sequence[Sequence[str]]) -> "WorkingFolder":
-        every = {word for command in commands for word in command}
-        return cls(os.getcwd(), {word: _digest(word) for word in every if word.endswith(SCRIPTS) and _digest(word)})
-
-    def enter(self) -> None:
-        try:
-            os.chdir(self.folder)
-        except OSError as error:
-            raise BadInput(
-                f"{shown(self.folder, 4096)} cannot be entered there ({error.strerror}). {SHARE_IT}"
-            ) from None
-        os.environ["PWD"] = self.folder
-        for name, ours in self.scripts.items():
-            if _digest(name) != ours:
-                raise BadInput(f"{shown(name)} is missing there, or is not the same. {SHARE_IT}")
-
-
-def _digest(name: str) -> str | None:
-    with suppress(OSError):
-        if Path(name).is_file():
-            with open(name, "rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-    return None
 
 
 @dataclass(frozen=True)
