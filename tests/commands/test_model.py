@@ -240,6 +240,13 @@ def test_sweeps_that_each_took_other_settings_from_a_row_as_found(train, guess):
     assert "it ran on B" in guess([ROWS[0] | {"gpu": "B"}], own["model"])["workloads"][0]["unlike"][0]
 
 
+def test_the_default_may_be_a_power_limit(machine):
+    rows = (f"job{n},{w},{n * 300 / w},{w - n}\n" for n in range(1, 9) for w in (300, 250, 200, 150))
+    (machine.folder / "s.csv").write_text("workload,power_limit_w,time_s,power_w\n" + "".join(rows))
+    result = result_of(machine, "model", "train", "s.csv", "--default", "250W", "-o", "model.json")
+    assert result["default"]["power_limit_w"] == 250
+
+
 def test_a_power_limit_slows_only_the_workloads_that_reach_it(train, guess):
     def row(name, watts, limit):
         time_s = max(watts / limit, 1) ** 0.5

@@ -35,6 +35,7 @@ def machines(top, row, names="ab", joined=False):
 READ = {
     "unpadded minutes": (one("Date,Time,GPU Power [W],", "7.4.2026,14:3:2{s}.250,{w},"), ONE, ["GPU Power [W]"]),
     "unpadded seconds": (one("Date;Time;GPU Power [W]", "7.4.2026;9:41:{s},125;{w},0"), ONE, ["GPU Power [W]"]),
+    "units in words": (one("time,power", "{s} sec,{w} watts"), ONE, ["power"]),
     "unpadded, no date": (one("time,power", "0:0:{s},{w}"), ONE, ["power"]),
     "unpadded, no heading": (log("2026-4-7 9:5:{s}, {w} W", gpus=1), ONE, ["column 2"]),
     "hwinfo's footer": (

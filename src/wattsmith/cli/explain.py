@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from wattsmith.cli.values import clocks
+from wattsmith.cli.values import setting
 from wattsmith.core.extras import extra
 from wattsmith.report.text.explain import lines
 from wattsmith.results.explain import ExplainResult
@@ -16,7 +16,8 @@ def add_counters_option(parser: ArgumentParser) -> None:
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("sweep", metavar="SWEEP.csv", help="a sweep with power and counters; - reads standard input")
-    add("--default", type=clocks, metavar="CORE[/MEM]", help="the clocks to explain (default: as found, or highest)")
+    hint = "the row to explain: 1410, 1410/877 or 270W (default: as found, or highest)"
+    add("--default", type=setting, metavar="ROW", help=hint)
     add_counters_option(parser)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wattsmith.cli import collect, explain, paths
-from wattsmith.cli.values import add_goal_options, add_risk_option, budget_of, clocks
+from wattsmith.cli.values import add_goal_options, add_risk_option, budget_of, setting
 from wattsmith.core.errors import BadInput
 from wattsmith.core.extras import extra
 from wattsmith.core.methods import METHODS, SVR
@@ -30,8 +30,8 @@ def add_options(parser: ArgumentParser) -> None:
     for sub in (train, evaluate):
         add = sub.add_argument
         add("sweep", metavar="SWEEP.csv", help="sweeps of several programs on one GPU; - reads standard input")
-        hint = "the row to predict from (default: as found, or highest)"
-        add("--default", type=clocks, metavar="CORE[/MEM]", help=hint)
+        hint = "the row to predict from: 1410, 1410/877 or 270W (default: as found, or highest)"
+        add("--default", type=setting, metavar="ROW", help=hint)
         hint = "use this one alone (default: blend by held-out error)"
         add("--method", type=str.lower, choices=(*METHODS, SVR) if sub is train else METHODS, help=hint)
         hint = "learn only from the static_* columns, to predict from a kernel's source"

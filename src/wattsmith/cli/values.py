@@ -88,14 +88,6 @@ def setting(text: str) -> Setting:
     return Setting(core_mhz, mem_mhz, float(watts[0][1]) if watts else None)
 
 
-def clocks(text: str) -> Setting:
-    """For `--default`."""
-    match = re.fullmatch(r"\s*([1-9]\d{1,4})\s*(?:mhz)?\s*(?:/\s*([1-9]\d{1,4})\s*(?:mhz)?\s*)?", text, re.IGNORECASE)
-    if not match:
-        raise argparse.ArgumentTypeError(f"{text!r} is not CORE or CORE/MEM in MHz, written like 1410 or 1100/3600")
-    return Setting(int(match[1]), int(match[2]) if match[2] else None)
-
-
 def add_goal_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     hint = "the slowdown allowed (default: as configured, or 5)"

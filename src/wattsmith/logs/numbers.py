@@ -4,10 +4,10 @@ import re
 
 import polars as pl
 
-WATTS = {"w": 1.0, "mw": 1e-3, "uw": 1e-6, "kw": 1e3}
-JOULES = {"j": 1.0, "mj": 1e-3, "uj": 1e-6, "kj": 1e3, "mwh": 3.6, "wh": 3600.0, "kwh": 3.6e6}
+from wattsmith.store import columns
+
+WATTS, JOULES, SECONDS = columns.WATTS, columns.JOULES, columns.SECONDS
 SCALES = WATTS | JOULES
-SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
 MISSING = r"(?i)^\s*(?:-+|\[.*\]|#?n/?a\b.*|nan|none|null|err!|not supported|unsupported|unknown)\s*$"
 NUMBER = r"^\s*([-+]?[.,]?\d(?:[\d.,']| \d)*(?:[eE][-+]?\d+)?)\s{0,9}([a-zA-Zµμ°%/]*)\s*$"
 PREFIXES = {"": 1.0, "milli": 1e-3, "micro": 1e-6}
