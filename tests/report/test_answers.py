@@ -47,14 +47,87 @@ def test_a_page_opens_with_its_answer(machine):
         ({"max_slowdown_pct": 20}, "at 1200 MHz, with 16.7% less energy and 10.8% more time"),
         ({"max_slowdown_pct": 1}, "No setting measured better"),
         ({"max_slowdown_pct": None, "min_saving_pct": 3}, "saves 3% of the energy was measured at 1425 MHz"),
-        ({"max_slowdown_pct": None, "min_saving_pct": 30}, "No setting measured better"),
+        ({"max_slowdown_pct": None, "min_saving_pct": 30}, "No allowed setting saved enough"),
         ({"max_slowdown_pct": 20, "objective": "ed2p"}, "No setting measured better"),
         ({"max_slowdown_pct": 20, "host_w": 500}, "No setting measured better"),
+        ({"host_w": 10}, "(counting 10 W of host) was measured at 1425 MHz, with 3.2% less GPU energy"),
+        ({"finished": False}, "2.9% more time, before the sweep stopped."),
         ({"settings": []}, "Too few settings"),
     ],
 )
 def test_a_sweeps_answer_follows_its_goal(goal, expected):
     assert expected in entry(stored("sweep") | goal).answer
+
+
+def swept(*figures, **goal):
+    """The default, and a setting for each (clock, seconds, joules)."""
+    result = stored("sweep")
+    default = result["settings"][0]
+    others = [
+        default
+        | {"setting": default["setting"] | {"core_mhz": mhz}}
+        | {"slowdown_pct": 100 * (time_s / 10 - 1), "saved_pct": 100 * (1 - joules / 100)}
+        for mhz, time_s, joules in figures
+    ]
+    return result | {"settings": [default, *others]} | goal
+
+
+def test_a_setting_exactly_at_a_sweeps_limits_meets_them():
+    assert "at 900 MHz" in entry(swept((900, 10.5, 90))).answer
+    assert "at 900 MHz" in entry(swept((900, 10.1, 93), min_saving_pct=7)).answer
+    assert "at 800 MHz" in entry(swept((900, 10.1, 90), (800, 10.1, 80), min_saving_pct=7)).answer
+
+
+def test_a_saving_that_counts_the_host_is_no_level_of_gpu_energy():
+    def levels(**goal):
+        (chart,) = block(swept((900, 10.1, 88), min_saving_pct=10, **goal), "Settings").charts
+        return [mark.y for mark in chart.marks if isinstance(mark, Level)]
+
+    assert (levels(), levels(host_w=200)) == ([10], [])
+
+
+def test_a_recommendation_names_the_host_and_no_negative_saving(machine):
+    rows = [f"{name},{row}" for name in "ab" for row in ("1400,10,100", "1700,8,110")]
+    (machine.folder / "s.csv").write_text("\n".join(["workload,core_mhz,time_s,energy_j", *rows]))
+    command = "recommend", "s.csv", "--default", "1400", "--objective", "edp", "--host-watts", "1"
+    assert entry(result_of(machine, *command)).answer.endswith(
+        "(counting 1 W of host), change the setting of 2 of 2 workloads, to save time but no energy."
+    )
+
+
+def test_a_predictions_measured_choice_is_marked_measured():
+    result = stored("predict") | {"simulated": False}
+    result["workloads"] = [result["workloads"][0] | {"basis": "measured"}]
+    assert entry(result).headline("Energy saved").basis == "measured"
+
+
+def test_a_runs_answer_bounds_only_its_slowdown_and_names_the_host():
+    answer = entry(stored("run") | {"slowdown_basis": "clock_ratio", "host_w": 50}).answer
+    assert answer.endswith("19.1% less energy and at most 7.3% more time, counting 50 W of host.")
+
+
+def test_a_job_that_another_steered_has_no_known_saving():
+    saved = entry(stored("run") | {"steered": False, "wrapped": True, "saved_pct": 0}).headline("Energy saved")
+    assert (saved.value, saved.detail) == (None, "another wattsmith steered it")
+
+
+def test_a_long_benchmarks_answer_and_failures_cover_every_run():
+    result = stored("bench")
+    row = result["results"][0]
+    result["results"] = [*[row] * 500, row | {"verified": False}, row | {"program": "last", "operations_per_j": 1e12}]
+    assert "last reached" in entry(result).answer
+    assert ("bad", "1 of 502 runs failed.") in entry(result).section.alerts
+
+
+def test_a_forest_that_fails_says_nothing_against_the_counters():
+    assert "forest predicts power no better than the mean" in entry(stored("explain") | {"trust": "none"}).answer
+
+
+def test_what_was_not_measured_is_not_stated():
+    assert entry(stored("calibrate") | {"ridge_mhz": None}).headline("Ridge").detail == "not within this sweep"
+    log = stored("analyze")
+    log["devices"][0] |= {"idle_pct": 12, "idle_basis": "power"}
+    assert "about 12.0%" in block(log, "Devices").table.rows[0]
 
 
 def test_parameters_are_columns_and_come_with_their_warning(machine):
@@ -112,6 +185,25 @@ def test_a_tuning_for_a_saving_ranks_those_that_reach_it_by_time():
     assert (so_far.x, so_far.y) == ([2, 3], [11, 11])
     assert entry(result).section.title == "Tuning a function"
     assert "one call" in block(result, "Time and energy").charts[0].caption
+
+
+FASTEST = tuned()["fastest"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"approach": "race", "best": FASTEST}, "the approach race chose one whose energy was 10 J, at tile=1"),
+        ({"approach": "race-then-clocks"}, "the least energy was 6 J"),
+        ({"approach": "race-then-clocks", "min_saving_pct": 15, "best": None}, "chose none that met the goal"),
+        ({"min_saving_pct": 50, "best": None}, "In 3 trials, none met the goal"),
+        ({"objective": "wavefronts", "unit": ""}, "the least wavefronts was 6,"),
+        ({"objective": "rate", "best": None, "evaluated": [FASTEST | {"value": None}]}, "none had a value for rate"),
+        ({"evaluated": [], "front": [], "best": None, "fastest": None}, "ended before its first trial"),
+    ],
+)
+def test_a_tunings_answer_is_true_of_its_trials(keys, expected):
+    assert expected in entry(tuned(**keys)).answer
 
 
 def test_a_logs_runs_are_drawn_end_to_end(machine):

@@ -4,9 +4,9 @@ from itertools import cycle
 from typing import Literal, NamedTuple
 
 from wattsmith.core import words
+from wattsmith.core.setting import KnobKey
 from wattsmith.report.html import units
 from wattsmith.report.html.parts import Axis, Band, Block, Chart, Colour, Dots, Level, Line, Mark
-from wattsmith.report.html.timeline import KnobKey
 from wattsmith.results.run import PhaseCurve, PhasePoint, RunResult
 
 SIGNALS = words.SIGNALS | {"marks": "the job's steps"}  # the governor does not know how they were counted

@@ -3,6 +3,7 @@
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from wattsmith.core.setting import KnobKey
 from wattsmith.report.html.parts import Axis, Block, Chart, Colour, Line, Values
 from wattsmith.report.html.units import TimeScale, watts
 from wattsmith.results.run import MeasureResult, TimelineRecord
@@ -12,7 +13,6 @@ STEPS_A_BIN = 20  # with fewer, rounding to whole steps shows as a change of spe
 SINCE_START, POWER = "Time since the start", Axis("Power", "W", from_zero=True)
 MEANS = "The mean as found follows from the estimated saving and slowdown. The area under each line is its energy."
 
-KnobKey = Literal["core_mhz", "mem_mhz", "power_limit_w"]
 _Column = Literal["power_w", "achieved_core_mhz", "achieved_mem_mhz", "steps", "slack_s"]
 
 

@@ -20,11 +20,12 @@ def objective(key: str | None) -> str | None:
     return f"least {METRICS[key]}" if key in METRICS else key
 
 
-def goal(keys: GoalKeys) -> str:
+def goal(keys: GoalKeys, host_w: float = 0) -> str:
     saving, limit = keys["min_saving_pct"], keys["max_slowdown_pct"]
     metric = METRICS.get(keys["objective"], keys["objective"])
     aim = f"least time that saves {saving:g}% of the {metric}" if saving else f"least {metric}"
-    return aim if limit is None else f"{aim} within a {limit:g}% slowdown"
+    within = "" if limit is None else f" within a {limit:g}% slowdown"
+    return aim + within + (f" (counting {host_w:g} W of host)" if host_w else "")
 
 
 def limit_pct(keys: GoalKeys) -> float:
@@ -35,10 +36,16 @@ def allowed(keys: GoalKeys) -> str:
     return "" if keys["max_slowdown_pct"] is None else f"{keys['max_slowdown_pct']:g}% allowed"
 
 
-def change(saved_pct: float, slowdown_pct: float, of: str = "time") -> str:
-    """As in "12.0% less energy and 3.0% more time"."""
-    energy = f"{abs(saved_pct):.1f}% {'less' if saved_pct >= 0 else 'more'} energy"
-    return f"{energy} and {abs(slowdown_pct):.1f}% {'more' if slowdown_pct >= 0 else 'less'} {of}"
+def change(saved_pct: float, slowdown_pct: float, of: str = "time", energy: str = "energy", bound: str = "") -> str:
+    """As in "12.0% less energy and 3.0% more time". A `bound` stands before the slowdown."""
+    saved = f"{abs(saved_pct):.1f}% {'less' if saved_pct >= 0 else 'more'} {energy}"
+    return f"{saved} and {bound}{abs(slowdown_pct):.1f}% {'more' if slowdown_pct >= 0 else 'less'} {of}"
+
+
+def most_saved(savings_pct: Iterable[float]) -> str:
+    """What follows "to". Where time counts too, the best settings may all take more energy."""
+    most_pct = max(savings_pct)
+    return f"save up to {most_pct:.1f}% of the energy" if most_pct > 0 else "save time but no energy"
 
 
 def name(row: Row) -> str:

@@ -132,7 +132,7 @@ def _table(devices: list[LoggedDevice]) -> Table:
             units.joules(device["energy_j"]),
             units.watts(device["mean_power_w"]),
             units.watts(device["peak_power_w"]),
-            units.percent(device["idle_pct"]),
+            _idle(device),
             units.seconds(device["period_s"]) or "none found",
             units.joules(device["energy_per_iteration_j"]) if device["period_s"] else "\u2013",
             units.count(device["samples"]),
@@ -141,6 +141,11 @@ def _table(devices: list[LoggedDevice]) -> Table:
         for device in devices
     ]
     return Table(columns, rows, figures=columns[1:])
+
+
+def _idle(device: LoggedDevice) -> str | None:
+    idle = units.percent(device["idle_pct"])
+    return f"about {idle}" if idle and device["idle_basis"] == "power" else idle
 
 
 def _gaps(device: LoggedDevice) -> str | None:

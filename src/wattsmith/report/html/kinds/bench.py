@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from wattsmith.core import words
+from wattsmith.core.setting import KnobKey
 from wattsmith.core.tuning import first_error
 from wattsmith.report.html import units
+from wattsmith.report.html.curves import AXES
 from wattsmith.report.html.kinds.sweep import trial_alerts
 from wattsmith.report.html.parts import (
     Axis,
@@ -26,17 +28,11 @@ from wattsmith.report.html.parts import (
 )
 from wattsmith.results.bench import BenchResult, BenchRow
 
-KnobKey = Literal["core_mhz", "power_limit_w", "mem_mhz"]
 FigureKey = Literal["time_s", "power_w", "energy_j", "operations_per_s", "operations_per_j"]
 Place = Callable[[BenchRow], float | None]
 
 MAX_ROWS, MAX_PROGRAMS = 500, 40
 TINY = 1e-30  # a ratio to less could overflow
-KNOBS: dict[KnobKey, tuple[str, str]] = {
-    "core_mhz": ("Core clock", "MHz"),
-    "power_limit_w": ("Power limit", "W"),
-    "mem_mhz": ("Memory clock", "MHz"),
-}
 COLUMNS: dict[str, tuple[FigureKey, float, str]] = {
     "Time": ("time_s", 1e3, "ms"),
     "Power": ("power_w", 1, "W"),
@@ -56,14 +52,14 @@ def figure(value: float | None, unit: str = "", spread_pct: float | None = None)
 
 
 def section(result: BenchResult) -> Section:
-    rows = result["results"][:MAX_ROWS]
+    rows = result["results"]
     good = [row for row in rows if row["verified"]]
     as_found = sorted((row for row in good if not _lowered(row)), key=lambda row: row["threads"] or 0)
     fastest = {row["program"]: row for row in sorted(as_found, key=lambda row: -(row["time_s"] or 0))}
     plain = [row for row in good if fastest.get(row["program"]) is row][:MAX_PROGRAMS]
     alerts = trial_alerts(result["restored"], result["finished"], "The benchmark was stopped early.")
     if len(good) < len(rows):
-        alerts.append(("bad", f"{len(rows) - len(good)} of {len(rows)} runs failed."))
+        alerts.append(("bad", f"{len(rows) - len(good):,} of {len(rows):,} runs failed."))
     headlines = [
         Headline("Arithmetic", figure(scaled(result["peak_operations_per_s"], 1e-9), "GFLOP/s"), "measured", "FP32"),
         Headline("Bandwidth", figure(scaled(result["peak_bytes_per_s"], 1e-9), "GB/s"), "measured", "of a copy"),
@@ -75,9 +71,10 @@ def section(result: BenchResult) -> Section:
         _roofline(result, plain),
         _scaling("Threads", as_found, Axis("Threads", "", whole=True), lambda row: row["threads"]),
     ]
-    blocks += [_by_knob(good, knob) for knob in KNOBS]
+    blocks += [_by_knob(good, knob) for knob in AXES]
     title = f"Benchmark of {result['device']}, by {result['backend']}"
-    blocks.append(Block("Every run", table=_table(rows)))
+    cut = f"These are the first {MAX_ROWS} of {len(rows):,}." if len(rows) > MAX_ROWS else ""
+    blocks.append(Block("Every run", cut, _table(rows[:MAX_ROWS])))
     return Section(title, facts, alerts, headlines, [*filter(None, blocks)], _answer(good))
 
 
@@ -96,7 +93,7 @@ def _with(row: BenchRow) -> str:
 
 
 def _lowered(row: BenchRow) -> set[str]:
-    return {knob for knob in KNOBS if row["setting"][knob]}
+    return {knob for knob in AXES if row["setting"][knob]}
 
 
 def _efficiency(rows: Sequence[BenchRow]) -> Block | None:
@@ -140,7 +137,7 @@ def _by_knob(rows: Sequence[BenchRow], knob: KnobKey) -> Block | None:
         return row["setting"][knob] or (row["achieved"][knob] if row["achieved"] else None)
 
     own = [row for row in rows if _lowered(row) <= {knob}]
-    return _scaling(KNOBS[knob][0], own, Axis(*KNOBS[knob]), place, from_top=True) if any(map(_lowered, own)) else None
+    return _scaling(AXES[knob][0], own, Axis(*AXES[knob]), place, from_top=True) if any(map(_lowered, own)) else None
 
 
 def _scaling(title: str, rows: Sequence[BenchRow], x: Axis, place: Place, from_top: bool = False) -> Block | None:

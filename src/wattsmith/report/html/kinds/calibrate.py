@@ -9,8 +9,9 @@ from wattsmith.results.calibrate import CalibrateResult
 def section(result: CalibrateResult) -> Section:
     clocks = [mhz for mhz in result["clocks_mhz"] if mhz]
     worth = f"worth tuning: {', '.join(f'{mhz:g}' for mhz in clocks)} MHz" if clocks else ""
+    ridge = _mhz(result["ridge_mhz"])
     headlines = [
-        Headline("Ridge", _mhz(result["ridge_mhz"]), "estimated", "the voltage rises above it"),
+        Headline("Ridge", ridge, "estimated", "the voltage rises above it" if ridge else "not within this sweep"),
         Headline("Best clock", _mhz(result["best_mhz"]), "estimated", worth),
         Headline("Error of the fit", f"{result['error_pct']:.2f}%", result["basis"]),
     ]

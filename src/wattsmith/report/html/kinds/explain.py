@@ -72,8 +72,10 @@ def section(result: ExplainResult) -> Section:
 
 
 def _answer(result: ExplainResult) -> str:
-    if result["trust"] == "none" or not result["findings"]:
-        return "These counters do not explain the power."
+    if result["trust"] == "none":  # which says nothing of the blend
+        return "The forest predicts power no better than the mean does, so its ranking of counters means nothing."
+    if not result["findings"]:
+        return "The result has no findings."
     return f"{result['findings'][0].rstrip('.')}{', on weak evidence' if result['trust'] == 'weak' else ''}."
 
 

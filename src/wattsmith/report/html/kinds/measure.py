@@ -24,7 +24,8 @@ class MeasureOrWindow(MeasureResult):
 def section(result: MeasureOrWindow, as_found: timeline.AsFound | None = None) -> Section:
     command, pid = shlex.join(result["command"]), result["pid"]
     process = None if pid is None else f"Process {pid}"
-    unnamed = "A simulated inference server" if result["serving"] else TITLES.get(result["kind"], "A job")
+    simulated_server = result["kind"] == "demo" and result["serving"]
+    unnamed = "A simulated inference server" if simulated_server else TITLES.get(result["kind"], "A job")
     title = command or result["name"] or process or unnamed
     status = result["exit_status"]
     alerts: list[tuple[Tone, str]] = [("bad", f"The job ended with exit status {status}.")] if status else []

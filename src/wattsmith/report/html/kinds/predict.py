@@ -8,7 +8,7 @@ from wattsmith.core.setting import KnobKey
 from wattsmith.core.words import counted
 from wattsmith.report.html import tradeoff, units
 from wattsmith.report.html.curves import AXES
-from wattsmith.report.html.kinds import model, model_source
+from wattsmith.report.html.kinds import measure, model, model_source
 from wattsmith.report.html.parts import (
     Axis,
     Band,
@@ -48,10 +48,10 @@ def section(result: PredictResult) -> Section:
         alerts.append(("warn", f"Unlike the training set, and not to be trusted: {counted(unlike, 'workload')}."))
     headlines = model.error_headlines(result, result["held_out"])
     if len(workloads) == 1:
+        (only,) = workloads
+        basis = measure.basis(result, "measured") if only["basis"] == "measured" else "predicted"
         headlines[:0] = [
-            Headline(
-                label, units.pct_of(workloads[0], figure), "predicted", interval=units.interval_of(workloads[0], figure)
-            )
+            Headline(label, units.pct_of(only, figure), basis, interval=units.interval_of(only, figure))
             for label, figure in (("Energy saved", "saved"), ("Slowdown", "slowdown"))
         ]
     charts = [_chart(one, by_workload[one["workload"]], default, limit) for one in workloads[:MAX_CHARTS]]
@@ -76,8 +76,8 @@ def _answer(result: PredictResult) -> str:
         (one,) = changed
         change = tradeoff.change(one["saved_pct"], one["slowdown_pct"])
         return f"At {words.setting(one['setting'])}, it is {one['basis']} to take {change}{doubt}."
-    most, some = units.percent(max(one["saved_pct"] for one in changed)), f"{len(changed):,} of {len(workloads):,}"
-    return f"For {some} workloads, another setting is predicted to save up to {most} of the energy {within}{doubt}."
+    most, some = tradeoff.most_saved(one["saved_pct"] for one in changed), f"{len(changed):,} of {len(workloads):,}"
+    return f"For {some} workloads, another setting is predicted to {most} {within}{doubt}."
 
 
 def _front(name: str, rows: Sequence[PredictedRow]) -> Chart:

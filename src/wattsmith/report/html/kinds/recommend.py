@@ -25,17 +25,12 @@ from wattsmith.report.html.parts import (
     Tone,
     Values,
 )
+from wattsmith.report.text.recommend import STAYS
 from wattsmith.results.goal import GoalKeys
 from wattsmith.results.recommend import Recommendation, RecommendResult, RecommendRow
 
 MAX_CHARTS = 18  # of single workloads; the overview and the table hold every one
 MAX_FRONTS = 30  # more lines than this hide the dots
-STAYS = {
-    "nothing_to_save": "nothing to save",
-    "out_of_reach": "no allowed setting saves that much",
-    "within_noise": "within the noise",
-    "one_row": "one row only",
-}
 FIGURES = ("Saved", "Slowdown", "Time", "Energy", "Repeats")
 
 
@@ -44,8 +39,7 @@ def section(result: RecommendResult) -> Section:
     defaults = list(dict.fromkeys(tradeoff.name(one["default"]) for one in workloads))
     facts = [
         ("GPU", result["gpu"]),
-        ("Goal", tradeoff.goal(result)),
-        ("Host", units.watts(result["host_w"] or None)),
+        ("Goal", tradeoff.goal(result, result["host_w"])),
         ("Default", "; ".join(defaults[:3]) + ("; and others" if len(defaults) > 3 else "") or None),
     ]
     alerts: list[tuple[Tone, str]] = [("warn", words.EQUAL_RUNS)] if words.EQUAL_RUNS in result["notes"] else []
@@ -73,15 +67,15 @@ def section(result: RecommendResult) -> Section:
 
 
 def _answer(result: RecommendResult) -> str:
-    workloads, aim = result["workloads"], f"For the {tradeoff.goal(result)}"
+    workloads, aim = result["workloads"], f"For the {tradeoff.goal(result, result['host_w'])}"
     changed = [one for one in workloads if one["verdict"] == "change"]
     if not changed:
         return f"{aim}, {_remark(workloads[0]) if len(workloads) == 1 else 'keep every workload at its default'}."
     if len(workloads) == 1:
         (one,) = changed
         return f"{aim}, use {tradeoff.name(one)}: it takes {tradeoff.change(one['saved_pct'], one['slowdown_pct'])}."
-    most = units.percent(max(one["saved_pct"] for one in changed))
-    return f"{aim}, change the setting of {len(changed):,} of {len(workloads):,} workloads, which saves up to {most}."
+    most = tradeoff.most_saved(one["saved_pct"] for one in changed)
+    return f"{aim}, change the setting of {len(changed):,} of {len(workloads):,} workloads, to {most}."
 
 
 def _single(workload: Recommendation, goal: GoalKeys) -> list[Block]:

@@ -6,7 +6,6 @@ from wattsmith.report.html import curves, tradeoff, units
 from wattsmith.report.html.kinds import measure
 from wattsmith.report.html.parts import Block, Cell, Headline, Section, Table, Tone
 from wattsmith.report.html.timeline import AsFound
-from wattsmith.results.base import Interval
 from wattsmith.results.run import RunResult, Steering
 
 MAX_SETTINGS = 8
@@ -17,6 +16,8 @@ SLOWDOWN_FROM = {
     "clock_ratio": "the clock ratio, as if the job slowed as much as its clock",
 }
 PRIORS = {"bundled": "the bundled one", "model": "a trained model", "none": "no prediction"}
+FIXED = "a fixed setting is never compared with the one found"
+WRAPPED = "another wattsmith steered it"
 NOT_RESTORED = "The settings were not restored. Run `sudo wattsmith restore` on that machine."
 
 
@@ -30,7 +31,9 @@ def section(result: RunOrDemo) -> Section:
     alerts: list[tuple[Tone, str]] = [("bad", NOT_RESTORED)] if result["restored"] is False else []
     over_time, devices = measured.blocks[:1], measured.blocks[1:]
     fixed = _fixed_setting(result) and result.get("steered")
-    changes = [_unknown("Energy saved"), _unknown("Slowdown")] if fixed else [_saved(result), _slowdown(result)]
+    changes = [_saved(result), _slowdown(result)]
+    if fixed or (result.get("wrapped") and not result.get("steered")):
+        changes = [Headline(one.label, None, detail=FIXED if fixed else WRAPPED) for one in changes]
     return Section(
         measured.title,
         [*measured.facts, *_facts(result)],
@@ -46,8 +49,9 @@ def _answer(result: RunResult) -> str | None:
     if not result.get("steered") or saved_pct is None or slowdown_pct is None:
         return None
     of = "latency" if result["slowdown_basis"] == "latency" else "time"
-    bound = " at most" if result["slowdown_basis"] == "clock_ratio" else ""
-    return f"Steering gave an estimated {tradeoff.change(saved_pct, slowdown_pct, of)}{bound}."
+    bound = "at most " if result["slowdown_basis"] == "clock_ratio" else ""
+    host = f", counting {host_w:g} W of host" if (host_w := result.get("host_w")) else ""
+    return f"Steering gave an estimated {tradeoff.change(saved_pct, slowdown_pct, of, bound=bound)}{host}."
 
 
 def _as_found(result: RunResult) -> AsFound | None:
@@ -67,16 +71,12 @@ def _fixed_setting(result: RunResult) -> str | None:
     return words.setting(fixed) if fixed and any(fixed.values()) else None
 
 
-def _unknown(label: str) -> Headline:
-    return Headline(label, None, detail="a fixed setting is never compared with the one found")
-
-
 def _saved(result: RunOrDemo) -> Headline:
     if result.get("steered") is False:
         return Headline("Energy saved", units.percent(result["saved_pct"]), detail="no setting was changed")
     host_w = result.get("host_w")
     detail = units.listed(f"counting {host_w:g} W of host" if host_w else "", _truth(result["true_saved_pct"]))
-    return _estimate(result, "Energy saved", result["saved_pct"], result["saved_interval_pct"], detail)
+    return _estimate(result, "Energy saved", "saved", detail)
 
 
 def _slowdown(result: RunOrDemo) -> Headline:
@@ -88,16 +88,16 @@ def _slowdown(result: RunOrDemo) -> Headline:
         return Headline("Slowdown", slowdown and f"≤ {slowdown}", measure.basis(result, "upper bound"), allowed)
     of_latency = "of the requests' mean latency" if result["slowdown_basis"] == "latency" else None
     detail = units.listed(of_latency, allowed, _truth(result["true_slowdown_pct"]))
-    return _estimate(result, "Slowdown", result["slowdown_pct"], result["slowdown_interval_pct"], detail)
+    return _estimate(result, "Slowdown", "slowdown", detail)
 
 
 def _truth(pct: float | None) -> str | None:
     return None if pct is None else f"the true figure is {units.percent(pct)}"
 
 
-def _estimate(result: RunResult, label: str, pct: float | None, ends: Interval | None, detail: str) -> Headline:
-    interval = ends and f"{ends[0]:z.1f} to {ends[1]:z.1f}%"
-    return Headline(label, units.percent(pct), measure.basis(result, "estimated"), detail, interval)
+def _estimate(result: RunResult, label: str, figure: str, detail: str) -> Headline:
+    basis = measure.basis(result, "estimated")
+    return Headline(label, units.pct_of(result, figure), basis, detail, units.interval_of(result, figure))
 
 
 def _facts(result: RunResult) -> list[tuple[str, str | None]]:

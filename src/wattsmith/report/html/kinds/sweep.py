@@ -17,9 +17,11 @@ from wattsmith.report.html.parts import (
     Table,
     Tone,
 )
+from wattsmith.results.goal import GoalKeys
 from wattsmith.results.sweep import SweepResult, SweptSetting
 
 MAX_SETTINGS = 500
+DECIMALS = 8
 SPANS = {"steps": "first step to last", "work": "first GPU work to last", "command": "the whole command"}
 FIGURES = ("Energy saved", "Slowdown", "Time", "Energy of one GPU", "Trials")
 
@@ -39,11 +41,10 @@ def section(result: SweepResult) -> Section:
     if failed := result["failed_params"]:
         alerts.append(("warn", f"The job failed with {listed([words.params(one) for one in failed])}."))
     facts = [
-        ("Goal", tradeoff.goal(result)),
+        ("Goal", _goal(result)),
         ("File", units.file_name(result["file"])),
         ("GPU", result["gpu"]),
         ("Host", result["host"]),
-        ("Host's power", units.watts(result.get("host_w") or None)),
         ("A trial", SPANS.get(result["span"] or "")),
         ("Suspect trials", units.count(result["suspect_trials"] or None)),
     ]
@@ -58,8 +59,13 @@ def section(result: SweepResult) -> Section:
     return Section(title, facts, alerts, headlines, blocks, _answer(result, best))
 
 
+def _goal(result: SweepResult) -> str:
+    return tradeoff.goal(result, result.get("host_w", 0))
+
+
 def _point(one: SweptSetting) -> tuple[float, float]:
-    return one["slowdown_pct"] or 0, one["saved_pct"] or 0
+    """Rounded, so that 10.5 s against 10 s is 5% and not a hair over."""
+    return round(one["slowdown_pct"] or 0, DECIMALS), round(one["saved_pct"] or 0, DECIMALS)
 
 
 def _best(result: SweepResult) -> SweptSetting | None:
@@ -68,25 +74,31 @@ def _best(result: SweepResult) -> SweptSetting | None:
     default_w = next((one["power_w"] for one in result["settings"]), 0)
     host = result.get("host_w", 0) / default_w if default_w else 0  # as a share of the GPU's power
 
-    def cost(one: SweptSetting) -> float:
+    def gain_pct(one: SweptSetting) -> float:
         slowdown_pct, saved_pct = _point(one)
         time = 1 + slowdown_pct / 100
-        return (1 - saved_pct / 100 + host * time) / (1 + host) * time ** (exponent - 1)
+        cost = (1 - saved_pct / 100 + host * time) / (1 + host) * time ** (exponent - 1)
+        return round(100 * (1 - cost), DECIMALS)
 
-    allowed = [one for one in result["settings"] if _point(one)[0] <= tradeoff.limit_pct(result) and cost(one) < 1]
+    allowed = [one for one in result["settings"] if _point(one)[0] <= tradeoff.limit_pct(result) and gain_pct(one) > 0]
     if saving_pct := result["min_saving_pct"]:
-        return min((one for one in allowed if cost(one) <= 1 - saving_pct / 100), key=_point, default=None)
-    return min(allowed, key=cost, default=None)
+        enough = [one for one in allowed if gain_pct(one) >= saving_pct]
+        return min(enough, key=lambda one: (_point(one)[0], -gain_pct(one)), default=None)
+    return max(allowed, key=gain_pct, default=None)
 
 
 def _answer(result: SweepResult, best: SweptSetting | None) -> str:
+    goal, stopped = _goal(result), "" if result["finished"] else ", before the sweep stopped"
     if best:
         slowdown_pct, saved_pct = _point(best)
-        change = tradeoff.change(saved_pct, slowdown_pct)
-        return f"The {tradeoff.goal(result)} was measured at {tradeoff.name(best)}, with {change}."
+        change = tradeoff.change(saved_pct, slowdown_pct, energy="GPU energy" if result.get("host_w") else "energy")
+        return f"The {goal} was measured at {tradeoff.name(best)}, with {change}{stopped}."
     if sum(one["saved_pct"] is not None for one in result["settings"]) < 2:
         return "Too few settings were measured to compare them."
-    return f"No setting measured better than the default, for the {tradeoff.goal(result)}."
+    missed = (
+        "No allowed setting saved enough" if result["min_saving_pct"] else "No setting measured better than the default"
+    )
+    return f"{missed}, for the {goal}{stopped}."
 
 
 def _block(result: SweepResult, best: SweptSetting | None) -> Block:
@@ -102,7 +114,8 @@ def _block(result: SweepResult, best: SweptSetting | None) -> Block:
         for one, *name in zip(shown, *names.values(), strict=True)
     ]
     cut = f" These are the first {MAX_SETTINGS} of {len(settings):,}." if len(settings) > MAX_SETTINGS else ""
-    text = f"Each is the mean of its trials. wattsmith recommend picks among them, allowing for noise.{cut}"
+    host = ", without the host" if result.get("host_w") else ""
+    text = f"Each is the mean of its trials{host}. wattsmith recommend picks among them, allowing for noise.{cut}"
     return Block("Settings", text, Table((*names, *FIGURES), rows, FIGURES), _charts(result, shown, best))
 
 
@@ -112,9 +125,12 @@ def _charts(result: SweepResult, shown: list[SweptSetting], best: SweptSetting |
     if not compared:
         return []
     x, y = zip(*map(_point, compared), strict=True)
-    names, axes = [*map(tradeoff.name, compared)], tradeoff.axes(x, y, result, reach=1.2)
+    goal: GoalKeys = result.copy()
+    if result.get("host_w"):  # a saving that counts the host is no level on an axis of GPU energy
+        goal["min_saving_pct"] = None
+    names, axes = [*map(tradeoff.name, compared)], tradeoff.axes(x, y, goal, reach=1.2)
     marks: list[Mark] = [
-        *tradeoff.bounds(axes[0], result),
+        *tradeoff.bounds(axes[0], goal),
         Dots("settings", x, y, Colour.POWER, [0.01] * len(x), names),
     ]
     if best:

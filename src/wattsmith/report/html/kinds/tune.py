@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Literal
 
 from wattsmith.core.text import shown
 from wattsmith.core.tuning import config_text, first_error, value_text
@@ -41,10 +42,12 @@ class _Tuned:
     def __init__(self, result: TuneResult) -> None:
         self._result, self._varied = result, varied_in(result)
         self._trials, self._best = result["evaluated"], result["best"]
-        self._objective = result["objective"].replace("front", "energy")
+        self._objective = "energy" if result["objective"] == "front" else result["objective"]
         self._unit, self._maximise = result["unit"], result["maximize"]
         self._saving_pct = result.get("min_saving_pct")
         self._python = result.get("language") == "python"
+        self._eligible = self._within_limits()
+        self._ranked = sorted(self._eligible, key=lambda one: one[1], reverse=self._maximise)
 
     def _name(self, trial: TuneTrial | None) -> str:
         return config_text(trial["config"], self._varied) if trial else ""
@@ -56,7 +59,7 @@ class _Tuned:
     def _value(self, trial: TuneTrial | None) -> str | None:
         return value_text(trial["value"], self._unit) if trial and trial["value"] is not None else None
 
-    def _eligible(self) -> list[tuple[int, float, TuneTrial]]:
+    def _within_limits(self) -> list[tuple[int, float, TuneTrial]]:
         """Each trial that could be the best, after its number and what ranks it: with a saving to reach, its time."""
         limit_pct, fastest = self._result["max_slowdown_pct"], self._result["fastest"]
         fastest_s = fastest["time_s"] if fastest else None
@@ -75,7 +78,7 @@ class _Tuned:
         result, best = self._result, self._best
         alerts = trial_alerts(result.get("restored", True), result["finished"], "The search was stopped early.")
         if not best:
-            alerts.append(("bad", "No trial meets the goal." if result["fastest"] else "No configuration worked."))
+            alerts.append(("bad", "No configuration was chosen."))
         facts = [
             ("Goal", self._goal()),
             ("Source", units.file_name(result["source"])),
@@ -84,7 +87,8 @@ class _Tuned:
             ("Approach", result["approach"]),
         ]
         space = f"of {counted(result['configuration_count'], 'configuration')}"
-        label = f"The best's {self._objective}" if self._saving_pct else f"Best {self._objective}"
+        least = not (self._saving_pct or self._is_outdone())
+        label = f"Best {self._objective}" if least else f"The choice's {self._objective}"
         headlines = [
             Headline(label, self._value(best), result["basis"]),
             Headline("Trials", units.count(len(self._trials)), detail=space),
@@ -103,11 +107,28 @@ class _Tuned:
             aim = f"least time that saves {self._saving_pct:g}% of the {self._objective}"
         return aim if limit_pct is None else f"{aim} within {limit_pct:g}% of the fastest"
 
+    def _is_outdone(self) -> bool:
+        """An approach in stages, or one that seeks only speed, may pass over the best of its trials."""
+        if self._result["approach"] in (None, "joint") or not self._ranked:
+            return False
+        key: Literal["time_s", "value"] = "time_s" if self._saving_pct else "value"
+        return not self._best or self._best[key] != self._ranked[0][2][key]
+
+    def _why_none(self) -> str:
+        if not self._result["fastest"]:
+            return "nothing worked"
+        if all(one["value"] is None for one in self._trials):
+            return f"none had a value for {self._objective}"
+        who = f"the approach {self._result['approach']} chose none that" if self._is_outdone() else "none"
+        return f"{who} met the goal: the {self._goal()}"
+
     def _answer(self) -> str:
         best, fastest, trials = self._best, self._result["fastest"], counted(len(self._trials), "trial")
         if not best:
-            return f"In {trials}, " + (f"none met the goal: the {self._goal()}." if fastest else "nothing worked.")
+            return f"In {trials}, {self._why_none()}." if self._trials else "The search ended before its first trial."
         found = f"the {self._goal()} was {_time(best) if self._saving_pct else self._value(best)}"
+        if self._is_outdone():
+            found = f"the approach {self._result['approach']} chose one whose {self._objective} was {self._value(best)}"
         where = f", at {self._name(best)}" if 0 < len(self._varied) <= MAX_NAMED else ""
         against = ""
         if best["saved_pct"] and fastest and best["config"] != fastest["config"]:
@@ -159,7 +180,7 @@ class _Tuned:
         return Block("Time and energy", charts=[Chart("The front", x, y, marks, caption, height_px=380)])
 
     def _convergence(self) -> Block | None:
-        valued = self._eligible()
+        valued = self._eligible
         if not valued:
             return None
         so_far = accumulate((value for _, value, _ in valued), max if self._maximise else min)
@@ -172,8 +193,7 @@ class _Tuned:
             Dots("Trials", numbers, values, Colour.INK, [0] * len(some), [self._name(one) for one in some]),
             Line("Best so far", steps, [value for value in reached for _ in range(2)], Colour.SAVING),
         ]
-        ranked = sorted((value for _, value, _ in valued), reverse=self._maximise)
-        ends = [ranked[0], ranked[int(SHOWN_SHARE * len(ranked))]]
+        ends = [self._ranked[at][1] for at in (0, int(SHOWN_SHARE * len(valued)))]
         if (
             not self._saving_pct
             and "optimum" in self._result
@@ -210,7 +230,7 @@ class _Tuned:
         )
 
     def _leaders(self) -> Block | None:
-        ranked = sorted(self._eligible(), key=lambda one: one[1], reverse=self._maximise)[:MAX_ROWS]
+        ranked = self._ranked[:MAX_ROWS]
         table = self._table([one for _, _, one in ranked], {"Rank": [str(at + 1) for at in range(len(ranked))]})
         return Block("The best trials", table=table) if ranked else None
 
