@@ -106,7 +106,8 @@ def _efficiency(rows: Sequence[BenchRow]) -> Block | None:
         )
         if any(values)
     ]
-    return Block("Efficiency", charts=charts, layout="row") if charts else None
+    text = "Each program at the settings as found, in its fastest run."
+    return Block("Efficiency", text, charts=charts, layout="row") if charts else None
 
 
 def _roofline(result: BenchResult, rows: Sequence[BenchRow]) -> Block | None:
