@@ -23,7 +23,7 @@ result = wattsmith.tune(
     {"block_size_x": [8, 16], "block_size_y": [2, 4], "tile_size_y": [2, 4]},
     global_size=[side, f"{side} / tile_size_y"],  # grid_div_y=["block_size_y", "tile_size_y"]
     local_size=["block_size_x", "block_size_y"],
-    constraints=["block_size_x == block_size_y * tile_size_y", lambda p: p["tile_size_y"] > 2],
+    constraints=["block_size_x == block_size_y * tile_size_y", lambda p: p["block_size_y"] > 2],
     answer=[a @ b, None, None, None],
     tolerance=1e-3,
     repeats=7,

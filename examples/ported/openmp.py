@@ -17,7 +17,7 @@ values = np.random.default_rng(0).random(65_536, np.float32)
 result = wattsmith.tune(
     source,
     "scale",
-    [np.zeros_like(values), values, 2.5, len(values)],
+    [np.zeros_like(values), values, np.float64(2.5), len(values)],
     {"threads": [1, 2], "width": [8]},
     options=["-O3"],
     answer=[2.5 * values, None, None, None],

@@ -27,7 +27,7 @@ result = wattsmith.tune(
     source,
     "total",
     [np.zeros(16, np.float32), {"local_bytes": "4 * block_size_x"}, values, np.int32(len(values))],
-    {"block_size_x": [32, 128], "num_blocks": [16]},
+    {"block_size_x": [128], "num_blocks": [4, 16]},
     global_size="num_blocks * block_size_x",  # problem_size="num_blocks", grid_div_x=[]
     local_size="block_size_x",
     answer=[values.sum(), None, None, None],

@@ -304,19 +304,29 @@ def call(source=SCALE, **options):
     return wattsmith.tune(source, "scale", [x, 8, x], {"WORK": [1]}, global_size=8, device="cpu", quiet=True, **options)
 
 
-def test_a_setting_that_failed_is_tried_again_and_an_idle_answer_gets_a_note(tmp_path, monkeypatch):
+def test_a_setting_that_failed_is_tried_again(tmp_path, monkeypatch):
     outcomes = [KernelOutcome(0.5), KernelOutcome(failure=Failure.SETTING, reason="it did not hold")]
     monkeypatch.setattr(testbed.Testbed, "measure", lambda *_: outcomes.pop())
     first, second = (call(journal=tmp_path / "journal", answer=[np.zeros(8), None, None]) for _ in range(2))
     assert first["best"] is None and second["best"]["time_s"] == 0.5
-    assert "a variant that does nothing passes" in second["notes"][0]
 
 
-@pytest.mark.parametrize("x", [np.arange(8, dtype=np.float32), np.zeros(8, np.float32)])
-def test_a_variant_does_not_pass_on_an_output_that_was_given_its_answer(x):
-    arguments, options = [np.float32(3.00001) * x, 8, x], {"device": "cpu", "quiet": True, "strategy": "exhaustive"}
+def test_a_kernel_that_reads_an_answer_which_it_need_not_change_gets_a_note():
+    result = call(SCALE.replace("y[at] = 3", "y[at] += 3"), answer=[np.zeros(8), None, None])
+    assert result["best"] and "a variant that does nothing passes" in result["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("step", "verify"), [(1, None), (0, None), (1, lambda answer, given: np.allclose(answer[0], given[0]))]
+)
+def test_a_variant_does_not_pass_on_an_output_that_was_given_its_answer(step, verify):
+    x = step * np.arange(8, dtype=np.float32)
+    arguments, options = (
+        [np.float32(3.000001) * x, 8, x],
+        {"device": "cpu", "quiet": True, "strategy": "exhaustive", "repeats": 2},
+    )
     result = wattsmith.tune(
-        SCALE, "scale", arguments, {"WORK": [1, 2]}, global_size=4, answer=[3 * x, None, None], repeats=2, **options
+        SCALE, "scale", arguments, {"WORK": [1, 2]}, global_size=4, answer=[3 * x, None, x], verify=verify, **options
     )
     assert [one["failure"] for one in result["evaluated"]] == ["wrong", None]
 

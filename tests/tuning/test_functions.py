@@ -5,6 +5,7 @@ import copy
 import ctypes
 import functools
 import json
+import os
 import re
 import sys
 import time
@@ -173,7 +174,58 @@ def test_a_variant_does_not_pass_on_an_output_that_was_right_before_it(restore, 
     call = {"answer": np.full((2, 4), 2.0)} if returned else {"arguments": [x, out], "answer": [None, 2 * x]}
     result = tune(as_a_view if returned else double_all_but, {"missed": [0, 1, 8]}, restore=restore, **call)
     assert failures(result) == [None, "wrong", "wrong"] and x.tolist() == [1] * 8
-    assert out.tolist() == [start if restore else 2] * 8
+    assert out.tolist() == [start] * 8
+
+
+def test_an_output_is_known_whichever_variant_comes_first_and_however_it_is_returned():
+    x, out = np.ones(8), np.full(8, 2.0)
+    result = tune(
+        lambda done: (double_all_but(x, out, 8 - done), out.copy(), 8), {"done": [7, 8]}, answer=[None, 2 * x, 8]
+    )
+    assert failures(result) == ["wrong", None]
+
+
+def test_an_array_that_the_variants_read_is_not_overwritten():
+    x = np.arange(1.0, 9)
+    assert failures(tune(lambda copies: x.copy() if copies else x, {"copies": [1, 0, None]}, answer=x)) == [None] * 3
+    result = tune(lambda x, n: x.sort(), {"n": [1, 2]}, arguments=[x], answer=[x])
+    assert failures(result) == [None] * 2 and "does nothing passes" in result["notes"][0]
+
+
+@pytest.mark.parametrize("restore", [True, False])
+def test_a_variant_may_leave_a_border_alone(restore):
+    options = {"arguments": [np.ones(4), np.full(4, 7.0)], "answer": [None, [2, 2, 2, 7]], "restore": restore}
+    assert failures(tune(double_all_but, {"missed": [1, 2]}, **options)) == [None, "wrong"]
+
+
+def test_a_variant_does_not_pass_on_a_small_temporary_or_a_buffer_that_an_earlier_one_made():
+    def total(missed):
+        double_all_but(np.ones(64), parts := np.empty(64), missed)
+        return parts.sum()
+
+    def cached(missed):
+        double_all_but(np.ones(64), out := buffers.setdefault("out", np.zeros(64)), missed)
+        return out
+
+    buffers = {}
+    assert failures(tune(total, {"missed": [0, 1]}, answer=128)) == [None, "wrong"]
+    assert failures(tune(cached, {"missed": [0, 1, 2]}, answer=np.full(64, 2))) == [None, "wrong", "wrong"]
+
+
+@pytest.mark.parametrize("has_gradients", [False, True])
+def test_gradients_are_put_back_and_tensors_stay_resizable(has_gradients):
+    torch = pytest.importorskip("torch")
+    model, x = torch.nn.Linear(2, 1), torch.ones(2)
+    if has_gradients:
+        model(x).backward()
+
+    def gradient(dtype):
+        model.to(dtype)(x.to(dtype)).backward()
+        return model.weight.grad
+
+    result = tune(gradient, {"dtype": [torch.float32, torch.float64]}, answer=(1 + has_gradients) * x[None])
+    assert failures(result) == [None] * 2 and model.weight.dtype == torch.float32 and len(x.resize_(64)) == 64
+    assert torch.equal(model.weight.grad, torch.ones(1, 2)) if has_gradients else model.weight.grad is None
 
 
 def test_an_input_may_be_among_the_answers_or_equal_to_one():
@@ -199,6 +251,18 @@ def test_a_call_that_reshapes_an_input_or_replaces_its_data_is_undone():
     assert (weights.tolist(), rows.shape, flat.shape) == ([1] * 3, (2, 3), (6,))
 
 
+@pytest.mark.parametrize(
+    "load", [lambda n: np.load(os.environ["DATA"]), lambda n: np.load(n), lambda n: os.listdir("data")]
+)
+def test_a_data_file_may_be_named_by_a_variable_a_parameter_or_its_folder(load, monkeypatch):
+    monkeypatch.setenv("DATA", "data/x.npy")
+    Path("data").mkdir()
+    np.save("data/x.npy", [1])
+    counts = [tune(load, {"n": ["data/x.npy"]}, journal="journal")["resumed_count"] for _ in range(2)]
+    np.save("data/x.npy", [1, 2])
+    assert [*counts, tune(load, {"n": ["data/x.npy"]}, journal="journal")["resumed_count"]] == [0, 1, 0]
+
+
 def test_trials_are_not_reused_where_a_data_files_path_is_put_together():
     np.save("data1.npy", [1])
     for _ in range(2):
@@ -214,7 +278,7 @@ def test_an_answer_that_is_the_functions_own_output_does_not_follow_it():
         return out
 
     result = tune(fill, {"value": [1, 2]}, answer=fill(1), verify=np.array_equal)
-    assert failures(result) == [None, "wrong"] and "hold their answers from the start" in result["notes"][0]
+    assert failures(result) == [None, "wrong"]
 
 
 def test_a_result_that_cannot_be_compared_is_an_outcome():
@@ -293,7 +357,7 @@ def decorated(function):
 @decorated
 def work(n, offset=7):
     import beside
-    with open("kernel.cu"), open("log.txt"):
+    with open("kernel.cu"), open("run.log"):
         return [helper(n) * SCALE for _ in TABLE][0] + MODEL.twice + offset + beside.value() + len(os.getenv("WAY", ""))
 """
 
@@ -324,7 +388,7 @@ def test_whatever_a_function_is_made_of_is_in_its_fingerprint(old, new, differs,
         for name, text in {
             "beside.py": "def value(): return 1",
             "kernel.cu": "__global__",
-            "log.txt": "a line",
+            "run.log": "a line",
         }.items():
             (tmp_path / name).write_text(edit(text))
         monkeypatch.setenv("WAY", edit("this way"))
@@ -396,7 +460,7 @@ def test_a_timeout_interrupts_a_function():
 
 
 def test_a_timeout_is_for_one_call_and_not_for_a_batch():
-    runner = FunctionRunner(lambda: time.sleep(0.01), None, None, [], [], timeout_s=0.5)
+    runner = FunctionRunner(lambda: time.sleep(0.01), print, None, [], True, [], timeout_s=0.5)
     runner.prepare({})
     assert runner._caller._launch_all(60) > 0.5
 

@@ -35,6 +35,8 @@ def difference(output: Array, answer: Array, tolerance: float | None) -> str | N
 
 def matches(output: Array, answer: Array, tolerance: float | None) -> bool:
     """Quick where most values differ."""
+    if output.size != answer.size or not {output.dtype.kind, answer.dtype.kind} <= set("biufc"):
+        return output.dtype == answer.dtype and np.array_equal(output, answer)
     outputs, answers, step = output.reshape(-1), answer.reshape(-1), output.size // PART | 1
     return not (difference(outputs[::step], answers[::step], tolerance) or difference(output, answer, tolerance))
 

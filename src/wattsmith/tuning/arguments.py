@@ -160,7 +160,8 @@ def given(
         return replace(data, answers=answers)
     read = {name for name in known or arrays if arrays[name].ndim}
     verified = read if isinstance(answer or arguments, Mapping) else [name if name in read else None for name in named]
-    return replace(data, verifier=Verifier(verify, answer), verified=verified)
+    expected = {name: value for name, value in known.items() if isinstance(value, np.ndarray)}
+    return replace(data, verifier=Verifier(verify, answer), expected=expected, verified=verified)
 
 
 def local_table(argument: Any) -> Mapping[str, Any]:

@@ -112,6 +112,7 @@ class KernelData:
     outputs: Sequence[str] = ()  # whose answers the reference kernel gives. If none, those that it changes
     constants: Mapping[str, Array] = field(default_factory=dict)  # CUDA's constant memory, by its variables' names
     verifier: Verifier | None = None  # in place of `answers`
+    expected: Mapping[str, Array] = field(default_factory=dict)  # the arrays among the answers that it is given
     verified: Sequence[str | None] | set[str] = ()  # the arguments that it is given, as a list or as a dict
 
 

@@ -6,19 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from functools import partial
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, NoReturn
-
-import numpy as np
 
 from wattsmith.commands.tune.subject import Subject, key_of
 from wattsmith.commands.tune.worker import ANSWERS_IN_INPUTS, TuneWorker, WorkerPlan
 from wattsmith.core.errors import BadInput
-from wattsmith.core.outcome import Config
+from wattsmith.core.outcome import Config, Failed
 from wattsmith.devices.base import Gpu
 from wattsmith.kernels.base import ComputeDevice
 from wattsmith.kernels.functions import answers, containers
-from wattsmith.kernels.functions.arrays import LiveArray
-from wattsmith.kernels.functions.checks import Check
+from wattsmith.kernels.functions.arrays import LiveArray, that_fit
 from wattsmith.kernels.functions.fingerprint import Fingerprint, fingerprint
 from wattsmith.kernels.functions.runner import FunctionRunner, Keywords
 from wattsmith.trials.pool.base import Note
@@ -28,6 +26,7 @@ from wattsmith.tuning.goal import Goal
 from wattsmith.tuning.problem import Problem, without_knobs
 
 MAX_SAMPLES = 20  # of configurations, among which one must work to warm a GPU up
+LAZY = (GeneratorType, AsyncGeneratorType, map, filter, zip)
 
 _BEFORE: dict[tuple[str, str], str] = {}
 """By the digests that tuning left a function with, the one that it had before.
@@ -81,14 +80,13 @@ class FunctionSubject(Subject):
     def _fingerprints(self) -> tuple[Fingerprint, Fingerprint]:
         call, values = self._call, self.problem.domain.parameters.values()
         objects = {(at, str(one)): one.value for at, own in enumerate(values) for one in own if isinstance(one, Label)}
-        return fingerprint(call.function, call.arguments, objects), fingerprint(call.answer, call.verify, call.restore)
+        files = sorted({one for own in values for one in own if type(one) is str and os.path.isfile(one)})
+        own = fingerprint(call.function, call.arguments, objects, files)
+        return own, fingerprint(call.answer, call.verify, call.restore)
 
     def worker(self, plan: WorkerPlan) -> "FunctionTuneWorker":
-        space = self.problem.domain.space()
-        rows = np.unique(np.linspace(0, len(space) - 1, MAX_SAMPLES).astype(int))
-        samples = [self.variant(space.config(row))[0] for row in rows.tolist()]
         arrays = [*self._own.arrays, *containers.of_arguments(self._call.given)]
-        return FunctionTuneWorker(plan, self._call, arrays, samples, self.problem.tolerance)
+        return FunctionTuneWorker(plan, self._call, arrays, self.samples(MAX_SAMPLES), self.problem.tolerance)
 
     def remote_worker(self, plan: WorkerPlan) -> NoReturn:
         raise BadInput("a function runs in this process, so it cannot be tuned with --scheduler. Leave that out.")
@@ -135,10 +133,10 @@ class FunctionTuneWorker(TuneWorker[FunctionRunner]):
     def _start(self, gpus: Sequence[Gpu]) -> FunctionRunner:
         call, self._answer = self.call, answers.copied(self.call.answer)
         self._verifier = call.verify and Verifier(call.verify, answers.copied_in_kind(call.answer))
-        compare = self._compare if call.is_checked else None
-        check = Check(compare, call.arguments, call.answer, self.arrays, call.restore, self._say_held)
-        arrays = self.arrays if call.restore else []
-        runner = FunctionRunner(call.bound, check, call.answer, arrays, self.samples, call.timeout_s)
+        arrays = self.arrays if call.restore else that_fit(self.arrays if call.is_checked else [])
+        runner = FunctionRunner(
+            call.bound, self._check_returned, call.answer, arrays, call.restore, self.samples, call.timeout_s
+        )
         try:
             runner.find_device(gpus, self.plan.access.device, any(one.on_gpu for one in self.arrays))
         except BaseException:
@@ -147,13 +145,21 @@ class FunctionTuneWorker(TuneWorker[FunctionRunner]):
         return runner
 
     def _load(self, note: Note) -> bool:
-        self._note = note
+        held = answers.holding(self.arrays, self._answer, self.tolerance)
+        if held and not self._overwrite_outputs(held, self.testbed.runner.overwrite, self.samples):
+            with suppress(Failed):
+                answers.check(self.call.arguments, self._answer, self.tolerance, "arguments")
+                note(ANSWERS_IN_INPUTS)
         return self.call.is_checked
 
-    def _say_held(self) -> None:
-        self._note(ANSWERS_IN_INPUTS)
-
-    def _compare(self, output: Any, where: str) -> None:
+    def _check_returned(self, returned: Any) -> None:
+        """One that returns nothing has its outputs among its arguments."""
+        call = self.call
+        if isinstance(returned, LAZY) or inspect.isawaitable(returned):
+            raise BadInput("the function does its work after it returns. Tune one that runs it to its end.")
+        output, where = (
+            (call.arguments, "arguments") if returned is None and call.arguments else (returned, "the result")
+        )
         if self._verifier:
             self._verifier.check(output, self.tolerance)
         else:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +13,7 @@ import numpy as np
 from wattsmith.commands.tune.headers import Headers
 from wattsmith.commands.tune.shortlist import Shortlist, shortlist
 from wattsmith.commands.tune.subject import Subject, key_of
-from wattsmith.commands.tune.worker import ANSWERS_IN_INPUTS, TuneWorker, WorkerPlan
+from wattsmith.commands.tune.worker import ANSWERS_IN_INPUTS, PROVING_SAMPLES, TuneWorker, WorkerPlan
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Failed
 from wattsmith.kernels.base import Array, ComputeDevice, Language, Variant, with_macros
@@ -48,7 +48,11 @@ class KernelSubject(Subject):
             reference = self._variant(problem.reference, problem.domain.first) if problem.reference else None
         except Failed as failed:
             raise _bad_reference(failed) from failed
-        return KernelTuneWorker(plan, problem.language, problem.folder, self._data, problem.tolerance, reference)
+        data, tolerance = self._data, problem.tolerance
+        samples = [reference] if reference else []
+        if not reference and _held(data, data.answers or data.expected, tolerance):
+            samples = self.samples(PROVING_SAMPLES)
+        return KernelTuneWorker(plan, problem.language, problem.folder, data, tolerance, reference, samples)
 
     def remote_worker(self, plan: WorkerPlan) -> tuple["KernelTuneWorker", DeviceFilter]:
         data, language = self._data, self.problem.language
@@ -128,6 +132,7 @@ class KernelTuneWorker(TuneWorker[KernelRunner]):
     data: KernelData
     tolerance: float | None
     reference: Variant | None
+    samples: Sequence[Variant]  # that show which arrays are outputs
     headers: Headers | None = None  # on a cluster
     _scratch: TemporaryDirectory[str] | None = None
 
@@ -139,11 +144,12 @@ class KernelTuneWorker(TuneWorker[KernelRunner]):
         return kernel_testbed(self.language, folder, self.plan.access, self.plan.needs, note)
 
     def _load(self, note: Note) -> bool:
-        arguments, answers, tolerance = self.data.arguments, self._answers(), self.tolerance
-        # Where only some hold theirs, those are inputs that must stay as they are.
-        held = list(answers) if all(matches(arguments[name], one, tolerance) for name, one in answers.items()) else []
-        self.testbed.runner.load(arguments, answers, tolerance, constants=self.data.constants, overwritten=held)
-        if held:
+        data, answers = self.data, self._answers()
+        load = partial(self.testbed.runner.load, data.arguments, answers, self.tolerance, False, data.constants)
+        load()
+        expected = answers or data.expected
+        held = _held(data, expected, self.tolerance)
+        if not self._overwrite_outputs(held, load, self.samples) and len(held) == len(expected) > 0:
             note(ANSWERS_IN_INPUTS)
         return bool(answers or self.data.verifier)
 
@@ -175,6 +181,11 @@ class KernelTuneWorker(TuneWorker[KernelRunner]):
     def close(self) -> bool:
         with self._scratch or nullcontext():
             return super().close()
+
+
+def _held(data: KernelData, answers: Mapping[str, Array], tolerance: float | None) -> list[str]:
+    """The arguments that hold their answers before any launch."""
+    return [name for name, one in answers.items() if one.ndim and matches(data.arguments[name], one, tolerance)]
 
 
 def _bad_reference(failed: Failed) -> BadInput:

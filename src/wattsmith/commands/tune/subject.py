@@ -1,11 +1,14 @@
 """What is tuned: a kernel or a Python function. The search, the journal, the settings and the result are the same."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from wattsmith.commands.tune.shortlist import Shortlist
 from wattsmith.commands.tune.worker import TuneWorker, WorkerPlan
-from wattsmith.core.outcome import Config
+from wattsmith.core.outcome import Config, Failed
 from wattsmith.kernels.base import ComputeDevice
 from wattsmith.store.digest import digest
 from wattsmith.trials.pool.base import DeviceFilter, Note
@@ -44,6 +47,14 @@ class Subject(ABC):
     @abstractmethod
     def identity(self, device: ComputeDevice, conditions: object) -> str:
         """A digest of what every trial depends on. When any of that changes, they are all measured again."""
+
+    def samples(self, count: int) -> list[Any]:
+        """Variants from all over the space."""
+        space, found = self.problem.domain.space(), []
+        for row in np.unique(np.linspace(0, len(space) - 1, count).astype(int)).tolist():
+            with suppress(Failed):
+                found.append(self.variant(space.config(row))[0])
+        return found
 
     def sizes(self) -> object:
         """What the reference trial of a shared journal depends on too."""

@@ -1,7 +1,9 @@
 """Whether what a function gave is the answer."""
 
+import math
 import sys
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from numbers import Number
 from typing import Any
 
@@ -10,8 +12,9 @@ import numpy as np
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.core.text import shown
 from wattsmith.kernels.base import Array
-from wattsmith.kernels.functions.arrays import live
-from wattsmith.kernels.verify import TOLERANCES, difference
+from wattsmith.kernels.functions.arrays import LiveArray, PlainArray, live
+from wattsmith.kernels.functions.containers import nested
+from wattsmith.kernels.verify import TOLERANCES, difference, matches
 
 BFLOAT_TOLERANCE = 3e-2  # it has three bits fewer than a half
 
@@ -74,6 +77,20 @@ def fault(output: Any, answer: Any, tolerance: float | None, where: str) -> str 
     return f"{where} is {shown(repr(output), 60)} instead of {shown(repr(answer), 60)}"
 
 
+def holding(arrays: Iterable[LiveArray], answer: Any, tolerance: float | None) -> list[PlainArray]:
+    """The arrays that have the values of a part of the answer, in whatever shape."""
+    parts = defaultdict(list)
+    for part in filter(_is_array, nested([answer])):
+        parts[part.size].append(part)
+    found = []
+    for array in arrays:
+        if isinstance(array, PlainArray) and array.can_change and (alike := parts[math.prod(array.value.shape)]):
+            values, usual = _on_host(array.value)
+            if any(matches(values, part, usual if tolerance is None else tolerance) for part in alike):
+                found.append(array)
+    return found
+
+
 def _is_same_scalar(output: object, answer: object) -> bool:
     """Quick, for long lists."""
     return type(output) is type(answer) and isinstance(output, int | float | str) and output == answer
@@ -91,7 +108,7 @@ def _on_host(value: Any) -> tuple[Array, float | None]:
     if torch and isinstance(value, torch.Tensor):
         if value.is_floating_point() and value.element_size() <= 2 and value.dtype != torch.float16:
             return value.float().numpy(force=True), BFLOAT_TOLERANCE
-        return value.numpy(force=True), None
+        return value.detach().to("cpu", copy=True).numpy(force=True), None  # or it could never be resized
     array = np.asarray(value.get() if cupy and isinstance(value, cupy.ndarray) else value)
     if array.dtype.type.__module__ == "ml_dtypes":  # JAX's and TensorFlow's small floats
         return array.astype(np.float32), BFLOAT_TOLERANCE

@@ -2,8 +2,11 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,7 @@ import psutil
 
 from wattsmith.core.errors import BadInput
 from wattsmith.kernels.base import Array
-from wattsmith.kernels.buffers import Inputs
+from wattsmith.kernels.buffers import Inputs, unlike
 
 
 class LiveArray(ABC):
@@ -45,23 +48,19 @@ class LiveArray(ABC):
 
 
 class PlainArray(LiveArray):
+    grad: Any = None
+
     def __init__(self, array: Any, view: Any) -> None:
         super().__init__(view)  # which keeps its shape and stays writeable, whatever is done to the array
         self.value = array
 
-    @property
-    @abstractmethod
-    def address(self) -> int:
-        """Of its first value."""
-
-    def contains(self, other: "PlainArray") -> bool:
-        return 0 <= other.address - self.address < self.size_bytes
-
     def place(self) -> tuple[int, ...]:
-        """Where the caller's array has its values now, and in what shape."""
-        return tuple(self.value.shape)
+        """Where the caller's array has its values now, and in what type and shape."""
+        return self.value.dtype.num, *self.value.shape
 
     def put_in_place(self) -> None:
+        if self.value.dtype != self._array.dtype:
+            self.value.dtype = self._array.dtype
         self.value.shape = self._array.shape
 
     @abstractmethod
@@ -70,10 +69,6 @@ class PlainArray(LiveArray):
 
 
 class _NumPy(PlainArray):
-    @property
-    def address(self) -> int:
-        return int(self._array.ctypes.data)
-
     @property
     def can_change(self) -> bool:
         return super().can_change and self._array.flags.writeable
@@ -91,10 +86,6 @@ class _NumPy(PlainArray):
 class _CuPy(PlainArray):
     on_gpu = True
 
-    @property
-    def address(self) -> int:
-        return int(self._array.data.ptr)
-
     def read(self) -> Array:
         return np.ascontiguousarray(self._array.get())
 
@@ -111,16 +102,18 @@ class _Torch(PlainArray):
     def __init__(self, tensor: Any) -> None:
         super().__init__(tensor, tensor.data)  # which autograd does not watch
         self.on_gpu = tensor.device.type != "cpu"
+        self.grad = self._present_grad()
 
-    @property
-    def address(self) -> int:
-        return int(self._array.data_ptr())
+    def _present_grad(self) -> Any:
+        return self.value.grad if self.value.is_leaf else None
 
     def place(self) -> tuple[int, ...]:
-        return self.value.data_ptr(), *self.value.shape, *self.value.stride()
+        return self.value.data_ptr(), id(self._present_grad()), *self.value.shape, *self.value.stride()
 
     def put_in_place(self) -> None:
         self.value.data = self._array
+        if self._present_grad() is not self.grad:
+            self.value.grad = self.grad
 
     @property
     def layout(self) -> object:
@@ -136,7 +129,8 @@ class _Torch(PlainArray):
     def read(self) -> Array:
         torch = sys.modules["torch"]
         flat = self._array.cpu().resolve_conj().contiguous().as_strided([self._array.numel()], [1])
-        return np.asarray(flat.view(torch.uint8).numpy().view(f"V{flat.element_size()}"))  # NumPy has no bfloat16
+        # NumPy has no bfloat16, and after `numpy()` the tensor could never be resized.
+        return np.from_dlpack(flat.view(torch.uint8)).view(f"V{flat.element_size()}")
 
     def restorer(self, bits: Array) -> Callable[[], object]:
         torch, tensor = sys.modules["torch"], self._array
@@ -159,13 +153,36 @@ def live(value: object) -> PlainArray | None:
     return _CuPy(value, value.view()) if cupy and isinstance(value, cupy.ndarray) else None
 
 
+@contextmanager
+def overwritten(arrays: Sequence[PlainArray]) -> Iterator[None]:
+    """They get their contents back."""
+    contents = [array.read().copy() for array in arrays]
+    try:
+        for array, bits in zip(arrays, contents, strict=True):
+            array.restorer(unlike(bits))()
+        yield
+    finally:
+        for array, bits in zip(arrays, contents, strict=True):
+            array.restorer(bits)()
+
+
+def that_fit(arrays: Iterable[LiveArray]) -> list[LiveArray]:
+    """The smallest, as long as there is ample room for their copies."""
+    ordered = sorted(arrays, key=lambda one: one.size_bytes)
+    return ordered[: bisect(list(accumulate(one.size_bytes for one in ordered)), _room_bytes() / 2)]
+
+
+def _room_bytes() -> float:
+    return psutil.virtual_memory().available / 2
+
+
 class LiveInputs(Inputs):
     """A function's."""
 
     def __init__(self, arrays: Iterable[LiveArray]) -> None:
         self._arrays = {str(at): one for at, one in enumerate(arrays) if one.can_change}
         total = sum(one.size_bytes for one in self._arrays.values())
-        if total > psutil.virtual_memory().available / 2:
+        if total > _room_bytes():
             raise BadInput(
                 f"the function can reach {total / 2**30:.1f} GiB of arrays, and there is no room to keep a copy of "
                 "them. If it reads nothing that it writes, give restore=False."

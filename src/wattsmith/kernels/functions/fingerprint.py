@@ -36,7 +36,9 @@ NOT_ITS_OWN = {"__dict__", "__weakref__", "__doc__", "__builtins__", "__loader__
 CACHES = {"_abc_impl", "__slotnames__", "__warningregistry__", "__firstlineno__"}
 ANY_GLOBAL = {"globals", "eval", "exec"}
 CODE_FILE = re.compile(r"\.(py|c|cc|cpp|cxx|h|hpp|cu|cuh|cl|hip|ptx|cubin|so|sh)$")
-DATA_FILE = re.compile(r"\.(np[yz]|[ct]sv|json|toml|ya?ml|h5|hdf5|parquet|pth?|safetensors|onnx|pkl|bin|dat|mat|mtx)$")
+DATA_FILE = re.compile(
+    r"\.(np[yz]|[ct]sv|txt|gz|json|toml|ya?ml|h5|hdf5|parquet|pth?|safetensors|onnx|pkl|bin|dat|mat|mtx|png|jpe?g|wav)$"
+)
 TRITON_PARTS = ("fn", "src", "configs", "keys", "values")  # the rest is caches
 MAX_HASHED_BYTES = 16 * 2**30
 IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
@@ -116,7 +118,7 @@ class _Walk:
             return sorted(value, key=repr)
         if array := live(value):
             self._array(array)
-            return [getattr(value, "requires_grad", None)]
+            return [getattr(value, "requires_grad", None), *([] if array.grad is None else [array.grad])]
         if kind is FunctionType:
             return self._function(value)
         if kind is CodeType:
@@ -192,17 +194,25 @@ class _Walk:
         self._add(text)
         if len(text) > MAX_PATH or not text.isprintable():
             return
-        self._add(os.environ.get(text))
-        for word in dict.fromkeys([text, *text.split()]):
+        self._add(variable := os.environ.get(text))
+        if DATA_FILE.search(text) and " " not in text and not os.path.isfile(text):
+            self.unseen = self.unseen or f"a file whose path is put together from {shown(text)!r}"
+        for word in dict.fromkeys([text, *text.split(), *filter(None, [variable])]):
+            if word in (text, variable) and word.strip("./") and os.path.isdir(word):
+                self._folder(word)
             if not (("/" in word or "." in word) and os.path.isfile(word)):
-                if word == text and DATA_FILE.search(word):
-                    self.unseen = self.unseen or f"a file whose path is put together from {shown(word)!r}"
                 continue
             if DATA_FILE.search(word):  # which its own calls may write
                 self._add(self._has_room(os.path.getsize(word)) and _file_digest(word))
             elif CODE_FILE.search(word) or _runs(word):
                 self.files.append(_file_digest(word))
                 self._add(self.files[-1])
+
+    def _folder(self, folder: str) -> None:
+        """The function may put the paths of its data files together."""
+        with suppress(OSError), os.scandir(folder) as entries:
+            files = [(one.name, one.stat()) for one in entries if DATA_FILE.search(one.name)]
+            self._add(sorted((name, status.st_size, status.st_mtime_ns) for name, status in files))
 
     def _array(self, array: LiveArray) -> None:
         self.arrays += [array, containers.Placement(array)]

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
+
 from wattsmith.kernels.functions.arrays import live
 from wattsmith.kernels.functions.containers import nested
 
@@ -14,6 +16,7 @@ M_PERTURB = -6  # of glibc's mallopt: new memory is filled with the complement o
 EVERY_BIT_SET = 0x100  # which is NaN in any float
 MAX_BLOCKS, MAX_HOST_BYTES = 64, 2**26
 MIN_GPU_BLOCKS = 4  # a function's temporaries may take the first
+SMALL_SIZES, SMALL_BLOCKS = range(4, 1025, 4), 8  # NumPy keeps seven freed blocks of each size for itself
 
 
 class FreedResults:
@@ -33,6 +36,7 @@ class FreedResults:
     @contextmanager
     def overwritten(self) -> Iterator[None]:
         """The C library fills all that it hands out. Allocators that keep their own blocks get theirs back filled."""
+        [np.full(size, 255, np.uint8) for size in SMALL_SIZES for _ in range(SMALL_BLOCKS)]
         with suppress(MemoryError, RuntimeError):  # there is no room for more
             [fill() for _ in range(self._count) for fill in self._fillers]
         _perturb(EVERY_BIT_SET)

@@ -5,8 +5,9 @@ import platform
 import signal
 import threading
 import traceback
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from time import perf_counter
 from typing import Any
 
@@ -17,8 +18,8 @@ from wattsmith.devices.base import Gpu
 from wattsmith.job.frameworks import synchronise
 from wattsmith.kernels.base import ComputeDevice, choose
 from wattsmith.kernels.cpu import processor
-from wattsmith.kernels.functions.arrays import LiveArray, LiveInputs
-from wattsmith.kernels.functions.checks import Check, overwritten
+from wattsmith.kernels.functions.arrays import LiveArray, LiveInputs, PlainArray, live, overwritten
+from wattsmith.kernels.functions.containers import nested
 from wattsmith.kernels.functions.memory import FreedResults
 from wattsmith.kernels.process import MAX_REASON
 from wattsmith.kernels.repeating import Repeater
@@ -26,6 +27,9 @@ from wattsmith.kernels.runner import Runner, is_opened_here
 
 Keywords = Mapping[str, Any]
 """A variant of a function."""
+
+Check = Callable[[Any], None]
+"""It is given what the function returned, and raises Failed."""
 
 DRIVER = f"Python {platform.python_version()}"
 MAX_FRAMES = 5
@@ -37,31 +41,48 @@ class _TimedOut(BaseException):
 
 
 class _Caller(Repeater):
-    def __init__(self, function: Callable[..., Any], inputs: LiveInputs, answer: Any, timeout_s: float | None) -> None:
-        self._function, self._buffers, self._timeout_s = function, inputs, timeout_s
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        answer: Any,
+        arrays: Sequence[LiveArray],
+        restore: bool,
+        timeout_s: float | None,
+    ) -> None:
+        self._function, self._buffers, self._timeout_s = function, LiveInputs(arrays), timeout_s
+        self._is_restored, self._freed = restore, FreedResults(answer)
+        self._known = {id(one.value) for one in arrays}
         self._returned: Any = None  # JAX can wait only for arrays that are still in use
-        self._freed = FreedResults(answer)
+        self.overwritten: list[PlainArray] = []  # for each checked call
 
     def prepare(self, keywords: Keywords, check: Check | None) -> None:
         if problems := synchronise():
             raise Unavailable(f"{problems[0]} Start Python again: the same call goes on from here.")
         self._keywords = keywords
-        self._buffers.upload()
-        self._call_and_check(check)
-        self._restore_what_changed()
-        if check and (outputs := check.unproven(self._returned, self._buffers.restore)):
-            self._buffers.restore()
-            with overwritten(outputs):
-                self._call_and_check(check)
-            self._restores = bool(self._buffers.changed)
-
-    def _call_and_check(self, check: Check | None) -> None:
-        self._freed.expect(self._returned)
-        self._returned = None
-        with self._freed.overwritten() if check else nullcontext():
-            self._launch_once()
         if check:
+            self._call_and_check(check)
+        else:
+            self._buffers.upload()
+            self._launch_once()
+        if self._is_restored:
+            self._restore_what_changed()
+
+    def _call_and_check(self, check: Check) -> None:
+        self._freed.expect(self._returned)
+        earlier = weakref.WeakValueDictionary({id(one): one for one in nested([self._returned]) if live(one)})
+        self._returned = None
+        # A result that outlives its call is a buffer that the function has made, and holds the last variant's work.
+        kept = [live(one) for key, one in earlier.items() if key not in self._known]
+        self._buffers.upload()
+        with overwritten(self.overwritten):
+            with self._freed.overwritten():
+                self._launch_once()
             check(self._returned)
+        returned = set(map(id, nested([self._returned]))) if kept else set()
+        if again := [one for one in kept if one and one.can_change and id(one.value) in returned]:
+            self._known.update(id(one.value) for one in again)
+            self.overwritten += again
+            self._call_and_check(check)
 
     def close(self) -> None:
         self._returned = None
@@ -93,20 +114,24 @@ class _Caller(Repeater):
 
 
 class FunctionRunner(Runner):
-    """`samples` are variants, of which the first that works warms a GPU up. `arrays` are restored between calls."""
+    """`samples` are variants, of which the first that works warms a GPU up.
+
+    `arrays` are put back before each checked call, and with `restore` before every call.
+    """
 
     def __init__(
         self,
         function: Callable[..., Any],
-        check: Check | None,
+        check: Check,
         answer: Any,
         arrays: Sequence[LiveArray],
+        restore: bool,
         samples: Iterable[Keywords],
         timeout_s: float | None,
     ) -> None:
         if timeout_s and threading.current_thread() is not threading.main_thread():
             raise BadInput("a function can be interrupted only on the main thread. Leave out --timeout.")
-        self._caller, self._check = _Caller(function, LiveInputs(arrays), answer, timeout_s), check
+        self._caller, self._check = _Caller(function, answer, arrays, restore, timeout_s), check
         self._samples, self._pids = list(samples), {os.getpid()}
         self.device = processor(DRIVER)
 
@@ -128,6 +153,10 @@ class FunctionRunner(Runner):
 
     def prepare(self, variant: Keywords) -> None:
         self._caller.prepare(variant, self._check)
+
+    def overwrite(self, arrays: Iterable[PlainArray]) -> None:
+        """For each checked call from now on."""
+        self._caller.overwritten = list(arrays)
 
     def prepare_warm_up(self) -> None:
         while True:
