@@ -25,6 +25,7 @@ ANSWERS_IN_INPUTS = (
 UNCALIBRATED = "This GPU has no calibration. `wattsmith calibrate` would find the few clocks that are worth tuning."
 REFERENCE_ROUNDS = 2  # its error is in every trial of its GPU
 PROVING_SAMPLES = 4  # of variants, among which one must be right to show that an array is an output
+MAX_HELD = 16  # arrays that are tried so
 
 Held = TypeVar("Held")
 
@@ -94,7 +95,7 @@ class TuneWorker(TestbedWorker[R]):
         They are overwritten for each check, or a variant that does nothing would pass. Returns whether there are any.
         """
         outputs: list[Held] = []
-        for array in held:
+        for array in held[:MAX_HELD]:
             overwrite([*outputs, array])
             if any(map(self._passes, samples[:: len(samples) // PROVING_SAMPLES or 1])):
                 outputs.append(array)

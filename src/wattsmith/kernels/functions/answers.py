@@ -17,6 +17,7 @@ from wattsmith.kernels.functions.containers import nested
 from wattsmith.kernels.verify import TOLERANCES, difference, matches
 
 BFLOAT_TOLERANCE = 3e-2  # it has three bits fewer than a half
+MAX_ALIKE = 8  # parts of one size with which an array is compared
 
 
 def copied(answer: Any) -> Any:
@@ -86,7 +87,7 @@ def holding(arrays: Iterable[LiveArray], answer: Any, tolerance: float | None) -
     for array in arrays:
         if isinstance(array, PlainArray) and array.can_change and (alike := parts[math.prod(array.value.shape)]):
             values, usual = _on_host(array.value)
-            if any(matches(values, part, usual if tolerance is None else tolerance) for part in alike):
+            if any(matches(values, part, usual if tolerance is None else tolerance) for part in alike[:MAX_ALIKE]):
                 found.append(array)
     return found
 

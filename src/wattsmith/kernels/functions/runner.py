@@ -51,7 +51,7 @@ class _Caller(Repeater):
     ) -> None:
         self._function, self._buffers, self._timeout_s = function, LiveInputs(arrays), timeout_s
         self._is_restored, self._freed = restore, FreedResults(answer)
-        self._known = {id(one.value) for one in arrays}
+        self._known = {id(one.value) for one in arrays if one.can_change}
         self._returned: Any = None  # JAX can wait only for arrays that are still in use
         self.overwritten: list[PlainArray] = []  # for each checked call
 
