@@ -1,7 +1,7 @@
 """A variant's arguments where it runs, and putting back those that a launch changes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -42,9 +42,12 @@ class Inputs(ABC):
         """Bit for bit, so that a NaN equals itself."""
         return same_bits(self.peek(name), array)
 
-    def keep_originals(self) -> None:
-        """After a launch, of the arrays that it has changed."""
-        self._restorers = {name: self._restorer(name) for name, one in self._given.items() if not self.holds(name, one)}
+    def find_changed(self) -> list[str]:
+        return [name for name, one in self._given.items() if not self.holds(name, one)]
+
+    def keep_originals(self, changed: Sequence[str] | None = None) -> None:
+        """After a launch, of the arrays that it has changed. Those are looked for unless they are known."""
+        self._restorers = {name: self._restorer(name) for name in (self.find_changed() if changed is None else changed)}
 
     def restore(self) -> None:
         for restore in self._restorers.values():
@@ -66,12 +69,24 @@ class Buffers(Inputs):
         self._room = np.empty(
             max((one.nbytes for one in self._given.values()), default=0), np.uint8
         )  # new pages are slow
+        self._stale: Collection[str] = self._given  # the arrays that may not be as they were given
+        self._originals: dict[str, object] = {}
         self.passed = [self._buffers.get(name, one) for name, one in arguments.items()]
 
     def upload(self) -> None:
         self._restorers = {}
-        for name, buffer in self._buffers.items():
-            self._backend.write(buffer, self._given[name])
+        for name in self._stale:
+            self._backend.write(self._buffers[name], self._given[name])
+        self._stale = self._given  # until a launch has been looked at
+
+    def find_changed(self) -> list[str]:
+        self._stale = changed = super().find_changed()
+        return changed
+
+    def keep_originals(self, changed: Sequence[str] | None = None) -> None:
+        self._stale = changed = self.find_changed() if changed is None else changed
+        self._originals = {name: one for name, one in self._originals.items() if name in changed}
+        super().keep_originals(changed)
 
     def overwrite(self, name: str) -> None:
         self._backend.write(self._buffers[name], unlike(self._given[name]))
@@ -83,9 +98,11 @@ class Buffers(Inputs):
         return output
 
     def _restorer(self, name: str) -> Callable[[], object]:
-        original = self._backend.allocate(given := self._given[name])
-        self._backend.write(original, given)
-        return partial(self._backend.copy, self._buffers[name], original, given.nbytes)
+        given = self._given[name]
+        if name not in self._originals:
+            self._originals[name] = self._backend.allocate(given)
+            self._backend.write(self._originals[name], given)
+        return partial(self._backend.copy, self._buffers[name], self._originals[name], given.nbytes)
 
 
 def same_bits(one: Array, other: Array) -> bool:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from multiprocessing import Pipe
+from multiprocessing.reduction import send_handle
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -15,6 +16,7 @@ from wattsmith.core.errors import BadInput, Unavailable
 from wattsmith.core.outcome import Failed, Failure
 from wattsmith.job.user import User
 from wattsmith.kernels.base import ComputeDevice, Language
+from wattsmith.kernels.shared import Shared
 from wattsmith.runtime.blas import ONE_THREAD
 
 WORKER = "wattsmith.kernels.worker"
@@ -36,19 +38,19 @@ class WorkerProcess:
     def __init__(self, language: Language, device: str | None, folder: Path, worker: str, pids: set[int]) -> None:
         self._language, self._wanted, self._folder, self._worker, self._pids = language, device, folder, worker, pids
         self._process: subprocess.Popen[bytes] | None = None
-        self._loaded: tuple[Any, ...] | None = None
+        self._loaded: Shared | None = None
 
-    def load(self, *arguments: object) -> None:
+    def load(self, arguments: Shared) -> None:
         self._loaded = arguments
         if self._process:
-            self._set_up("the arguments cannot be put on the device", "load", *arguments)
+            self._set_up("the arguments cannot be put on the device", "load", arguments)
 
     def ask(self, timeout_s: float, action: str, *arguments: object) -> Any:
         """Call a method of the worker. Raises Failed."""
         if not self._process:
             self.start()
             if self._loaded:
-                self.load(*self._loaded)
+                self.load(self._loaded)
         return self._ask(timeout_s, action, *arguments)
 
     def kill(self) -> None:
@@ -97,7 +99,7 @@ class WorkerProcess:
 
     def _ask(self, timeout_s: float, action: str, *arguments: object) -> Any:
         try:
-            self._connection.send((action, arguments))
+            self._send(action, arguments)
             # In slices, so that time for which we were stopped does not count.
             if not any(self._connection.poll(SLICE_S) for _ in range(max(round(timeout_s / SLICE_S), 1))):
                 self.close()
@@ -114,6 +116,13 @@ class WorkerProcess:
                 self.close()
             raise Failed(Failure(reply["failure"]), reply["reason"][:MAX_REASON])
         return reply.get("value", content)
+
+    def _send(self, action: str, arguments: tuple[object, ...]) -> None:
+        if arguments and isinstance(shared := arguments[0], Shared):
+            self._connection.send((action, shared.layout))
+            send_handle(self._connection, shared.file.fileno(), None)
+        else:
+            self._connection.send((action, arguments))
 
     def _crash_error(self) -> Failed:
         assert self._process

@@ -38,8 +38,8 @@ class Repeater(ABC):
         self._restores = False
         self._launch(1)
 
-    def _restore_what_changed(self) -> None:
-        self._buffers.keep_originals()
+    def _restore_what_changed(self, known: Sequence[str] | None = None) -> None:
+        self._buffers.keep_originals(known)
         self._restores = bool(self._buffers.changed)
 
     def drop_needless_restoring(self) -> bool:

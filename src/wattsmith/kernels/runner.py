@@ -20,9 +20,10 @@ from wattsmith.devices.base import Gpu
 from wattsmith.kernels.base import Array, ComputeDevice, Language, Variant
 from wattsmith.kernels.process import START_S, WORKER, Killed, WorkerProcess
 from wattsmith.kernels.saturating import saturating
+from wattsmith.kernels.shared import Shared
 
 MAX_PROCESSES = 4
-MAX_COPIED_BYTES = 2**28  # of arguments and answers, which each further process needs a copy of
+MAX_COPIED_BYTES = 2**28  # of arguments, which each further process needs a copy of
 MIN_VARIANTS_EACH, MAX_VARIANTS_EACH = 4, 16  # a process costs about as much to start as three take to compile
 
 
@@ -103,7 +104,8 @@ class KernelRunner(Runner):
         self._current = self._processes[0]  # which has the variant that is ready
         self._threads = ThreadPoolExecutor(MAX_PROCESSES)  # they last, since a worker dies with the one that starts it
         self._ahead: dict[Variant, WorkerProcess | Failed] = {}
-        self._loaded: tuple[Any, ...] = ({}, {})
+        self._arguments: Mapping[str, Array] = {}
+        self._shared = Shared(())
         self._launch_s = 0.0
         self.device = self._current.start()
 
@@ -116,14 +118,16 @@ class KernelRunner(Runner):
         constants: Mapping[str, Array] | None = None,
         overwritten: Sequence[str] = (),
     ) -> None:
-        self._loaded, self._ahead = (arguments, answers, tolerance, trusted, constants, overwritten), {}
+        self._arguments, self._ahead = arguments, {}
+        self._shared.file.close()
+        self._shared = Shared((arguments, answers, tolerance, trusted, constants, overwritten))
         for process in self._processes:
-            process.load(*self._loaded)
+            process.load(self._shared)
 
     @property
     def _max_processes(self) -> int:
         """On a GPU, each would take a context and a copy of the arguments."""
-        size_bytes = sum(one.nbytes for arrays in self._loaded[:2] for one in arrays.values())
+        size_bytes = sum(one.nbytes for one in self._arguments.values())
         fits = self.device.kind == "cpu" and size_bytes <= MAX_COPIED_BYTES
         return min(len(os.sched_getaffinity(0)), MAX_PROCESSES) if fits else 1
 
@@ -139,7 +143,7 @@ class KernelRunner(Runner):
             return
         while len(self._processes) < count:
             self._processes.append(self._new_process())
-            self._processes[-1].load(*self._loaded)
+            self._processes[-1].load(self._shared)
         futures = [self._threads.submit(self._work_ahead, process, waiting) for process in self._processes]
         try:
             for future in futures:
@@ -170,7 +174,7 @@ class KernelRunner(Runner):
             raise ahead
         self._current = ahead or self._current
         self.ask("compile", variant)
-        self._launch_s = self.ask("verify", not ahead)
+        self._launch_s = self.ask("verify")
 
     def prepare_warm_up(self) -> None:
         variant, arguments = saturating(self.language, self.device)
@@ -182,7 +186,7 @@ class KernelRunner(Runner):
         return self._current.ask(self._timeout_s, action, *arguments)
 
     def output(self, name: str) -> Array:
-        like = self._loaded[0][name]
+        like = self._arguments[name]
         return np.frombuffer(bytearray(self._current.ask(START_S, "read", name)), like.dtype).reshape(like.shape)
 
     def _ask_to_launch(self, seconds: float, launches: int, action: str, *arguments: object) -> Any:
@@ -194,3 +198,4 @@ class KernelRunner(Runner):
         for process in self._processes:
             process.close()
         self._threads.shutdown()
+        self._shared.file.close()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
 from typing import Any
 
 from wattsmith.core.errors import WattsmithError
@@ -17,6 +18,7 @@ from wattsmith.core.outcome import Failed, Failure
 from wattsmith.kernels.base import Array, Backend, Language, Variant
 from wattsmith.kernels.buffers import Buffers
 from wattsmith.kernels.repeating import Repeater
+from wattsmith.kernels.shared import SharedLayout
 from wattsmith.kernels.verify import difference
 
 PR_SET_PDEATHSIG = 1
@@ -46,24 +48,26 @@ class KernelWorker(Repeater):
         """
         self._answers, self._tolerance, self._trusted, self._constants = answers, tolerance, trusted, constants or {}
         self._overwritten = overwritten
+        self._changes: dict[Variant, list[str]] = {}  # of those that `try_once` has passed
         self._buffers = Buffers(self._backend, {})  # the old ones go first
         self._buffers = Buffers(self._backend, arguments)
 
     def compile(self, variant: Variant) -> None:
-        self._function, self._geometry = self._compile(variant.code), variant.geometry
+        self._variant, self._function, self._geometry = variant, self._compile(variant.code), variant.geometry
 
     def try_once(self) -> None:
         """Launch it once on fresh arguments, and compare its outputs with their answers."""
         self._launch_first()
         self._compare()
+        self._changes[self._variant] = self._buffers.find_changed()
 
-    def verify(self, compares: bool = True) -> float:
+    def verify(self) -> float:
         """Likewise, and make it ready to be repeated. Returns the seconds that the launch took."""
         self._launch_first()
-        if compares:
+        if (changed := self._changes.pop(self._variant, None)) is None:
             self._compare()
         if not self._trusted:
-            self._restore_what_changed()
+            self._restore_what_changed(changed)
         return self._each_s
 
     def _launch_first(self) -> None:
@@ -120,6 +124,8 @@ def serve(worker: KernelWorker, descriptor: int, parent: int) -> None:
         action, arguments = connection.recv()
         content = b""
         try:
+            if isinstance(arguments, SharedLayout):
+                arguments = arguments.mapped(recv_handle(connection))
             value = getattr(worker, action)(*arguments)
             reply, content = ({}, value) if isinstance(value, bytes) else ({"value": value}, b"")
         except Failed as failed:
