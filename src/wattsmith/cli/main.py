@@ -1,5 +1,6 @@
 """The `wattsmith` command: how it ends, and where its result goes."""
 
+import gc
 import signal
 import sys
 from contextlib import ExitStack
@@ -14,6 +15,8 @@ from wattsmith.runtime.blas import use_one_thread
 from wattsmith.runtime.progress import stage
 from wattsmith.runtime.progress_line import showing_progress
 from wattsmith.store.files import to_text
+
+GC_OBJECTS = 100_000  # between collections. Imports and tables make many objects, and little garbage
 
 
 class _StatusKeys(TypedDict, total=False):
@@ -49,6 +52,7 @@ def main() -> NoReturn:
         status = -error.args[0]
     except BrokenPipeError:
         status = -signal.SIGPIPE
+    gc.freeze()  # or Python would search every loaded library for garbage before it ends
     sys.exit(end_like(status))
 
 
@@ -60,6 +64,8 @@ def _dispatch(arguments: list[str]) -> int:
     command = commands.module(options.name)
     if options.name in commands.WRAPPERS:
         return int(command.perform(options))
+    if options.name not in commands.WAITING:
+        gc.set_threshold(GC_OBJECTS)
     holds_gpus = options.name in commands.HOLDING_GPUS or getattr(options, "action", None) == "collect"
     if holds_gpus:
         for number in (signal.SIGTERM, signal.SIGHUP):

@@ -26,7 +26,8 @@ ALIGNED_CELL = (
 )
 CACHED = 2**18  # bytes that NumPy can work on without leaving the cache
 # Without these spaces, every other one is between two cells.
-GLUED = (b"GPU ", b" W", b" %", " °C".encode(), b" MHz")
+ENTITY = b"GPU "
+GLUED = (ENTITY, b" W", b" %", " °C".encode(), b" MHz")
 
 
 @dataclass(frozen=True)
@@ -116,13 +117,15 @@ class Splitter:
             return codes.tobytes()
         if self.separator != SPACE:
             return data
-        for part in self.glued:
+        for part in set(self.glued) - {ENTITY}:
             data = data.replace(part, part.strip())
         codes = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
         pieces = [codes[:1][codes[:1] != ord(SPACE)]]
         for at in range(0, len(codes), CACHED):
             piece = codes[at : at + CACHED + 1]
             kept = (piece[1:] != ord(SPACE)) | (piece[:-1] > ord(SPACE))
+            if ENTITY in self.glued:  # every line has it, and this is quicker than replacing it
+                kept &= (piece[1:] != ord(SPACE)) | (piece[:-1] != ord("U"))
             pieces.append(piece[1:] if kept.all() else piece[1:].compress(kept))
         return b"".join(piece.data for piece in pieces)
 

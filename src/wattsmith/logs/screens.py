@@ -122,7 +122,7 @@ class ScreenReader:
         scale = 1e-3 if screen.rail else 1
         wanted = {"power_w": screen.power, "gpu": screen.gpu, "name": screen.name, "util_pct": screen.util}
         patterns = {name: pattern for name, pattern in wanted.items() if pattern}
-        for frame in ahead(_found(lines_of(block), patterns) for block in self._text.blocks()):
+        for frame in ahead(lambda block: _found(lines_of(block), patterns), self._text.blocks()):
             if self.timed:
                 frame = frame.with_columns(time_s=self._stamps.seconds(frame["line"]))
             if screen.gpu:

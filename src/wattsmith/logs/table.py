@@ -118,7 +118,7 @@ class TableReader:
         return bool(shared) or (titles.has_power(row) and any(heading(cell).role is Role.TIME for cell in row))
 
     def frames(self) -> Generator[pl.DataFrame, None, None]:
-        for block, section, parsed in ahead(self._parsed_blocks()):
+        for block, section, parsed in self._parsed_blocks():
             # A heading is a line without a reading, so only those need a search.
             as_parsed = section is self._sections[self._current]
             odd = parsed.odd if as_parsed else lines_of(block).to_frame().with_row_index("row")
@@ -135,23 +135,31 @@ class TableReader:
                 yield pl.concat(parts, how="diagonal").sort("row").drop("row")
 
     def _parsed_blocks(self) -> Iterator[tuple[bytes, TableSection, Parsed]]:
-        for number, block in enumerate(self._text.blocks()):
+        """It is quicker to cut a routine heading out, for as long as the log has only samples besides."""
+
+        def parse(item: tuple[int, bytes]) -> tuple[bytes, bytes, TableSection, Parsed]:
+            number, block = item  # the first shows whether the headings begin runs
+            cut = block.replace(routine, b"") or b"\n" if (routine := self._routine) and number else block
+            section = self._sections[self._current] or self._first
+            return block, cut, section, section.parse(cut)
+
+        for block, cut, section, parsed in ahead(parse, enumerate(self._blocks())):
+            if self._routine and parsed.odd["line"].is_in(self._routine.decode().splitlines()).all():
+                yield cut, section, parsed
+            else:
+                self._routine = b""
+                yield block, section, parsed if cut is block else section.parse(block)
+
+    def _blocks(self) -> Iterator[bytes]:
+        for block in self._text.blocks():
             if self._skipped:
                 block, self._skipped = block.split(b"\n", self._skipped)[-1], 0
-            section = self._sections[self._current] or self._first
             if not block.endswith(b"\n"):
-                end = block[-50_000:].decode(errors="ignore")
+                section, end = self._sections[self._current] or self._first, block[-50_000:].decode(errors="ignore")
                 if cell := self._splitter.torn_number(end, [column.at for column in section.layout.powers]):
                     self._note(f"The last power, {excerpt(cell)}, seems cut short, and was left out.")
                 block = block.removesuffix(cell.encode()) + b"\n"
-            if self._routine:  # it is quicker to cut these out, for as long as the log has only samples besides
-                parsed = section.parse(samples := block.replace(self._routine, b"") or b"\n")
-                if not parsed.odd["line"].is_in(self._routine.decode().splitlines()).all():
-                    self._routine = b""
-                elif number:  # the first block shows whether they begin runs
-                    yield samples, section, parsed
-                    continue
-            yield block, section, section.parse(block)
+            yield block
 
     def _lines_known(self, block: bytes, odd: pl.DataFrame, count: int) -> tuple[dict[str, pl.Series], np.ndarray]:
         """For each line, what the lines above tell of its time and run, and the number of its section."""

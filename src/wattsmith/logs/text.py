@@ -4,8 +4,9 @@ import codecs
 import io
 import re
 import unicodedata
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from typing import TypeVar
@@ -23,8 +24,10 @@ BLOCK, HEAD_BYTES, HEAD_LINES, MAX_LINE = 6_000_000, 65_536, 1000, 1_000_000
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # A crash leaves NULs, `cat` leaves byte-order marks, and `script` leaves colours.
 DEBRIS = re.compile(r"[\0\ufeff]+|\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
+THREADS = 2
 
 Item = TypeVar("Item")
+Done = TypeVar("Done")
 
 
 class LogText:
@@ -97,13 +100,15 @@ def _decoded(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield chunk
 
 
-def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """Make the next item while the caller works on this one. Polars and NumPy release the GIL."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
+def ahead(work: Callable[[Item], Done], items: Iterable[Item]) -> Generator[Done, None, None]:
+    """`map`, on threads that keep a few items ahead of the caller. Polars and NumPy release the GIL."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        coming: deque[Future[Done]] = deque()
+        for item in items:
+            coming.append(pool.submit(work, item))
+            if len(coming) > THREADS:
+                yield coming.popleft().result()
+        yield from (future.result() for future in coming)
 
 
 def lines_of(block: bytes) -> pl.Series:
