@@ -40,9 +40,12 @@ def _differ_within(trace: PowerTrace, rows: int, fine: bool) -> bool:
 def _loggers(trace: PowerTrace) -> int:
     """Loggers out of step leave uneven steps, of which so many add up to an even one. 0 if there is no such number."""
     time_s = trace.time_s
-    lags = range(1, min(turns.MAX_GPUS, len(trace) // turns.MIN_ROUNDS) + 1)
-    spreads_s = [np.ptp(np.percentile(time_s[lag:] - time_s[:-lag], [15, 85])) for lag in lags]
-    uneven = spreads_s[0] > max(1.5 * turns.tick_s(time_s), 1.5 * TIMER_S, 0.1 * trace.usual_step_s())
-    return next(
-        (lag for lag, spread_s in zip(lags, spreads_s, strict=True) if uneven and 4 * spread_s < spreads_s[0]), 0
-    )
+
+    def spread_s(lag: int) -> float:
+        spans_s = time_s[lag:] - time_s[:-lag]
+        return float(np.ptp(np.percentile(spans_s, [15, 85])))
+
+    if (steps_s := spread_s(1)) <= max(1.5 * turns.tick_s(time_s), 1.5 * TIMER_S, 0.1 * trace.usual_step_s()):
+        return 0
+    lags = range(2, min(turns.MAX_GPUS, len(trace) // turns.MIN_ROUNDS) + 1)
+    return next((lag for lag in lags if 4 * spread_s(lag) < steps_s), 0)
