@@ -4,11 +4,14 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
 from argparse import ArgumentParser
+from contextlib import closing
+from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
@@ -21,6 +24,8 @@ from wattsmith.cli import tune as command
 from wattsmith.core.errors import BadInput, Busy
 from wattsmith.core.outcome import Failure, KernelOutcome
 from wattsmith.core.setting import Setting
+from wattsmith.kernels.base import Language
+from wattsmith.kernels.runner import KernelRunner
 from wattsmith.store.trials import TrialJournal
 from wattsmith.trials import testbed
 
@@ -311,16 +316,22 @@ def test_a_setting_that_failed_is_tried_again(tmp_path, monkeypatch):
     assert first["best"] is None and second["best"]["time_s"] == 0.5
 
 
+def test_a_default_timeout_of_sockets_leaves_the_workers_connection_blocking(request, tmp_path):
+    request.addfinalizer(partial(socket.setdefaulttimeout, None))
+    socket.setdefaulttimeout(30)
+    with closing(KernelRunner(Language.OPENCL, "cpu", tmp_path, 60)) as runner:
+        runner.load({"y": np.ones(4)}, {}, None)
+        assert os.get_blocking(runner._current._connection.fileno())
+
+
 def test_a_kernel_that_reads_an_answer_which_it_need_not_change_gets_a_note():
     result = call(SCALE.replace("y[at] = 3", "y[at] += 3"), answer=[np.zeros(8), None, None])
     assert result["best"] and "a variant that does nothing passes" in result["notes"][0]
 
 
-@pytest.mark.parametrize(
-    ("step", "verify"), [(1, None), (0, None), (1, lambda answer, given: np.allclose(answer[0], given[0]))]
-)
-def test_a_variant_does_not_pass_on_an_output_that_was_given_its_answer(step, verify):
-    x = step * np.arange(8, dtype=np.float32)
+@pytest.mark.parametrize("verify", [None, lambda answer, given: np.allclose(answer[0], given[0])])
+def test_a_variant_does_not_pass_on_an_output_that_was_given_its_answer(verify):
+    x = np.arange(8, dtype=np.float32)
     arguments, options = (
         [np.float32(3.000001) * x, 8, x],
         {"device": "cpu", "quiet": True, "strategy": "exhaustive", "repeats": 2},

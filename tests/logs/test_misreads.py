@@ -236,7 +236,7 @@ def merged(offsets_s, watts, ids=True, skew_s=0.0, jitter_s=0.002, wander_w=0.0)
     ("offsets_s", "watts", "options"),
     [
         ((0, 0.4), (300, 100), {}),
-        ((0, 0.35), (300, 300), {}),
+        ((0, 0.35), (300, 300), {"wander_w": 3}),
         ((0, 0.3, 0.55), (300, 300, 290), {}),
         ((0, 0.4), (300, 100), {"skew_s": 7}),
         ((0, 0.5), (300, 200), {"wander_w": 3}),
@@ -251,7 +251,15 @@ def test_machines_out_of_step_are_not_merged(tmp_path, offsets_s, watts, options
 
 def test_machines_that_could_be_one_jobs_rhythm_get_a_note_and_one_late_logger_none(tmp_path):
     assert "several machines" in run(tmp_path, merged((0, 0.5), (300, 100)))["notes"][0]
+    assert "several machines" in run(tmp_path, merged((0, 0.35), (300, 300)))["notes"][0]
     assert not run(tmp_path, merged((0,), (300,), jitter_s=0.1))["notes"]
+
+
+def test_a_row_at_each_part_of_a_step_is_one_machines_as_is_a_counter_under_coarse_stamps(tmp_path):
+    rows = "".join(f"{0.72 * n:.2f},0,300\n{0.72 * n + 0.23:.2f},0,200\n" for n in range(200))
+    assert list(energies(run(tmp_path, "time_s,gpu,power\n" + rows))) == ["0"]
+    rows = "".join(f"09:30:0{n // 10},{25 * n}\n" for n in range(30))
+    assert energies(run(tmp_path, "time,energy_j\n" + rows)) == {"0": 725}
 
 
 REFUSED = {

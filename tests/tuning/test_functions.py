@@ -192,6 +192,13 @@ def test_an_array_that_the_variants_read_is_not_overwritten():
     assert failures(result) == [None] * 2 and "does nothing passes" in result["notes"][0]
 
 
+def test_an_input_that_only_some_variants_read_and_a_cached_result_are_left_alone():
+    rows = np.arange(1.0, 7).reshape(2, 3)
+    sources, table = {"C": rows, "F": np.asfortranarray(rows)}, functools.cache(np.ones)
+    assert failures(tune(lambda order: sources[order].copy(), {"order": ["C", "F"]}, answer=rows)) == [None] * 2
+    assert failures(tune(lambda n: table(3), {"n": [1, 2, 3]}, answer=np.ones(3))) == [None] * 3
+
+
 @pytest.mark.parametrize("restore", [True, False])
 def test_a_variant_may_leave_a_border_alone(restore):
     options = {"arguments": [np.ones(4), np.full(4, 7.0)], "answer": [None, [2, 2, 2, 7]], "restore": restore}

@@ -8,8 +8,6 @@ import numpy as np
 
 from wattsmith.kernels.base import Array, Backend
 
-NEAR_ONE = 0x3F  # in each byte of a float
-
 
 class Inputs(ABC):
     """`given` has the contents of each array that a launch could change."""
@@ -45,9 +43,9 @@ class Inputs(ABC):
     def find_changed(self) -> list[str]:
         return [name for name, one in self._given.items() if not self.holds(name, one)]
 
-    def keep_originals(self, changed: Sequence[str] | None = None) -> None:
-        """After a launch, of the arrays that it has changed. Those are looked for unless they are known."""
-        self._restorers = {name: self._restorer(name) for name in (self.find_changed() if changed is None else changed)}
+    def keep_originals(self, changed: Sequence[str]) -> None:
+        """After a launch, of the arrays that it has changed."""
+        self._restorers = {name: self._restorer(name) for name in changed}
 
     def restore(self) -> None:
         for restore in self._restorers.values():
@@ -83,13 +81,13 @@ class Buffers(Inputs):
         self._stale = changed = super().find_changed()
         return changed
 
-    def keep_originals(self, changed: Sequence[str] | None = None) -> None:
-        self._stale = changed = self.find_changed() if changed is None else changed
+    def keep_originals(self, changed: Sequence[str]) -> None:
+        self._stale = changed
         self._originals = {name: one for name, one in self._originals.items() if name in changed}
         super().keep_originals(changed)
 
     def overwrite(self, name: str) -> None:
-        self._backend.write(self._buffers[name], unlike(self._given[name]))
+        self._backend.write(self._buffers[name], np.zeros_like(self._given[name]))
 
     def peek(self, name: str) -> Array:
         given = self._given[name]
@@ -108,12 +106,6 @@ class Buffers(Inputs):
 def same_bits(one: Array, other: Array) -> bool:
     word = np.uint8 if one.nbytes % 8 or other.nbytes % 8 else np.uint64  # eight times fewer to compare
     return np.array_equal(_bytes(one).view(word), _bytes(other).view(word))
-
-
-def unlike(array: Array) -> Array:
-    """Zeros, as room for an output has, unless it is zeros itself."""
-    bits = _bytes(array)
-    return np.full_like(bits, 0 if bits.any() else NEAR_ONE).view(array.dtype).reshape(array.shape)
 
 
 def _bytes(array: Array) -> Array:

@@ -121,6 +121,7 @@ class WorkerProcess:
         if arguments and isinstance(shared := arguments[0], Shared):
             self._connection.send((action, shared.layout))
             send_handle(self._connection, shared.file.fileno(), None)
+            os.set_blocking(self._connection.fileno(), True)  # which that undoes, if sockets have a default timeout
         else:
             self._connection.send((action, arguments))
 

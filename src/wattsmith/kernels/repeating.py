@@ -39,7 +39,7 @@ class Repeater(ABC):
         self._launch(1)
 
     def _restore_what_changed(self, known: Sequence[str] | None = None) -> None:
-        self._buffers.keep_originals(known)
+        self._buffers.keep_originals(self._buffers.find_changed() if known is None else known)
         self._restores = bool(self._buffers.changed)
 
     def drop_needless_restoring(self) -> bool:

@@ -105,7 +105,7 @@ class KernelRunner(Runner):
         self._threads = ThreadPoolExecutor(MAX_PROCESSES)  # they last, since a worker dies with the one that starts it
         self._ahead: dict[Variant, WorkerProcess | Failed] = {}
         self._arguments: Mapping[str, Array] = {}
-        self._shared = Shared(())
+        self._shared: Shared | None = None
         self._launch_s = 0.0
         self.device = self._current.start()
 
@@ -119,7 +119,7 @@ class KernelRunner(Runner):
         overwritten: Sequence[str] = (),
     ) -> None:
         self._arguments, self._ahead = arguments, {}
-        self._shared.file.close()
+        self._release()
         self._shared = Shared((arguments, answers, tolerance, trusted, constants, overwritten))
         for process in self._processes:
             process.load(self._shared)
@@ -139,7 +139,7 @@ class KernelRunner(Runner):
         """Each is compiled and verified by one of several processes, which later times it too."""
         waiting = deque(dict.fromkeys(variants))
         count = max(min(self._max_processes, len(waiting) // MIN_VARIANTS_EACH), len(self._processes))
-        if count < 2:
+        if count < 2 or not self._shared:
             return
         while len(self._processes) < count:
             self._processes.append(self._new_process())
@@ -198,4 +198,8 @@ class KernelRunner(Runner):
         for process in self._processes:
             process.close()
         self._threads.shutdown()
-        self._shared.file.close()
+        self._release()
+
+    def _release(self) -> None:
+        if self._shared:
+            self._shared.file.close()

@@ -125,7 +125,7 @@ class Splitter:
             piece = codes[at : at + CACHED + 1]
             kept = (piece[1:] != ord(SPACE)) | (piece[:-1] > ord(SPACE))
             if ENTITY in self.glued:  # every line has it, and this is quicker than replacing it
-                kept &= (piece[1:] != ord(SPACE)) | (piece[:-1] != ord("U"))
+                kept &= (piece[1:] != ord(SPACE)) | (piece[:-1] != ENTITY[-2])
             pieces.append(piece[1:] if kept.all() else piece[1:].compress(kept))
         return b"".join(piece.data for piece in pieces)
 

@@ -10,6 +10,7 @@ from wattsmith.core.arrays import Array
 from wattsmith.core.text import excerpt
 from wattsmith.logs import numbers
 from wattsmith.logs.headings import Heading
+from wattsmith.store.columns import WATTS
 
 
 @dataclass(eq=False)
@@ -44,7 +45,7 @@ class Column(Heading):
     @property
     def level(self) -> float:
         """The median, in watts if it has a unit."""
-        return float(np.median(self.values)) * numbers.WATTS.get(self.cell_unit or self.unit, 1) if self.numeric else 0
+        return float(np.median(self.values)) * WATTS.get(self.cell_unit or self.unit, 1) if self.numeric else 0
 
     @property
     def numeric(self) -> bool:

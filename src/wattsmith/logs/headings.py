@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from functools import lru_cache
 
-from wattsmith.logs import numbers, stamps
+from wattsmith.logs import stamps
+from wattsmith.store.columns import JOULES, SECONDS, WATTS
 
 
 class Role(Enum):
@@ -117,8 +118,8 @@ def _meaning(key: str, unit: str) -> tuple[Role | None, int, str | None]:
     gpu = (numbered[1] or numbered[2]) if numbered else None
     bare = " ".join(re.sub(r"\b\d+\b", "", key).split())
     says_power = re.search(r"\b(gpu|avg)?(power(draw|usage)?|pwr|powinst|wattage)\b", key)
-    counts = unit in numbers.JOULES or (not unit and re.search(r"\b(energy|totec)\b", key))
-    if counts or unit in numbers.WATTS or (says_power and not unit):
+    counts = unit in JOULES or (not unit and re.search(r"\b(energy|totec)\b", key))
+    if counts or unit in WATTS or (says_power and not unit):
         if re.search(NOT_A_DRAW, key):
             return Role.LIMIT if re.fullmatch(LIMIT, key) else None, 0, None
         # The plain reading comes before the instant one, and that before the average.
@@ -132,7 +133,7 @@ def _meaning(key: str, unit: str) -> tuple[Role | None, int, str | None]:
         if not unit and re.fullmatch(pattern, key):
             return role, rank, None
     times = [word for word in key.split() if re.fullmatch(TIME_WORDS, word)]
-    if times or (unit in numbers.SECONDS and not key):
+    if times or (unit in SECONDS and not key):
         only_time = all(re.fullmatch(f"{TIME_WORDS}|{TIME_FILLERS}", word) for word in key.split())
         return Role.TIME, 0 if only_time else 1, None
     return None, 0, gpu

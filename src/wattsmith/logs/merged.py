@@ -14,20 +14,23 @@ MIN_WANDERING = 200  # rows. Over fewer, an iteration that beats against the sam
 def check_one_machine(trace: PowerTrace, gpus: int, note: Notes) -> None:
     """`trace` is in the order of time, and one of so many."""
     first = trace[: turns.LOOKED_AT]
+    if first.counter_j is not None and np.all(np.diff(first.counter_j) >= 0):
+        return
     remedy = f"Name their machines' column host in --columns or, if they are one GPU's, pass --gpus {gpus}"
     rows, pause_s = turns.find_rounds(first.time_s)
     if _differ_within(first, rows, fine=turns.tick_s(first.time_s) < 0.7 * pause_s):
         raise BadInput(f"GPU {first.id} has {rows} rows at each time, which differ. {remedy}.")
     if rows > 1 or len(first) < 2 * turns.MIN_ROUNDS:
         return
-    unlike, like = turns.likeness(first.power_w)
-    turn, alternates = _loggers(first), like[:1] == [2]
-    wander = alternates and len(first) >= MIN_WANDERING and turns.wander_apart(turns.rounds_of(first.power_w, 2))
-    # One GPU that two loggers read is more like itself a row later than a round later.
-    if wander or (turn and unlike[0] > 0.9 * unlike[turn - 1]):
+    (_, like), loggers = turns.likeness(first.power_w), _loggers(first)
+    if not (turn := loggers or 2 * (like[:1] == [2])):
+        return
+    # A script that logs at a few points of each step leaves such rows too, but its step is no whole number of seconds.
+    round_s = float(np.median(first.time_s[turn:] - first.time_s[:-turn]))
+    polled = loggers in like and abs(round_s - round(round_s)) < 0.01 * round_s
+    if polled or (len(first) >= MIN_WANDERING and turns.wander_apart(turns.rounds_of(first.power_w, turn))):
         raise BadInput(f"the rows of GPU {first.id} seem to come from several machines by turns. {remedy}.")
-    if turn or alternates:
-        note(f"The rows of GPU {first.id} may come from several machines by turns. If so, log each machine's name.")
+    note(f"The rows of GPU {first.id} repeat a pattern of {turn}. If several machines wrote them, log each one's name.")
 
 
 def _differ_within(trace: PowerTrace, rows: int, fine: bool) -> bool:

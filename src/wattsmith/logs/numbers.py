@@ -4,9 +4,8 @@ import re
 
 import polars as pl
 
-from wattsmith.store import columns
+from wattsmith.store.columns import JOULES, WATTS
 
-WATTS, JOULES, SECONDS = columns.WATTS, columns.JOULES, columns.SECONDS
 SCALES = WATTS | JOULES
 MISSING = r"(?i)^\s*(?:-+|\[.*\]|#?n/?a\b.*|nan|none|null|err!|not supported|unsupported|unknown)\s*$"
 NUMBER = r"^\s*([-+]?[.,]?\d(?:[\d.,']| \d)*(?:[eE][-+]?\d+)?)\s{0,9}([a-zA-Zµμ°%/]*)\s*$"

@@ -9,6 +9,7 @@ from wattsmith.core.text import listed
 from wattsmith.logs import numbers, stamps
 from wattsmith.logs.column import Column
 from wattsmith.logs.headings import READINGS, Heading, Role, heading
+from wattsmith.store.columns import JOULES, WATTS
 
 
 def by_cells(columns: list[Column]) -> None:
@@ -42,7 +43,7 @@ def power_by_cells(columns: list[Column], guess: bool, note: Notes) -> None:
     """The columns in watts or, with `guess`, the one that nvidia-smi would print so: all else is whole numbers."""
     gpus = max((len(set(column.filled)) for column in columns if column.role is Role.GPU), default=1)
     free = [column for column in columns if not column.role and not re.search("limit|cap|cpu|max|min", column.key)]
-    in_watts = [column for column in free if column.cell_unit in numbers.WATTS]
+    in_watts = [column for column in free if column.cell_unit in WATTS]
     found = in_watts or [column for column in free if guess and re.search(r"\d[.,]\d", " ".join(column.filled))]
     varying = [column for column in found if len(set(column.filled)) > gpus]  # as a power limit does not
     if in_watts and (all(column.gpu for column in found) or len(found) == len(varying) == 1):
@@ -92,7 +93,7 @@ def _fill_in(picked: list[Column], timed: bool, note: Notes) -> None:
         if not timed and column.rises:
             column.role = Role.TIME
         elif column.numeric and (column.gpu or not has_power):
-            column.role = Role.ENERGY if column.unit in numbers.JOULES else Role.POWER
+            column.role = Role.ENERGY if column.unit in JOULES else Role.POWER
         timed = True
     if unused := [column.name for column in picked if not column.role]:
         note(f"--columns names {listed(unused)}, which holds no time or power, and was not used.")
@@ -106,7 +107,7 @@ def _in_order(name: str, columns: list[Column], wanted: list[Heading], note: Not
         at = roles.index(Role.TIME)
         if [column.role for column in columns[at : at + 2]] == [Role.DATE, Role.TIME]:  # dmon's takes two columns
             wanted.insert(at, heading("date"))
-    own = [column for column in columns if column.role in READINGS or column.cell_unit in numbers.WATTS]
+    own = [column for column in columns if column.role in READINGS or column.cell_unit in WATTS]
     for column, want in zip(columns, wanted, strict=False):
         if want.role in READINGS and column not in own and (column.role or column.is_other or own):
             doubt = f"--columns names {column.name} as the power, but it seems to hold something else"

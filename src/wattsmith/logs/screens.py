@@ -12,6 +12,7 @@ from wattsmith.core.text import excerpt
 from wattsmith.logs import numbers
 from wattsmith.logs.stamps import StampLines
 from wattsmith.logs.text import LogText, ahead, lines_of
+from wattsmith.store.columns import WATTS
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ class ScreenReader:
                 frame = frame.filter(pl.col("begins") | pl.col("open").shift()).drop("begins", "open")
             frame = frame.drop("line").drop_nulls("power_w")
             shares = [numbers.read(frame["util_pct"], 1, {}, "%")] if screen.util else []
-            yield frame.with_columns(numbers.read(frame["power_w"], scale, numbers.WATTS, "W"), *shares)
+            yield frame.with_columns(numbers.read(frame["power_w"], scale, WATTS, "W"), *shares)
 
 
 def _found(lines: pl.Series, patterns: dict[str, str]) -> pl.DataFrame:

@@ -15,6 +15,7 @@ from wattsmith.core.errors import BadInput
 from wattsmith.core.notes import Notes
 from wattsmith.core.text import excerpt
 from wattsmith.logs import numbers
+from wattsmith.store.columns import SECONDS
 
 DAY_S, FIRST_DAY = 86_400, 719_162  # the days count from 1 on 1970-01-01, so that the seconds keep their fractions
 EPOCH_S = (9e8, 4.2e9)  # 1998 to 2103
@@ -119,7 +120,7 @@ class Stamps:
 
     def seconds(self, cells: pl.Series, dates: pl.Series | None = None) -> pl.Series:
         if self.scale:
-            seconds = numbers.read(cells, self.scale, numbers.SECONDS).to_numpy()
+            seconds = numbers.read(cells, self.scale, SECONDS).to_numpy()
             low_s, high_s = self._possible_s
             return pl.Series(np.where((seconds > low_s) & (seconds < high_s), seconds, np.nan), nan_to_null=True)
         self._no_date = 0 if self._round_s or dates is not None else math.nan
@@ -173,8 +174,8 @@ def _by_run(read: Callable[[str], float], cells: pl.Series) -> Array:
 def _scale(first: list[str], unit: str, note: Notes) -> float:
     values = numbers.read(pl.Series(first, dtype=pl.String), 1, {}).drop_nulls().to_numpy()
     middle = float(np.median(values)) if len(values) else 0.0
-    if unit in numbers.SECONDS and not (middle * numbers.SECONDS[unit] > EPOCH_S[1] and epoch_scale(middle)):
-        return numbers.SECONDS[unit]
+    if unit in SECONDS and not (middle * SECONDS[unit] > EPOCH_S[1] and epoch_scale(middle)):
+        return SECONDS[unit]
     steps = np.diff(np.unique(values))
     step = float(np.quantile(steps, 0.5, method="lower")) if len(steps) else 1.0
     if (scale := epoch_scale(middle)) and step < middle / 10:

@@ -66,6 +66,7 @@ class TableReader:
         self._skipped = 0 if self._stamp_lines else first if best is None else best + 1
         routine = best is not None and self._skipped and text.head.count(text.head[best]) > ROUTINE
         self._routine = "\n".join([*text.head[best:first], ""]).encode() if routine else b""
+        self._unended: list[bytes] = []
         self.unit_unknown = not (self._first.layout.powers[0].unit or self._first.layout.powers[0].cell_unit)
         self.timed = bool(self._first.layout.time or self._stamp_lines)
 
@@ -143,23 +144,28 @@ class TableReader:
             section = self._sections[self._current] or self._first
             return block, cut, section, section.parse(cut)
 
-        for block, cut, section, parsed in ahead(parse, enumerate(self._blocks())):
+        for block, cut, section, parsed in ahead(parse, enumerate(self._ended_blocks())):
             if self._routine and parsed.odd["line"].is_in(self._routine.decode().splitlines()).all():
                 yield cut, section, parsed
             else:
                 self._routine = b""
                 yield block, section, parsed if cut is block else section.parse(block)
+        for block in self._unended:
+            section, end = self._sections[self._current] or self._first, block[-50_000:].decode(errors="ignore")
+            if cell := self._splitter.torn_number(end, [column.at for column in section.layout.powers]):
+                self._note(f"The last power, {excerpt(cell)}, seems cut short, and was left out.")
+            block = block.removesuffix(cell.encode()) + b"\n"
+            yield block, section, section.parse(block)
 
-    def _blocks(self) -> Iterator[bytes]:
+    def _ended_blocks(self) -> Iterator[bytes]:
+        """A last block without a line end is kept back, until the headings above it have been read."""
         for block in self._text.blocks():
             if self._skipped:
                 block, self._skipped = block.split(b"\n", self._skipped)[-1], 0
-            if not block.endswith(b"\n"):
-                section, end = self._sections[self._current] or self._first, block[-50_000:].decode(errors="ignore")
-                if cell := self._splitter.torn_number(end, [column.at for column in section.layout.powers]):
-                    self._note(f"The last power, {excerpt(cell)}, seems cut short, and was left out.")
-                block = block.removesuffix(cell.encode()) + b"\n"
-            yield block
+            if block.endswith(b"\n"):
+                yield block
+            else:
+                self._unended.append(block)
 
     def _lines_known(self, block: bytes, odd: pl.DataFrame, count: int) -> tuple[dict[str, pl.Series], np.ndarray]:
         """For each line, what the lines above tell of its time and run, and the number of its section."""

@@ -146,7 +146,8 @@ class Appender:
         # Our figure under a heading such as `Total power` would be false, and one beside it would hide that column.
         for at, column in interpreted(table, [row.cells[self.places["workload"][0]] for row in table.rows]).items():
             if column.quantity and column.rank == LOOSE:
-                remedy = f"If it is one GPU's {column.name}, head it so. Otherwise give -o another file."
+                rename = "" if column.name == "rate" else f", or head it {column.name} if it is one GPU's"
+                remedy = f"Give -o another file{rename}."
                 raise BadInput(f"no row can be added to {self._name} under {shown(table.headings[at])}. {remedy}")
 
     def _end_last_line(self, file: BinaryIO) -> bool:

@@ -10,7 +10,7 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any, NoReturn
 
 from wattsmith.commands.tune.subject import Subject, key_of
-from wattsmith.commands.tune.worker import ANSWERS_IN_INPUTS, TuneWorker, WorkerPlan
+from wattsmith.commands.tune.worker import ANSWERS_IN_INPUTS, MAX_HELD, PROVING_SAMPLES, TuneWorker, WorkerPlan
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Failed
 from wattsmith.devices.base import Gpu
@@ -145,8 +145,9 @@ class FunctionTuneWorker(TuneWorker[FunctionRunner]):
         return runner
 
     def _load(self, note: Note) -> bool:
-        held = answers.holding(self.arrays, self._answer, self.tolerance)
-        if held and not self._overwrite_outputs(held, self.testbed.runner.overwrite, self.samples):
+        held = answers.holding(self.arrays, self._answer, self.tolerance)[:MAX_HELD]
+        samples = self.samples[:: len(self.samples) // PROVING_SAMPLES or 1]
+        if held and not self.testbed.runner.find_outputs(held, samples):
             with suppress(Failed):
                 answers.check(self.call.arguments, self._answer, self.tolerance, "arguments")
                 note(ANSWERS_IN_INPUTS)

@@ -13,7 +13,7 @@ import numpy as np
 from wattsmith.commands.tune.headers import Headers
 from wattsmith.commands.tune.shortlist import Shortlist, shortlist
 from wattsmith.commands.tune.subject import Subject, key_of
-from wattsmith.commands.tune.worker import ANSWERS_IN_INPUTS, PROVING_SAMPLES, TuneWorker, WorkerPlan
+from wattsmith.commands.tune.worker import ANSWERS_IN_INPUTS, MAX_HELD, PROVING_SAMPLES, TuneWorker, WorkerPlan
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Failed
 from wattsmith.kernels.base import Array, ComputeDevice, Language, Variant, with_macros
@@ -149,9 +149,25 @@ class KernelTuneWorker(TuneWorker[KernelRunner]):
         load()
         expected = answers or data.expected
         held = _held(data, expected, self.tolerance)
-        if not self._overwrite_outputs(held, load, self.samples) and len(held) == len(expected) > 0:
+        # One that a right variant can do without is an output. It is overwritten for each check, or any would pass.
+        outputs: list[str] = []
+        for name in [name for name in held if np.ravel(data.arguments[name]).view(np.uint8).any()][:MAX_HELD]:
+            load([*outputs, name])
+            if any(map(self._passes, self.samples)):
+                outputs.append(name)
+            else:
+                load(outputs)
+        if held and len(held) == len(expected) and not outputs:
             note(ANSWERS_IN_INPUTS)
-        return bool(answers or self.data.verifier)
+        return bool(answers or data.verifier)
+
+    def _passes(self, variant: Variant) -> bool:
+        try:
+            self.testbed.runner.prepare(variant)
+            self._check()
+        except Failed:
+            return False
+        return True
 
     def _answers(self) -> Mapping[str, Array]:
         data, runner = self.data, self.testbed.runner

@@ -1,9 +1,9 @@
 """A tuner's worker: choose its settings, load the arguments, and measure variants."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from wattsmith.commands.tune.shortlist import Shortlist
 from wattsmith.core.errors import BadInput
@@ -19,15 +19,12 @@ from wattsmith.tuning.goal import Goal
 
 UNVERIFIED = "No answer was given, so a variant that computes the wrong thing cannot be noticed."
 ANSWERS_IN_INPUTS = (
-    "The outputs hold their answers from the start, and the variants read them, so a variant that does nothing passes. "
-    "Give inputs that they change, or a lower tolerance."
+    "The outputs hold their answers from the start, so a variant that does nothing passes. Check the inputs."
 )
 UNCALIBRATED = "This GPU has no calibration. `wattsmith calibrate` would find the few clocks that are worth tuning."
 REFERENCE_ROUNDS = 2  # its error is in every trial of its GPU
 PROVING_SAMPLES = 4  # of variants, among which one must be right to show that an array is an output
 MAX_HELD = 16  # arrays that are tried so
-
-Held = TypeVar("Held")
 
 
 @dataclass(frozen=True)
@@ -86,30 +83,6 @@ class TuneWorker(TestbedWorker[R]):
 
     def _check(self) -> None:
         """Whatever checks a variant's first launch in this process. Raises Failed."""
-
-    def _overwrite_outputs(
-        self, held: Sequence[Held], overwrite: Callable[[list[Held]], None], samples: Sequence[Any]
-    ) -> bool:
-        """Of the arrays that hold an answer from the start, those that a right variant can do without are outputs.
-
-        They are overwritten for each check, or a variant that does nothing would pass. Returns whether there are any.
-        """
-        outputs: list[Held] = []
-        for array in held[:MAX_HELD]:
-            overwrite([*outputs, array])
-            if any(map(self._passes, samples[:: len(samples) // PROVING_SAMPLES or 1])):
-                outputs.append(array)
-        if held:
-            overwrite(outputs)
-        return bool(outputs)
-
-    def _passes(self, variant: Any) -> bool:
-        try:
-            self.testbed.runner.prepare(variant)
-            self._check()
-        except Failed:
-            return False
-        return True
 
     def open(self, note: Note) -> TuneWorkerInfo:
         testbed = self.keep_testbed(self._testbed(note), note)

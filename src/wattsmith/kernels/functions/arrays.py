@@ -14,7 +14,7 @@ import psutil
 
 from wattsmith.core.errors import BadInput
 from wattsmith.kernels.base import Array
-from wattsmith.kernels.buffers import Inputs, unlike
+from wattsmith.kernels.buffers import Inputs
 
 
 class LiveArray(ABC):
@@ -53,6 +53,10 @@ class PlainArray(LiveArray):
     def __init__(self, array: Any, view: Any) -> None:
         super().__init__(view)  # which keeps its shape and stays writeable, whatever is done to the array
         self.value = array
+
+    @property
+    def is_zero(self) -> bool:
+        return not self.read().reshape(-1).view(np.uint8).any()
 
     def place(self) -> tuple[int, ...]:
         """Where the caller's array has its values now, and in what type and shape."""
@@ -155,11 +159,11 @@ def live(value: object) -> PlainArray | None:
 
 @contextmanager
 def overwritten(arrays: Sequence[PlainArray]) -> Iterator[None]:
-    """They get their contents back."""
+    """With zeros. They get their contents back."""
     contents = [array.read().copy() for array in arrays]
     try:
         for array, bits in zip(arrays, contents, strict=True):
-            array.restorer(unlike(bits))()
+            array.restorer(np.zeros_like(bits))()
         yield
     finally:
         for array, bits in zip(arrays, contents, strict=True):
@@ -191,7 +195,7 @@ class LiveInputs(Inputs):
 
     def upload(self) -> None:
         self.restore()
-        self.keep_originals()  # of any that only a later call has changed
+        self.keep_originals(self.find_changed())  # of any that only a later call has changed
         self.restore()
         self._restorers = {}
 

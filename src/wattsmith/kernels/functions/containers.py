@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from wattsmith.kernels.base import Array
-from wattsmith.kernels.functions.arrays import LiveArray, live
+from wattsmith.kernels.functions.arrays import LiveArray, PlainArray, live
 
 MIN_LIST = 100  # a shorter list of no arrays is taken for counters or flags, which are not restored
 CHANGEABLE = (list, dict, set, deque)
@@ -58,11 +58,15 @@ class Placement(LiveArray):
 
     size_bytes = 8
 
+    def __init__(self, array: PlainArray) -> None:
+        super().__init__(array)
+        self._plain = array
+
     def read(self) -> Array:
-        return np.array(self._array.place(), np.uintp)
+        return np.array(self._plain.place(), np.uintp)
 
     def restorer(self, bits: Array) -> Callable[[], object]:
-        return partial(self._array.put_in_place)
+        return self._plain.put_in_place
 
 
 def of_other_array(value: object) -> list[LiveArray]:

@@ -26,7 +26,7 @@ import numpy as np
 
 from wattsmith.core.text import shown
 from wattsmith.kernels.functions import containers
-from wattsmith.kernels.functions.arrays import LiveArray, live
+from wattsmith.kernels.functions.arrays import LiveArray, PlainArray, live
 
 PLAIN = {type(None), bool, int, float, complex, type(...), range}
 LOCKS = (type(threading.Lock()), type(threading.RLock()))
@@ -209,12 +209,13 @@ class _Walk:
                 self._add(self.files[-1])
 
     def _folder(self, folder: str) -> None:
-        """The function may put the paths of its data files together."""
+        """The function may put the paths of its data files together. A result of ours may lie among them."""
         with suppress(OSError), os.scandir(folder) as entries:
-            files = [(one.name, one.stat()) for one in entries if DATA_FILE.search(one.name)]
+            data = (one for one in entries if DATA_FILE.search(one.name) and not one.name.endswith(".json"))
+            files = [(one.name, one.stat()) for one in data]
             self._add(sorted((name, status.st_size, status.st_mtime_ns) for name, status in files))
 
-    def _array(self, array: LiveArray) -> None:
+    def _array(self, array: PlainArray) -> None:
         self.arrays += [array, containers.Placement(array)]
         self._add(array.layout)
         if array.size_bytes and self._has_room(array.size_bytes):

@@ -51,38 +51,57 @@ class _Caller(Repeater):
     ) -> None:
         self._function, self._buffers, self._timeout_s = function, LiveInputs(arrays), timeout_s
         self._is_restored, self._freed = restore, FreedResults(answer)
-        self._known = {id(one.value) for one in arrays if one.can_change}
+        self._known = {id(one.value): one for one in arrays if one.can_change}
         self._returned: Any = None  # JAX can wait only for arrays that are still in use
-        self.overwritten: list[PlainArray] = []  # for each checked call
+        self._outputs: list[PlainArray] = []  # which are overwritten for each checked call
+        self._passed: Keywords | None = None
 
     def prepare(self, keywords: Keywords, check: Check | None) -> None:
         if problems := synchronise():
             raise Unavailable(f"{problems[0]} Start Python again: the same call goes on from here.")
-        self._keywords = keywords
         if check:
-            self._call_and_check(check)
+            self._find_own_buffers(check)
+            self._call_and_check(keywords, check, self._outputs)
+            self._passed = keywords
         else:
+            self._keywords = keywords
             self._buffers.upload()
             self._launch_once()
         if self._is_restored:
             self._restore_what_changed()
 
-    def _call_and_check(self, check: Check) -> None:
+    def take_as_output(self, array: PlainArray, variants: Iterable[Keywords], check: Check) -> bool:
+        """If one of these is right without its contents, and writes it."""
+
+        def check_written(returned: Any) -> None:
+            check(returned)
+            if array.is_zero:
+                raise Failed(Failure.WRONG, "it was not written")
+
+        for keywords in () if array.is_zero else variants:
+            with suppress(Failed):
+                self._call_and_check(keywords, check_written, [*self._outputs, array])
+                self._outputs.append(array)
+                return True
+        return False
+
+    def _find_own_buffers(self, check: Check) -> None:
+        """A result that outlives its call may be a buffer that the function has made, with the last variant's work."""
         self._freed.expect(self._returned)
-        earlier = weakref.WeakValueDictionary({id(one): one for one in nested([self._returned]) if live(one)})
+        results = weakref.WeakValueDictionary({id(one): one for one in nested([self._returned]) if live(one)})
         self._returned = None
-        # A result that outlives its call is a buffer that the function has made, and holds the last variant's work.
-        kept = [live(one) for key, one in earlier.items() if key not in self._known]
+        for key, result in list(results.items()):
+            if key not in self._known and self._passed is not None and (array := live(result)) and array.can_change:
+                self._known[key] = array
+                self.take_as_output(array, [self._passed], check)
+
+    def _call_and_check(self, keywords: Keywords, check: Check, outputs: Sequence[PlainArray]) -> None:
+        self._keywords, self._returned = keywords, None
         self._buffers.upload()
-        with overwritten(self.overwritten):
+        with overwritten(outputs):
             with self._freed.overwritten():
                 self._launch_once()
             check(self._returned)
-        returned = set(map(id, nested([self._returned]))) if kept else set()
-        if again := [one for one in kept if one and one.can_change and id(one.value) in returned]:
-            self._known.update(id(one.value) for one in again)
-            self.overwritten += again
-            self._call_and_check(check)
 
     def close(self) -> None:
         self._returned = None
@@ -154,9 +173,9 @@ class FunctionRunner(Runner):
     def prepare(self, variant: Keywords) -> None:
         self._caller.prepare(variant, self._check)
 
-    def overwrite(self, arrays: Iterable[PlainArray]) -> None:
-        """For each checked call from now on."""
-        self._caller.overwritten = list(arrays)
+    def find_outputs(self, held: Iterable[PlainArray], variants: Sequence[Keywords]) -> list[PlainArray]:
+        """Among arrays that hold an answer from the start. They are overwritten for each checked call from now on."""
+        return [array for array in held if self._caller.take_as_output(array, variants, self._check)]
 
     def prepare_warm_up(self) -> None:
         while True:
