@@ -262,6 +262,12 @@ def test_a_row_at_each_part_of_a_step_is_one_machines_as_is_a_counter_under_coar
     assert energies(run(tmp_path, "time,energy_j\n" + rows)) == {"0": 725}
 
 
+def test_a_torn_power_is_left_out_after_a_change_of_columns(tmp_path):
+    first = "time_s,power,util\n" + "".join(f"{s},200,50\n" for s in range(5))
+    second = "time_s,util,power\n" + "".join(f"{s},50,200\n" for s in range(5, 10))
+    assert energies(run(tmp_path, first + second + "10,50,2")) == {"0": 1800}
+
+
 REFUSED = {
     "parts only": (one("time,GPU Core Power [W],GPU SoC Power [W]", "{s},{w},9"), "power of parts only: GPU Core"),
     "a part and the machine": (one("time,GPU Core Power,System Power", "{s},{w},900"), "or GPU Core Power could be"),

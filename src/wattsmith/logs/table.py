@@ -154,18 +154,17 @@ class TableReader:
             section, end = self._sections[self._current] or self._first, block[-50_000:].decode(errors="ignore")
             if cell := self._splitter.torn_number(end, [column.at for column in section.layout.powers]):
                 self._note(f"The last power, {excerpt(cell)}, seems cut short, and was left out.")
-            block = block.removesuffix(cell.encode()) + b"\n"
-            yield block, section, section.parse(block)
+            line = block.rpartition(b"\n")[2].removesuffix(cell.encode()) + b"\n"
+            yield line, section, section.parse(line)
 
     def _ended_blocks(self) -> Iterator[bytes]:
-        """A last block without a line end is kept back, until the headings above it have been read."""
+        """A last line without its end is kept back, until the headings above it have been read."""
         for block in self._text.blocks():
             if self._skipped:
                 block, self._skipped = block.split(b"\n", self._skipped)[-1], 0
-            if block.endswith(b"\n"):
-                yield block
-            else:
+            if not block.endswith(b"\n"):
                 self._unended.append(block)
+            yield from filter(None, [block[: block.rfind(b"\n") + 1]])
 
     def _lines_known(self, block: bytes, odd: pl.DataFrame, count: int) -> tuple[dict[str, pl.Series], np.ndarray]:
         """For each line, what the lines above tell of its time and run, and the number of its section."""
