@@ -311,7 +311,7 @@ def test_a_bad_sweep_is_refused_with_its_cause(tmp_path, rows, cause):
         ("model train rows.csv -o rows.csv", "would be lost"),
         ("model train rows.csv -o m --json m", "both name"),
         ("model train rows.csv -o nowhere/m", "does not exist"),
-        ("model evaluate rows.csv --default fast", "CORE/MEM"),
+        ("model evaluate rows.csv --default fast", "is not a setting"),
         ("predict rows.csv", "--model"),
         ("predict rows.csv --model rows.csv", "not a model"),
         ("predict rows.csv --model model.json --json model.json", "would be lost"),

@@ -216,7 +216,8 @@ def test_a_job_that_hardly_slows_is_not_taken_for_one_that_stops_by_the_clock(ma
     options = ["-o", "sweep.csv", "--settings", "2", "--repeats", "1", "--max-slowdown", "1", "--workload", "job"]
     done = machine.wattsmith("sweep", *options, "--", sys.executable, "-c", WITHOUT_STEPS, "30")
     assert done.returncode == 0 and len(rows(machine)) == 2 and machine.as_found, done.stderr
-    assert "with a run at 375 MHz" in done.stderr or float(rows(machine)[1]["time_s"]) > 1.7
+    found_s, lowered_s = (float(row["time_s"]) for row in rows(machine))
+    assert "with a run at 375 MHz" in done.stderr or lowered_s > 1.09 * found_s  # then noise has made it seem slower
 
 
 FROM_A_FILE = """
