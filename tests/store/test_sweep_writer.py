@@ -12,6 +12,7 @@ from wattsmith.core.errors import BadInput, Busy
 from wattsmith.core.setting import AS_FOUND, Setting
 from wattsmith.core.trial import Span, SweepTrial
 from wattsmith.store.appending import Appender
+from wattsmith.store.columns import column_of
 from wattsmith.store.sweep import read_sweep
 from wattsmith.store.sweep_writer import HEADINGS, Conditions, SweepWriter, param_headings
 
@@ -187,3 +188,7 @@ def test_a_gzip_is_left_alone(path):
     with pytest.raises(BadInput, match="gzipped"):
         add(path, FOUND)
     assert path.read_bytes() == packed
+
+
+def test_megawatt_hours_are_not_milliwatt_hours():
+    assert [column_of(f"Energy ({unit})").scale for unit in ("mWh", "MWh")] == [3.6, 3.6e9]

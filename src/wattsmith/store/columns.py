@@ -27,7 +27,8 @@ class Quantity:
 
 WATTS = {"w": 1, "watt": 1, "watts": 1, "mw": 1e-3, "uw": 1e-6, "kw": 1e3}
 SECONDS = {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "h": 3600}
-JOULES = {"j": 1, "joules": 1, "mj": 1e-3, "uj": 1e-6, "kj": 1e3, "MJ": 1e6, "mwh": 3.6, "wh": 3600, "kwh": 3.6e6}
+JOULES = {"j": 1, "joules": 1, "mj": 1e-3, "uj": 1e-6, "kj": 1e3, "MJ": 1e6}
+JOULES |= {"mwh": 3.6, "wh": 3600, "kwh": 3.6e6, "MWh": 3.6e9}
 CLOCK = Quantity("MHz", 30, 29_999, {"mhz": 1, "ghz": 1e3}, takes_nan=True)
 LIMIT = Quantity("W", 5, 4_999, WATTS, takes_nan=True)
 TIME = Quantity("s", 1e-12, 1e12, SECONDS)
