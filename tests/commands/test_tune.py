@@ -327,6 +327,12 @@ def test_a_default_timeout_of_sockets_leaves_the_workers_connection_blocking(req
 def test_a_kernel_that_reads_an_answer_which_it_need_not_change_gets_a_note():
     result = call(SCALE.replace("y[at] = 3", "y[at] += 3"), answer=[np.zeros(8), None, None])
     assert result["best"] and "a variant that does nothing passes" in result["notes"][0]
+    assert not result["verified"]
+
+
+def test_a_kernel_is_not_verified_by_a_check_that_its_inputs_pass():
+    result = call(verify=lambda _, given: not given[0].any())
+    assert result["best"] and not result["verified"] and "does nothing passes" in result["notes"][0]
 
 
 @pytest.mark.parametrize("verify", [None, lambda answer, given: np.allclose(answer[0], given[0])])

@@ -192,6 +192,12 @@ def test_an_array_that_the_variants_read_is_not_overwritten():
     assert failures(result) == [None] * 2 and "does nothing passes" in result["notes"][0]
 
 
+@pytest.mark.parametrize(("start", "verified"), [(0, True), (2, False)])
+def test_a_function_is_not_verified_by_a_check_that_its_inputs_pass(start, verified):
+    call = {"arguments": [np.ones(4), np.full(4, start)], "verify": lambda _, given: given[1] == 2}
+    assert tune(double_all_but, {"missed": [0]}, **call)["verified"] == verified
+
+
 def test_an_input_that_only_some_variants_read_and_a_cached_result_are_left_alone():
     rows = np.arange(1.0, 7).reshape(2, 3)
     sources, table = {"C": rows, "F": np.asfortranarray(rows)}, functools.cache(np.ones)

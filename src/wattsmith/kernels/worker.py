@@ -44,7 +44,7 @@ class KernelWorker(Repeater):
     ) -> None:
         """A `trusted` kernel is known to read nothing that it writes, so its arguments are not restored.
 
-        The `overwritten` arguments get other contents for the launch that is checked.
+        The `overwritten` arguments are set to zero for the launch that is checked.
         """
         self._answers, self._tolerance, self._trusted, self._constants = answers, tolerance, trusted, constants or {}
         self._overwritten = overwritten

@@ -118,7 +118,7 @@ class TuneResult(KernelResult, SearchKeys, ClusterKeys):
     language: NotRequired[
         Annotated[str, "On a device, as are the keys below: `cuda`, `opencl`, `c`, `c++` or `python`."]
     ]
-    verified: NotRequired[Annotated[bool, "False if there were no answers to check against."]]
+    verified: NotRequired[Annotated[bool, "False if there was no check, or one that any variant would pass."]]
     calibrated_mhz: NotRequired[Annotated[float | None, "The best clock of the calibration that chose the clocks."]]
     journal: NotRequired[Annotated[str | None, "The file that it resumes from."]]
     resumed_count: NotRequired[Annotated[int, "The trials that the journal had already."]]

@@ -10,7 +10,14 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any, NoReturn
 
 from wattsmith.commands.tune.subject import Subject, key_of
-from wattsmith.commands.tune.worker import ANSWERS_IN_INPUTS, MAX_HELD, PROVING_SAMPLES, TuneWorker, WorkerPlan
+from wattsmith.commands.tune.worker import (
+    ANSWERS_IN_INPUTS,
+    MAX_HELD,
+    PROVING_SAMPLES,
+    UNVERIFIED,
+    TuneWorker,
+    WorkerPlan,
+)
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Failed
 from wattsmith.devices.base import Gpu
@@ -144,14 +151,18 @@ class FunctionTuneWorker(TuneWorker[FunctionRunner]):
             raise
         return runner
 
-    def _load(self, note: Note) -> bool:
+    def _load(self) -> str | None:
+        call = self.call
+        if not call.is_checked:
+            return UNVERIFIED
         held = answers.holding(self.arrays, self._answer, self.tolerance)[:MAX_HELD]
         samples = self.samples[:: len(self.samples) // PROVING_SAMPLES or 1]
-        if held and not self.testbed.runner.find_outputs(held, samples):
+        in_doubt = not self.testbed.runner.find_outputs(held, samples) if held else call.answer is None
+        if in_doubt and call.arguments:
             with suppress(Failed):
-                answers.check(self.call.arguments, self._answer, self.tolerance, "arguments")
-                note(ANSWERS_IN_INPUTS)
-        return self.call.is_checked
+                self._check_returned(None)  # as after a call that did nothing
+                return ANSWERS_IN_INPUTS
+        return None
 
     def _check_returned(self, returned: Any) -> None:
         """One that returns nothing has its outputs among its arguments."""

@@ -1,8 +1,8 @@
 """A kernel as the subject of tuning."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +13,14 @@ import numpy as np
 from wattsmith.commands.tune.headers import Headers
 from wattsmith.commands.tune.shortlist import Shortlist, shortlist
 from wattsmith.commands.tune.subject import Subject, key_of
-from wattsmith.commands.tune.worker import ANSWERS_IN_INPUTS, MAX_HELD, PROVING_SAMPLES, TuneWorker, WorkerPlan
+from wattsmith.commands.tune.worker import (
+    ANSWERS_IN_INPUTS,
+    MAX_HELD,
+    PROVING_SAMPLES,
+    UNVERIFIED,
+    TuneWorker,
+    WorkerPlan,
+)
 from wattsmith.core.errors import BadInput
 from wattsmith.core.outcome import Config, Failed
 from wattsmith.kernels.base import Array, ComputeDevice, Language, Variant, with_macros
@@ -143,7 +150,7 @@ class KernelTuneWorker(TuneWorker[KernelRunner]):
             folder = self.headers.folder(folder, Path(self._scratch.name))
         return kernel_testbed(self.language, folder, self.plan.access, self.plan.needs, note)
 
-    def _load(self, note: Note) -> bool:
+    def _load(self) -> str | None:
         data, answers = self.data, self._answers()
         load = partial(self.testbed.runner.load, data.arguments, answers, self.tolerance, False, data.constants)
         load()
@@ -157,9 +164,14 @@ class KernelTuneWorker(TuneWorker[KernelRunner]):
                 outputs.append(name)
             else:
                 load(outputs)
-        if held and len(held) == len(expected) and not outputs:
-            note(ANSWERS_IN_INPUTS)
-        return bool(answers or data.verifier)
+        if expected:
+            return ANSWERS_IN_INPUTS if len(held) == len(expected) and not outputs else None
+        if not data.verifier:
+            return UNVERIFIED
+        with suppress(Failed):
+            self._verify(lambda name: data.arguments[name].copy())  # as after a launch that did nothing
+            return ANSWERS_IN_INPUTS
+        return None
 
     def _passes(self, variant: Variant) -> bool:
         try:
@@ -188,7 +200,10 @@ class KernelTuneWorker(TuneWorker[KernelRunner]):
         return {**outputs, **data.answers}
 
     def _check(self) -> None:
-        verifier, names, output = self.data.verifier, self.data.verified, self.testbed.runner.output
+        self._verify(self.testbed.runner.output)
+
+    def _verify(self, output: Callable[[str], Array]) -> None:
+        verifier, names = self.data.verifier, self.data.verified
         if verifier and isinstance(names, Sequence):
             verifier.check([output(name) if name else None for name in names], self.tolerance)
         elif verifier:

@@ -78,8 +78,8 @@ class TuneWorker(TestbedWorker[R]):
     def _testbed(self, note: Note) -> Testbed[R]: ...
 
     @abstractmethod
-    def _load(self, note: Note) -> bool:
-        """Returns whether variants' answers will be checked."""
+    def _load(self) -> str | None:
+        """Returns why a wrong variant could pass, if one could."""
 
     def _check(self) -> None:
         """Whatever checks a variant's first launch in this process. Raises Failed."""
@@ -87,8 +87,8 @@ class TuneWorker(TestbedWorker[R]):
     def open(self, note: Note) -> TuneWorkerInfo:
         testbed = self.keep_testbed(self._testbed(note), note)
         (settings, calibrated_mhz), gpu = self._settings(testbed, note), testbed.gpu
-        if not (verified := self._load(note)):
-            note(UNVERIFIED)
+        if doubt := self._load():
+            note(doubt)
         return TuneWorkerInfo(
             testbed.runner.device,
             gpu.device.identity.id if gpu else None,
@@ -96,7 +96,7 @@ class TuneWorker(TestbedWorker[R]):
             testbed.reached,
             settings,
             calibrated_mhz,
-            verified,
+            not doubt,
             testbed.runner.max_ahead,
         )
 
